@@ -1,0 +1,126 @@
+"""Text out of downloaded archives, into a folder that is whole or absent."""
+
+import gzip
+import json
+import logging
+import posixpath
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+from data_gen import atomic
+from data_gen.download.transfer import Remote, download, locked
+from data_gen.errors import UserError
+
+_SIZES = "sizes.json"
+_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
+
+_log = logging.getLogger(__name__)
+
+
+def fetch_original(remote: Remote, root: Path) -> Path:
+    """Downloads a file into a tree that can itself be served as a mirror."""
+    path = root / "originals" / remote.location
+    download(remote, path)
+    return path
+
+
+def extract(archive: Path, destination: Callable[[str], Path | None]) -> None:
+    """Copies each member of a zip or tar file to `destination(name)`, unless that is None.
+
+    Only bytes are copied. No name, link or permission in the archive reaches the file system.
+    """
+    _log.info("Unpacking %s", archive)
+    try:
+        for name, member in _members(archive):
+            if path := destination(posixpath.normpath(name)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(member, file)
+    except _DAMAGED as error:
+        raise UserError(
+            f"{archive} is not a whole archive ({str(error).splitlines()[0].rstrip(':')}). "
+            "Delete it, and run the command again."
+        ) from None
+
+
+def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as zip_file:
+            for entry in zip_file.infolist():
+                with zip_file.open(entry) as file:
+                    yield entry.filename, file
+        return
+    with tarfile.open(archive) as tar_file:
+        for member in tar_file:
+            try:
+                content = tar_file.extractfile(member)
+            except KeyError:  # a link to something outside the archive
+                continue
+            if content:
+                yield member.name, content
+
+
+def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
+    """Has `fill` write the files of `folder`, unless they are all there from an earlier call."""
+    if _is_whole(folder):
+        return
+    with locked(folder.parent):
+        if _is_whole(folder):
+            return
+        atomic.remove_leftovers(folder.parent)
+        with atomic.atomic_directory(folder) as scratch:
+            fill(scratch)
+            atomic.write_json(
+                scratch / _SIZES, {path.name: path.stat().st_size for path in scratch.iterdir()}
+            )
+            if folder.exists():
+                _log.warning("Files in %s were missing or changed, so they are unpacked again.", folder)
+                atomic.remove_directory(folder)
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        sizes = json.loads((folder / _SIZES).read_bytes())
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (FileNotFoundError, ValueError):
+        return False
+
+
+def add_pairs(archive: Path, stem: str, languages: Sequence[str], prefix: Path) -> None:
+    """Appends the member whose name ends in STEM.LANGUAGE to PREFIX.LANGUAGE, for both languages."""
+    parts = {f"{stem}.{language}": prefix.with_name(f"part.{language}") for language in languages}
+
+    def destination(name: str) -> Path | None:
+        # Archives made on macOS have a "._" twin of each file.
+        hidden = posixpath.basename(name).startswith(".")
+        return next((path for ending, path in parts.items() if name.endswith(ending) and not hidden), None)
+
+    extract(archive, destination)
+    counts = []
+    for ending, part in parts.items():
+        if not part.exists():
+            raise UserError(f"{archive} has no file *{ending}. Unpack it, and name its files with --train.")
+        counts.append(_append_lines(part, prefix.with_suffix(part.suffix)))
+        part.unlink()
+    if counts[0] != counts[1]:
+        raise UserError(
+            f"The two sides in {archive} have {counts[0]:,} and {counts[1]:,} lines, so they do not pair up. "
+            "Unpack and repair them, and name them with --train."
+        )
+
+
+def _append_lines(part: Path, whole: Path) -> int:
+    """Returns the number of lines. Only LF ends one: News Commentary has stray CRs inside sentences."""
+    count, last = 0, b"\n"
+    with part.open("rb") as source, whole.open("ab") as target:
+        while block := source.read(1 << 20):
+            target.write(block)
+            count, last = count + block.count(b"\n"), block[-1:]
+        if last != b"\n":
+            count += target.write(b"\n")
+    return count

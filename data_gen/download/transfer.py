@@ -1,0 +1,200 @@
+"""One file over HTTP, with resume, retries, a checksum and a lock."""
+
+import contextlib
+import dataclasses
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Iterator
+from http import HTTPStatus
+from pathlib import Path
+
+import filelock
+import requests
+import urllib3
+
+from data_gen.errors import UserError
+from data_gen.progress import progress
+
+MIRROR_VARIABLE = "LOCKSTEP_MIRROR"
+
+_PAUSES = (1, 2, 4, 8)  # seconds before each retry
+_TIMEOUTS = (10, 60)  # seconds to connect, and of silence
+_BLOCK = 1 << 16
+_WORTH_RETRYING = {408, 416, 429, 500, 502, 503, 504}
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Remote:
+    """A file on the web, and its checksum where one is published."""
+
+    url: str
+    checksum: str | None = None
+    algorithm: str = "sha256"
+
+    @property
+    def location(self) -> str:
+        """HOST/PATH: where the file lies under a mirror."""
+        return self.url.partition("://")[2]
+
+    def matches(self, path: Path) -> bool:
+        if self.checksum is None:
+            return True
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, lambda: hashlib.new(self.algorithm, usedforsecurity=False))
+        return digest.hexdigest() == self.checksum
+
+
+class _Failure(Exception):
+    """An attempt failed, and the next one may not."""
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Makes this process the only one that creates `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(_hidden(path, "lock"))
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        _log.info("Waiting for another process that is fetching %s.", path)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def download(remote: Remote, path: Path) -> None:
+    """Makes `path` a whole and verified copy of `remote`. If it is one already, nothing is sent or written."""
+    if path.is_file() and remote.matches(path):
+        return
+    with locked(path):
+        if path.is_file():
+            if remote.matches(path):
+                return
+            _log.warning("%s does not match its checksum, so it is downloaded again.", path)
+        url, partial = _address(remote), _hidden(path, "part")
+        _log.info("Downloading %s", _without_password(url))
+        try:
+            _receive_with_retries(remote, url, partial)
+        except (_Failure, UserError) as error:
+            raise UserError(
+                f"--download could not fetch {_without_password(url)}: {error}. Run the command again to go "
+                f"on, set {MIRROR_VARIABLE} to a server that has the file, or put the file at {path}."
+            ) from None
+        partial.replace(path)
+        _hidden(partial, "version").unlink(missing_ok=True)
+
+
+def _hidden(path: Path, kind: str) -> Path:
+    return path.with_name(f".{path.name.lstrip('.')}.{kind}")
+
+
+def _address(remote: Remote) -> str:
+    mirror = os.environ.get(MIRROR_VARIABLE)
+    if not mirror:
+        return remote.url
+    try:
+        parts = urllib3.util.parse_url(mirror)
+    except ValueError:
+        parts = urllib3.util.Url()
+    if parts.scheme not in ("http", "https") or not parts.host:
+        raise UserError(f"{MIRROR_VARIABLE} must be an address that starts with http:// or https://.")
+    return f"{mirror.rstrip('/')}/{remote.location}"
+
+
+def _without_password(url: str) -> str:
+    return urllib3.util.parse_url(url)._replace(auth=None).url
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _receive_with_retries(remote: Remote, url: str, partial: Path) -> None:
+    furthest, failures = _size(partial), 0
+    while True:
+        try:
+            resumed = _receive(remote, url, partial)
+            if remote.matches(partial):
+                return
+            partial.unlink()
+            problem = f"what arrived does not have the {remote.algorithm} checksum {remote.checksum}"
+            # Only a file joined from pieces deserves another try: a whole one would arrive the same again.
+            raise _Failure(problem) if resumed else UserError(problem)
+        except _Failure as failure:
+            if _size(partial) > furthest:
+                furthest, failures = _size(partial), 0
+            if failures == len(_PAUSES):
+                raise
+            _log.warning("Trying again in %d s: %s.", _PAUSES[failures], failure)
+            time.sleep(_PAUSES[failures])
+            failures += 1
+
+
+def _receive(remote: Remote, url: str, partial: Path) -> bool:
+    """Completes `partial` in one request. Returns whether it kept bytes of an earlier one."""
+    version = _hidden(partial, "version")
+    known_version = version.read_text("latin-1") if version.exists() else ""
+    # With neither a checksum nor a version, pieces of two different files could be joined unnoticed.
+    start = _size(partial) if remote.checksum or known_version else 0
+    headers = {"Accept-Encoding": "identity"}
+    if start:
+        headers["Range"] = f"bytes={start}-"
+        if known_version:
+            headers["If-Range"] = known_version
+    try:
+        with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUTS) as response:
+            if response.status_code == HTTPStatus.OK:
+                start = 0
+                partial.write_bytes(b"")
+                version.write_text(_version(response), "latin-1")
+            else:
+                _require_rest(response, start, partial)
+            _append(response, partial, start, Path(remote.url).name)
+    except requests.exceptions.SSLError:
+        raise _Failure("no secure connection (REQUESTS_CA_BUNDLE names the certificates to trust)") from None
+    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        raise _Failure(f"the connection failed ({type(error).__name__})") from None
+    return start > 0
+
+
+def _version(response: requests.Response) -> str:
+    """What If-Range accepts: a strong entity tag, or else a date."""
+    tag = response.headers.get("ETag", "")
+    return tag if tag.startswith('"') else response.headers.get("Last-Modified", "")
+
+
+def _require_rest(response: requests.Response, start: int, partial: Path) -> None:
+    """Raises unless the response holds the file from `start` on."""
+    status = response.status_code
+    if status == HTTPStatus.PARTIAL_CONTENT:
+        if response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+            return
+        partial.unlink(missing_ok=True)
+        raise _Failure("the server sent the wrong part of the file")
+    if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+        partial.unlink(missing_ok=True)
+    problem = f"the server answered {status} {response.reason}"
+    if status == HTTPStatus.NOT_FOUND:
+        problem += " (check the name, its letter case and the languages)"
+    raise _Failure(problem) if status in _WORTH_RETRYING else UserError(problem)
+
+
+def _append(response: requests.Response, partial: Path, start: int, name: str) -> None:
+    length = response.headers.get("Content-Length", "")
+    total = start + int(length) if length.isdecimal() else None
+    with partial.open("ab") as file, progress(name, total) as advance:
+        advance(start)
+        # Some servers label a .gz file as encoded, and its checksum is of the compressed bytes.
+        for block in response.raw.stream(_BLOCK, decode_content=False):
+            file.write(block)
+            advance(len(block))
+        file.flush()
+        os.fsync(file.fileno())
+    if total is not None and _size(partial) < total:
+        raise _Failure("the connection ended early")
