@@ -1,0 +1,70 @@
+"""Opens a file as a stream of bytes, whatever it is compressed with. The content decides, not the name."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from data_gen.errors import UserError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
+
+_READERS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+}
+_NOT_TEXT = {
+    rb"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
+    rb"\xd0\xcf\x11\xe0": "an Office document. Save it as CSV or plain text",
+    rb"PAR1\x15": "a Parquet file. Export it as JSON Lines",
+    rb"%PDF-\d": "a PDF document. Give plain text",
+    rb"(?s).{257}ustar(\x0000|  \x00)": "a tar archive. Unpack it first",
+}
+_BLOCK_BYTES = 1 << 20
+
+
+def read_blocks(path: Path, on_read: Callable[[int], None] | None = None) -> Iterator[bytes]:
+    """Yields the file's uncompressed content. `on_read` is told how many more bytes of the file were used."""
+    try:
+        with path.open("rb") as file, _uncompressed(file) as stream:
+            position = None
+            while block := stream.read(_BLOCK_BYTES):
+                if position is None:
+                    _refuse_other_formats(path, block)
+                used = file.tell() if file.seekable() else 0
+                if on_read:
+                    on_read(used - (position or 0))
+                position = used
+                yield block
+    except (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise UserError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from None
+
+
+def _uncompressed(file: io.BufferedReader) -> contextlib.AbstractContextManager[Any]:
+    head = file.peek(16)
+    for magic, reader in _READERS.items():
+        if re.match(magic, head):
+            return reader(file)
+    return contextlib.nullcontext(file)
+
+
+def _refuse_other_formats(path: Path, head: bytes) -> None:
+    for magic, description in _NOT_TEXT.items():
+        if re.match(magic, head):
+            raise UserError(f"{path} is not text but {description}.")

@@ -1,0 +1,144 @@
+"""The one reader of lines, and the one normalisation, for training, translation and scoring alike."""
+
+import codecs
+import contextlib
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from data_gen.compression import read_blocks
+from data_gen.errors import UserError
+from data_gen.options import check_encoding
+
+MAX_LINE_CHARACTERS = 16_000_000
+
+# Stands for bytes that could not be decoded. It is half of a surrogate pair, so no valid text holds it.
+UNDECODABLE = "\udfff"
+codecs.register_error("lockstep-mark", lambda error: (UNDECODABLE, error.end))  # type: ignore[attr-defined]
+
+CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]")
+_SPACES = re.compile("[ \t-\r\x1c-\x1e\x85\u2028\u2029]+")
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+
+
+def normalise(text: str) -> str:
+    """Turns breaks and tabs into single spaces, trims, and removes control characters and a leading BOM."""
+    if text.isprintable() and "  " not in text:
+        return text.strip(" ")
+    return _SPACES.sub(" ", CONTROL.sub("", text)).lstrip(" \ufeff").rstrip(" ")
+
+
+def read_lines(path: Path | str, encoding: str | None = None) -> Iterator[str]:
+    """Yields each line of a file, normalised. Blank lines keep their place."""
+    return map(normalise, _lines(read_blocks(Path(path)), str(path), encoding))
+
+
+def stream_lines(binary_stream: BinaryIO, name: str, encoding: str | None = None) -> Iterator[str]:
+    """As `read_lines`, for a stream such as stdin: each line is yielded as soon as it has arrived."""
+    read = getattr(binary_stream, "read1", binary_stream.read)
+    return map(normalise, _lines(iter(lambda: read(1 << 16), b""), name, encoding))
+
+
+def read_verbatim(path: Path | str, encoding: str | None = None) -> list[str]:
+    """The lines of a file as the `sacrebleu` command sees them: only trailing white space is removed."""
+    return [line.rstrip() for line in _lines(read_blocks(Path(path)), str(path), encoding)]
+
+
+def _lines(blocks: Iterable[bytes], name: str, encoding: str | None) -> Iterator[str]:
+    return itertools.chain.from_iterable(split_lines(decode(blocks, name, encoding), name))
+
+
+def decode(blocks: Iterable[bytes], name: str, encoding: str | None, lenient: bool = False) -> Iterator[str]:
+    """Turns bytes into text. Invalid bytes are an error, or become `UNDECODABLE` if `lenient`."""
+    if encoding is not None:
+        check_encoding(encoding)
+    blocks = iter(blocks)
+    head = b""
+    for block in blocks:
+        head += block
+        if not any(bom.startswith(head) for bom in _BOMS):
+            break
+    encoding, head = _choose_encoding(head, encoding)
+    decoder = codecs.getincrementaldecoder(encoding)("lockstep-mark")
+    feeds = returns = 0
+    previous = b""
+    for block in itertools.chain(filter(None, [head]), blocks, [b""]):
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeError as error:
+            raise UserError(f"{name} is not {encoding} ({error}). Pass another --encoding.") from None
+        if not lenient and (position := text.find(UNDECODABLE)) >= 0:
+            feeds += text.count("\n", 0, position)
+            line = 1 + (feeds if feeds or "\n" in text else returns + text.count("\r", 0, position))
+            raise UserError(
+                f"{name}, line {line}: the text is not valid {encoding}. "
+                f"{_encoding_advice(block or previous)}, or save the file as UTF-8. "
+                "In a training corpus, --skip_undecodable drops such pairs."
+            )
+        feeds += text.count("\n")
+        returns += 0 if feeds else text.count("\r")
+        previous = block
+        yield text
+
+
+def _choose_encoding(head: bytes, given: str | None) -> tuple[str, bytes]:
+    """The encoding of a file that starts with `head`, and `head` without its BOM."""
+    for bom, encoding in _BOMS.items():
+        if head.startswith(bom):
+            return encoding, head[len(bom) :]
+    if given is None or codecs.lookup(given).name == "utf-16":
+        even, odd = head[0:4096:2], head[1:4096:2]
+        for encoding, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
+            if high.count(0) > max(3, len(high) / 8, 8 * low.count(0)):
+                return encoding, head
+        return "utf-16-le" if given else "utf-8", head
+    # One flag covers every file, and the UTF-8 ones among them must not turn into mojibake.
+    with contextlib.suppress(UnicodeDecodeError):
+        if not codecs.getincrementaldecoder("utf-8")().decode(head).isascii():
+            return "utf-8", head
+    return given, head
+
+
+def _encoding_advice(block: bytes) -> str:
+    import charset_normalizer  # Slow to import, and needed only for this message.
+
+    sample = b"\n".join(line for line in block.split(b"\n") if not line.isascii())[:50_000]
+    high_runs = re.findall(rb"[\x80-\xff]+", sample)
+    # Detectors guess wildly from a few accents, and lone accents among ASCII letters are mostly Western.
+    if sum(map(len, high_runs)) <= 1.5 * len(high_runs) and not re.search(rb"[\x81\x8d\x8f\x90\x9d]", sample):
+        likely = "cp1252"
+    elif match := charset_normalizer.from_bytes(sample).best():
+        likely = match.encoding
+    else:
+        return "Name its encoding with --encoding"
+    alias = " (Windows Latin-1)" if likely == "cp1252" else ""
+    return f"It may be {likely}{alias}: pass --encoding={likely}"
+
+
+def split_lines(texts: Iterable[str], name: str) -> Iterator[list[str]]:
+    """Yields the lines that each piece of text completes. LF ends a line, or CR in a file without any LF."""
+    rest, count, only_returns = "", 0, False
+    for text in texts:
+        rest += text
+        if not count and len(rest) > MAX_LINE_CHARACTERS and "\n" not in rest:
+            only_returns = True
+        *lines, rest = rest.split("\r" if only_returns else "\n")
+        # Only the first of the lines can have begun in an earlier piece.
+        if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
+            raise UserError(
+                f"{name}, line {count + 1}: the line has more than {MAX_LINE_CHARACTERS:,} characters. "
+                "Give one sentence or record a line."
+            )
+        if lines:
+            count += len(lines)
+            yield lines
+    if rest:
+        yield [rest] if count else rest.removesuffix("\r").split("\r")

@@ -1,0 +1,100 @@
+"""The options that say what text to read and how it becomes a dataset."""
+
+import codecs
+import dataclasses
+import re
+
+from data_gen.errors import UserError
+from data_gen.schema import Section, option
+
+_TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
+_COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions(Section):
+    """Data"""
+
+    train: tuple[str, ...] = option(
+        (),
+        "A training corpus, as [NAME=]PATH. PATH is a prefix (train finds train.en and train.de), "
+        "SOURCE,TARGET, or one TSV, CSV, JSON Lines or TMX file. Files may be compressed; globs are allowed.",
+    )
+    dev: tuple[str, ...] = option(
+        (), "A set to score during training, written like --train, or as SOURCE,REFERENCE,REFERENCE."
+    )
+    test: tuple[str, ...] = option((), "A set to score at the end, written like --dev.")
+    download: str | None = option(None, "A corpus to download, such as multi30k. Ignored with --train.")
+    download_dir: str | None = option(None, "Where downloads are kept. By default, in the user's cache.")
+    source_lang: str = option("en", "The code of the language to translate from.")
+    target_lang: str = option("de", "The code of the language to translate into.")
+    columns: tuple[str, ...] = option(
+        (),
+        "Which columns, JSON keys or TMX languages to read, as [NAME:]SOURCE,TARGET: names, or numbers "
+        "from 1. NAME limits it to one corpus or set.",
+    )
+    encoding: str | None = option(None, "The encoding of files that are not UTF-8 or UTF-16, such as cp1252.")
+    skip_undecodable: bool = option(False, "Drop and count training pairs whose bytes are not valid text.")
+    corpus_tag: tuple[str, ...] = option(
+        (), "NAME:TAG puts the token <TAG> before each source sentence of that corpus or set."
+    )
+    limit: int | None = option(None, "Use only the first so many pairs of each corpus.", minimum=1)
+    max_length: int = option(
+        256, "Drop training pairs with more tokens than this on a side, counting EOS.", minimum=2
+    )
+    length_ratio: float = option(
+        4.0, "Drop training pairs with one side this many times as long as the other; 0 keeps all.", minimum=0
+    )
+    keep_copies: bool = option(False, "Keep training pairs whose two sides are the same text.")
+    keep_duplicates: bool = option(False, "Keep repeats of a training pair.")
+    keep_overlap: bool = option(False, "Keep training pairs that share a sentence with a dev or test set.")
+    allow_misaligned: bool = option(False, "Accept a corpus whose two sides do not look parallel.")
+    vocab_size: int = option(
+        8000, "The most pieces in the joint vocabulary. A small corpus gets fewer.", minimum=1, maximum=10**6
+    )
+    vocab_sample: int = option(
+        500_000, "The most pairs to learn the vocabulary from: a seeded sample of all corpora.", minimum=1
+    )
+    vocab_file: str | None = option(None, "Your own SentencePiece model, to use instead of learning one.")
+    seed: int = option(1, "The seed of everything random.", minimum=0, maximum=2**31 - 1)
+    data_processes: int | None = option(
+        None, "Processes that build the dataset. By default, one per core.", minimum=1, maximum=256
+    )
+
+    def check(self) -> None:
+        for flag in ("source_lang", "target_lang"):
+            if not re.fullmatch(r"\w[\w.-]*", code := getattr(self, flag)):
+                raise UserError(f"--{flag}={code} is not a language code. Give one such as en or pt-BR.")
+        if 0 < self.length_ratio < 1:
+            raise UserError(f"--length_ratio={self.length_ratio} must be at least 1, or 0 to keep all pairs.")
+        for entry in self.corpus_tag:
+            if not _TAG.fullmatch(entry):
+                raise UserError(
+                    f"--corpus_tag={entry} must be NAME:TAG, with a tag of letters, digits and . _ + -"
+                )
+        for entry in self.columns:
+            if not _COLUMNS.fullmatch(entry):
+                raise UserError(f"--columns={entry} must be [NAME:]SOURCE,TARGET, such as 2,3 or news:en,de.")
+        if self.encoding is not None:
+            check_encoding(self.encoding)
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The tag, without its brackets, of each corpus or set that has one."""
+        matches = filter(None, map(_TAG.fullmatch, self.corpus_tag))
+        return {match["name"]: match["bracketed"] or match["bare"] for match in matches}
+
+    @property
+    def chosen_columns(self) -> dict[str | None, list[str]]:
+        """The columns given for each corpus or set; those for all the others are under None."""
+        matches = filter(None, map(_COLUMNS.fullmatch, self.columns))
+        return {match["name"]: [cell.strip() for cell in match["columns"].split(",")] for match in matches}
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        # Python also lists codecs such as hex and idna, which cannot read a text file.
+        b"\0\0\0\0".decode(encoding, "replace")
+        codecs.getincrementaldecoder(encoding)
+    except (LookupError, ValueError):
+        raise UserError(f"--encoding={encoding} is not a text encoding. Give one such as cp1252.") from None

@@ -1,0 +1,88 @@
+"""SentencePiece models: using one, and learning one."""
+
+import hashlib
+import io
+import re
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import sentencepiece
+
+from data_gen.errors import UserError
+
+# SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. Rules inside the
+# model swap it with U+0001, which normalised text never holds.
+_ESCAPE_RULE = "2581\t1\n"
+_UNESCAPE_RULE = "1\t2581\n"
+_SPECIAL_PIECES = 3 + 256  # Padding, EOS, unknown, and one for each byte.
+
+
+class SentencePieceVocabulary:
+    kind = "sentencepiece"
+    filename = "vocab.model"
+
+    def __init__(self, content: bytes) -> None:
+        self._processor = sentencepiece.SentencePieceProcessor()
+        try:
+            self._processor.LoadFromSerializedProto(content)
+        except (RuntimeError, ValueError):
+            raise ValueError("it is not a SentencePiece model. Give the .model file, not .vocab") from None
+        self.content = content
+        self.sha256 = hashlib.sha256(content).hexdigest()
+        self.size: int = self._processor.get_piece_size()
+        self.eos_id: int = self._processor.eos_id()
+        if self.eos_id < 0:
+            raise ValueError("it has no end-of-sentence piece. Train it again without --eos_id=-1")
+
+    def pieces(self) -> list[str]:
+        return self._processor.id_to_piece(list(range(self.size)))
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return self._processor.encode(list(texts), num_threads=1)
+
+    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
+        return [self._processor.decode([int(token) for token in row]) for row in ids]
+
+
+def learn(
+    sentences: Iterable[str], size: int, symbols: Sequence[str], threads: int
+) -> SentencePieceVocabulary:
+    """Learns a lossless BPE model of at most `size` pieces, in which each of `symbols` is one piece."""
+    from sentencepiece import sentencepiece_model_pb2  # Slow to import, and needed only here.
+
+    output = io.BytesIO()
+    with tempfile.TemporaryDirectory() as folder:
+        escape, unescape = Path(folder, "escape.tsv"), Path(folder, "unescape.tsv")
+        escape.write_text(_ESCAPE_RULE)
+        unescape.write_text(_UNESCAPE_RULE)
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(sentences),
+                model_writer=output,
+                model_type="bpe",
+                vocab_size=size,
+                hard_vocab_limit=False,
+                byte_fallback=True,
+                normalization_rule_tsv=str(escape),
+                denormalization_rule_tsv=str(unescape),
+                user_defined_symbols=[f"▁{symbol}" for symbol in symbols],
+                pad_id=0,
+                eos_id=1,
+                unk_id=2,
+                bos_id=-1,
+                num_threads=threads,
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
+                raise UserError(
+                    f"--vocab_size={size} is too small for this text: the minimum is {needed[1]}."
+                ) from None
+            raise
+    model = sentencepiece_model_pb2.ModelProto.FromString(output.getvalue())
+    # The trainer records these, but the bytes of a model must not depend on where it was learnt.
+    model.trainer_spec.ClearField("num_threads")
+    model.normalizer_spec.ClearField("normalization_rule_tsv")
+    model.denormalizer_spec.ClearField("normalization_rule_tsv")
+    return SentencePieceVocabulary(model.SerializeToString(deterministic=True))
