@@ -69,7 +69,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def download(remote: Remote, path: Path) -> None:
-    """Makes `path` a whole and verified copy of `remote`. If it is one already, nothing is sent or written."""
+    """Makes `path` a verified copy of `remote`. If it is one already, nothing is sent or written."""
     if path.is_file() and remote.matches(path):
         return
     with locked(path):
