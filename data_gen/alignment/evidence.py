@@ -11,6 +11,7 @@ _NOISE = 0.18  # the spread of the log length ratio that a free translation may 
 _WINDOW = 64
 _MAX_WINDOWS = 1024
 _TRUSTED_CORRELATION = 0.4
+_RHYTHMS = (2, 3, 4, 5)
 _STRAY_SHARE = 0.04  # of pairs in a good corpus that look like strangers
 _MAX_RATIO = 100  # no single pair proves much
 
@@ -44,7 +45,9 @@ class Evidence:
     def score(self, sources: Lines, targets: Lines) -> np.ndarray:
         """The log likelihood ratio of each pair of lines; 0 with a blank one. Index arrays broadcast."""
         x, y, r = self.lengths[0][sources], self.lengths[1][targets], self._correlation
-        ratio = np.exp((2 * r * x * y - r * r * (x * x + y * y)) / (2 * (1 - r * r))) / (1 - r * r) ** 0.5
+        ratio = np.exp((2 * r * x * y - r * r * (x * x + y * y)) / (2 * (1 - r * r)))
+        # The density has the power 0.5. Less of it is a handicap that lines alike by mere rhythm do not meet.
+        ratio /= (1 - r * r) ** 0.35
         for codes, (differing, equal) in zip(self._marks, self._mark_ratios, strict=True):
             source, target = codes[0][sources], codes[1][targets]
             ratio *= differing + (source == target) * equal.take(target)
@@ -81,9 +84,17 @@ class Evidence:
         return trusted if len(trusted) >= 0.1 * len(windows) else trusted[:0]
 
     def _correlations(self, lines: np.ndarray) -> np.ndarray:
-        """Of the changes in length from line to line: a document of long sentences is no sign of a match."""
-        x, y = np.diff(self.lengths[:, lines])
-        return (x * y).sum(axis=-1) / np.sqrt((x * x).sum(axis=-1) * (y * y).sum(axis=-1) + 1e-9)
+        """Of the changes in length from line to line, beyond what nearby offsets show as well.
+
+        Neither a document of long sentences nor a rhythm (Multi30k alternates short and long) is a match.
+        """
+        changes = np.diff(self.lengths[:, lines])
+        x, y = changes / np.sqrt((changes * changes).sum(axis=-1, keepdims=True) + 1e-9)
+        rhythm = np.zeros(x.shape[:-1])
+        for lag in _RHYTHMS:
+            both_ways = x[..., lag:] * y[..., :-lag] + x[..., :-lag] * y[..., lag:]
+            rhythm = np.maximum(rhythm, both_ways.sum(axis=-1) / 2)
+        return ((x * y).sum(axis=-1) - rhythm) / (1 - rhythm + 1e-6)
 
 
 def _expected_correlation(spread: float) -> float:

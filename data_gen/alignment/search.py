@@ -52,7 +52,7 @@ def find_faults(evidence: Evidence) -> list[Fault]:
         else:
             unexplained.append(suspect)
     faults += [fault for fault in unexplained + pending if _total(evidence, fault) < -_UNMATCHED]
-    return sorted(faults)
+    return sorted(faults, key=lambda fault: fault.start)
 
 
 def _scores(evidence: Evidence, start: int, stop: int, offset: int = 0) -> Iterator[np.ndarray]:
@@ -90,25 +90,27 @@ def _find_slip(evidence: Evidence, suspect: Fault, displaced: np.ndarray) -> Fau
     ]
     near = np.setdiff1d(np.arange(-_NEAR, _NEAR + 1), 0)
     for probe in probes:
-        if slip := _best_match(evidence, probe, near, len(near)):
-            return _extend(evidence, slip, suspect)
-    for probe in probes:
-        if slip := _best_match(evidence, probe, _far_offsets(evidence, probe, displaced), len(displaced)):
+        matches = (
+            _best_match(evidence, probe, near, len(near)),
+            _best_match(evidence, probe, _far_offsets(evidence, probe, displaced), len(displaced)),
+        )
+        margin, slip = max(matches, key=lambda match: match[0])
+        if margin > _MATCH:
             return _extend(evidence, slip, suspect)
     return None
 
 
-def _best_match(evidence: Evidence, probe: np.ndarray, offsets: np.ndarray, tries: int) -> Fault | None:
-    """The run of lines in `probe` with the highest score at any of the offsets, if that is beyond chance."""
+def _best_match(evidence: Evidence, probe: np.ndarray, offsets: np.ndarray, tries: int) -> tuple[float, Fault]:
+    """The run of lines in `probe` with the highest score at any of the offsets, and its margin over chance."""
     targets = probe + offsets[:, None]  # [offsets, lines]
     inside = (targets >= 0) & (targets < evidence.size) & (targets != probe)
     scores = np.where(inside, evidence.score(probe, targets * inside), -_SUSPECT)
     sums = np.pad(scores.cumsum(axis=1), ((0, 0), (1, 0)))
     gains = sums - np.minimum.accumulate(sums, axis=1)
     best, stop = np.unravel_index(gains.argmax(), gains.shape)
-    if gains[best, stop] < _MATCH + math.log(tries * len(probe)):
-        return None
-    return Fault(int(probe[sums[best, :stop].argmin()]), int(probe[0] + stop), int(offsets[best]))
+    start = sums[best, : stop + 1].argmin()
+    margin = float(gains[best, stop]) - math.log(tries * len(probe))
+    return margin, Fault(int(probe[0] + start), int(probe[0] + stop), int(offsets[best]))
 
 
 def _far_offsets(evidence: Evidence, probe: np.ndarray, displaced: np.ndarray) -> np.ndarray:
