@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-_BUCKETS = 1 << 16
+_BUCKETS = 100_003  # a prime
 _MAX_LINE = 300  # characters used of a line
 _MIN_TEXT = 200  # characters a side needs to show its language
 _MARGIN = 1.15
@@ -41,10 +41,10 @@ def language_warnings(samples: Mapping[str, _Pairs]) -> list[str]:
 
 
 def _profile(text: str) -> np.ndarray:
-    """Square roots of the shares of hashed character trigrams: a dot product is then a similarity up to 1."""
-    codes = np.frombuffer(text.casefold().encode("utf-32-le", "surrogatepass"), "<u4")
-    trigrams = (codes[:-2] * 1_000_003 + codes[1:-1]) * 8191 + codes[2:]
-    return np.sqrt(np.bincount(trigrams % (_BUCKETS - 15), minlength=_BUCKETS) / len(trigrams))
+    """Square roots of the shares of hashed byte trigrams: a dot product is then a similarity up to 1."""
+    codes = np.frombuffer(text.casefold().encode("utf-8", "surrogatepass"), np.uint8).astype(np.intp)
+    trigrams = codes[:-2] << 16 | codes[1:-1] << 8 | codes[2:]
+    return np.sqrt(np.bincount(trigrams % _BUCKETS, minlength=_BUCKETS) / len(trigrams))
 
 
 def _alike(first: np.ndarray, second: np.ndarray) -> bool:

@@ -17,11 +17,12 @@ _NEAR = 100  # offsets up to this are all tried
 _PROBE = 256  # lines tried at a time
 _PROBES = 6  # places tried in a range
 _FAR_CANDIDATES = 8
+_MAX_GAP = 50
 _MAX_SEARCHES = 40  # bounds the time for a corpus with faults everywhere
 
 
 class Fault(NamedTuple):
-    """Source lines `start` to `stop` - 1, counted from 0, whose translations lie `offset` lines further on."""
+    """A range of source lines, counted from 0, whose translations lie `offset` lines further on."""
 
     start: int
     stop: int
@@ -52,7 +53,17 @@ def find_faults(evidence: Evidence) -> list[Fault]:
         else:
             unexplained.append(suspect)
     faults += [fault for fault in unexplained + pending if _total(evidence, fault) < -_UNMATCHED]
-    return sorted(faults, key=lambda fault: fault.start)
+    return _joined(sorted(faults, key=lambda fault: fault.start))
+
+
+def _joined(faults: list[Fault]) -> list[Fault]:
+    """A few lines that match by chance must not make two faults of one."""
+    joined: list[Fault] = []
+    for fault in faults:
+        if joined and joined[-1].offset == fault.offset and fault.start - joined[-1].stop <= _MAX_GAP:
+            fault = fault._replace(start=joined.pop().start)
+        joined.append(fault)
+    return joined
 
 
 def _scores(evidence: Evidence, start: int, stop: int, offset: int = 0) -> Iterator[np.ndarray]:
@@ -100,8 +111,10 @@ def _find_slip(evidence: Evidence, suspect: Fault, displaced: np.ndarray) -> Fau
     return None
 
 
-def _best_match(evidence: Evidence, probe: np.ndarray, offsets: np.ndarray, tries: int) -> tuple[float, Fault]:
-    """The run of lines in `probe` with the highest score at any of the offsets, and its margin over chance."""
+def _best_match(
+    evidence: Evidence, probe: np.ndarray, offsets: np.ndarray, tries: int
+) -> tuple[float, Fault]:
+    """The run of lines in `probe` that scores best at any of the offsets, and its margin over chance."""
     targets = probe + offsets[:, None]  # [offsets, lines]
     inside = (targets >= 0) & (targets < evidence.size) & (targets != probe)
     scores = np.where(inside, evidence.score(probe, targets * inside), -_SUSPECT)

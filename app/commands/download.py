@@ -1,0 +1,28 @@
+"""Fetch a corpus by name, and print the flags that use its files.
+
+The output is a flagfile. `datagen` and `train` take --download too, so this is only needed to fetch ahead of
+time or to combine several corpora.
+"""
+
+import shlex
+
+from app.config.settings import Settings
+from data_gen.errors import UserError
+from data_gen.options import DataOptions
+
+NAME = "download"
+SECTIONS = ()
+BORROWED = ("download", "download_dir", "source_lang", "target_lang")
+
+
+def run(settings: Settings) -> None:
+    from data_gen.download import NAMES, fetch_corpus  # Other commands need not wait for requests to load.
+
+    options = settings.section(DataOptions)
+    if not options.download:
+        raise UserError(f"download needs --download=NAME. Use {NAMES}.")
+    fetched = fetch_corpus(options.download, options.source_lang, options.target_lang, options.download_dir)
+    print(f"--source_lang={options.source_lang}\n--target_lang={options.target_lang}")
+    for flag, specs in (("train", fetched.train), ("dev", fetched.dev), ("test", fetched.test)):
+        for spec in specs:
+            print(f"--{flag}={shlex.quote(spec)}")

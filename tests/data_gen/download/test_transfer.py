@@ -1,0 +1,118 @@
+import concurrent.futures
+import gzip
+import hashlib
+import os
+import random
+
+import pytest
+
+from data_gen.download.transfer import MIRROR_VARIABLE, Remote, download
+from data_gen.errors import UserError
+
+CONTENT = gzip.compress(random.Random(0).randbytes(450_000))
+URL = "https://corpora.invalid/file.gz"
+CHECKED = Remote(URL, hashlib.sha256(CONTENT).hexdigest())
+
+
+@pytest.fixture
+def path(mirror, tmp_path):
+    mirror.put(URL, CONTENT)
+    return tmp_path / "file.gz"
+
+
+def ranges(mirror):
+    return [requested for _, requested in mirror.requests]
+
+
+def interrupt(mirror, remote, path):
+    mirror.mishaps = ["cut", 403]
+    with pytest.raises(UserError, match="403"):
+        download(remote, path)
+    assert not path.exists()
+    mirror.requests.clear()
+
+
+def test_a_verified_file_is_reused_without_a_request(mirror, path):
+    download(CHECKED, path)
+    download(CHECKED, path)
+    assert path.read_bytes() == CONTENT
+    assert len(mirror.requests) == 1
+
+
+def test_a_damaged_file_is_fetched_again(path):
+    path.write_bytes(CONTENT[:-1] + b"x")
+    download(CHECKED, path)
+    assert path.read_bytes() == CONTENT
+
+
+def test_cut_connections_resume_for_as_long_as_they_make_progress(mirror, path):
+    mirror.mishaps = ["cut"] * 4
+    download(CHECKED, path)
+    assert path.read_bytes() == CONTENT
+    assert ranges(mirror) == [None, *(f"bytes={n}00000-" for n in range(1, 5))]
+
+
+@pytest.mark.parametrize("remote", [CHECKED, Remote(URL)])
+def test_the_next_run_resumes(mirror, path, remote):
+    interrupt(mirror, remote, path)
+    download(remote, path)
+    assert path.read_bytes() == CONTENT
+    assert ranges(mirror) == ["bytes=100000-"]
+
+
+@pytest.mark.parametrize("tags", [True, False])
+def test_pieces_of_two_versions_are_never_joined(mirror, path, tags):
+    mirror.tags = tags
+    interrupt(mirror, Remote(URL), path)
+    mirror.put(URL, CONTENT[::-1])
+    download(Remote(URL), path)
+    assert path.read_bytes() == CONTENT[::-1]
+
+
+@pytest.mark.parametrize("leftover", [b"wrong start", CONTENT + b"too long"], ids=["wrong", "long"])
+def test_a_bad_partial_file_is_dropped(path, leftover):
+    path.with_name(".file.gz.part").write_bytes(leftover)
+    download(CHECKED, path)
+    assert path.read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize("mishaps", [[503, 429], ["cut", "no range"], ["labelled as encoded"]], ids=str)
+def test_awkward_servers_still_give_the_file(mirror, path, mishaps):
+    mirror.mishaps = list(mishaps)
+    download(CHECKED, path)
+    assert path.read_bytes() == CONTENT
+
+
+def test_retries_end_with_the_remedies(mirror, path):
+    mirror.mishaps = [503] * 10
+    with pytest.raises(UserError, match=rf"503.*{MIRROR_VARIABLE}.*file\.gz"):
+        download(CHECKED, path)
+    assert len(mirror.requests) == 3
+
+
+def test_a_wrong_checksum_is_refused_at_once(mirror, path):
+    mirror.put(URL, b"<html>Please log in</html>")
+    with pytest.raises(UserError, match=CHECKED.checksum):
+        download(CHECKED, path)
+    assert not path.exists()
+    assert len(mirror.requests) == 1
+
+
+def test_concurrent_downloads_fetch_once(mirror, path):
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(download, [CHECKED] * 4, [path] * 4))
+    assert path.read_bytes() == CONTENT
+    assert len(mirror.requests) == 1
+
+
+def test_the_password_of_a_mirror_is_never_shown(monkeypatch, caplog, tmp_path):
+    monkeypatch.setenv(MIRROR_VARIABLE, os.environ[MIRROR_VARIABLE].replace("//", "//me:swordfish@"))
+    with caplog.at_level("INFO"), pytest.raises(UserError, match="404") as error:
+        download(CHECKED, tmp_path / "file")
+    assert "swordfish" not in str(error.value) + caplog.text
+
+
+def test_a_mirror_must_be_an_address(monkeypatch, path):
+    monkeypatch.setenv(MIRROR_VARIABLE, "/a/folder")
+    with pytest.raises(UserError, match="http://"):
+        download(CHECKED, path)
