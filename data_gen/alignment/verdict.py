@@ -32,7 +32,7 @@ def check(name: str, features: np.ndarray) -> Verdict:
     if rest := faults[_MAX_NAMED:]:
         lines = sum(fault.size for fault in rest)
         warnings.append(f"{name}: shorter ranges do not match either ({len(rest)} more, with {lines} lines).")
-    filled = evidence.filled.all(axis=0)
+    filled = evidence.filled[0] & evidence.filled[1]
     wrong = sum(int(filled[fault.start : fault.stop].sum()) for fault in faults)
     return Verdict(warnings, parallel=wrong < _MIN_LINES_TO_REFUSE or 2 * wrong <= int(filled.sum()))
 

@@ -52,7 +52,7 @@ def _unpacked(name: str, pair: str, work: Path, root: Path) -> Any:
 
     sacreBLEU's own download has no resume, retry or mirror, and exits the process on an error.
     """
-    dataset = copy.copy(DATASETS[name])
+    dataset: Any = copy.copy(DATASETS[name])
     raw = work / "raw"
     raw.mkdir(parents=True)
     files = dataset.langpairs[pair]

@@ -15,6 +15,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         mirror.requests.append((self.path, self.headers.get("Range")))
         mishap = mirror.mishaps.pop(0) if mirror.mishaps else None
         content = mirror.files.get(self.path)
+        if mishap == "hang up":
+            return None
         if content is None or isinstance(mishap, int):
             return self.send_error(mishap or 404)
         tag = f'"{hashlib.sha256(content).hexdigest()}"'
