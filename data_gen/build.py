@@ -1,33 +1,183 @@
-"""Builds a dataset, or opens the one that is there."""
+"""Builds a dataset or its vocabulary, unless the data folder holds the same already."""
 
-import itertools
+import dataclasses
+import logging
 from collections.abc import Collection
 from pathlib import Path
 
-from data_gen.corpus import read_pairs
-from data_gen.dataset import ROLES, Dataset
-from data_gen.eval_sets import read_eval_sets
+from data_gen import alignment, locks
+from data_gen.dataset import ROLES, Dataset, EvalSet, NewerFormatError
+from data_gen.errors import UserError
+from data_gen.later_sets import with_sets
 from data_gen.options import DataOptions
-from data_gen.specs import locate
-from data_gen.vocabulary.sentence_piece import learn
-from data_gen.writer import write_dataset
+from data_gen.pipeline.cleaning import Cleaner
+from data_gen.pipeline.encoding import encode_corpora
+from data_gen.recipe import Recipe
+from data_gen.request import Request, Snapshot, Stored
+from data_gen.specs import refuse_url
+from data_gen.vocabulary_stage import (
+    learn_vocabulary,
+    own_vocabulary_warnings,
+    refuse_foreign_vocabulary,
+    store_vocabulary,
+    stored_vocabulary,
+)
+from data_gen.writer import DatasetWriter, has_dataset_files, workspace
+
+_log = logging.getLogger(__name__)
 
 
 def ensure_dataset(
     options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False
 ) -> Dataset:
-    if Dataset.exists(data_dir) or not options.train:
-        return Dataset.open(data_dir)
-    dev, test = (read_eval_sets(getattr(options, role), role, options) for role in ROLES)
-    texts = {
-        files.name: list(filter(all, itertools.islice(read_pairs(spec, options), options.limit)))
-        for spec, files in zip(options.train, locate(options.train, "train", options), strict=True)
+    """Opens the dataset that the options describe, building it first if need be.
+
+    `given` names the options that the user set; the others come from what is stored. A stored dataset that
+    differs is an error. With `replace`, the dataset is built anew whether it differs or not.
+    """
+    refuse_url("data_dir", str(data_dir))
+    if replace or (not Dataset.exists(data_dir) and (options.train or options.download)):
+        with workspace(data_dir) as scratch:
+            # Another job may have built it while this one waited.
+            if replace or not Dataset.exists(data_dir):
+                return _build(options, given, data_dir, scratch, replace)
+    return _reuse(Dataset.open(data_dir), options, given)
+
+
+def ensure_vocabulary(
+    options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False
+) -> Path:
+    """As `ensure_dataset`, for the vocabulary alone. Returns its file."""
+    refuse_url("data_dir", str(data_dir))
+    with workspace(data_dir):
+        stored = _stored(Dataset.open(data_dir)) if Dataset.exists(data_dir) else stored_vocabulary(data_dir)
+        if stored and stored.is_dataset and replace:
+            raise UserError(
+                f"The dataset in {data_dir} needs its vocabulary. Replace both: `datagen --rebuild`."
+            )
+        request = Request(options, given, stored)
+        if stored and not replace:
+            request.find_files(building=False)
+            _refuse_changes(request, data_dir)
+            _log.info("The vocabulary is up to date, with %d pieces.", stored.vocabulary.size)
+            if not (path := data_dir / stored.vocabulary.filename).exists():
+                store_vocabulary(data_dir, stored.vocabulary, None)
+            return path
+        refuse_foreign_vocabulary(data_dir, request)
+        request.find_files(building=not request.own_vocabulary)
+        request.check_names([files.name for files in request.corpora], request.sets)
+        snapshot = Snapshot(request)
+        if vocabulary := request.own_vocabulary:
+            recipe = snapshot.recipe({}, sampled=False)
+        else:
+            vocabulary, sample = learn_vocabulary(request, _cleaner(request.options, request.sets))
+            recipe = snapshot.recipe(sample.text_digests, sample.is_partial)
+        store_vocabulary(data_dir, vocabulary, recipe)
+        _log.info("The vocabulary has %d pieces.", vocabulary.size)
+        return data_dir / vocabulary.filename
+
+
+def _stored(dataset: Dataset) -> Stored:
+    recipe = dataset.manifest.get("recipe")
+    return Stored(dataset.vocabulary, Recipe(**recipe) if recipe else None, is_dataset=True)
+
+
+def _sets(dataset: Dataset) -> dict[str, list[EvalSet]]:
+    return {"dev": dataset.dev_sets, "test": dataset.test_sets}
+
+
+def _cleaner(options: DataOptions, sets: dict[str, list[EvalSet]]) -> Cleaner:
+    return Cleaner(options, [each for members in sets.values() for each in members])
+
+
+def _retagged(sets: dict[str, list[EvalSet]], tags: dict[str, str]) -> dict[str, list[EvalSet]]:
+    return {
+        role: [dataclasses.replace(each, tag=tags.get(each.name)) for each in sets[role]] for role in sets
     }
-    vocabulary = learn(
-        (s for pairs in texts.values() for pair in pairs for s in pair), options.vocab_size, [], 1
+
+
+def _refuse_changes(request: Request, data_dir: Path) -> None:
+    assert request.stored
+    if changes := request.changes():
+        kind = "dataset" if request.stored.is_dataset else "vocabulary"
+        model = data_dir / request.stored.vocabulary.filename
+        raise UserError(
+            f"The {kind} in {data_dir} was made from other input: "
+            f"{'; '.join(changes)}. Pass another --data_dir, or replace it with `datagen --rebuild`."
+            + ("" if request.stored.is_dataset else f" To keep it all the same, pass --vocab_file={model}.")
+        )
+
+
+def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Dataset:
+    languages = {name: dataset.manifest[name] for name in ("source_lang", "target_lang") if name not in given}
+    request = Request(dataclasses.replace(options, **languages), given, _stored(dataset))
+    request.find_files(building=False)
+    _refuse_changes(request, dataset.path)
+    sets = _retagged(_sets(dataset), dataset.tags | request.options.tags) | request.sets
+    request.check_names(list(dataset.manifest["corpora"]), sets)
+    return with_sets(dataset, sets)
+
+
+def _replaceable(data_dir: Path) -> Dataset | None:
+    """The dataset to be replaced, or None if it is damaged."""
+    try:
+        dataset = Dataset.open(data_dir)
+    except UserError as error:
+        if isinstance(error, NewerFormatError):
+            raise
+        if not has_dataset_files(data_dir):
+            raise UserError(
+                f"{data_dir} has a manifest.json but no dataset. Pass another --data_dir."
+            ) from None
+        dataset = None
+    with locks.replacing(data_dir):  # Refuses now, not after the whole build.
+        return dataset
+
+
+def _build(
+    options: DataOptions, given: Collection[str], data_dir: Path, scratch: Path, replace: bool
+) -> Dataset:
+    if Dataset.exists(data_dir):
+        old = _replaceable(data_dir)
+        request = Request(options, given, _stored(old) if old else None)
+    else:
+        old, request = None, Request(options, given, stored_vocabulary(data_dir))
+        refuse_foreign_vocabulary(data_dir, request)
+    request.log_inherited()
+    request.find_files(building=True)
+    options, stored = request.options, request.stored
+    sets: dict[str, list[EvalSet]] = {role: [] for role in ROLES}
+    if old and (old.source_lang, old.target_lang) == (options.source_lang, options.target_lang):
+        sets = _retagged(_sets(old), options.tags if "corpus_tag" in given else old.tags)
+    sets |= request.sets
+    request.check_names([files.name for files in request.corpora], sets)
+
+    snapshot, cleaner = Snapshot(request), _cleaner(options, sets)
+    vocabulary, sampled = request.own_vocabulary, False
+    if stored and stored.recipe and not replace:
+        _refuse_changes(request, data_dir)
+        vocabulary, sampled = stored.vocabulary, stored.recipe.sampled and not vocabulary
+    if not vocabulary:
+        vocabulary, sample = learn_vocabulary(request, cleaner)
+        sampled = sample.is_partial
+        del sample  # The largest thing in memory.
+
+    writer = DatasetWriter(data_dir, scratch, vocabulary)
+    findings = encode_corpora(request.corpora, cleaner, options, writer)
+    samples = {name: found.first_pairs for name, found in findings.items()}
+    warnings = [warning for found in findings.values() for warning in found.warnings]
+    warnings += own_vocabulary_warnings(
+        request, [s for pairs in samples.values() for p in pairs for s in p if s]
     )
-    corpora = {}
-    for name, pairs in texts.items():
-        rows = ([[*ids, vocabulary.eos_id] for ids in vocabulary.encode(pair)] for pair in pairs)
-        corpora[name] = [(s, t) for s, t in rows if max(len(s), len(t)) <= options.max_length]
-    return write_dataset(data_dir, vocabulary, corpora, dev, test, options.source_lang, options.target_lang)
+    for each in sets["dev"] + sets["test"]:
+        samples[each.name] = list(zip(each.sources, each.references[0], strict=True))[:2000]
+    recipe = snapshot.recipe({name: found.text_digest for name, found in findings.items()}, sampled)
+    writer.publish(
+        sets,
+        source_lang=options.source_lang,
+        target_lang=options.target_lang,
+        recipe=dataclasses.asdict(recipe),
+        warnings=warnings + alignment.language_warnings(samples),
+    )
+    store_vocabulary(data_dir, vocabulary, None)
+    return Dataset.open(data_dir)

@@ -1,19 +1,46 @@
-"""Reads a corpus."""
+"""Reads a corpus in any format."""
 
-from collections.abc import Iterator
+import collections
+import re
+from collections.abc import Callable, Iterator
 
-from data_gen.errors import UserError
-from data_gen.lines import read_lines
+from data_gen.formats import read_part
+from data_gen.formats.batch import Batch
+from data_gen.formats.columns import Wanted
+from data_gen.lines import normalise
 from data_gen.options import DataOptions
-from data_gen.specs import locate
+from data_gen.specs import CorpusFiles, locate
+
+# Invalid bytes, or half a character written as a JSON escape.
+NOT_UNICODE = re.compile("[\ud800-\udfff]")
+
+
+def wanted_columns(name: str, options: DataOptions) -> Wanted:
+    chosen = options.chosen_columns
+    columns = chosen.get(name) or chosen.get(None)
+    return Wanted(columns, explicit=True) if columns else Wanted([options.source_lang, options.target_lang])
+
+
+def read_batches(
+    files: CorpusFiles, options: DataOptions, on_read: Callable[[int], None] | None = None
+) -> Iterator[Batch]:
+    """The rows of a training corpus, up to `--limit`."""
+    wanted, count = wanted_columns(files.name, options), 0
+    for number, part in enumerate(files.parts, 1):
+        batches = read_part(part, wanted, options.encoding, options.skip_undecodable, on_read)
+        for batch in batches:
+            batch.file = number if len(files.parts) > 1 else 0
+            if options.limit is not None and count + len(batch) >= options.limit:
+                yield batch.first(options.limit - count)
+                if len(part) > 1:  # Only their ends can show that two files are out of step.
+                    collections.deque(batches, maxlen=0)
+                return
+            count += len(batch)
+            yield batch
 
 
 def read_pairs(spec: str, options: DataOptions) -> Iterator[tuple[str, str]]:
-    for source, target in locate([spec], "train", options)[0].parts:
-        sources, targets = (
-            list(read_lines(source, options.encoding)),
-            list(read_lines(target, options.encoding)),
-        )
-        if len(sources) != len(targets):
-            raise UserError(f"{source} has {len(sources)} lines but {target} has {len(targets)}.")
-        yield from zip(sources, targets, strict=True)
+    """Yields the normalised pairs of a corpus, uncleaned. A row that holds no readable pair is blank."""
+    for batch in read_batches(locate([spec], "train", options)[0], options):
+        for source, target in zip(*batch.columns[:2], strict=True):
+            yield ("", "") if NOT_UNICODE.search(source + target) else (normalise(source), normalise(target))

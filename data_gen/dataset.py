@@ -22,6 +22,10 @@ ROLES = ("dev", "test")
 OFFSET_TYPE = np.dtype("<i8")
 
 
+class NewerFormatError(UserError):
+    """The dataset is whole, but this version cannot read it."""
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class TokenArray:
     """One side of a corpus: sentence i is `ids[offsets[i]:offsets[i + 1]]`, and ends in EOS."""
@@ -112,7 +116,7 @@ def read_manifest(data_dir: Path) -> dict[str, Any]:
     if not (isinstance(manifest, dict) and isinstance(manifest.get("format"), int)):
         raise UserError(f"{data_dir / MANIFEST} is not a dataset's manifest. Pass another --data_dir.")
     if manifest["format"] > FORMAT:
-        raise UserError(
+        raise NewerFormatError(
             f"The dataset in {data_dir} has format {manifest['format']}, but this version reads format "
             f"{FORMAT}. Upgrade Lockstep, or build the dataset again in another --data_dir."
         )

@@ -1,20 +1,45 @@
-"""Reads dev and test sets."""
+"""Reads dev and test sets. Nothing in them is dropped: a row that cannot be read is an error."""
 
 from collections.abc import Sequence
 
+from data_gen.corpus import NOT_UNICODE, wanted_columns
 from data_gen.dataset import EvalSet
-from data_gen.lines import read_lines, read_verbatim
+from data_gen.errors import UserError
+from data_gen.formats import read_part
+from data_gen.formats.batch import TITLE
+from data_gen.lines import normalise
 from data_gen.options import DataOptions
-from data_gen.specs import locate
+from data_gen.specs import CorpusFiles, locate
 
 
 def read_eval_sets(specs: Sequence[str], role: str, options: DataOptions) -> list[EvalSet]:
-    return [
-        EvalSet(
-            each.name,
-            list(read_lines(each.parts[0][0], options.encoding)),
-            [read_verbatim(path, options.encoding) for path in each.parts[0][1:]],
-            options.tags.get(each.name),
+    """The sets that the values of `--dev` or `--test` name. `role` is that flag's name."""
+    return [_read(files, role, options) for files in locate(specs, role, options)]
+
+
+def _read(files: CorpusFiles, role: str, options: DataOptions) -> EvalSet:
+    rows = []
+    for part in files.parts:
+        for batch in read_part(part, wanted_columns(files.name, options), options.encoding):
+            for index, row in enumerate(zip(*batch.columns, strict=True)):
+                fault = batch.faults.get(index)
+                if fault and fault.reason == TITLE:
+                    continue
+                if fault or any(map(NOT_UNICODE.search, row)):
+                    cause = fault.reason.replace("_", " ") if fault else "invalid Unicode"
+                    raise UserError(
+                        f"{part[0]}, line {batch.lines[index]}: {cause}. "
+                        f"Every row of a --{role} set is scored, so mend or remove this one."
+                    )
+                rows.append(row)
+    sources = [normalise(row[0]) for row in rows]
+    # A line break inside a cell would make the references longer than the hypotheses when written out.
+    references = [
+        [text.replace("\n", " ").rstrip() for text in column] for column in zip(*rows, strict=True)
+    ][1:]
+    if not any(sources) or not any(map(any, references)):
+        paths = ", ".join(map(str, files.parts[0]))
+        raise UserError(
+            f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score."
         )
-        for each in locate(specs, role, options)
-    ]
+    return EvalSet(files.name, sources, references, options.tags.get(files.name))

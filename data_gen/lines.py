@@ -16,7 +16,7 @@ MAX_LINE_CHARACTERS = 16_000_000
 
 # Stands for bytes that could not be decoded. It is half of a surrogate pair, so no valid text holds it.
 UNDECODABLE = "\udfff"
-codecs.register_error("lockstep-mark", lambda error: (UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("lockstep-mark", lambda error: (UNDECODABLE, error.end))
 
 CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]")
 _SPACES = re.compile("[ \t-\r\x1c-\x1e\x85\u2028\u2029]+")
@@ -31,8 +31,9 @@ _BOMS = {
 
 def normalise(text: str) -> str:
     """Turns breaks and tabs into single spaces, trims, and removes control characters and a leading BOM."""
+    text = text.strip(" \r")
     if text.isprintable() and "  " not in text:
-        return text.strip(" ")
+        return text
     return _SPACES.sub(" ", CONTROL.sub("", text)).lstrip(" \ufeff").rstrip(" ")
 
 

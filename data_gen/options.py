@@ -13,7 +13,7 @@ _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
 
 @dataclasses.dataclass(frozen=True)
 class DataOptions(Section):
-    """Data"""
+    """The text, and how it becomes a dataset."""
 
     train: tuple[str, ...] = option(
         (),
@@ -91,10 +91,25 @@ class DataOptions(Section):
         return {match["name"]: [cell.strip() for cell in match["columns"].split(",")] for match in matches}
 
 
-def check_encoding(encoding: str) -> None:
+def is_encoding(name: str) -> bool:
     try:
         # Python also lists codecs such as hex and idna, which cannot read a text file.
-        b"\0\0\0\0".decode(encoding, "replace")
-        codecs.getincrementaldecoder(encoding)
+        bytes(4).decode(name, "replace")
+        codecs.getincrementaldecoder(name)
     except (LookupError, ValueError):
-        raise UserError(f"--encoding={encoding} is not a text encoding. Give one such as cp1252.") from None
+        return False
+    return True
+
+
+def check_encoding(encoding: str) -> None:
+    if not is_encoding(encoding):
+        raise UserError(f"--encoding={encoding} is not a text encoding. Give one such as cp1252.")
+
+
+@dataclasses.dataclass(frozen=True)
+class RebuildOptions(Section):
+    """Replacing what is stored."""
+
+    rebuild: bool = option(
+        False, "Replace what --data_dir holds. Flags that you leave out keep their values."
+    )

@@ -29,9 +29,7 @@ class CorpusFiles:
 def refuse_url(flag: str, value: str) -> None:
     # A Path has already made one slash of the two.
     if re.search(r"(^|[,=])[a-zA-Z][a-zA-Z0-9+]+:/", value):
-        raise UserError(
-            f"--{flag}={value} is a URL. Download it, or mount the bucket as a file system, and give the path."
-        )
+        raise UserError(f"--{flag}={value} is a URL. Download it, or mount that storage, and give the path.")
 
 
 def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[CorpusFiles]:

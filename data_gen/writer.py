@@ -69,9 +69,10 @@ class DatasetWriter:
 
     def __init__(self, data_dir: Path, scratch: Path, vocabulary: Vocabulary) -> None:
         self._data_dir = data_dir
+        self.scratch = scratch
         self._folder = scratch / "train"
         self._folder.mkdir()
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         self.corpora: dict[str, dict[str, Any]] = {}
 
     def add_corpus(self, name: str, chunks: Iterable[Sequence[Tokens]]) -> dict[str, Any]:
@@ -97,7 +98,7 @@ class DatasetWriter:
 
     def publish(self, sets: Mapping[str, Sequence[EvalSet]], **fields: Any) -> None:
         """Makes the dataset current. `sets` are by role, and `fields` go into the manifest."""
-        vocabulary = self._vocabulary
+        vocabulary = self.vocabulary
         digests = [vocabulary.sha256] + [
             entry[side][key]
             for entry in self.corpora.values()
@@ -130,22 +131,29 @@ class DatasetWriter:
 
 
 def _move_in(finished: Path, folder: Path) -> None:
-    # A folder of this name has the same content, unless it is damaged, so it is mended file by file.
-    with atomic.atomic_directory(staged := finished.with_name("flushed")) as scratch:
-        for file in finished.iterdir():
-            file.replace(scratch / file.name)
     if not folder.exists():
-        staged.replace(folder)
+        with atomic.atomic_directory(folder) as scratch:
+            for file in finished.iterdir():
+                file.replace(scratch / file.name)
         return
-    for file in staged.iterdir():
-        file.replace(folder / file.name)
+    # A folder of this name has the same content unless it is damaged, so it is mended file by file.
+    for file in finished.iterdir():
+        with file.open("rb") as content, atomic.atomic_file(folder / file.name) as copy:
+            shutil.copyfileobj(content, copy)
+
+
+def has_dataset_files(data_dir: Path) -> bool:
+    return any(_OWN_NAMES.fullmatch(path.name) for path in data_dir.iterdir())
 
 
 def _remove_unused(data_dir: Path, manifest: dict[str, Any]) -> None:
     used = {manifest["folder"]} | {entry["file"] for role in ROLES for entry in manifest[role]}
     for path in data_dir.iterdir():
         if _OWN_NAMES.fullmatch(path.name) and path.name not in used:
-            atomic.remove_directory(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                atomic.remove_directory(path)
+            else:
+                path.unlink()
 
 
 def set_entry(eval_set: EvalSet) -> tuple[dict[str, Any], bytes]:

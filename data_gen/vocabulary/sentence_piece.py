@@ -61,7 +61,8 @@ def learn(
                 sentence_iterator=iter(sentences),
                 model_writer=output,
                 model_type="bpe",
-                vocab_size=size,
+                # Below this, the trainer would fail without naming the minimum.
+                vocab_size=max(size, _SPECIAL_PIECES + len(symbols)),
                 hard_vocab_limit=False,
                 byte_fallback=True,
                 normalization_rule_tsv=str(escape),
@@ -80,7 +81,7 @@ def learn(
                     f"--vocab_size={size} is too small for this text: the minimum is {needed[1]}."
                 ) from None
             raise
-    model = sentencepiece_model_pb2.ModelProto.FromString(output.getvalue())
+    model = sentencepiece_model_pb2.ModelProto.FromString(output.getvalue())  # type: ignore[attr-defined]
     # The trainer records these, but the bytes of a model must not depend on where it was learnt.
     model.trainer_spec.ClearField("num_threads")
     model.normalizer_spec.ClearField("normalization_rule_tsv")

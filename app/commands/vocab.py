@@ -1,0 +1,20 @@
+"""Learn the vocabulary alone, and print the path of its file.
+
+It is a joint SentencePiece model that can spell any text. `datagen` and `train` then use it when they are
+given the same --data_dir and corpus.
+"""
+
+from app.config.general import LocationOptions
+from app.config.settings import Settings
+from data_gen.options import DataOptions, RebuildOptions
+
+NAME = "vocab"
+SECTIONS = (LocationOptions, DataOptions, RebuildOptions)
+
+
+def run(settings: Settings) -> None:
+    from data_gen.build import ensure_vocabulary
+
+    options, data_dir = settings.section(DataOptions), settings.section(LocationOptions).dataset
+    replace = settings.section(RebuildOptions).rebuild
+    print(ensure_vocabulary(options, settings.given, data_dir, replace=replace))

@@ -1,0 +1,1 @@
+"""The passes over the training text: cleaning, sampling for the vocabulary, encoding."""

@@ -1,0 +1,92 @@
+"""The vocabulary as a stage of its own: learnt from a sample, and left in the data folder for `datagen`."""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from data_gen import atomic
+from data_gen.errors import UserError
+from data_gen.pipeline.cleaning import Cleaner
+from data_gen.pipeline.sampling import Sample, draw_sample
+from data_gen.pipeline.workers import cores
+from data_gen.recipe import Recipe
+from data_gen.request import Request, Stored
+from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
+from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary, learn
+
+_RECIPE = "vocab.recipe.json"
+
+_log = logging.getLogger(__name__)
+
+
+def learn_vocabulary(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, Sample]:
+    options = request.options
+    sample = draw_sample(request.corpora, cleaner, options)
+    _log.info("Learning the vocabulary from %s pairs.", f"{len(sample):,}")
+    vocabulary = learn(sample.sentences(), options.vocab_size, _tag_tokens(request), cores(options))
+    if vocabulary.size < options.vocab_size:
+        _log.info(
+            "The text supports %d pieces, fewer than --vocab_size=%d.", vocabulary.size, options.vocab_size
+        )
+    return vocabulary, sample
+
+
+def _tag_tokens(request: Request) -> list[str]:
+    tags = (request.options.tags.get(files.name) for files in request.corpora)
+    return sorted({tag_token(tag) for tag in tags if tag})
+
+
+def own_vocabulary_warnings(request: Request, texts: Sequence[str]) -> list[str]:
+    """What a model that was not learnt here does to some of the training text."""
+    if not (vocabulary := request.own_vocabulary):
+        return []
+    warnings = []
+    if changed := sum(map(str.__ne__, texts, vocabulary.decode(vocabulary.encode(texts)))):
+        warnings.append(
+            f"--vocab_file changes {changed:,} of {len(texts):,} sentences tried: it normalises or lacks "
+            "some of their characters, so the model cannot write those."
+        )
+    for token in _tag_tokens(request):
+        if not any(piece.endswith(token) for piece in vocabulary.pieces()):
+            if vocabulary.decode(vocabulary.encode([token])) != [token]:
+                raise UserError(f"--vocab_file cannot spell the tag {token}. Make it a user-defined symbol.")
+            warnings.append(f"The tag {token} is not a piece of --vocab_file, so it takes several tokens.")
+    return warnings
+
+
+def stored_vocabulary(data_dir: Path) -> Stored | None:
+    """What `vocab` left in a folder without a dataset, if that is whole."""
+    try:
+        record = json.loads((data_dir / _RECIPE).read_bytes())
+        vocabulary = load_vocabulary(data_dir / SentencePieceVocabulary.filename)
+        is_whole = record["sha256"] == vocabulary.sha256
+        return Stored(vocabulary, Recipe(**record["recipe"]), is_dataset=False) if is_whole else None
+    except (OSError, ValueError, LookupError, TypeError, UserError):
+        return None
+
+
+def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
+    path, own = data_dir / SentencePieceVocabulary.filename, request.own_vocabulary
+    if (
+        path.exists()
+        and not request.stored
+        and not (own and path.is_file() and path.read_bytes() == own.content)
+    ):
+        raise UserError(
+            f"{path} was not made by Lockstep, and would be overwritten. "
+            f"Use it with --vocab_file={path}, or pass another --data_dir."
+        )
+
+
+def store_vocabulary(data_dir: Path, vocabulary: Vocabulary, recipe: Recipe | None) -> None:
+    """Writes the file that people use. `recipe` is None beside a dataset, whose manifest has it."""
+    if recipe:
+        atomic.write_json(
+            data_dir / _RECIPE, {"sha256": vocabulary.sha256, "recipe": dataclasses.asdict(recipe)}
+        )
+    with atomic.atomic_file(data_dir / vocabulary.filename) as file:
+        file.write(vocabulary.content)
+    if not recipe:
+        (data_dir / _RECIPE).unlink(missing_ok=True)
