@@ -1,0 +1,1 @@
+"""Lockstep: trains translation models, scores them exactly and puts them to use."""

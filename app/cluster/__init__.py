@@ -1,0 +1,1 @@
+"""TF_CONFIG, strategies, local workers and Kubernetes manifests."""

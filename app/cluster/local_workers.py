@@ -1,0 +1,111 @@
+"""`-j N`: a cluster of worker processes on this machine, none of which outlives the command."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO
+
+import app
+from app.cluster.exits import PEER_LOST
+from app.cluster.topology import Topology
+
+_MARKER = "LOCKSTEP_LOCAL_WORKER"
+_GRACE_SECONDS = 10
+
+
+def run_local_workers(arguments: Sequence[str], count: int) -> int:
+    """Runs `train` in `count` processes, showing only the chief's output, and returns the exit code."""
+    addresses = [f"127.0.0.1:{port}" for port in free_ports(count)]
+    search_path = [str(Path(app.__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    workers: list[subprocess.Popen[bytes]] = []
+    with contextlib.ExitStack() as stack:
+        outputs: list[IO[bytes] | None] = [None]
+        outputs += [stack.enter_context(tempfile.TemporaryFile()) for _ in range(1, count)]
+        stack.callback(_end_all, workers)
+        for index, output in enumerate(outputs):
+            config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
+            added = {
+                "TF_CONFIG": json.dumps(config),
+                _MARKER: "1",
+                "PYTHONPATH": os.pathsep.join(search_path),
+            }
+            workers.append(
+                subprocess.Popen(
+                    [sys.executable, "-P", "-m", "app.main", "train", *arguments],
+                    env=os.environ | added,
+                    stdin=subprocess.PIPE,  # Never written to: it closes when this process ends, however it ends.
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,  # So that a Ctrl-C reaches each worker once, through this process.
+                )
+            )
+
+        def forward(number: int, _frame: object) -> None:
+            for worker in workers:
+                worker.send_signal(number)
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, forward)
+        return _outcome(_wait(workers), outputs)
+
+
+def _wait(workers: Sequence[subprocess.Popen[bytes]]) -> list[int | None]:
+    """Once one worker has ended the others cannot go on, so they get only a short time to follow."""
+    while all(worker.poll() is None for worker in workers):
+        time.sleep(0.05)
+    deadline = time.monotonic() + _GRACE_SECONDS
+    for worker in workers:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            worker.wait(max(0, deadline - time.monotonic()))
+    return [worker.poll() for worker in workers]
+
+
+def _outcome(codes: Sequence[int | None], outputs: Sequence[IO[bytes] | None]) -> int:
+    chief = codes[0]
+    if chief is not None and 0 <= chief < PEER_LOST:
+        return chief
+    for index, (code, output) in enumerate(zip(codes, outputs, strict=True)):
+        if output and code is not None and 0 < code < PEER_LOST:
+            output.seek(0)
+            print(f"Worker {index} failed:\n{output.read().decode(errors='replace')}", end="", file=sys.stderr)
+            return code
+    if chief is None or chief < 0:
+        print("A worker was ended. Run the same command again to continue.", file=sys.stderr)
+    return PEER_LOST if chief is None else chief if chief > 0 else 128 - chief
+
+
+def _end_all(workers: Sequence[subprocess.Popen[bytes]]) -> None:
+    for worker in workers:
+        worker.kill()
+        worker.wait()
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in held]
+
+
+def follow_launcher() -> None:
+    """In a worker that `-j` started: exits as soon as the launcher is gone."""
+
+    def wait_for_launcher() -> None:
+        os.read(0, 1)
+        os._exit(PEER_LOST)
+
+    if _MARKER in os.environ:
+        threading.Thread(target=wait_for_launcher, daemon=True).start()
+
+
+def gpu_share(topology: Topology) -> tuple[int, int]:
+    """Workers that `-j` started divide the GPUs. Any other worker uses all that it can see."""
+    return (topology.rank, topology.size) if _MARKER in os.environ else (0, 1)

@@ -1,0 +1,66 @@
+"""Process-wide settings that must be made before TensorFlow is imported."""
+
+import ctypes
+import io
+import logging
+import os
+import sys
+import warnings
+
+from data_gen.progress import console
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+class _ConsoleHandler(logging.Handler):
+    """Prints through the shared console, so that lines appear above a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = record.levelno >= logging.WARNING
+        text = f"Warning: {record.getMessage()}" if warning else record.getMessage()
+        console.print(text, style="yellow" if warning else None, soft_wrap=True)
+
+
+def prepare_process(verbose: bool) -> None:
+    """Sets up logging and text streams, and TensorFlow's environment."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    for name in ("app", "data_gen"):
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [_ConsoleHandler()], False
+        logger.setLevel(logging.INFO)
+    if not verbose:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        logging.disable(logging.DEBUG)
+        for name in ("tensorflow", "absl", "sacrebleu"):
+            logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
+        warnings.simplefilter("ignore")
+
+
+def load_tensorflow() -> None:
+    """Imports TensorFlow with the settings that make it fast, and without its banner if logs are off."""
+    if "tensorflow" in sys.modules:
+        return
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on AMD, where it also helps.
+    _keep_freed_memory()
+    saved = os.dup(2)
+    try:
+        if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":
+            with open(os.devnull, "wb") as sink:  # noqa: PTH123
+                os.dup2(sink.fileno(), 2)
+        import tensorflow  # noqa: F401
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _keep_freed_memory() -> None:
+    """Stops glibc from returning each large tensor to the kernel, only to fault it in again next step."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if mallopt:
+        mallopt(_M_MMAP_THRESHOLD, 1 << 30)
+        mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
+        mallopt(_M_TOP_PAD, 1 << 24)

@@ -1,0 +1,101 @@
+"""Who is in the cluster and which of them this process is, from TF_CONFIG or from flags."""
+
+import dataclasses
+import json
+import os
+import re
+from typing import Any
+
+from app.config.cluster import ClusterOptions
+from data_gen.errors import UserError
+
+_REFUSED = {
+    "ps": "Lockstep all-reduces between workers and has no parameter servers. Remove the ps tasks.",
+    "master": "TensorFlow 2 has no master. Rename it to chief, or make it worker 0.",
+}
+_EXAMPLE = '{"cluster": {"worker": ["HOST:PORT", ...]}, "task": {"type": "worker", "index": 0}}'
+
+
+@dataclasses.dataclass(frozen=True)
+class Topology:
+    jobs: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # Those that train: chief, worker.
+    role: str = "worker"
+    index: int = 0
+    has_evaluator: bool = False
+
+    @classmethod
+    def detect(cls, options: ClusterOptions) -> "Topology":
+        config = _tf_config()
+        if options.worker_hosts:
+            if config:
+                raise UserError("both TF_CONFIG and --worker_hosts describe the cluster. Remove one of them.")
+            if options.task_index is None:
+                raise UserError("--worker_hosts needs --task_index: this worker's place in the list, from 0.")
+            hosts = [host.strip() for host in options.worker_hosts.split(",")]
+            config = {"cluster": {"worker": hosts}, "task": {"type": "worker", "index": options.task_index}}
+        elif options.task_index:
+            raise UserError("--task_index needs --worker_hosts=HOST:PORT,... with every worker's address.")
+        topology = _checked(config, "--worker_hosts" if options.worker_hosts else "TF_CONFIG") if config else cls()
+        if options.strategy == "mirrored" and topology.role != "evaluator":
+            return cls(has_evaluator=topology.has_evaluator)
+        if options.strategy == "multi_worker" and not config and options.num_workers == 1:
+            raise UserError("--strategy=multi_worker needs a cluster: set TF_CONFIG, --worker_hosts or -j.")
+        return topology
+
+    @property
+    def tasks(self) -> dict[str, str]:
+        """The address of each training task by its name, the chief first."""
+        return {
+            f"{job} {index}": address
+            for job in ("chief", "worker")
+            for index, address in enumerate(self.jobs.get(job, ()))
+        }
+
+    @property
+    def size(self) -> int:
+        return max(1, len(self.tasks))
+
+    @property
+    def name(self) -> str:
+        return f"{self.role} {self.index}"
+
+    @property
+    def rank(self) -> int:
+        return list(self.tasks).index(self.name) if self.tasks else 0
+
+    @property
+    def on_this_host(self) -> int:
+        """How many training tasks, this one included, share its host name."""
+        hosts = [address.rpartition(":")[0] for address in self.tasks.values()]
+        return hosts.count(hosts[self.rank]) if hosts else 1
+
+
+def _tf_config() -> Any:
+    try:
+        return json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
+    except ValueError as error:
+        raise UserError(f"TF_CONFIG is not JSON ({error}). It should look like {_EXAMPLE}.") from None
+
+
+def _checked(config: Any, origin: str) -> Topology:
+    try:
+        jobs = {job: list(addresses) for job, addresses in config["cluster"].items() if addresses}
+        role, index = str(config["task"]["type"]), int(config["task"].get("index", 0))
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise UserError(f"TF_CONFIG lacks its cluster or its task. It should look like {_EXAMPLE}.") from None
+    for job in (*jobs, role):
+        if job not in ("chief", "worker", "evaluator"):
+            remedy = _REFUSED.get(job, "The roles are chief, worker and evaluator.")
+            raise UserError(f"TF_CONFIG has the role {job!r}. {remedy}")
+    for job in ("chief", "evaluator"):
+        if len(jobs.get(job, ())) > 1:
+            raise UserError(f"TF_CONFIG has more than one {job}. Keep one.")
+    has_evaluator = jobs.pop("evaluator", None) is not None
+    addresses = [address for listed in jobs.values() for address in listed]
+    for address in addresses:
+        match = re.fullmatch(r"[^\s/]+:([0-9]{1,5})", address) if isinstance(address, str) else None
+        if not match or not 0 < int(match[1]) < 65536 or addresses.count(address) > 1:
+            raise UserError(f"{origin} has the address {address!r}. Give each task a HOST:PORT of its own.")
+    if role != "evaluator" and not 0 <= index < len(jobs.get(role, ())):
+        raise UserError(f"{origin} lists no {role} {index}. Correct this task's index, which counts from 0.")
+    return Topology(jobs, role, index, has_evaluator)

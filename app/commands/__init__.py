@@ -1,0 +1,29 @@
+"""The commands. Each module here is one: its docstring is its help, and it has `NAME`, `SECTIONS` and `run`.
+`BORROWED`, if present, names the few data options that it reads without taking their whole section.
+
+Every module is imported to parse any command line, so TensorFlow is imported only inside `run`.
+"""
+
+import dataclasses
+import importlib
+import pkgutil
+from types import ModuleType
+from typing import Any
+
+from app.config.general import GeneralOptions
+from app.config.settings import Parser
+from data_gen.options import DataOptions
+
+
+def all_commands() -> dict[str, ModuleType]:
+    modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    return {module.NAME: module for module in modules}
+
+
+def parser() -> Parser:
+    sections = [kind for command in all_commands().values() for kind in command.SECTIONS]
+    return Parser([GeneralOptions, DataOptions, *sections])
+
+
+def borrowed(command: ModuleType) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(DataOptions) if field.name in getattr(command, "BORROWED", ())]

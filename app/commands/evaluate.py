@@ -1,0 +1,81 @@
+"""Score a run on test sets, and print one JSON line for each.
+
+Scores the sets that --test and --dev name, or else those that the run was trained with. With --watch,
+follows a run as its evaluator: the chief then leaves the dev sets to this process.
+"""
+
+import dataclasses
+import json
+
+from app.cluster.process import load_tensorflow
+from app.cluster.team import Team
+from app.config.cluster import DeviceOptions, EvaluatorOptions
+from app.config.decoding import SearchOptions, TagOptions
+from app.config.general import CheckpointOptions, LocationOptions
+from app.config.scoring import ScoringOptions
+from app.config.settings import Settings
+from app.runs.directory import Run
+from data_gen.dataset import EvalSet
+from data_gen.errors import UserError
+from data_gen.eval_sets import read_eval_sets
+from data_gen.options import DataOptions
+from data_gen.schema import Section, option
+
+
+@dataclasses.dataclass(frozen=True)
+class WatchOptions(Section):
+    """Following a run."""
+
+    watch: bool = option(False, "Score each checkpoint that the chief offers, until the run has finished.")
+
+
+NAME = "evaluate"
+SECTIONS = (
+    LocationOptions,
+    CheckpointOptions,
+    SearchOptions,
+    ScoringOptions,
+    TagOptions,
+    DeviceOptions,
+    WatchOptions,
+    EvaluatorOptions,
+)
+BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")
+
+
+def run(settings: Settings) -> None:
+    from app.evaluation.text_scores import TextScorer
+    from app.evaluation.watcher import Watcher
+
+    path, team = settings.section(LocationOptions).run, Team(settings.section(DeviceOptions))
+    if settings.section(WatchOptions).watch:
+        Watcher(Run(path), settings, team, lambda run: _named_sets(settings, run, ["test"])).watch()
+        return
+    trained = Run.open(path)
+    # Sets on the command line stand alone, so that a flagfile's do not come along with them.
+    roles = [role for role in ("dev", "test") if role in settings.typed] or ["dev", "test"]
+    sets = _named_sets(settings, trained, roles) or trained.sets("dev") + trained.sets("test")
+    if not sets:
+        raise UserError(f"there is nothing to evaluate: the run in {path} has no dev or test set. Give --test=CORPUS.")
+    stored = trained.record.options
+    scorer = TextScorer(settings.section(ScoringOptions, stored), settings.section(DataOptions, stored).target_lang)
+    for each in sets:
+        scorer.check_references(each.name, each.references)
+    checkpoint = trained.checkpoint(settings.section(CheckpointOptions).checkpoint)
+
+    load_tensorflow()
+    from app.decoding.loading import load_model
+    from app.evaluation.evaluation import Evaluation
+
+    evaluation = Evaluation(load_model(trained, checkpoint, team.strategy), trained, settings, team)
+    for each in sets:
+        print(json.dumps(evaluation.score(each, checkpoint.step).event, ensure_ascii=False), flush=True)
+
+
+def _named_sets(settings: Settings, trained: Run, roles: list[str]) -> list[EvalSet]:
+    options, tag = (
+        settings.section(DataOptions, trained.record.options),
+        settings.section(TagOptions).source_tag,
+    )
+    sets = [each for role in roles for each in read_eval_sets(getattr(options, role), role, options)]
+    return [dataclasses.replace(each, tag=trained.check_tag(each.tag or tag)) for each in sets]

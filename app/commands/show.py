@@ -1,0 +1,72 @@
+"""Show what is stored: the pairs of a dataset, or the step and weights of a run.
+
+With --split, prints every stored pair as source<TAB>target, in stored order. Otherwise prints JSON about
+the run in --output_dir (its last checkpoint, unless --checkpoint is given), or the manifest of --data_dir.
+"""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Iterator
+
+from app.config.general import CheckpointOptions, LocationOptions
+from app.config.settings import Settings
+from app.runs.directory import Run
+from data_gen.dataset import Dataset
+from data_gen.errors import UserError
+from data_gen.lines import normalise
+from data_gen.options import DataOptions
+from data_gen.schema import Section, option
+from data_gen.vocabulary import add_tag
+
+
+@dataclasses.dataclass(frozen=True)
+class InspectOptions(Section):
+    """What to show."""
+
+    split: str | None = option(None, "`train`, or the name of a corpus or of a dev or test set.")
+    ids: bool = option(False, "Show token ids in place of text.")
+
+
+NAME = "inspect"
+SECTIONS = (LocationOptions, InspectOptions, CheckpointOptions)
+BORROWED = ("limit",)
+
+
+def run(settings: Settings) -> None:
+    location, options = settings.section(LocationOptions), settings.section(InspectOptions)
+    if options.split:
+        stored = Run(location.run).stored_options() if location.output_dir else {}
+        dataset = Dataset.open(settings.section(LocationOptions, stored).dataset)
+        limit = settings.section(DataOptions).limit if "limit" in settings.typed else None
+        for source, target in itertools.islice(_pairs(dataset, options.split, options.ids), limit):
+            print(f"{source}\t{target}")
+    elif location.output_dir:
+        choice = settings.section(CheckpointOptions, {"checkpoint": "last"}).checkpoint
+        print(json.dumps(Run.open(location.run).describe(choice)))
+    else:
+        print(json.dumps(Dataset.open(location.dataset).manifest, ensure_ascii=False))
+
+
+def _pairs(dataset: Dataset, split: str, as_ids: bool) -> Iterator[tuple[str, str]]:
+    vocabulary = dataset.vocabulary
+    sets = {found.name: found for found in (*dataset.test_sets, *dataset.dev_sets)}
+    corpora = [corpus for corpus in dataset.corpora if split in ("train", corpus.name)]
+    if not corpora and split not in sets:
+        names = dict.fromkeys(["train", *(corpus.name for corpus in dataset.corpora), *sets])
+        raise UserError(f"--split={split} is not in {dataset.path}. It has: {', '.join(names)}.")
+
+    def show(ids: list[int]) -> str:
+        return " ".join(map(str, ids)) if as_ids else vocabulary.decode([ids[:-1]])[0]
+
+    for corpus in corpora:
+        for index in range(len(corpus)):
+            yield show(corpus.source[index].tolist()), show(corpus.target[index].tolist())
+    if not corpora:
+        chosen = sets[split]
+        for source, reference in zip(chosen.sources, chosen.references[0], strict=True):
+            pair = (add_tag(chosen.tag, source), normalise(reference))
+            if as_ids:
+                source_ids, target_ids = ([*ids, vocabulary.eos_id] for ids in vocabulary.encode(pair))
+                pair = (show(source_ids), show(target_ids))
+            yield pair

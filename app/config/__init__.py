@@ -1,0 +1,1 @@
+"""Typed options, and the absl flags generated from them."""

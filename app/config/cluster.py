@@ -1,0 +1,61 @@
+"""The options that say where the work runs. None of them changes the updates."""
+
+import dataclasses
+import re
+
+from data_gen.errors import UserError
+from data_gen.schema import Section, option
+
+
+@dataclasses.dataclass(frozen=True)
+class DeviceOptions(Section):
+    """Devices."""
+
+    device: str = option("auto", "`auto` (every GPU, or else the CPU), `cpu`, or GPU numbers such as 0,2.")
+    num_replicas: int | None = option(
+        None, "Devices in this process; logical CPUs where there is no GPU.", minimum=1, maximum=256
+    )
+
+    def check(self) -> None:
+        if not re.fullmatch(r"auto|cpu|(gpu:)?[0-9]+(,(gpu:)?[0-9]+)*", self.device.lower()):
+            raise UserError(f"--device={self.device} is not allowed: give auto, cpu or GPU numbers such as 0,2.")
+
+    @property
+    def gpu_numbers(self) -> list[int]:
+        return [int(number) for number in dict.fromkeys(re.findall(r"[0-9]+", self.device))]
+
+
+@dataclasses.dataclass(frozen=True)
+class ExecutionOptions(Section):
+    """How an update is computed."""
+
+    micro_batches: int | None = option(
+        None, "Parts per update: more of them need less memory. By default one for each replica.", minimum=1
+    )
+    xla: bool | None = option(None, "Compile the forward and backward pass with XLA. By default on a GPU only.")
+
+
+@dataclasses.dataclass(frozen=True)
+class ClusterOptions(Section):
+    """Several workers. TF_CONFIG, where it is set, describes the cluster."""
+
+    num_workers: int = option(1, "Worker processes to start here (-j); for tfjob, the pods.", minimum=1)
+    strategy: str = option(
+        "auto", "mirrored trains in this process alone.", choices=("auto", "mirrored", "multi_worker")
+    )
+    worker_hosts: str | None = option(None, "HOST:PORT,... of every worker, where there is no TF_CONFIG.")
+    task_index: int | None = option(None, "This worker's place in --worker_hosts, from 0.", minimum=0)
+    startup_timeout: float = option(600.0, "Seconds to wait for every worker to start.", above=0)
+    peer_timeout: float = option(60.0, "Seconds of silence after which a worker counts as lost.", minimum=2)
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluatorOptions(Section):
+    """A separate evaluator."""
+
+    evaluator_timeout: float = option(
+        600.0,
+        "Seconds after which the chief scores a checkpoint that the evaluator has not, and after which "
+        "an evaluator gives up on a run that shows no sign of life.",
+        above=0,
+    )

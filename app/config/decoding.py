@@ -1,0 +1,33 @@
+"""The options of decoding."""
+
+import dataclasses
+
+from data_gen.schema import Section, option
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchOptions(Section):
+    """Search."""
+
+    beam_size: int = option(4, "Hypotheses kept at each step; 1 is greedy search.", minimum=1, maximum=256)
+    alpha: float = option(0.6, "A score is log-probability / ((5 + tokens) / 6) ** alpha.", minimum=0, maximum=10)
+    min_length: int = option(1, "The fewest visible tokens in a translation.", minimum=0)
+    max_length_ratio: float = option(2.0, "Output tokens allowed for each source token.", minimum=0, maximum=100)
+    extra_length: int = option(10, "Output tokens allowed beyond that.", minimum=1, maximum=10_000)
+    decode_batch_size: int = option(64, "The most sentences decoded at once on one device.", minimum=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class SamplingOptions(Section):
+    """Sampling."""
+
+    sampling: bool = option(False, "Draw each token at random, from --seed, in place of beam search.")
+    temperature: float = option(1.0, "Below 1 sharpens the distribution that is sampled.", above=0)
+    top_k: int = option(10, "Sample among this many likeliest tokens; 0 for all.", minimum=0)
+
+
+@dataclasses.dataclass(frozen=True)
+class TagOptions(Section):
+    """Source tags."""
+
+    source_tag: str | None = option(None, "A tag from training (--corpus_tag) to put before each source line.")

@@ -1,0 +1,24 @@
+"""The options that are passed to sacreBLEU."""
+
+import dataclasses
+
+from data_gen.schema import Section, option
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoringOptions(Section):
+    """Scoring."""
+
+    tokenize: str | None = option(
+        None, "sacreBLEU's tokenizer, such as 13a, intl, zh or char. By default its choice for --target_lang."
+    )
+    lowercase: bool = option(False, "Compute BLEU without regard to case, as `sacrebleu -lc` does.")
+    ter: bool = option(False, "Also compute the translation edit rate, which is slow.")
+
+
+@dataclasses.dataclass(frozen=True)
+class TextFileOptions(Section):
+    """The text to score."""
+
+    hypotheses: tuple[str, ...] = option((), "A file of translations, one a line.")
+    references: tuple[str, ...] = option((), "A file of reference translations, one a line.")

@@ -1,0 +1,114 @@
+"""Generates absl flags from option sections, and turns what the user set back into sections."""
+
+import dataclasses
+import difflib
+import typing
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from absl import flags
+
+from app.config.flagfiles import Assignment, split_arguments
+from data_gen.errors import UserError
+from data_gen.schema import Section
+
+S = TypeVar("S", bound=Section)
+
+SHORT_NAMES = {"j": "num_workers", "h": "help"}
+_DEFINERS: dict[type, Any] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def names_of(*sections: type[Section]) -> list[str]:
+    return [field.name for section in sections for field in dataclasses.fields(section)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The options that the user set, by name, and which of them came from the command line itself."""
+
+    given: Mapping[str, Any]
+    typed: frozenset[str] = frozenset()
+
+    def section(self, kind: type[S], stored: Mapping[str, Any] | None = None) -> S:
+        """Builds a section from the user's values, then `stored` ones, then the defaults."""
+        values = {**(stored or {}), **self.given}
+        chosen = {name: values[name] for name in names_of(kind) if name in values}
+        # JSON, where stored values come from, has no tuples.
+        return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in chosen.items()})
+
+    def arguments(self) -> list[str]:
+        """A command line, without flagfiles, that gives these settings again."""
+        written = []
+        for name, value in self.given.items():
+            for item in (value or ("",)) if isinstance(value, tuple) else (value,):
+                text = "" if item is None else str(item).lower() if isinstance(item, bool) else str(item)
+                written.append(f"--{name}={text}")
+        return written
+
+
+class Parser:
+    """Knows the flags of every command, so that one flagfile can serve them all."""
+
+    def __init__(self, sections: Iterable[type[Section]]) -> None:
+        self.flags = flags.FlagValues()
+        self._types: dict[str, Any] = {}
+        for section in dict.fromkeys(sections):
+            hints = typing.get_type_hints(section)
+            for field in dataclasses.fields(section):
+                self._types[field.name] = hints[field.name]
+                define = _DEFINERS[self._item_type(field.name)]
+                define(field.name, None, field.metadata["spec"].help, flag_values=self.flags)
+
+    def parse(self, arguments: Sequence[str]) -> tuple[list[str], Settings]:
+        """Returns the words that are not flags, and the settings."""
+        words, assignments = split_arguments(arguments, self._takes_value)
+        given: dict[str, Any] = {}
+        latest: dict[str, Assignment] = {}
+        typed = set()
+        for assignment in map(self._spell_out, assignments):
+            name, value = assignment.name, self._convert(assignment)
+            if typing.get_origin(self._types[name]) is tuple:
+                if name in typed and assignment.flagfile:
+                    continue
+                adds = name in latest and latest[name].flagfile == assignment.flagfile
+                value = () if value is None else (*(given[name] if adds else ()), value)
+            given[name], latest[name] = value, assignment
+            if not assignment.flagfile:
+                typed.add(name)
+        return words, Settings(given, frozenset(typed))
+
+    def _item_type(self, name: str) -> type:
+        return (typing.get_args(self._types[name]) or (self._types[name],))[0]
+
+    def _takes_value(self, name: str) -> bool:
+        name = SHORT_NAMES.get(name, name)
+        return name in self._types and self._item_type(name) is not bool
+
+    def _spell_out(self, assignment: Assignment) -> Assignment:
+        name, value = SHORT_NAMES.get(assignment.name, assignment.name), assignment.value
+        negated = name.removeprefix("no")
+        if name not in self._types and value is None and negated in self._types:
+            name, value = (name, value) if self._takes_value(negated) else (negated, "false")
+        if name not in self._types:
+            nearest = difflib.get_close_matches(name.lower(), [*self._types, "flagfile"], n=1, cutoff=0.5)
+            remedy = f"Did you mean --{nearest[0]}?" if nearest else "--help lists the flags."
+            raise UserError(f"{assignment.place}unknown flag --{name}. {remedy}")
+        if value is None and self._takes_value(name):
+            raise UserError(f"{assignment.place}--{name} needs a value: --{name}=VALUE.")
+        return dataclasses.replace(assignment, name=name, value="true" if value is None else value)
+
+    def _convert(self, assignment: Assignment) -> Any:
+        name, value = assignment.name, assignment.value
+        if value == "" and typing.get_args(self._types[name]):
+            return None  # `--name=` unsets an option that may be absent, and empties a list.
+        try:
+            return self.flags[name].parser.parse(value)
+        except ValueError:
+            expected = _EXPECTED[self._item_type(name)]
+            raise UserError(f"{assignment.place}--{name}={value} is not allowed: it must be {expected}.") from None

@@ -1,0 +1,43 @@
+"""The syntax of `--stop_metric`: a weighted sum of dev-set metrics."""
+
+import dataclasses
+import math
+
+from data_gen.errors import UserError
+
+# 1 where more is better, -1 where less is.
+METRIC_SIGNS = {
+    "bleu": 1,
+    "chrf": 1,
+    "ter": -1,
+    "loss": -1,
+    "neg_log_perplexity": 1,
+    "accuracy": 1,
+    "accuracy_top5": 1,
+    "accuracy_per_sequence": 1,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Term:
+    set_name: str | None  # None for the first dev set.
+    metric: str
+    weight: float  # Signed, so that a greater sum is always better.
+
+
+def parse_stop_metric(text: str) -> list[Term]:
+    terms = []
+    for entry in text.split(","):
+        set_name, _, rest = entry.strip().rpartition("/")
+        metric, colon, number = rest.partition(":")
+        metric = {name.lower(): name for name in METRIC_SIGNS}.get(metric.lower(), metric)
+        if metric not in METRIC_SIGNS:
+            raise UserError(f"--stop_metric: {metric!r} is not computed. Choose from {', '.join(METRIC_SIGNS)}.")
+        try:
+            weight = float(number) if colon else 1.0
+        except ValueError:
+            weight = math.nan
+        if not 0 < weight < math.inf:
+            raise UserError(f"--stop_metric: the weight of {metric} must be a number above 0, not {number!r}.")
+        terms.append(Term(set_name or None, metric, weight * METRIC_SIGNS[metric]))
+    return terms

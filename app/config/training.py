@@ -1,0 +1,127 @@
+"""The options of training: what each update is, how often things happen, and when to stop."""
+
+import dataclasses
+import math
+
+from app.config.stop_metric import parse_stop_metric
+from data_gen.errors import UserError
+from data_gen.schema import Section, option
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchOptions(Section):
+    """Batches."""
+
+    batch_tokens: int = option(2048, "Target tokens per update, over the whole cluster.", minimum=1)
+    corpus_weight: tuple[str, ...] = option(
+        (),
+        "NAME:WEIGHT. A corpus gets this share of each batch, out of the sum of the weights; one that is "
+        "not named has weight 1. Without any weight, shares follow the sizes.",
+    )
+
+    def check(self) -> None:
+        self.weights()
+
+    def weights(self) -> dict[str, float]:
+        weights = {}
+        for entry in self.corpus_weight:
+            name, _, text = entry.replace("=", ":").rpartition(":")
+            try:
+                weights[name] = float(text)
+            except ValueError:
+                weights[name] = math.nan
+            if not name or not 0 < weights[name] < math.inf:
+                raise UserError(f"--corpus_weight={entry} is not allowed: write NAME:WEIGHT, with a weight above 0.")
+        return weights
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimizerOptions(Section):
+    """The optimizer."""
+
+    optimizer: str = option("muon", "muon leaves the embedding, norms and biases to Adam.", choices=("muon", "adam"))
+    learning_rate: float = option(0.003, "Adam's peak rate.", above=0)
+    muon_learning_rate: float = option(0.01, "Muon's peak rate.", above=0)
+    adam_beta1: float = option(0.9, "Decay of Adam's mean gradient.", minimum=0, below=1)
+    adam_beta2: float = option(0.98, "Decay of Adam's mean squared gradient.", minimum=0, below=1)
+    adam_epsilon: float = option(1e-8, "Added to Adam's denominator.", above=0)
+    weight_decay: float = option(0.0, "Decoupled decay (AdamW) of matrices, times the rate.", minimum=0)
+    clip_norm: float = option(1.0, "The largest norm of the whole step's gradient; 0 for no limit.", minimum=0)
+    ema_decay: float = option(
+        0.0, "Keep a moving average of the weights for evaluation and export; 0 for none.", minimum=0, below=1
+    )
+    precision: str = option(
+        "float32", "The type of activations. Weights stay float32.", choices=("float32", "bfloat16")
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ScheduleOptions(Section):
+    """The learning-rate schedule."""
+
+    schedule: str = option("inverse_sqrt", "The decay after warm-up.", choices=("inverse_sqrt", "linear"))
+    warmup_steps: int = option(400, "Steps over which the rate rises to its peak.", minimum=0)
+    decay_steps: int | None = option(
+        None, "The step at which linear decay ends. By default the run's first --train_steps.", minimum=1
+    )
+    decay_share: float = option(
+        1.0, "The share of --decay_steps spent in linear decay; the rate is flat before.", above=0, maximum=1
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class LimitOptions(Section):
+    """When to stop: the first limit reached ends the run."""
+
+    train_steps: int | None = option(None, "Stop at this step.", minimum=1)
+    max_epochs: int | None = option(None, "Stop after this many passes of the first corpus.", minimum=1)
+    max_minutes: float | None = option(None, "Stop after this long, summed over restarts.", above=0)
+    patience: int | None = option(None, "Stop after this many evaluations without a gain.", minimum=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class SelectionOptions(Section):
+    """What counts as better."""
+
+    stop_metric: str = option(
+        "bleu",
+        "The score behind the best checkpoint and --patience: [SET/]METRIC[:WEIGHT],... for example "
+        "bleu:0.8,chrf:0.2. The first dev set is the default. loss and ter count as negative.",
+    )
+    min_gain: float = option(0.0, "A gain must exceed this to reset --patience.", minimum=0)
+
+    def check(self) -> None:
+        parse_stop_metric(self.stop_metric)
+
+
+@dataclasses.dataclass(frozen=True)
+class IntervalOptions(Section):
+    """How often things happen. The last step is always logged, evaluated and saved."""
+
+    log_every: int = option(100, "Steps between log lines; 0 for the last step only.", minimum=0)
+    eval_every: int = option(1000, "Steps between evaluations; 0 for the last step only.", minimum=0)
+    checkpoint_every: int = option(1000, "Steps between checkpoints; 0 for the last step only.", minimum=0)
+    checkpoint_minutes: float = option(15.0, "Also save after this long; 0 for never.", minimum=0)
+    keep_checkpoints: int = option(5, "How many of the latest checkpoints stay, beside the best.", minimum=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class StartOptions(Section):
+    """Starting and resuming."""
+
+    allow_changes: bool = option(False, "Resume although options or data that alter the run have changed.")
+    warm_start_from: str | None = option(
+        None, "A run whose weights (see --checkpoint), architecture and vocabulary a new run starts from."
+    )
+    profile_steps: str | None = option(None, "FIRST-LAST: trace these steps for TensorBoard's profiler.")
+
+    def check(self) -> None:
+        self.profiled()
+
+    def profiled(self) -> range:
+        if not self.profile_steps:
+            return range(0)
+        first, _, last = self.profile_steps.replace(",", "-").partition("-")
+        if not (first.isdecimal() and last.isdecimal() and 0 < int(first) <= int(last)):
+            raise UserError(f"--profile_steps={self.profile_steps} is not allowed: write FIRST-LAST, as in 10-15.")
+        return range(int(first), int(last) + 1)

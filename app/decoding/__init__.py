@@ -1,0 +1,1 @@
+"""Beam search, sampling and the text-to-text translator."""

@@ -1,0 +1,55 @@
+"""Source ids to target ids, in the graph: joins one model or an ensemble to a search."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from app.config.decoding import SamplingOptions, SearchOptions
+from app.decoding.beam import beam_search
+from app.decoding.sampling import likeliest, sampler, single_search
+from app.decoding.search import Hypotheses, Rules
+from app.model.transformer import Tokens, Transformer
+from data_gen.lines import normalise
+from data_gen.vocabulary import Vocabulary
+
+
+def ensemble_log_probabilities(logits: Sequence[tf.Tensor]) -> tf.Tensor:
+    """The log of the mean of the models' probabilities."""
+    each = [tf.nn.log_softmax(part) for part in logits]
+    return each[0] if len(each) == 1 else tf.reduce_logsumexp(each, axis=0) - math.log(len(each))
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    models: Sequence[Transformer]
+    vocabulary: Vocabulary
+    search: SearchOptions
+    sampling: SamplingOptions = dataclasses.field(default_factory=SamplingOptions)
+    n_best: int = 1
+
+    @property
+    def beams(self) -> int:
+        return 1 if self.sampling.sampling else self.search.beam_size
+
+    def __call__(self, ids: tf.Tensor, lengths: tf.Tensor, keys: tf.Tensor) -> Hypotheses:
+        """ids is [sentences, length], with EOS; lengths and the keys that seed sampling are [sentences]."""
+        search, source = self.search, Tokens.padded(ids, lengths)
+        encoded, caches = (list(part) for part in zip(*(m.start(source, self.beams) for m in self.models), strict=True))
+        limits = tf.cast(tf.cast(lengths, tf.float32) * search.max_length_ratio, tf.int32) + search.extra_length
+        limits = tf.maximum(limits, search.min_length + 1)
+        texts = self.vocabulary.decode([[token] for token in range(self.vocabulary.size)])
+        visible = [token != self.vocabulary.eos_id and bool(normalise(text)) for token, text in enumerate(texts)]
+        rules = Rules(self.vocabulary.eos_id, tf.constant(visible), search.min_length, search.alpha)
+        if self.beams > 1:
+            return beam_search(self._step, encoded, caches, limits, rules, self.beams, self.n_best)
+        choose = sampler(self.sampling, keys) if self.sampling.sampling else likeliest
+        return single_search(self._step, encoded, caches, limits, rules, choose)
+
+    def _step(self, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any) -> tuple[tf.Tensor, Any]:
+        outputs = [
+            model.step(previous, position, *own) for model, *own in zip(self.models, encoded, caches, strict=True)
+        ]
+        return ensemble_log_probabilities([logits for logits, _ in outputs]), [cache for _, cache in outputs]

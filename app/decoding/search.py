@@ -1,0 +1,65 @@
+"""What every search needs and returns. A search knows only a step function and its state, not the model."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+IMPOSSIBLE = -1e9
+
+# (previous tokens [hypotheses], position, per-sentence state, per-hypothesis state)
+#     -> (log-probabilities [hypotheses, vocabulary], new per-hypothesis state).
+# A sentence's hypotheses are adjacent. Both states are nests of tensors that the search gathers on axis 0.
+StepFunction = Callable[[tf.Tensor, tf.Tensor, Any, Any], tuple[tf.Tensor, Any]]
+
+
+class Rules(NamedTuple):
+    eos_id: int
+    visible: tf.Tensor  # [vocabulary] bool: whether a token prints as more than white space.
+    min_length: int  # In visible tokens.
+    alpha: float
+
+
+class Hypotheses(NamedTuple):
+    """The best of each sentence, best first. All are [sentences, n], and ids [sentences, n, longest limit]."""
+
+    ids: tf.Tensor
+    lengths: tf.Tensor  # Without EOS.
+    log_probabilities: tf.Tensor
+    scores: tf.Tensor
+    ended: tf.Tensor  # 1 with EOS, 0 where the length limit cut it off.
+
+
+def length_penalty(tokens: tf.Tensor, alpha: float) -> tf.Tensor:
+    return ((5 + tf.cast(tokens, tf.float32)) / 6) ** alpha
+
+
+def forbid_early_end(log_probabilities: tf.Tensor, shown: tf.Tensor, position: tf.Tensor, rules: Rules) -> tf.Tensor:
+    """Rules out EOS for hypotheses that have `shown` too few visible tokens.
+
+    A word may start with a bare space token, but a second blank token must not follow it: otherwise a
+    model could fill its length with blanks and still give an empty line.
+    """
+    if not rules.min_length:
+        return log_probabilities
+
+    def restricted() -> tf.Tensor:
+        is_eos = tf.range(tf.size(rules.visible)) == rules.eos_id
+        too_short, still_blank = (shown < rules.min_length)[:, None], ((shown == 0) & (position > 0))[:, None]
+        return tf.where((too_short & is_eos) | (still_blank & ~rules.visible), IMPOSSIBLE, log_probabilities)
+
+    return tf.cond(tf.reduce_min(shown) < rules.min_length, restricted, lambda: log_probabilities)
+
+
+def gather(state: Any, indices: tf.Tensor) -> Any:
+    return tf.nest.map_structure(lambda tensor: tf.gather(tensor, indices), state)
+
+
+def loop(body: Callable[[Any], Any], state: Any) -> Any:
+    """Repeats `body` while `state.active` has a sentence. Sentences leave and caches grow, so any size may change."""
+    return tf.while_loop(
+        lambda state: tf.size(state.active) > 0,
+        lambda state: (body(state),),
+        (state,),
+        shape_invariants=(tf.nest.map_structure(lambda tensor: tf.TensorShape([None] * tensor.shape.rank), state),),
+    )[0]

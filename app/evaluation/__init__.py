@@ -1,0 +1,1 @@
+"""Metric sums, sacreBLEU and the evaluator role."""

@@ -1,0 +1,77 @@
+"""BLEU, chrF and TER, computed by sacreBLEU exactly as its own command computes them."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from sacrebleu.metrics import BLEU, CHRF, TER
+
+from app.config.scoring import ScoringOptions
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_THREE_LETTER_CODES = {
+    "zho": "zh",
+    "chi": "zh",
+    "cmn": "zh",
+    "yue": "zh",
+    "jpn": "ja",
+    "jp": "ja",
+    "kor": "ko",
+}
+
+
+class TextScorer:
+    """Making one checks that its tokenizer can run, so make it before the work that it will score."""
+
+    def __init__(self, options: ScoringOptions, target_lang: str) -> None:
+        if options.tokenize and options.tokenize not in BLEU.TOKENIZERS:
+            raise UserError(f"--tokenize={options.tokenize} is unknown. Choose from {', '.join(BLEU.TOKENIZERS)}.")
+        language = target_lang.lower().replace("_", "-").partition("-")[0]
+        language = _THREE_LETTER_CODES.get(language, language)
+        try:
+            bleu = BLEU(lowercase=options.lowercase, tokenize=options.tokenize, trg_lang=language, force=True)
+        except (RuntimeError, ImportError, OSError) as error:
+            extra = (options.tokenize or language)[:2]
+            remedy = (
+                f"Install it with `pip install 'sacrebleu[{extra}]'`"
+                if extra in ("ja", "ko")
+                else f"Mend that ({error})"
+            )
+            raise UserError(
+                f"sacreBLEU's tokenizer for {options.tokenize or target_lang} is not available. "
+                f"{remedy}, or give --tokenize=char."
+            ) from None
+        self.metrics: dict[str, Any] = {
+            "bleu": bleu,
+            "chrf": CHRF(),
+            **({"ter": TER()} if options.ter else {}),
+        }
+
+    def check_references(self, name: str, references: Sequence[Sequence[str]]) -> None:
+        """Warns of references on which BLEU would mislead."""
+        lines = [line.rstrip() for line in references[0]]
+        if sum(line.endswith(" .") for line in lines) > min(99, len(lines) // 2):
+            log.warning(
+                "the references of %s look tokenised: their lines end in ' .'. "
+                "BLEU can be compared with published figures only on untokenised text.",
+                name,
+            )
+        text = "".join(lines[:1000])
+        unspaced = sum("\u3040" <= character <= "\u9fff" for character in text) > len(text) / 3
+        if unspaced and self.metrics["bleu"].tokenizer_signature in ("13a", "none", "intl"):
+            log.warning(
+                "the references of %s look Chinese or Japanese, which BLEU's tokenizer will not split into words. "
+                "Set --target_lang, or --tokenize=zh, ja-mecab or char.",
+                name,
+            )
+
+    def score(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, Any]:
+        """Each metric by name, and BLEU's `signature`. `references` has one list of lines for each reference."""
+        if not hypotheses:
+            raise UserError("there is nothing to score: the text has no lines.")
+        hypotheses = [line.rstrip() for line in hypotheses]
+        references = [[line.rstrip() for line in reference] for reference in references]
+        scores = {name: metric.corpus_score(hypotheses, references).score for name, metric in self.metrics.items()}
+        return {**scores, "signature": str(self.metrics["bleu"].get_signature())}

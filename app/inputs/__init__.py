@@ -1,0 +1,1 @@
+"""The batch plan and the tf.data pipeline."""

@@ -1,0 +1,75 @@
+"""The endless sequence of packed rows of one corpus, addressed by a small position."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from app.inputs.packing import pack
+from app.inputs.shuffle import permutation
+from data_gen.dataset import StoredCorpus
+
+# Changing any of these changes the order of the data, and with it every stored run.
+_MOST_BLOCKS = 1 << 20
+_WINDOW_PAIRS = 1 << 14
+_WINDOW_BLOCKS = 1 << 8
+
+
+class Position(NamedTuple):
+    passes: int = 0  # Whole passes of the corpus so far.
+    window: int = 0
+    row: int = 0
+
+
+class RowStream:
+    """Each pass permutes blocks of neighbouring pairs, cuts them into windows, and packs each window.
+
+    Up to a million pairs a block is one pair. Beyond that blocks grow, so memory and seek time stay flat.
+    """
+
+    def __init__(self, corpus: StoredCorpus, number: int, seed: int, source_length: int, target_length: int) -> None:
+        self.corpus = corpus
+        self._key = (seed, number)
+        self._row_shape = (source_length, target_length)
+        self._block_size = math.ceil(len(corpus) / _MOST_BLOCKS)
+        self._blocks = math.ceil(len(corpus) / self._block_size)
+        self.windows = math.ceil(self._blocks / max(_WINDOW_BLOCKS, _WINDOW_PAIRS // self._block_size))
+        self._block_order = functools.lru_cache(maxsize=1)(self._permute_blocks)
+        self._rows = functools.lru_cache(maxsize=3)(self._pack_window)
+
+    def take(self, position: Position) -> tuple[list[int], Position]:
+        """The pair numbers of the row at a position, and the next position."""
+        passes, window, row = position
+        rows = self._rows(passes, window)
+        if row + 1 < len(rows):
+            return rows[row], Position(passes, window, row + 1)
+        return rows[row], Position(passes, window + 1) if window + 1 < self.windows else Position(passes + 1)
+
+    def rows_left(self, position: Position, enough: int) -> int:
+        """The rows from a position to the end of its pass, counted only as far as `enough`."""
+        left = -position.row
+        for window in range(position.window, self.windows):
+            left += len(self._rows(position.passes, window))
+            if left >= enough:
+                return enough
+        return left
+
+    def passes_done(self, position: Position) -> float:
+        inside = position.row / len(self._rows(position.passes, position.window)) if position.row else 0
+        return position.passes + (position.window + inside) / self.windows
+
+    def _permute_blocks(self, passes: int) -> np.ndarray:
+        return permutation(self._blocks, *self._key, passes, "blocks")
+
+    def _pack_window(self, passes: int, window: int) -> list[list[int]]:
+        start, end = (self._blocks * edge // self.windows for edge in (window, window + 1))
+        blocks = self._block_order(passes)[start:end]
+        pairs = (blocks[:, None] * self._block_size + np.arange(self._block_size)).ravel()
+        pairs = pairs[pairs < len(self.corpus)]
+        pairs = pairs[permutation(len(pairs), *self._key, passes, window, "pairs")]
+        source, target = self.corpus.source.offsets, self.corpus.target.offsets
+        rows = pack(source[pairs + 1] - source[pairs], target[pairs + 1] - target[pairs], *self._row_shape)
+        numbers = pairs.tolist()
+        order = permutation(len(rows), *self._key, passes, window, "rows").tolist()
+        return [[numbers[member] for member in rows[row]] for row in order]

@@ -1,0 +1,122 @@
+"""Parses the flags, runs one command, and turns errors into exit codes."""
+
+import contextlib
+import difflib
+import errno
+import importlib.metadata
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from absl import app, flags
+
+from app import commands
+from app.cluster.exits import Interrupted
+from app.cluster.process import prepare_process
+from app.config import usage
+from app.config.general import GeneralOptions
+from app.config.settings import names_of
+from app.runs.errors import RunFailure
+from data_gen.errors import UserError
+
+log = logging.getLogger("app")
+
+_USAGE = "Usage: lockstep {} [--flagfile=FILE ...] [--flag=value ...]"
+_USER_ERRNOS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ENAMETOOLONG)
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    known = commands.all_commands()
+    words, settings = commands.parser().parse(arguments or ["--help"])
+    name = words[0] if words else "train"
+    if name not in known:
+        nearest = difflib.get_close_matches(name, known, n=1)
+        remedy = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(sorted(known))}."
+        raise UserError(f"unknown command {name!r}. {remedy}")
+    if len(words) > 1:
+        raise UserError(f"unexpected argument {words[1]!r}. Write flags as --name=value.")
+    command, general = known[name], settings.section(GeneralOptions)
+    if general.version:
+        for package in ("lockstep-mt", "tensorflow", "keras", "sacrebleu"):
+            print(package, importlib.metadata.version(package))
+    elif general.help and not words:
+        print(_USAGE.format("[COMMAND]"), "\n\nCommands (train is the default; COMMAND --help lists its flags):")
+        for other, module in sorted(known.items()):
+            print(f"  {other:<15}{(module.__doc__ or '').splitlines()[0]}")
+    elif general.help:
+        print(_USAGE.format(name), "", (command.__doc__ or "").strip(), sep="\n")
+        print(usage.describe([*command.SECTIONS, GeneralOptions], commands.borrowed(command)))
+    else:
+        prepare_process(general.verbose)
+        for kind in command.SECTIONS:
+            settings.section(kind)
+        used = {*names_of(GeneralOptions, *command.SECTIONS), *getattr(command, "BORROWED", ())}
+        if unused := sorted(settings.typed - used):
+            log.warning("%s does not use --%s.", name, ", --".join(unused))
+        command.run(settings)
+    sys.stdout.flush()
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command line and returns its exit code."""
+    try:
+        _dispatch(arguments)
+    except SystemExit as request:
+        return int(request.code or 0)
+    except UserError as error:
+        return _end(f"Error: {error}", 2)
+    except RunFailure as error:
+        return _end(f"Error: {error}", 1)
+    except Interrupted as error:
+        return _end(str(error), error.code)
+    except KeyboardInterrupt:
+        return _end("Interrupted.", 128 + signal.SIGINT)
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return _end(f"Error: the disk is full ({error}). Free some space and run the command again.", 1)
+        if error.errno in _USER_ERRNOS:
+            return _end(f"Error: {error.filename}: {error.strerror}. Check the path and its permissions.", 2)
+        raise
+    return 0
+
+
+def _end(message: str, code: int) -> int:
+    print(message, file=sys.stderr)
+    return code
+
+
+def _own_flags(argv: list[str]) -> list[str]:
+    """Keeps absl's global flags out of the way: Lockstep's are generated and parsed in `_dispatch`."""
+    flags.FLAGS.mark_as_parsed()
+    return argv[1:]
+
+
+def _run_and_leave(arguments: Sequence[str]) -> NoReturn:
+    try:
+        code = run(arguments)
+    except Exception:
+        traceback.print_exc()
+        code = 1
+    if "tensorflow" not in sys.modules:
+        sys.exit(code)
+    # TensorFlow takes seconds to shut down, and hangs in it when a peer is gone. Every file is closed by now.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(code)
+
+
+def main() -> None:
+    app.run(_run_and_leave, flags_parser=_own_flags)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+"""The encoder-decoder Transformer, with one embedding table for source, target and output."""
+
+import zlib
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from app.config.model import ModelOptions
+from app.model.dropout import Dropout, drop
+from app.model.layers import Block, CrossAttention, FeedForward, FinalNorm, KeysValues, Layout, SelfAttention
+from app.model.positions import rotations, sinusoids
+from data_gen.errors import UserError
+
+_HIDDEN = -1e9
+
+
+class Tokens(NamedTuple):
+    """One side of a batch, each [rows, length]. A row may hold several sentences."""
+
+    ids: tf.Tensor
+    segments: tf.Tensor  # Which sentence of its row a token is in, from 1; 0 for padding.
+    positions: tf.Tensor  # Within the sentence.
+
+    @classmethod
+    def padded(cls, ids: tf.Tensor, lengths: tf.Tensor) -> "Tokens":
+        """One sentence a row."""
+        length = tf.shape(ids)[1]
+        return cls(ids, tf.sequence_mask(lengths, length, tf.int32), tf.zeros_like(ids) + tf.range(length))
+
+
+class Encoded(NamedTuple):
+    """What decoding keeps of each source sentence. Every tensor starts with [sentences]."""
+
+    layers: list[KeysValues]
+    bias: tf.Tensor
+
+
+class Transformer(keras.Model):
+    def __init__(self, options: ModelOptions, vocab_size: int) -> None:
+        super().__init__(name="transformer", autocast=False)
+        self.options, self.vocab_size = options, vocab_size
+        width = options.hidden_size
+        extra: dict[str, tuple[int, ...]] = {"source_bias": (width,)} if options.source_bias else {}
+        self.embedding = Block("embedding", table=(vocab_size, width), **extra)
+        self.encoder = [
+            (
+                SelfAttention(f"encoder_{n}_self_attention", options),
+                FeedForward(f"encoder_{n}_feed_forward", options),
+            )
+            for n in range(options.encoder_layers)
+        ]
+        self.encoder_norm = FinalNorm("encoder_output", options)
+        self.decoder = [
+            (
+                SelfAttention(f"decoder_{n}_self_attention", options),
+                CrossAttention(f"decoder_{n}_cross_attention", options),
+                FeedForward(f"decoder_{n}_feed_forward", options),
+            )
+            for n in range(options.decoder_layers)
+        ]
+        self.decoder_norm = FinalNorm("decoder_output", options)
+        self.built = True
+
+    def named_weights(self) -> dict[str, tf.Variable]:
+        """The variables, under the names that checkpoints use."""
+        return {f"{block.name}/{key}": weight.value for block in self.layers for key, weight in block.own.items()}
+
+    def initial_weights(self, seed: int) -> dict[str, np.ndarray]:
+        """Fresh weights that depend on nothing but the seed."""
+        weights = {}
+        for name, variable in self.named_weights().items():
+            own_seed = zlib.crc32(f"{seed}/{name}".encode()) >> 1
+            if len(variable.shape) == 1:
+                initializer = keras.initializers.Constant(float(name.endswith("norm_scale")))
+            elif name == "embedding/table":
+                initializer = keras.initializers.RandomNormal(stddev=variable.shape[1] ** -0.5, seed=own_seed)
+            else:
+                initializer = keras.initializers.GlorotUniform(seed=own_seed)
+            weights[name] = np.asarray(initializer(tuple(variable.shape)))
+        return weights
+
+    def assign(self, weights: Mapping[str, np.ndarray]) -> None:
+        variables = self.named_weights()
+        if {name: tuple(v.shape) for name, v in variables.items()} != {name: w.shape for name, w in weights.items()}:
+            raise UserError("the checkpoint does not fit the model in run.json. Move it back to its own run.")
+        for name, variable in variables.items():
+            variable.assign(weights[name])
+
+    def table(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self.embedding.own["table"].value)
+
+    def call(
+        self, source: Tokens, target: Tokens, *, dropout: Dropout | None = None, precision: str = "float32"
+    ) -> tf.Tensor:
+        """The states [rows * target length, width] that predict each target token from those before it."""
+        memory = self._encode(source, dropout, precision)
+        rows, length = _shape(target.ids)
+        # Each sentence starts from a zero vector, so that no vocabulary needs a token for it.
+        previous = self._embed(tf.pad(target.ids, [[0, 0], [1, 0]])[:, :-1])
+        previous *= tf.cast(tf.reshape(target.positions, [-1, 1]) > 0, tf.float32)
+        x, rotation = self._place(previous, target.positions, length, precision)
+        x = drop(dropout, x, "dropout")
+        causal = tf.range(length)[:, None] >= tf.range(length)
+        own = Layout(rows, _bias(_same_sentence(target, target) & causal), rotation)
+        across = Layout(rows, _bias(_same_sentence(target, source)))
+        for self_attention, cross_attention, feed_forward in self.decoder:
+            x = self_attention(x, layout=own, dropout=dropout)
+            x = cross_attention(x, source=cross_attention.read(memory, rows), layout=across, dropout=dropout)
+            x = feed_forward(x, dropout=dropout)
+        return self.decoder_norm(x)
+
+    def logits(self, states: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(states, self.table(), transpose_b=True)
+
+    def start(self, source: Tokens, beams: int) -> tuple[Encoded, list[KeysValues]]:
+        """Encodes one sentence a row. Also returns an empty cache for `beams` hypotheses of each."""
+        memory = self._encode(source, None, "float32")
+        rows, _ = _shape(source.ids)
+        layers = [cross_attention.read(memory, rows) for _, cross_attention, _ in self.decoder]
+        heads = self.options.num_heads
+        empty = tf.zeros([rows * beams, heads, 0, self.options.hidden_size // heads])
+        return Encoded(layers, _bias(source.segments[:, None, :] > 0)), [KeysValues(empty, empty) for _ in layers]
+
+    def step(
+        self, previous: tf.Tensor, position: tf.Tensor, encoded: Encoded, cache: list[KeysValues]
+    ) -> tuple[tf.Tensor, list[KeysValues]]:
+        """Logits [hypotheses, vocabulary] of the token at `position`, given the one before it."""
+        x = self._embed(previous) * tf.cast(position > 0, tf.float32)
+        x, rotation = self._place(x, tf.reshape(position, [1, 1]), position + 1, "float32")
+        across = Layout(tf.shape(encoded.bias)[0], encoded.bias)
+        grown = []
+        for blocks, source, past in zip(self.decoder, encoded.layers, cache, strict=True):
+            self_attention, cross_attention, feed_forward = blocks
+            x, past = self_attention.step(x, past, rotation)
+            x = feed_forward(cross_attention(x, source=source, layout=across))
+            grown.append(past)
+        return self.logits(self.decoder_norm(x)), grown
+
+    def _encode(self, source: Tokens, dropout: Dropout | None, precision: str) -> tf.Tensor:
+        rows, length = _shape(source.ids)
+        x = self._embed(source.ids)
+        if self.options.source_bias:
+            x += self.embedding.weight("source_bias", x)
+        x, rotation = self._place(x, source.positions, length, precision)
+        x = drop(dropout, x, "dropout")
+        layout = Layout(rows, _bias(_same_sentence(source, source)), rotation)
+        for self_attention, feed_forward in self.encoder:
+            x = feed_forward(self_attention(x, layout=layout, dropout=dropout), dropout=dropout)
+        return self.encoder_norm(x)
+
+    def _embed(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.table(), tf.reshape(ids, [-1])) * self.options.hidden_size**0.5
+
+    def _place(
+        self, x: tf.Tensor, positions: tf.Tensor, limit: tf.Tensor | int, precision: str
+    ) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """Adds positions below `limit` to the embeddings, or returns the rotation that attention applies."""
+        width = self.options.hidden_size
+        if self.options.positions == "rotary":
+            rotation = tf.gather(rotations(tf.range(limit), width // self.options.num_heads), positions)
+            return tf.cast(x, precision), tf.cast(rotation[:, None], precision)
+        return tf.cast(x + tf.gather(sinusoids(tf.range(limit), width), tf.reshape(positions, [-1])), precision), None
+
+
+def _shape(ids: tf.Tensor) -> list[tf.Tensor | int]:
+    return [tf.shape(ids)[axis] if size is None else size for axis, size in enumerate(ids.shape)]
+
+
+def _same_sentence(queries: Tokens, keys: Tokens) -> tf.Tensor:
+    return queries.segments[:, :, None] == keys.segments[:, None, :]
+
+
+def _bias(visible: tf.Tensor) -> tf.Tensor:
+    return tf.where(visible, 0.0, _HIDDEN)[:, None]

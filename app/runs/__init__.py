@@ -1,0 +1,1 @@
+"""The run directory: its record, checkpoints, history and lock."""

@@ -1,0 +1,184 @@
+"""The run directory: its record (`run.json`), its copy of the vocabulary, and its checkpoints."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+import logging
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from app.runs.checkpoints import Checkpoint
+from app.runs.errors import DamagedCheckpoint
+from data_gen.atomic import atomic_file, remove_directory, remove_leftovers, write_json
+from data_gen.dataset import EvalSet
+from data_gen.errors import UserError
+from data_gen.vocabulary import Vocabulary, load_vocabulary
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What a run is, apart from its weights."""
+
+    options: dict[str, Any]  # By flag name. An option that is absent has its default.
+    vocabulary_file: str
+    vocabulary_sha256: str
+    data_fingerprint: str = ""
+    data_summary: list[str] = dataclasses.field(default_factory=list)
+    data_warnings: list[str] = dataclasses.field(default_factory=list)
+    tags: list[str] = dataclasses.field(default_factory=list)
+    longest_source: int = 256  # In tokens: the model has seen nothing longer.
+    format: int = FORMAT
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.checkpoints_dir = path / "checkpoints"
+
+    @classmethod
+    def open(cls, path: Path) -> "Run":
+        run = cls(path)
+        if not run.exists():
+            raise UserError(f"{path} is not a run: it has no run.json. Give the --output_dir that you trained in.")
+        return run
+
+    def exists(self) -> bool:
+        return (self.path / "run.json").is_file()
+
+    @functools.cached_property
+    def record(self) -> Record:
+        file = self.path / "run.json"
+        try:
+            stored = json.loads(file.read_bytes())
+            if stored["format"] > FORMAT:
+                raise UserError(
+                    f"{file} has format {stored['format']}, and this Lockstep reads up to {FORMAT}. Upgrade it."
+                )
+            return Record(**stored)
+        except (ValueError, TypeError, KeyError) as error:
+            raise UserError(f"{file} is damaged ({error}). Restore it, or use another --output_dir.") from None
+
+    def stored_options(self) -> dict[str, Any]:
+        return dict(self.record.options) if self.exists() else {}
+
+    def write_record(self, record: Record, vocabulary: Vocabulary) -> None:
+        with atomic_file(self.path / record.vocabulary_file) as file:
+            file.write(vocabulary.content)
+        write_json(self.path / "run.json", dataclasses.asdict(record))
+        self.record = record
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        file = self.path / self.record.vocabulary_file
+        vocabulary = load_vocabulary(file)
+        if vocabulary.sha256 != self.record.vocabulary_sha256:
+            raise UserError(
+                f"{file} is not the vocabulary that this run was trained with: its content hash differs. "
+                "Copy the original back from the dataset."
+            )
+        return vocabulary
+
+    def write_sets(self, dev: Sequence[EvalSet], test: Sequence[EvalSet]) -> None:
+        """The run keeps its own copy, since runs that share a dataset may be scored on different sets."""
+        roles = {"dev": dev, "test": test}
+        write_json(self.path / "sets.json", {role: list(map(dataclasses.asdict, roles[role])) for role in roles})
+
+    def sets(self, role: str) -> list[EvalSet]:
+        """The run's `dev` or `test` sets."""
+        file = self.path / "sets.json"
+        try:
+            return [EvalSet(**stored) for stored in json.loads(file.read_bytes())[role]] if file.exists() else []
+        except (ValueError, TypeError, KeyError) as error:
+            raise UserError(f"{file} is damaged ({error}). Delete it, and give --dev and --test again.") from None
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes this process the only trainer of the run. The kernel ends the lock however the process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=1)
+        except filelock.Timeout:
+            raise UserError(
+                f"another process is training in {self.path}. Wait for it to end, or give another --output_dir."
+            ) from None
+        try:
+            remove_leftovers(self.checkpoints_dir)
+            yield
+        finally:
+            lock.release()
+
+    def checkpoint_path(self, step: int) -> Path:
+        return self.checkpoints_dir / f"step-{step}"
+
+    def steps(self) -> list[int]:
+        """The steps that have a checkpoint, oldest first."""
+        found = (re.fullmatch(r"step-([0-9]+)", path.name) for path in self.checkpoints_dir.glob("step-*"))
+        return sorted(int(match[1]) for match in found if match)
+
+    def latest_progress(self) -> dict[str, Any]:
+        """The training loop's state at the newest checkpoint whose `state.json` is whole."""
+        for step in reversed(self.steps()):
+            try:
+                return Checkpoint.open(self.checkpoint_path(step)).progress
+            except DamagedCheckpoint:
+                log.warning("%s is damaged, and is passed over.", self.checkpoint_path(step))
+        return {}
+
+    def checkpoint(self, choice: str) -> Checkpoint:
+        """Opens `best`, `last`, `average` or a step."""
+        steps = self.steps()
+        if not steps:
+            raise UserError(f"{self.path} has no checkpoint yet. Train it first, or wait for the first save.")
+        if choice == "average":
+            path = self.checkpoints_dir / "average"
+            if not path.is_dir():
+                raise UserError(f"--checkpoint=average: {self.path} has none. Run the `average` command first.")
+        else:
+            best = self.latest_progress().get("best_step") if choice == "best" else None
+            step = int(choice) if choice.isdecimal() else steps[-1] if best is None else best
+            if step not in steps:
+                kept = ", ".join(map(str, steps))
+                raise UserError(f"--checkpoint={choice}: {self.path} has no step {step}. It keeps {kept}.")
+            path = self.checkpoint_path(step)
+        checkpoint = Checkpoint.open(path)
+        if checkpoint.vocabulary_sha256 != self.record.vocabulary_sha256:
+            raise UserError(f"{path} was trained with another vocabulary than its run. Move it back to its own.")
+        return checkpoint
+
+    def prune(self, keep_latest: int, spare: Collection[int | None]) -> None:
+        for step in self.steps()[:-keep_latest]:
+            if step not in spare:
+                remove_directory(self.checkpoint_path(step))
+
+    def check_tag(self, tag: str | None) -> str | None:
+        """Returns a source tag as the model knows it."""
+        if tag and tag.strip("<>") not in self.record.tags:
+            known = f"It knows {', '.join(self.record.tags)}" if self.record.tags else "It was trained without tags"
+            raise UserError(f"the run in {self.path} does not know the tag {tag!r}. {known}.")
+        return tag and tag.strip("<>")
+
+    def hypotheses_path(self, set_name: str, step: int) -> Path:
+        return self.path / "eval" / set_name / f"step-{step}.txt"
+
+    def describe(self, choice: str) -> dict[str, Any]:
+        checkpoint = self.checkpoint(choice)
+        weights = checkpoint.read("weights")
+        return {
+            "step": checkpoint.step,
+            "weights_sha256": checkpoint.weights_sha256,
+            "parameters": sum(array.size for array in weights.values()),
+            "best_step": self.latest_progress().get("best_step"),
+            "checkpoints": self.steps(),
+            "data_fingerprint": self.record.data_fingerprint,
+            "options": self.record.options,
+        }

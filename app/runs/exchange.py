@@ -1,0 +1,87 @@
+"""The folder through which the chief and a separate evaluator talk. Every file in it is replaced atomically."""
+
+import contextlib
+import dataclasses
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from app.runs.results import Result
+from data_gen.atomic import write_json
+
+_BEAT_SECONDS = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Notice:
+    """What the chief tells the evaluator."""
+
+    wanted: list[int] = dataclasses.field(default_factory=list)  # The steps that wait for a score.
+    finished: bool = False
+    limits: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those under which it finished.
+
+
+class Exchange:
+    def __init__(self, run_dir: Path) -> None:
+        self.path = run_dir / "evaluator"
+
+    @contextlib.contextmanager
+    def alive(self, who: str) -> Iterator[None]:
+        """Keeps touching a file, as a sign of life of the `chief` or the `evaluator`."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        file, ended = self.path / f"{who}.alive", threading.Event()
+        file.touch()
+
+        def beat() -> None:
+            while not ended.wait(_BEAT_SECONDS):
+                with contextlib.suppress(OSError):
+                    file.touch()
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+            with contextlib.suppress(OSError):
+                file.unlink()
+
+    def silence(self, who: str, listener: str) -> float | None:
+        """Seconds since a sign of life, or None for one who is absent.
+
+        Both times come from the file system's own clock, so the machines' clocks need not agree.
+        """
+        try:
+            (self.path / f"{listener}.alive").touch()
+            now, then = ((self.path / f"{name}.alive").stat().st_mtime for name in (listener, who))
+        except FileNotFoundError:
+            return None
+        return now - then
+
+    def post(self, notice: Notice) -> None:
+        write_json(self.path / "notice.json", dataclasses.asdict(notice))
+
+    def notice(self) -> Notice:
+        return Notice(**self._read("notice.json"))
+
+    def publish(self, step: int, subject: str, results: Sequence[Result]) -> None:
+        """`subject` names the weights and the basis, since a restart may give a step other ones."""
+        write_json(self.path / f"step-{step}.json", {"subject": subject, "results": results})
+
+    def results(self, step: int, subject: str) -> list[Result] | None:
+        stored = self._read(f"step-{step}.json")
+        return [Result(*result) for result in stored["results"]] if stored.get("subject") == subject else None
+
+    def discard_results(self, keep: Sequence[int]) -> None:
+        for file in self.path.glob("step-*.json"):
+            if file.name not in {f"step-{step}.json" for step in keep}:
+                file.unlink(missing_ok=True)
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / name).read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return {}

@@ -1,0 +1,1 @@
+"""The update step, optimizers and schedules, the outer loop and stopping."""

@@ -1,0 +1,137 @@
+"""The live weights, their moving average and the optimizers' state.
+
+They are kept once per process, in a few large variables. The model on each replica is only a copy, so
+evaluation may load other weights into it without touching what training goes on from.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from app.config.training import OptimizerOptions
+from app.runs.checkpoints import AVERAGED, OPTIMIZER, WEIGHTS, Arrays
+from app.training.muon import StackedMuon
+
+Shapes = Mapping[str, tuple[int, ...]]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Group:
+    """Weights that are updated as one variable."""
+
+    name: str
+    members: Shapes
+
+    @property
+    def sizes(self) -> list[int]:
+        return [math.prod(shape) for shape in self.members.values()]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        stacked = self.name.startswith("kernels")
+        return (len(self.members), *next(iter(self.members.values()))) if stacked else (sum(self.sizes),)
+
+    def join(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> np.ndarray:
+        return np.concatenate([arrays[prefix + name].ravel() for name in self.members]).reshape(self.shape)
+
+    def split(self, joined: Any, prefix: str = "") -> Arrays:
+        pieces = np.split(joined.numpy().ravel(), np.cumsum(self.sizes)[:-1])
+        return {
+            prefix + name: piece.reshape(self.members[name]) for name, piece in zip(self.members, pieces, strict=True)
+        }
+
+
+def _groups(shapes: Shapes, muon: bool) -> list[_Group]:
+    members: dict[str, dict[str, tuple[int, ...]]] = {}
+    for name, shape in sorted(shapes.items()):
+        group = "vectors" if len(shape) == 1 else "matrices"
+        if muon and name.endswith("_kernel"):
+            group = f"kernels_{shape[0]}_by_{shape[1]}"
+        members.setdefault(group, {})[name] = shape
+    return [_Group(name, found) for name, found in members.items()]
+
+
+class Optimizer:
+    def __init__(self, options: OptimizerOptions, shapes: Shapes) -> None:
+        self._options = options
+        self._groups = _groups(shapes, options.optimizer == "muon")
+        self.order = [name for group in self._groups for name in group.members]  # Of a flat gradient.
+        self._live = [keras.Variable("zeros", group.shape, "float32", name=group.name) for group in self._groups]
+        self._average = [tf.Variable(tf.zeros(group.shape)) for group in self._groups if options.ema_decay]
+
+        decay = options.weight_decay or None
+        adam = keras.optimizers.Adam(
+            options.learning_rate,
+            options.adam_beta1,
+            options.adam_beta2,
+            options.adam_epsilon,
+            weight_decay=decay,
+            name="adam",
+        )
+        adam.exclude_from_weight_decay(var_names=["vectors"])
+        muon = StackedMuon(learning_rate=options.muon_learning_rate, weight_decay=decay, name="muon")
+        # Each optimizer with its peak rate and the numbers of its groups.
+        self._optimizers = []
+        for optimizer, peak in ((adam, options.learning_rate), (muon, options.muon_learning_rate)):
+            numbers = [n for n, group in enumerate(self._groups) if (len(group.shape) == 3) == (optimizer is muon)]
+            if numbers:
+                optimizer.build([self._live[n] for n in numbers])
+                self._optimizers.append((optimizer, peak, numbers))
+
+    def apply(self, gradient: tf.Tensor, rate_factor: tf.Tensor, step: tf.Tensor) -> None:
+        """Makes update number `step` from a flat gradient."""
+        pieces = tf.split(gradient, [sum(group.sizes) for group in self._groups])
+        for optimizer, peak, numbers in self._optimizers:
+            optimizer.learning_rate.assign(peak * rate_factor)
+            gradients = [tf.reshape(pieces[n], self._groups[n].shape) for n in numbers]
+            optimizer.apply(gradients, [self._live[n] for n in numbers])
+        # Early on the average forgets faster, so that it does not carry the random start for long.
+        count = tf.cast(step, tf.float32)
+        decay = tf.minimum(self._options.ema_decay, (1 + count) / (10 + count))
+        for average, live in zip(self._average, self._live, strict=False):
+            average.assign_add((1 - decay) * (live.value - average))
+
+    def copy_to(self, variables: Mapping[str, tf.Variable], averaged: bool = False) -> None:
+        """Sets a model to the live weights, or to their average if there is one."""
+        sources: Sequence[Any] = self._average if averaged and self._average else self._live
+        for group, source in zip(self._groups, sources, strict=True):
+            pieces = tf.split(tf.reshape(source, [-1]), group.sizes)
+            for (name, shape), piece in zip(group.members.items(), pieces, strict=True):
+                variables[name].assign(tf.reshape(piece, shape))
+
+    def state(self) -> dict[str, Arrays]:
+        """The parts of a checkpoint. Arrays are named for single weights, not for the groups."""
+        parts: dict[str, Arrays] = {}
+        for part, prefix, group, variable in self._stored():
+            parts.setdefault(part, {}).update(group.split(variable, prefix))
+        for optimizer, _, _ in self._optimizers:
+            parts[OPTIMIZER][f"{optimizer.name}/updates"] = optimizer.iterations.numpy()
+        return parts
+
+    def restore(self, parts: Mapping[str, Arrays]) -> None:
+        """Takes what `state` gave. Only WEIGHTS is needed: the average then starts there, and slots at zero."""
+        parts = {AVERAGED: parts[WEIGHTS], OPTIMIZER: {}, **parts}
+        # Slots are of use only to the optimizers that filled them.
+        counters = {f"{optimizer.name}/updates": optimizer.iterations for optimizer, _, _ in self._optimizers}
+        same_optimizers = counters.keys() == {name for name in parts[OPTIMIZER] if name.endswith("/updates")}
+        for part, prefix, group, variable in self._stored():
+            if part != OPTIMIZER or same_optimizers:
+                variable.assign(group.join(parts[part], prefix))
+        for name, counter in counters.items() if same_optimizers else ():
+            counter.assign(parts[OPTIMIZER][name])
+
+    def _stored(self) -> Iterator[tuple[str, str, _Group, Any]]:
+        for part, variables in ((WEIGHTS, self._live), (AVERAGED, self._average)):
+            for group, variable in zip(self._groups, variables, strict=False):
+                yield part, "", group, variable
+        for optimizer, _, numbers in self._optimizers:
+            for group in (self._groups[n] for n in numbers):
+                for slot in ("momentum", "velocity"):
+                    for variable in optimizer.variables:
+                        if variable.name == f"{group.name}_{slot}":
+                            yield OPTIMIZER, f"{optimizer.name}/{slot}/", group, variable

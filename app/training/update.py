@@ -1,0 +1,107 @@
+"""One update, compiled: forward and backward passes, one all-reduce, then divide, clip and apply."""
+
+import dataclasses
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from app.config.model import RegularizationOptions
+from app.inputs.pipeline import Share
+from app.inputs.plan import Cursor
+from app.model.dropout import Dropout
+from app.model.loss import summed_loss
+from app.model.transformer import Tokens, Transformer
+from app.training.optimizer import Optimizer
+
+_TAIL = 4  # After the gradient come the loss, the token count and two votes.
+
+
+class Outcome(NamedTuple):
+    """The same on every worker."""
+
+    loss_sum: float
+    tokens: int
+    interrupted: bool  # Some worker was asked to stop.
+    out_of_time: bool
+    gradient_norm: float
+    cursor: Cursor
+    epoch: float
+
+
+@dataclasses.dataclass(frozen=True)
+class UpdateRule:
+    regularization: RegularizationOptions
+    seed: int
+    clip_norm: float
+    precision: str
+    xla: bool
+
+
+class Updater:
+    def __init__(
+        self, model: Transformer, optimizer: Optimizer, strategy: tf.distribute.Strategy, rule: UpdateRule
+    ) -> None:
+        self._model, self._optimizer, self._strategy, self._rule = model, optimizer, strategy, rule
+        self._variables = model.named_weights()
+        # Collectives cannot be compiled by XLA, so only the work on one part is.
+        self._part = tf.function(self._part_sums, jit_compile=True, autograph=False) if rule.xla else self._part_sums
+        self._update = tf.function(self._whole_update, autograph=False)
+
+    def __call__(self, share: Share, step: int, rate_factor: float, interrupted: bool, out_of_time: bool) -> Outcome:
+        """Makes update number `step`. The two votes are this worker's; any one worker's is enough."""
+        votes = tf.constant([interrupted, out_of_time], tf.float32)
+        tail, norm = self._update(share, tf.constant(step, tf.int64), tf.constant(rate_factor, tf.float32), votes)
+        loss_sum, tokens, *agreed = tail.numpy().tolist()
+        local = self._strategy.experimental_local_results(share)[0]
+        cursor, epoch = local.cursor.numpy().tolist(), float(local.epoch)
+        return Outcome(loss_sum, round(tokens), agreed[0] > 0, agreed[1] > 0, float(norm), cursor, epoch)
+
+    def _whole_update(
+        self, share: Share, step: tf.Tensor, rate_factor: tf.Tensor, votes: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        sums = self._strategy.run(self._replica_sums, (share, step, votes))
+        sums = self._strategy.experimental_local_results(sums)[0]
+        with tf.device(self._strategy.extended.worker_devices[0]):
+            gradient, tail = tf.split(sums, [-1, _TAIL])
+            norm = tf.sqrt(2 * tf.nn.l2_loss(gradient)) / tail[1]
+            clipping = tf.minimum(1.0, self._rule.clip_norm / norm) if self._rule.clip_norm else 1.0
+            self._optimizer.apply(gradient * (clipping / tail[1]), rate_factor, step)
+            self._optimizer.copy_to(self._variables)
+        return tail, norm
+
+    @tf.autograph.experimental.do_not_convert
+    def _replica_sums(self, share: Share, step: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:
+        parts = share.source.shape[0]
+
+        def part_sums(part: tf.Tensor | int) -> tf.Tensor:
+            # Votes are only compared with zero, so it does no harm that every part carries them.
+            return self._part(share.source[part], share.target[part], share.row_numbers[part], step, votes)
+
+        if parts == 1:
+            sums = part_sums(0)
+        else:
+            size = sum(variable.shape.num_elements() for variable in self._variables.values()) + _TAIL
+            _, sums = tf.while_loop(
+                lambda part, _: part < parts,
+                lambda part, total: (part + 1, total + part_sums(part)),
+                (0, tf.zeros([size])),
+                parallel_iterations=1,  # One part's activations at a time: that is what saves memory.
+            )
+        if self._strategy.num_replicas_in_sync == 1:
+            return sums
+        return tf.distribute.get_replica_context().all_reduce("SUM", sums)
+
+    def _part_sums(
+        self, source: tf.Tensor, target: tf.Tensor, row_numbers: tf.Tensor, step: tf.Tensor, votes: tf.Tensor
+    ) -> tf.Tensor:
+        rule = self._rule
+        source_tokens, target_tokens = (Tokens(*tf.unstack(side, axis=1)) for side in (source, target))
+        real = tf.cast(tf.reshape(target_tokens.segments, [-1]) > 0, tf.float32)
+        with tf.GradientTape() as tape:
+            dropout = Dropout(rule.regularization, rule.seed, step, row_numbers)
+            states = self._model(source_tokens, target_tokens, dropout=dropout, precision=rule.precision)
+            ids = tf.reshape(target_tokens.ids, [-1])
+            loss = summed_loss(states, self._model.table(), ids, real, rule.regularization.label_smoothing)
+        gradients = tape.gradient(loss, [self._variables[name] for name in self._optimizer.order])
+        flat = [tf.reshape(tf.convert_to_tensor(gradient), [-1]) for gradient in gradients]
+        return tf.concat([*flat, [loss, tf.reduce_sum(real)], votes], axis=0)

@@ -1,0 +1,1 @@
+"""The flagfiles that ship with Lockstep."""

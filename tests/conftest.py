@@ -1,0 +1,64 @@
+"""The corpus, dataset and trained run that tests share. Treat them as read-only: copy one to change it."""
+
+import os
+
+import filelock
+import pytest
+
+from data_gen import demo
+from tests import processes
+from tests.processes import TEST_FLAGS, lockstep
+
+
+@pytest.fixture(autouse=True)
+def _end_leftover_processes():
+    yield
+    while processes.STARTED:
+        processes.STARTED.pop().send()
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """`made_once(name, make)` calls `make(path)` once for all of pytest's workers, and returns the path."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def get(name, make):
+        with filelock.FileLock(base / f"{name}.lock"):
+            if not (base / f"{name}.done").exists():
+                make(base / name)
+                (base / f"{name}.done").touch()
+        return base / name
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def corpus(made_once):
+    """A folder of synthetic text: train (3,000 pairs), dev (30), test (20), three and one, each .en and .de."""
+
+    def write(folder):
+        folder.mkdir()
+        pairs = iter(demo.generate(3054, seed=1))
+        for name, count in (("train", 3000), ("dev", 30), ("test", 20), ("three", 3), ("one", 1)):
+            sides = zip(*(next(pairs) for _ in range(count)), strict=True)
+            for language, lines in zip(("en", "de"), sides, strict=True):
+                (folder / f"{name}.{language}").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+    return made_once("corpus", write)
+
+
+@pytest.fixture(scope="session")
+def dataset(made_once, corpus):
+    """The dataset of `corpus`, with its dev set. Runs may add sets to it."""
+    flags = (TEST_FLAGS, f"--train={corpus}/train", f"--dev={corpus}/dev")
+    return made_once("dataset", lambda path: lockstep("datagen", *flags, f"--data_dir={path}"))
+
+
+@pytest.fixture(scope="session")
+def trained(made_once, corpus):
+    """A run that has learnt the task, with its own data, checkpoints at 200, 400 and 600, and test scores."""
+    sets = [f"--{name}={corpus}/{name}" for name in ("train", "dev", "test")]
+    model = ["--vocab_size=1000", "--hidden_size=48", "--filter_size=96", "--num_heads=4", "--beam_size=4"]
+    steps = ["--optimizer=muon", "--schedule=linear", "--train_steps=600", "--eval_every=200", "--checkpoint_every=200"]
+    return made_once("trained", lambda path: lockstep(TEST_FLAGS, *sets, *model, *steps, f"--output_dir={path}"))

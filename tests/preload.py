@@ -1,0 +1,14 @@
+"""What the fork server imports once, so that the commands it starts need not each spend seconds on it."""
+
+from app.cluster.process import load_tensorflow, prepare_process
+
+prepare_process(verbose=False)
+load_tensorflow()
+
+import tensorboard.summary.v2  # noqa: E402, F401
+
+import app.evaluation.evaluation  # noqa: E402
+import app.main  # noqa: E402
+import app.training.loop  # noqa: E402
+
+app.main.commands.all_commands()
