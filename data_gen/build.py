@@ -27,9 +27,7 @@ from data_gen.writer import DatasetWriter, has_dataset_files, workspace
 _log = logging.getLogger(__name__)
 
 
-def ensure_dataset(
-    options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False
-) -> Dataset:
+def ensure_dataset(options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False) -> Dataset:
     """Opens the dataset that the options describe, building it first if need be.
 
     `given` names the options that the user set; the others come from what is stored. A stored dataset that
@@ -44,17 +42,13 @@ def ensure_dataset(
     return _reuse(Dataset.open(data_dir), options, given)
 
 
-def ensure_vocabulary(
-    options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False
-) -> Path:
+def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False) -> Path:
     """As `ensure_dataset`, for the vocabulary alone. Returns its file."""
     refuse_url("data_dir", str(data_dir))
     with workspace(data_dir):
         stored = _stored(Dataset.open(data_dir)) if Dataset.exists(data_dir) else stored_vocabulary(data_dir)
         if stored and stored.is_dataset and replace:
-            raise UserError(
-                f"The dataset in {data_dir} needs its vocabulary. Replace both: `datagen --rebuild`."
-            )
+            raise UserError(f"The dataset in {data_dir} needs its vocabulary. Replace both: `datagen --rebuild`.")
         request = Request(options, given, stored)
         if stored and not replace:
             request.find_files(building=False)
@@ -91,9 +85,7 @@ def _cleaner(options: DataOptions, sets: dict[str, list[EvalSet]]) -> Cleaner:
 
 
 def _retagged(sets: dict[str, list[EvalSet]], tags: dict[str, str]) -> dict[str, list[EvalSet]]:
-    return {
-        role: [dataclasses.replace(each, tag=tags.get(each.name)) for each in sets[role]] for role in sets
-    }
+    return {role: [dataclasses.replace(each, tag=tags.get(each.name)) for each in sets[role]] for role in sets}
 
 
 def _refuse_changes(request: Request, data_dir: Path) -> None:
@@ -126,17 +118,13 @@ def _replaceable(data_dir: Path) -> Dataset | None:
         if isinstance(error, NewerFormatError):
             raise
         if not has_dataset_files(data_dir):
-            raise UserError(
-                f"{data_dir} has a manifest.json but no dataset. Pass another --data_dir."
-            ) from None
+            raise UserError(f"{data_dir} has a manifest.json but no dataset. Pass another --data_dir.") from None
         dataset = None
     with locks.replacing(data_dir):  # Refuses now, not after the whole build.
         return dataset
 
 
-def _build(
-    options: DataOptions, given: Collection[str], data_dir: Path, scratch: Path, replace: bool
-) -> Dataset:
+def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch: Path, replace: bool) -> Dataset:
     if Dataset.exists(data_dir):
         old = _replaceable(data_dir)
         request = Request(options, given, _stored(old) if old else None)
@@ -166,9 +154,7 @@ def _build(
     findings = encode_corpora(request.corpora, cleaner, options, writer)
     samples = {name: found.first_pairs for name, found in findings.items()}
     warnings = [warning for found in findings.values() for warning in found.warnings]
-    warnings += own_vocabulary_warnings(
-        request, [s for pairs in samples.values() for p in pairs for s in p if s]
-    )
+    warnings += own_vocabulary_warnings(request, [s for pairs in samples.values() for p in pairs for s in p if s])
     for each in sets["dev"] + sets["test"]:
         samples[each.name] = list(zip(each.sources, each.references[0], strict=True))[:2000]
     recipe = snapshot.recipe({name: found.text_digest for name, found in findings.items()}, sampled)

@@ -34,12 +34,8 @@ def _read(files: CorpusFiles, role: str, options: DataOptions) -> EvalSet:
                 rows.append(row)
     sources = [normalise(row[0]) for row in rows]
     # A line break inside a cell would make the references longer than the hypotheses when written out.
-    references = [
-        [text.replace("\n", " ").rstrip() for text in column] for column in zip(*rows, strict=True)
-    ][1:]
+    references = [[text.replace("\n", " ").rstrip() for text in column] for column in zip(*rows, strict=True)][1:]
     if not any(sources) or not any(map(any, references)):
         paths = ", ".join(map(str, files.parts[0]))
-        raise UserError(
-            f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score."
-        )
+        raise UserError(f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score.")
     return EvalSet(files.name, sources, references, options.tags.get(files.name))

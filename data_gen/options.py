@@ -39,9 +39,7 @@ class DataOptions(Section):
         (), "NAME:TAG puts the token <TAG> before each source sentence of that corpus or set."
     )
     limit: int | None = option(None, "Use only the first so many pairs of each corpus.", minimum=1)
-    max_length: int = option(
-        256, "Drop training pairs with more tokens than this on a side, counting EOS.", minimum=2
-    )
+    max_length: int = option(256, "Drop training pairs with more tokens than this on a side, counting EOS.", minimum=2)
     length_ratio: float = option(
         4.0, "Drop training pairs with one side this many times as long as the other; 0 keeps all.", minimum=0
     )
@@ -69,9 +67,7 @@ class DataOptions(Section):
             raise UserError(f"--length_ratio={self.length_ratio} must be at least 1, or 0 to keep all pairs.")
         for entry in self.corpus_tag:
             if not _TAG.fullmatch(entry):
-                raise UserError(
-                    f"--corpus_tag={entry} must be NAME:TAG, with a tag of letters, digits and . _ + -"
-                )
+                raise UserError(f"--corpus_tag={entry} must be NAME:TAG, with a tag of letters, digits and . _ + -")
         for entry in self.columns:
             if not _COLUMNS.fullmatch(entry):
                 raise UserError(f"--columns={entry} must be [NAME:]SOURCE,TARGET, such as 2,3 or news:en,de.")
@@ -110,6 +106,4 @@ def check_encoding(encoding: str) -> None:
 class RebuildOptions(Section):
     """Replacing what is stored."""
 
-    rebuild: bool = option(
-        False, "Replace what --data_dir holds. Flags that you leave out keep their values."
-    )
+    rebuild: bool = option(False, "Replace what --data_dir holds. Flags that you leave out keep their values.")

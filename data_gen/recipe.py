@@ -93,9 +93,7 @@ def file_digests(files: CorpusFiles) -> list[str]:
 
 def _file_digest(path: Path) -> str:
     if path.exists() and not path.is_file():
-        raise UserError(
-            f"{path} is a pipe or a device, but a corpus is read more than once. Save it to a file."
-        )
+        raise UserError(f"{path} is a pipe or a device, but a corpus is read more than once. Save it to a file.")
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

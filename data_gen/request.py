@@ -40,20 +40,14 @@ class Request:
         if self.download and (building or not recipe or recipe.download != self.download):
             from data_gen.download import fetch_corpus  # Its libraries are slow to import.
 
-            fetched = fetch_corpus(
-                self.download, options.source_lang, options.target_lang, options.download_dir
-            )
+            fetched = fetch_corpus(self.download, options.source_lang, options.target_lang, options.download_dir)
             specs = {flag: specs[flag] or getattr(fetched, flag) for flag in specs}
             specs |= {role: getattr(options, role) for role in ROLES if role in self.given}
         if building and not specs["train"]:
-            raise UserError(
-                "There is no training text. Give a corpus with --train, or name one with --download."
-            )
+            raise UserError("There is no training text. Give a corpus with --train, or name one with --download.")
         self.corpora = locate(specs["train"], "train", options)
         self.sets = {
-            role: read_eval_sets(specs[role], role, options)
-            for role in ROLES
-            if specs[role] or role in self.given
+            role: read_eval_sets(specs[role], role, options) for role in ROLES if specs[role] or role in self.given
         }
 
     def check_names(self, corpora: Sequence[str], sets: Mapping[str, Sequence[EvalSet]]) -> None:
@@ -66,15 +60,11 @@ class Request:
             inherited = self.stored.recipe.options[flag] if self.stored and self.stored.recipe else []
             for name in used:
                 if name and name not in names and not any(old.startswith(f"{name}:") for old in inherited):
-                    raise UserError(
-                        f"--{flag} names {name}, but the corpora and sets are: {', '.join(names)}."
-                    )
+                    raise UserError(f"--{flag} names {name}, but the corpora and sets are: {', '.join(names)}.")
         tags = {self.options.tags.get(name) for name in corpora}
         for each in (each for members in sets.values() for each in members):
             if each.tag and each.tag not in tags:
-                raise UserError(
-                    f"Set {each.name} has the tag {each.tag}, which no corpus has. Check --corpus_tag."
-                )
+                raise UserError(f"Set {each.name} has the tag {each.tag}, which no corpus has. Check --corpus_tag.")
 
     @functools.cached_property
     def own_vocabulary(self) -> Vocabulary | None:
@@ -119,12 +109,8 @@ class Snapshot:
 
     def recipe(self, text_digests: Mapping[str, str], sampled: bool) -> Recipe:
         request = self._request
-        if moved := next(
-            (path for path, state in self._states().items() if state != self._before[path]), None
-        ):
-            raise UserError(
-                f"{moved} changed while it was being read. Run the command again once it is whole."
-            )
+        if moved := next((path for path, state in self._states().items() if state != self._before[path]), None):
+            raise UserError(f"{moved} changed while it was being read. Run the command again once it is whole.")
         corpora = [
             {"name": files.name, "files": digests, "text": text_digests.get(files.name)}
             for files, digests in zip(request.corpora, self._digests, strict=True)

@@ -44,9 +44,7 @@ def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[Corpus
             raise UserError(f"Two values of --{flag} are both called {name}. Name each: --{flag}=NAME=PATH.")
         corpora.append(CorpusFiles(name, _parts(path, f"--{flag}={spec}", options)))
         if flag == "train" and len(corpora[-1].parts[0]) > 2:
-            raise UserError(
-                f"--train={spec} has more than two files. Give SOURCE,TARGET, and repeat --train."
-            )
+            raise UserError(f"--train={spec} has more than two files. Give SOURCE,TARGET, and repeat --train.")
     return corpora
 
 
@@ -96,9 +94,7 @@ def _parts(path: str, flag: str, options: DataOptions) -> list[tuple[Path, ...]]
                 f"{flag}: found {found[lone[0]]} but not {lone[0]}.{lacking}. "
                 "Check --source_lang and --target_lang, or give SOURCE,TARGET."
             )
-        return [
-            (sources[key], targets[key]) for key in sorted(sources, key=lambda k: _natural_order(Path(k)))
-        ]
+        return [(sources[key], targets[key]) for key in sorted(sources, key=lambda k: _natural_order(Path(k)))]
     if files := _matches(path):
         return [(file,) for file in files]
     if "," in path:

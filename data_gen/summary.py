@@ -27,9 +27,7 @@ def summarise(manifest: dict[str, Any], sets: Sequence[tuple[str, "EvalSet"]]) -
                 lines.append(f"  {verb} {count:,}: {reason.replace('_', ' ')} ({places}{more})")
     for role, each in sets:
         references = f", {len(each.references)} references" if len(each.references) > 1 else ""
-        lines.append(
-            f"{role} set {each.name}{_tagged(each.tag)}: {len(each.sources):,} sentences{references}"
-        )
+        lines.append(f"{role} set {each.name}{_tagged(each.tag)}: {len(each.sources):,} sentences{references}")
     return lines + [f"Warning: {warning}" for warning in manifest["warnings"]]
 
 

@@ -27,9 +27,7 @@ def learn_vocabulary(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, Sa
     _log.info("Learning the vocabulary from %s pairs.", f"{len(sample):,}")
     vocabulary = learn(sample.sentences(), options.vocab_size, _tag_tokens(request), cores(options))
     if vocabulary.size < options.vocab_size:
-        _log.info(
-            "The text supports %d pieces, fewer than --vocab_size=%d.", vocabulary.size, options.vocab_size
-        )
+        _log.info("The text supports %d pieces, fewer than --vocab_size=%d.", vocabulary.size, options.vocab_size)
     return vocabulary, sample
 
 
@@ -69,11 +67,7 @@ def stored_vocabulary(data_dir: Path) -> Stored | None:
 
 def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
     path, own = data_dir / SentencePieceVocabulary.filename, request.own_vocabulary
-    if (
-        path.exists()
-        and not request.stored
-        and not (own and path.is_file() and path.read_bytes() == own.content)
-    ):
+    if path.exists() and not request.stored and not (own and path.is_file() and path.read_bytes() == own.content):
         raise UserError(
             f"{path} was not made by Lockstep, and would be overwritten. "
             f"Use it with --vocab_file={path}, or pass another --data_dir."
@@ -83,9 +77,7 @@ def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
 def store_vocabulary(data_dir: Path, vocabulary: Vocabulary, recipe: Recipe | None) -> None:
     """Writes the file that people use. `recipe` is None beside a dataset, whose manifest has it."""
     if recipe:
-        atomic.write_json(
-            data_dir / _RECIPE, {"sha256": vocabulary.sha256, "recipe": dataclasses.asdict(recipe)}
-        )
+        atomic.write_json(data_dir / _RECIPE, {"sha256": vocabulary.sha256, "recipe": dataclasses.asdict(recipe)})
     with atomic.atomic_file(data_dir / vocabulary.filename) as file:
         file.write(vocabulary.content)
     if not recipe:

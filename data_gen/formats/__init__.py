@@ -26,9 +26,7 @@ def read_part(
     """Reads one bilingual file, or several files line by line. `lenient` marks invalid bytes and goes on."""
     if len(paths) > 1:
         texts = [decode(read_blocks(path, on_read), str(path), encoding, lenient) for path in paths]
-        return side_by_side.read(
-            paths, [split_lines(*each) for each in zip(texts, map(str, paths), strict=True)]
-        )
+        return side_by_side.read(paths, [split_lines(*each) for each in zip(texts, map(str, paths), strict=True)])
     name, suffix = str(paths[0]), plain_name(paths[0]).suffix.lower()
     blocks = read_blocks(paths[0], on_read)
     head = next(blocks, b"")

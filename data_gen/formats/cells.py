@@ -61,9 +61,7 @@ class Dialect:
                     ahead.popleft()
             yield entry[0], cells
 
-    def _continued(
-        self, first: str, others: Iterator[str], width: int | None
-    ) -> tuple[list[str], int] | None:
+    def _continued(self, first: str, others: Iterator[str], width: int | None) -> tuple[list[str], int] | None:
         """The cells of a record with quoted line breaks, and how many more lines it takes."""
         lines, quotes = [first], first.count('"')
         for line in others:

@@ -31,10 +31,7 @@ class Wanted:
         scores = [[_closeness(label, wanted) for label in labels] for wanted in self.labels]
         if not self.explicit and not all(map(any, scores)):
             scores = [
-                [
-                    int(bool(score) or _is_generic(label, side))
-                    for label, score in zip(labels, row, strict=True)
-                ]
+                [int(bool(score) or _is_generic(label, side)) for label, score in zip(labels, row, strict=True)]
                 for side, row in enumerate(scores)
             ]
         if not all(map(any, scores)):
@@ -43,10 +40,7 @@ class Wanted:
         if len(set(chosen)) < len(chosen):
             return None
         for wanted, row in zip(self.labels, scores, strict=True):
-            if (
-                len(rivals := [label for label, score in zip(labels, row, strict=True) if score == max(row)])
-                > 1
-            ):
+            if len(rivals := [label for label, score in zip(labels, row, strict=True) if score == max(row)]) > 1:
                 raise UserError(
                     f"{place}: {' and '.join(map(repr, rivals))} could each be {wanted}. "
                     "Choose with --columns=SOURCE,TARGET."
@@ -66,9 +60,7 @@ def is_heading(label: str) -> bool:
 
 
 def _closeness(label: str, wanted: str) -> int:
-    return (
-        3 if normalise(label).strip().casefold() == wanted.casefold() else languages.closeness(label, wanted)
-    )
+    return 3 if normalise(label).strip().casefold() == wanted.casefold() else languages.closeness(label, wanted)
 
 
 def _is_generic(label: str, side: int) -> bool:

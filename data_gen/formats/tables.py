@@ -152,5 +152,13 @@ def _lay_out(sample: _Records, name: str, wanted: Wanted) -> _Layout:
     else:
         columns = used if width > 2 else [0, 1]
     most = max(*used, *columns) + 1
-    is_titled = all(len(cells) == 1 for line, cells in sample if line < number)
-    return _Layout(columns, most, most, number if is_titled else 0, None)
+    return _Layout(columns, most, most, _line_after_title(sample), None)
+
+
+def _line_after_title(sample: _Records) -> int:
+    """Without a header, a title is a lone cell. If it is padded like a pair, an empty row must follow it."""
+    title = list(itertools.takewhile(lambda record: len(_filled(record[1])) == 1, sample))
+    if not 0 < len(title) < min(len(sample), _MOST_TITLE_ROWS):
+        return 0
+    (last_line, _), (next_line, _) = sample[len(title) - 1 : len(title) + 1]
+    return next_line if next_line > last_line + 1 or all(len(cells) == 1 for _, cells in title) else 0

@@ -69,9 +69,7 @@ class _Parser:
         parser.EntityDeclHandler = self._refuse_entity
         # With a DTD that is never read, an undeclared entity such as &nbsp; is reported instead of fatal.
         parser.UseForeignDTD(True)
-        parser.SkippedEntityHandler = lambda entity, _: self._text(
-            html.entities.html5.get(f"{entity};", f"&{entity};")
-        )
+        parser.SkippedEntityHandler = lambda entity, _: self._text(html.entities.html5.get(f"{entity};", f"&{entity};"))
 
     def units(self, texts: Iterable[str]) -> Iterator[tuple[int, dict[str, str]]]:
         """Yields each unit's line, and its text by language."""
@@ -104,9 +102,7 @@ class _Parser:
         return f"{self._name}, line {self._expat.CurrentLineNumber}"
 
     def _refuse_entity(self, entity: str, *_: object) -> None:
-        raise UserError(
-            f"{self._place} declares the entity {entity}, and none is expanded. Write its text out."
-        )
+        raise UserError(f"{self._place} declares the entity {entity}, and none is expanded. Write its text out.")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         tag = tag.rpartition(":")[2].lower()

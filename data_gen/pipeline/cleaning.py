@@ -87,9 +87,7 @@ def normalised(batch: Batch) -> Screened:
     screened = Screened(batch, sources, targets, _digests(sources, targets), np.arange(len(batch)))
     screened.repaired.add("control_characters", controlled, screened.show)
     for reason in sorted(set(reasons.values())):
-        screened.drop(
-            reason, np.isin(screened.kept, [index for index in reasons if reasons[index] == reason])
-        )
+        screened.drop(reason, np.isin(screened.kept, [index for index in reasons if reasons[index] == reason]))
     return screened
 
 
@@ -108,9 +106,7 @@ class Cleaner:
         lengths = np.array([list(map(len, sources)), list(map(len, targets))])
 
         def drop(reason: str, flags: Iterable[bool] | np.ndarray) -> None:
-            screened.drop(
-                reason, (flags if isinstance(flags, np.ndarray) else np.fromiter(flags, bool))[screened.kept]
-            )
+            screened.drop(reason, (flags if isinstance(flags, np.ndarray) else np.fromiter(flags, bool))[screened.kept])
 
         drop(
             EMPTY,

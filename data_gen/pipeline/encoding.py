@@ -18,10 +18,11 @@ from data_gen.pipeline.cleaning import DUPLICATE, EMPTY, TOO_LONG, Cleaner
 from data_gen.pipeline.duplicates import DuplicateFinder
 from data_gen.pipeline.report import loss_warnings, nothing_left
 from data_gen.pipeline.tally import Tally, example
+from data_gen.pipeline.tokens import BulkEncoder
 from data_gen.pipeline.workers import Workers
 from data_gen.specs import CorpusFiles
 from data_gen.vocabulary import Vocabulary, add_tag
-from data_gen.writer import DatasetWriter, Tokens, flatten, id_type
+from data_gen.writer import DatasetWriter, Tokens
 
 _SAMPLE_PAIRS = 2000
 _SAMPLE_CHARACTERS = 1000
@@ -56,7 +57,7 @@ def encode_corpora(
     """Adds each corpus to the writer."""
     findings = {}
     with Workers(
-        functools.partial(_encode, cleaner, writer.vocabulary, options), corpora, options
+        functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), options), corpora, options
     ) as workers:
         for files in corpora:
             with tempfile.TemporaryDirectory(dir=writer.scratch) as folder:
@@ -78,20 +79,18 @@ def encode_corpora(
     return findings
 
 
-def _encode(
-    cleaner: Cleaner, vocabulary: Vocabulary, options: DataOptions, batch: Batch, tag: str | None
-) -> _Encoded:
+def _encode(cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, batch: Batch, tag: str | None) -> _Encoded:
     screened = cleaner.screen(batch)
     sources, targets = screened.kept_text()
     if tag:
         sources = [add_tag(tag, source) for source in sources]
-    sides = [_with_eos(vocabulary, texts) for texts in (sources, targets)]
+    sides = [encoder.encode(sources), encoder.encode(targets)]
     lengths = np.stack([side[1] for side in sides])
     # A user's own model may normalise a sentence away.
     is_empty, is_long = lengths.min(axis=0) == 1, lengths.max(axis=0) > options.max_length
     screened.drop(EMPTY, is_empty)
     screened.drop(TOO_LONG, is_long[~is_empty])
-    places = np.column_stack([np.full(len(batch), batch.file), batch.lines])[screened.kept]
+    places = np.column_stack([np.full(len(batch), batch.file), np.fromiter(batch.lines, int)])[screened.kept]
     findings = Findings(len(batch), screened.dropped, screened.repaired)
     if batch.lines[0] <= 5 * _SAMPLE_PAIRS:  # Later batches would be sent back for nothing.
         pairs = itertools.islice(zip(screened.sources, screened.targets, strict=True), _SAMPLE_PAIRS)
@@ -105,11 +104,6 @@ def _encode(
     )
 
 
-def _with_eos(vocabulary: Vocabulary, texts: list[str]) -> Tokens:
-    ids, lengths = flatten(vocabulary.encode(texts), id_type(vocabulary))
-    return np.insert(ids, np.cumsum(lengths), vocabulary.eos_id), lengths + 1
-
-
 def _select(tokens: Tokens, chosen: np.ndarray) -> Tokens:
     ids, lengths = tokens
     return tokens if chosen.all() else (ids[np.repeat(chosen, lengths)], lengths[chosen])
@@ -119,9 +113,7 @@ def _check_alignment(name: str, features: np.ndarray, options: DataOptions) -> l
     verdict = alignment.check(name, features)
     if not (verdict.parallel or options.allow_misaligned):
         raise UserError(
-            " ".join(
-                [f"Corpus {name} is refused, because most of it is not parallel.", *verdict.warnings[:5]]
-            )
+            " ".join([f"Corpus {name} is refused, because most of it is not parallel.", *verdict.warnings[:5]])
             + " Mend the files, or pass --allow_misaligned to train on them as they are."
         )
     return list(verdict.warnings)
@@ -141,9 +133,7 @@ class _Spool:
             for chunk in chunks:
                 for array in chunk.arrays:
                     # np.save reports a full disk without its error number.
-                    np.lib.format.write_array_header_1_0(
-                        tokens, np.lib.format.header_data_from_array_1_0(array)
-                    )
+                    np.lib.format.write_array_header_1_0(tokens, np.lib.format.header_data_from_array_1_0(array))
                     tokens.write(array.tobytes())
                 features.write(chunk.features.tobytes())
                 self._feature_row = np.dtype((chunk.features.dtype, chunk.features.shape[1:]))
@@ -164,9 +154,7 @@ class _Spool:
         repeats = None if options.keep_duplicates else self._duplicates.repeats()
         with self._tokens.open("rb") as file:
             for _ in range(self._chunks):
-                source_ids, source_lengths, target_ids, target_lengths, places = (
-                    np.load(file) for _ in range(5)
-                )
+                source_ids, source_lengths, target_ids, target_lengths, places = (np.load(file) for _ in range(5))
                 sides = [(source_ids, source_lengths), (target_ids, target_lengths)]
                 if repeats is not None:
                     here, repeats = np.array(repeats[: len(places)]), repeats[len(places) :]
@@ -176,9 +164,7 @@ class _Spool:
                 yield sides
 
 
-def _decoded_example(
-    vocabulary: Vocabulary, sides: list[Tokens], places: np.ndarray, index: int
-) -> dict[str, str]:
+def _decoded_example(vocabulary: Vocabulary, sides: list[Tokens], places: np.ndarray, index: int) -> dict[str, str]:
     rows = [ids[lengths[:index].sum() :][: lengths[index] - 1].tolist() for ids, lengths in sides]
     source, target = vocabulary.decode(rows)
     return example(places[index, 0], places[index, 1], source, target)

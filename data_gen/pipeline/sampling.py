@@ -3,7 +3,6 @@
 That choice is uniform over the whole text, holds no pair twice, and does not depend on the order of reading.
 """
 
-import dataclasses
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -18,42 +17,42 @@ from data_gen.pipeline.tally import Tally
 from data_gen.pipeline.workers import Workers
 from data_gen.specs import CorpusFiles
 
-_MOST_BYTES = 100_000_000
+# About the bytes of ordinary text that SentencePiece learns from within one gigabyte of memory.
+_MOST_COST = 100_000_000
 # SentencePiece skips a sentence of over 4,192 bytes.
 _SENTENCE_CHARACTERS = 1000
 
 
-@dataclasses.dataclass
 class Sample:
-    most_pairs: int
-    # Whether any pair was left out, so that the seed mattered.
-    is_partial: bool = False
-    text_digests: dict[str, str] = dataclasses.field(default_factory=dict)
-    _keys: list[np.ndarray] = dataclasses.field(default_factory=list)
-    _pairs: list[bytes] = dataclasses.field(default_factory=list)
-    _bytes: int = 0
-    _largest_key: np.uint64 = dataclasses.field(default=np.uint64(2**64 - 1))
+    def __init__(self, most_pairs: int) -> None:
+        # Whether any pair was left out, so that the seed mattered.
+        self.is_partial = False
+        self.text_digests: dict[str, str] = {}
+        self._most_pairs = most_pairs
+        self._ranks: list[np.ndarray] = []  # [pairs, 2]: the key and the cost of each.
+        self._pairs: list[bytes] = []
+        self._cost = 0
+        self._largest_key = np.uint64(2**64 - 1)
 
     def __len__(self) -> int:
         return len(self._pairs)
 
-    def add(self, keys: np.ndarray, pairs: list[bytes]) -> None:
-        chosen = np.flatnonzero(keys <= self._largest_key)
-        pairs = [pairs[index] for index in chosen]
-        self._keys.append(keys[chosen])
-        self._pairs += pairs
-        self._bytes += sum(map(len, pairs))
-        if len(self._pairs) > 1.5 * self.most_pairs or self._bytes > 1.5 * _MOST_BYTES:
+    def add(self, ranks: np.ndarray, pairs: list[bytes]) -> None:
+        chosen = np.flatnonzero(ranks[:, 0] <= self._largest_key)
+        self._ranks.append(ranks[chosen])
+        self._pairs += [pairs[index] for index in chosen]
+        self._cost += int(ranks[chosen, 1].sum())
+        if len(self) > 1.5 * self._most_pairs or self._cost > 1.5 * _MOST_COST:
             self.trim()
 
     def trim(self) -> None:
-        keys, order = np.unique(np.concatenate(self._keys), return_index=True)
-        sizes = np.cumsum(np.fromiter(map(len, self._pairs), np.int64)[order])
-        count = min(self.most_pairs, int(np.searchsorted(sizes, _MOST_BYTES, side="right")))
+        ranks = np.concatenate(self._ranks)
+        keys, order = np.unique(ranks[:, 0], return_index=True)
+        count = min(self._most_pairs, np.count_nonzero(np.cumsum(ranks[order, 1]) <= _MOST_COST))
         if count < len(keys):
             self.is_partial, self._largest_key = True, keys[count] - np.uint64(1)
-        self._keys, self._pairs = [keys[:count]], [self._pairs[index] for index in order[:count]]
-        self._bytes = int(sizes[count - 1]) if count else 0
+        self._ranks, self._pairs = [ranks[order[:count]]], [self._pairs[index] for index in order[:count]]
+        self._cost = int(self._ranks[0][:, 1].sum())
 
     def sentences(self) -> Iterator[str]:
         # Sorted by text, so that the seed leaves no trace when the sample is everything.
@@ -65,8 +64,8 @@ def draw_sample(corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataO
     with Workers(functools.partial(_candidates, cleaner, options.seed), corpora, options) as workers:
         for files in corpora:
             digest, dropped[files.name] = hashlib.sha256(), Tally()
-            for keys, pairs, content, tally in workers.run("Sampling", files):
-                sample.add(keys, pairs)
+            for ranks, pairs, content, tally in workers.run("Sampling", files):
+                sample.add(ranks, pairs)
                 digest.update(content)
                 dropped[files.name].merge(tally)
                 kept += len(pairs)
@@ -81,10 +80,16 @@ def _candidates(
     cleaner: Cleaner, seed: int, batch: Batch, _tag: str | None
 ) -> tuple[np.ndarray, list[bytes], bytes, Tally]:
     screened = cleaner.screen(batch)
-    pairs = [
-        f"{source[:_SENTENCE_CHARACTERS]}\n{target[:_SENTENCE_CHARACTERS]}".encode()
-        for source, target in zip(*screened.kept_text(), strict=True)
-    ]
+    sources, targets = ([text[:_SENTENCE_CHARACTERS] for text in side] for side in screened.kept_text())
+    pairs = [f"{source}\n{target}".encode() for source, target in zip(sources, targets, strict=True)]
+    # The trainer keeps a word once however often it comes, so text without spaces takes far more memory.
+    costs = np.fromiter(map(len, pairs), int) + 5 * (_unspaced(sources) + _unspaced(targets))
     # The digest is two random words, so a + b * seed is random too, and unrelated between seeds.
     digests = screened.digests[screened.kept]
-    return digests[:, 0] + digests[:, 1] * np.uint64(seed), pairs, screened.content(), screened.dropped
+    keys = digests[:, 0] + digests[:, 1] * np.uint64(seed)
+    return np.column_stack([keys, costs.astype(np.uint64)]), pairs, screened.content(), screened.dropped
+
+
+def _unspaced(texts: list[str]) -> np.ndarray:
+    """How many characters each text has beyond those that its spaces would explain."""
+    return np.fromiter((len(text) - 10 * text.count(" ") for text in texts), int).clip(min=0)

@@ -29,9 +29,7 @@ class Tally:
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     examples: dict[str, list[dict[str, str]]] = dataclasses.field(default_factory=dict)
 
-    def add(
-        self, reason: str, rows: Sequence[int] | np.ndarray, show: Callable[[int], dict[str, str]]
-    ) -> None:
+    def add(self, reason: str, rows: Sequence[int] | np.ndarray, show: Callable[[int], dict[str, str]]) -> None:
         if len(rows):
             self.counts[reason] += len(rows)
             examples = self.examples.setdefault(reason, [])

@@ -42,9 +42,7 @@ class Workers(Generic[Result], contextlib.AbstractContextManager["Workers[Result
         self._pool = None
         if self._count > 1:
             # Forking is unsafe once TensorFlow has started its threads.
-            self._pool = ProcessPoolExecutor(
-                self._count, multiprocessing.get_context("spawn"), _start, (job,)
-            )
+            self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start, (job,))
 
     def __exit__(self, *_: object) -> None:
         if self._pool:

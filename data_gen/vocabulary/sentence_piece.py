@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import sentencepiece
 
@@ -15,6 +16,7 @@ from data_gen.errors import UserError
 # model swap it with U+0001, which normalised text never holds.
 _ESCAPE_RULE = "2581\t1\n"
 _UNESCAPE_RULE = "1\t2581\n"
+_NORMALISER = "lockstep"
 _SPECIAL_PIECES = 3 + 256  # Padding, EOS, unknown, and one for each byte.
 
 
@@ -44,13 +46,22 @@ class SentencePieceVocabulary:
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
         return [self._processor.decode([int(token) for token in row]) for row in ids]
 
+    def encodes_words_apart(self) -> bool:
+        """Whether a text's ids are sure to be those of its words, end to end, as `learn` makes them."""
+        model = _parse(self.content)
+        is_ours = model.normalizer_spec.name == _NORMALISER
+        return is_ours and not any("▁" in entry.piece[1:] for entry in model.pieces)
 
-def learn(
-    sentences: Iterable[str], size: int, symbols: Sequence[str], threads: int
-) -> SentencePieceVocabulary:
+
+def _parse(content: bytes) -> Any:
+    # Slow to import, and needed only to build a dataset.
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+    return ModelProto.FromString(content)
+
+
+def learn(sentences: Iterable[str], size: int, symbols: Sequence[str], threads: int) -> SentencePieceVocabulary:
     """Learns a lossless BPE model of at most `size` pieces, in which each of `symbols` is one piece."""
-    from sentencepiece import sentencepiece_model_pb2  # Slow to import, and needed only here.
-
     output = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder:
         escape, unescape = Path(folder, "escape.tsv"), Path(folder, "unescape.tsv")
@@ -81,7 +92,8 @@ def learn(
                     f"--vocab_size={size} is too small for this text: the minimum is {needed[1]}."
                 ) from None
             raise
-    model = sentencepiece_model_pb2.ModelProto.FromString(output.getvalue())  # type: ignore[attr-defined]
+    model = _parse(output.getvalue())
+    model.normalizer_spec.name = _NORMALISER
     # The trainer records these, but the bytes of a model must not depend on where it was learnt.
     model.trainer_spec.ClearField("num_threads")
     model.normalizer_spec.ClearField("normalization_rule_tsv")

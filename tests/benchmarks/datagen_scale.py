@@ -3,6 +3,7 @@
     python -m tests.benchmarks.datagen_scale FOLDER [NAME=PAIRS ...]
 
 The corpora are made in FOLDER from Multi30k, and each dataset is left in FOLDER/NAME. Linux only.
+The corpus named `unspaced` has no spaces, like Chinese, so that remembering the ids of words cannot help.
 """
 
 import itertools
@@ -22,15 +23,15 @@ from tests.corpora import ROOT, SHARED_DATA
 LANGUAGES = ("en", "de")
 
 
-def write_corpus(prefix, count):
+def write_corpus(prefix, count, space):
     """Multi30k pairs in random order. A number on both sides makes all but about 2% of them distinct."""
     pairs = list(zip(*(read_lines(SHARED_DATA / f"multi30k/train.{x}.gz") for x in LANGUAGES), strict=True))
     rng = random.Random(0)
     with Path(f"{prefix}.en").open("w") as sources, Path(f"{prefix}.de").open("w") as targets:
         for _ in range(count):
             (source, target), number = rng.choice(pairs), rng.randrange(1 + 25 * count // len(pairs))
-            sources.write(f"{source} {number}\n")
-            targets.write(f"{target} {number}\n")
+            sources.write(f"{source} {number}\n".replace(" ", space))
+            targets.write(f"{target} {number}\n".replace(" ", space))
 
 
 def resident_bytes(pid):
@@ -46,9 +47,7 @@ def resident_bytes(pid):
 def run(command, *flags):
     """The seconds and the peak memory of one command, from its start to its exit."""
     start, peak = time.perf_counter(), 0
-    with subprocess.Popen(
-        [sys.executable, "-m", "app.main", command, *flags], cwd=ROOT, stdout=sys.stderr
-    ) as job:
+    with subprocess.Popen([sys.executable, "-m", "app.main", command, *flags], cwd=ROOT, stdout=sys.stderr) as job:
         while job.poll() is None:
             peak = max(peak, resident_bytes(job.pid))
             time.sleep(0.05)
@@ -72,19 +71,17 @@ def main(folder, *sizes):
     folder = Path(folder).absolute()
     folder.mkdir(parents=True, exist_ok=True)
     print("| Pairs | `vocab` | `datagen` | Bare encoding | Ratio | Peak memory | Reuse check |", flush=True)
-    for name, count in (size.split("=") for size in sizes or ("small=500000", "large=5000000")):
-        prefix, data_dir = folder / f"text-{count}", folder / name
+    for name, count in (size.split("=") for size in sizes or ("small=500000", "large=5000000", "unspaced=200000")):
+        prefix, data_dir = folder / f"{name}-{count}", folder / name
         if not Path(f"{prefix}.de").exists():
-            write_corpus(prefix, int(count))
+            write_corpus(prefix, int(count), "" if name == "unspaced" else " ")
         shutil.rmtree(data_dir, ignore_errors=True)
         flags = f"--data_dir={data_dir}", f"--train={prefix}", f"--dev={SHARED_DATA}/multi30k/val"
-        (vocab, vocab_peak), (datagen, peak), (reuse, _) = (
-            run(c, *flags) for c in ("vocab", "datagen", "datagen")
-        )
+        (vocab, vocab_peak), (datagen, peak), (reuse, _) = (run(c, *flags) for c in ("vocab", "datagen", "datagen"))
         bare = bare_encoding_seconds(prefix, data_dir / "vocab.model")
         print(
-            f"| {int(count):,} | {vocab:.1f} s | {datagen:.1f} s | {bare:.1f} s | {datagen / bare:.2f} | "
-            f"{vocab_peak / 1e6:.0f} MB, {peak / 1e6:.0f} MB | {reuse:.1f} s |",
+            f"| {name}, {int(count):,} | {vocab:.1f} s | {datagen:.1f} s | {bare:.1f} s | "
+            f"{datagen / bare:.2f} | {vocab_peak / 1e6:.0f} MB, {peak / 1e6:.0f} MB | {reuse:.1f} s |",
             flush=True,
         )
 

@@ -1,0 +1,134 @@
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_gen import lines
+from data_gen.compression import zstd
+from data_gen.errors import UserError
+from data_gen.lines import normalise, read_lines, read_verbatim, stream_lines
+from tests.data_gen.samples import TEXT, seeded
+
+CLEAN = ["Grüße aus Köln", "", "你好 😀"]
+JOINED = "\n".join(CLEAN) + "\n"
+COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstd.compress]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        (tmp_path / "text").write_bytes(content)
+        return tmp_path / "text"
+
+    return save
+
+
+class Trickle:
+    """A pipe that delivers the given pieces, one a read."""
+
+    def __init__(self, pieces):
+        self.pieces = list(pieces)
+
+    def read(self, _size):
+        return self.pieces.pop(0) if self.pieces else b""
+
+
+def test_only_a_line_feed_ends_a_line(saved):
+    assert list(read_lines(saved("a\rb\nc\r\nd\u2028e\x0cf\x85g\x1ch\n".encode()))) == ["a b", "c", "d e f g h"]
+
+
+def test_control_characters_go_and_what_follows_them_stays():
+    assert normalise("\ufeff a\0b\x1a \x7f c\t\td\xa0\u200d\u200f ") == "ab c d\xa0\u200d\u200f"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        JOINED.encode("utf-8-sig"),
+        JOINED.replace("\n", "\r\n").encode("utf-16"),
+        ("\ufeff" + JOINED).encode("utf-16-be"),
+        JOINED.encode("utf-16-le"),
+        JOINED.encode("utf-32"),
+        JOINED.rstrip().encode(),
+        JOINED.replace("\n", "\r").encode(),
+        *(compress(JOINED.encode()[:3]) + compress(JOINED.encode()[3:]) for compress in COMPRESSORS),
+    ],
+    ids=range(11),
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, content):
+    assert list(read_lines(saved(content))) == read_verbatim(saved(content)) == CLEAN
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+def test_a_compressed_file_that_was_cut_short_is_refused(saved, compress):
+    with pytest.raises(UserError, match="cut short"):
+        list(read_lines(saved(compress(JOINED.encode() * 99)[:-9])))
+
+
+def test_a_spreadsheet_is_named_as_such(saved):
+    with zipfile.ZipFile(path := saved(b""), "w") as archive:
+        archive.writestr("sheet.xml", "<a/>")
+    with pytest.raises(UserError, match="save it as CSV"):
+        list(read_lines(path))
+
+
+def test_invalid_bytes_are_reported_with_line_and_likely_encoding(saved):
+    with pytest.raises(UserError, match=r"text, line 2: .*--encoding=cp1252.*--skip_undecodable"):
+        list(read_lines(saved(b"ok\ncaf\xe9\n")))
+    with pytest.raises(UserError, match=r"line 400001: .*cp1251"):
+        list(read_lines(saved(b"ok\n" * 400_000 + "Съешь ещё этих мягких булок, да выпей чаю\n".encode("cp1251"))))
+
+
+def test_a_named_encoding_is_used_except_on_a_file_that_is_utf8(saved):
+    for encoding in ("cp1252", "utf-8"):
+        assert list(read_lines(saved("café\n".encode(encoding)), "cp1252")) == ["café"]
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "idna", "a\0"])
+def test_an_unknown_encoding_is_refused(saved, encoding):
+    with pytest.raises(UserError, match="--encoding"):
+        list(read_lines(saved(b"a\n"), encoding))
+
+
+def test_references_lose_only_trailing_white_space(saved):
+    assert read_verbatim(saved(b" a\t b \r\nc\rd\n")) == [" a\t b", "c\rd"]
+
+
+def test_a_stream_yields_a_line_before_the_next_has_arrived():
+    pipe = Trickle([b"a\n", b"b\n"])
+    assert next(stream_lines(pipe, "stdin")) == "a"
+    assert pipe.pieces == [b"b\n"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_stream_may_be_cut_anywhere(encoding):
+    assert list(stream_lines(Trickle(bytes([byte]) for byte in JOINED.encode(encoding)), "stdin")) == CLEAN
+
+
+def test_an_endless_line_is_refused_without_reading_on(monkeypatch):
+    monkeypatch.setattr(lines, "MAX_LINE_CHARACTERS", 100)
+    pipe = Trickle([b"a\n", *[b"x" * 60] * 9])
+    with pytest.raises(UserError, match="stdin, line 2: the line has more than 100"):
+        list(stream_lines(pipe, "stdin"))
+    assert pipe.pieces
+    assert len(list(stream_lines(Trickle([b"only returns\r"] * 30), "stdin"))) == 30
+
+
+@seeded(150)
+@given(TEXT.map("".join))
+def test_normalising_twice_changes_nothing(text):
+    assert normalise(normalise(text)) == normalise(text)
+
+
+@seeded(100)
+@given(st.binary())
+def test_any_bytes_give_lines_or_a_message(content):
+    try:
+        assert all("\n" not in line for line in stream_lines(io.BytesIO(content), "stdin"))
+    except UserError as error:
+        assert "stdin, line" in str(error)
