@@ -1,56 +1,125 @@
-"""Translate text with a trained run: one line out for every line in."""
+"""Translate text with a trained run: one line out for every line in.
+
+A line that is typed, or sent down a pipe, is answered at once; bulk input is batched. With --score_pairs,
+scores given translations instead.
+"""
 
 import contextlib
-import itertools
-import sys
+import dataclasses
+import json
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, BinaryIO
 
-from app.cluster.process import load_tensorflow
-from app.cluster.team import Team
-from app.config.cluster import DeviceOptions
-from app.config.decoding import SearchOptions, TagOptions
-from app.config.general import CheckpointOptions, LocationOptions, StreamOptions, local_path
+from app import api
+from app.config.decoding import SamplingOptions
+from app.config.general import LocationOptions, StreamOptions
 from app.config.settings import Settings
-from app.runs.directory import Run
-from data_gen.atomic import atomic_file
-from data_gen.lines import read_lines, stream_lines
+from app.config.translating import TranslationOptions
+from app.decoding.given_pairs import GivenPairs
+from app.decoding.streams import InputLines, in_chunks, open_output
+from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.progress import progress
+from data_gen.schema import Section, option
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class ResultOptions(Section):
+    """What to write."""
+
+    output_format: str | None = option(
+        None,
+        "jsonl adds scores, and is the default with --n_best above 1. text puts tabs between a line's translations.",
+        choices=("text", "jsonl"),
+    )
+    score_pairs: str | None = option(
+        None,
+        "A corpus, written like --train, or any file of SOURCE<TAB>TARGET lines. Writes each pair's mean negative "
+        "log-likelihood per target token, in place of translating.",
+    )
+
 
 NAME = "translate"
-SECTIONS = (LocationOptions, CheckpointOptions, StreamOptions, SearchOptions, TagOptions, DeviceOptions)
-BORROWED = ("encoding",)
+SECTIONS = (LocationOptions, StreamOptions, ResultOptions, *api.SECTIONS)
+BORROWED = ("encoding", "seed", "columns")
 
-_CHUNK_LINES = 2048
+_Advance = Callable[[float], None]
 
 
 def run(settings: Settings) -> None:
-    trained, streams = Run.open(settings.section(LocationOptions).run), settings.section(StreamOptions)
-    checkpoint = trained.checkpoint(settings.section(CheckpointOptions).checkpoint)
-    tag, encoding = (
-        trained.check_tag(settings.section(TagOptions).source_tag),
-        settings.section(DataOptions).encoding,
+    streams, options = settings.section(StreamOptions), settings.section(ResultOptions)
+    _check(settings, options)
+    model = api.Model.of(settings)
+    several = settings.section(TranslationOptions).n_best > 1 and not options.score_pairs
+    as_json = options.output_format == "jsonl" or (several and not options.output_format)
+    data = dataclasses.replace(
+        settings.section(DataOptions), source_lang=model.source_lang, target_lang=model.target_lang
     )
-    search, vocabulary = settings.section(SearchOptions, trained.record.options), trained.vocabulary
-    if streams.input:
-        lines = read_lines(local_path("input", streams.input), encoding)
-    else:
-        lines = stream_lines(sys.stdin.buffer, "stdin", encoding)
+    with contextlib.ExitStack() as stack:
+        given: GivenPairs | InputLines = (
+            GivenPairs(options.score_pairs, data, stack)
+            if options.score_pairs
+            else InputLines(streams.input, data.encoding)
+        )
+        output = stack.enter_context(open_output(streams.output))
+        if given.count == 0:
+            return
+        task = "Scoring" if options.score_pairs else "Translating"
+        # A bar would garble text that is typed or shown on the same terminal.
+        silent = given.count is None or output.isatty()
+        advance = (lambda _: None) if silent else stack.enter_context(progress(task, given.count))
+        if isinstance(given, GivenPairs):
+            _score(model, given, output, as_json, advance)
+        else:
+            _translate(model, given, output, as_json, advance)
 
-    load_tensorflow()
-    from app.decoding.decoder import Decoder
-    from app.decoding.loading import load_model
-    from app.decoding.translator import Translator, warn_of_limits
 
-    team = Team(settings.section(DeviceOptions))
-    decoder = Decoder([load_model(trained, checkpoint, team.strategy)], vocabulary, search)
-    translator = Translator(decoder, team.devices, trained.record.longest_source)
-    split = cut_off = 0
-    with (
-        atomic_file(local_path("output", streams.output))
-        if streams.output
-        else contextlib.nullcontext(sys.stdout.buffer) as output
-    ):
-        while chunk := list(itertools.islice(lines, _CHUNK_LINES)):
-            for best, *_ in translator.translate(chunk, tag=tag):
-                output.write(f"{best.text}\n".encode())
-                split, cut_off = split + (best.pieces > 1), cut_off + best.cut_off
-    warn_of_limits(split, cut_off, streams.input or "stdin")
+def _check(settings: Settings, options: ResultOptions) -> None:
+    for flag, unset in (("input", None), ("n_best", 1), ("sampling", False)):
+        if options.score_pairs and flag in settings.typed and settings.given[flag] != unset:
+            raise UserError(f"--score_pairs scores the pairs that it names, and takes no --{flag}. Remove one.")
+    if not settings.section(SamplingOptions).sampling and (idle := sorted({"temperature", "top_k"} & settings.typed)):
+        log.warning("--%s has no effect without --sampling.", idle[0])
+
+
+def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: bool, advance: _Advance) -> None:
+    if lines.count is None:
+        model.translate(["."])  # Builds the graph now, so that the first line does not wait for it.
+        if output.isatty():
+            log.info("Ready to translate from %s to %s. Ctrl-D ends.", model.source_lang, model.target_lang)
+    done = split = cut_off = 0
+    for chunk in lines.chunks():
+        found = model.n_best(chunk, first_line=done, advance=advance)
+        if as_json:
+            listed = ([dataclasses.asdict(each) for each in ranked] for ranked in found)
+            _write(output, (_json(source=line, translations=each) for line, each in zip(chunk, listed, strict=True)))
+        else:
+            _write(output, ("\t".join(each.text for each in ranked) for ranked in found))
+        done += len(chunk)
+        split += sum(ranked[0].pieces > 1 for ranked in found)
+        cut_off += sum(ranked[0].cut_off for ranked in found)
+    from app.decoding.translator import warn_of_limits
+
+    warn_of_limits(split, cut_off, lines.name)
+
+
+def _score(model: api.Model, pairs: GivenPairs, output: BinaryIO, as_json: bool, advance: _Advance) -> None:
+    for chunk in in_chunks(pairs):
+        scored = zip(chunk, model.score(*zip(*chunk, strict=True)), strict=True)
+        if as_json:
+            _write(output, (_json(source=s, target=t, **dataclasses.asdict(score)) for (s, t), score in scored))
+        else:
+            _write(output, (f"{score.loss:.6f}" for _, score in scored))
+        advance(len(chunk))
+
+
+def _json(**fields: Any) -> str:
+    return json.dumps(fields, ensure_ascii=False)
+
+
+def _write(output: BinaryIO, lines: Iterable[str]) -> None:
+    output.write("".join(f"{line}\n" for line in lines).encode())
+    output.flush()
