@@ -1,0 +1,1 @@
+"""Kubernetes manifests that run a Lockstep command."""
