@@ -105,7 +105,10 @@ def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Da
     request = Request(dataclasses.replace(options, **languages), given, _stored(dataset))
     request.find_files(building=False)
     _refuse_changes(request, dataset.path)
-    sets = _retagged(_sets(dataset), dataset.tags | request.options.tags) | request.sets
+    if "corpus_tag" in given:
+        sets = _retagged(_sets(dataset), dataset.tags | options.tags) | request.sets
+    else:
+        sets = _retagged(_sets(dataset) | request.sets, dataset.tags)
     request.check_names(list(dataset.manifest["corpora"]), sets)
     return with_sets(dataset, sets)
 

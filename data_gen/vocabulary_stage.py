@@ -58,7 +58,7 @@ def stored_vocabulary(data_dir: Path) -> Stored | None:
     """What `vocab` left in a folder without a dataset, if that is whole."""
     try:
         record = json.loads((data_dir / _RECIPE).read_bytes())
-        vocabulary = load_vocabulary(data_dir / SentencePieceVocabulary.filename)
+        vocabulary = load_vocabulary(data_dir / record["file"])
         is_whole = record["sha256"] == vocabulary.sha256
         return Stored(vocabulary, Recipe(**record["recipe"]), is_dataset=False) if is_whole else None
     except (OSError, ValueError, LookupError, TypeError, UserError):
@@ -66,7 +66,8 @@ def stored_vocabulary(data_dir: Path) -> Stored | None:
 
 
 def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
-    path, own = data_dir / SentencePieceVocabulary.filename, request.own_vocabulary
+    own = request.own_vocabulary
+    path = data_dir / (own or SentencePieceVocabulary).filename
     if path.exists() and not request.stored and not (own and path.is_file() and path.read_bytes() == own.content):
         raise UserError(
             f"{path} was not made by Lockstep, and would be overwritten. "
@@ -77,7 +78,10 @@ def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
 def store_vocabulary(data_dir: Path, vocabulary: Vocabulary, recipe: Recipe | None) -> None:
     """Writes the file that people use. `recipe` is None beside a dataset, whose manifest has it."""
     if recipe:
-        atomic.write_json(data_dir / _RECIPE, {"sha256": vocabulary.sha256, "recipe": dataclasses.asdict(recipe)})
+        atomic.write_json(
+            data_dir / _RECIPE,
+            {"file": vocabulary.filename, "sha256": vocabulary.sha256, "recipe": dataclasses.asdict(recipe)},
+        )
     with atomic.atomic_file(data_dir / vocabulary.filename) as file:
         file.write(vocabulary.content)
     if not recipe:

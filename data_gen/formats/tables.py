@@ -15,6 +15,7 @@ from data_gen.lines import normalise
 _SAMPLE_LINES = 500
 _SAMPLE_CHARACTERS = 1_000_000
 _MOST_TITLE_ROWS = 10
+_MOST_COLUMNS = 1000
 
 _Records = list[tuple[int, list[str]]]
 
@@ -102,7 +103,12 @@ def _choose_delimiter(head: list[tuple[int, str]], name: str, wanted: Wanted, su
         tight = sum(not cells[1].startswith(" ") for cells in rows) / max(1, len(sample))
         if delimiter == "\t" and share > 0.5:
             share = tight = 1
-        if rows and (delimiter == expected or (suffix in (".csv", ".tsv") and min(share, tight) > 0.5)):
+        is_clear = min(share, tight) > 0.5
+        if suffix in (".csv", ".tsv"):
+            is_possible = is_clear or (delimiter == expected and bool(rows))
+        else:  # Plain text with a stray tab, or with a comma in every line, is no table.
+            is_possible = is_clear and delimiter == expected
+        if is_possible:
             merits[delimiter] = share + tight
     if not merits:
         raise UserError(
@@ -116,6 +122,8 @@ def _find_header(sample: _Records, name: str, wanted: Wanted) -> tuple[int, list
     """The header's index in the sample, and the wanted columns."""
     numbers = wanted.numbers
     for index, (number, cells) in enumerate(sample[: _MOST_TITLE_ROWS + 1]):
+        if len(cells) > _MOST_COLUMNS:
+            continue
         if numbers is None:
             columns = wanted.find(cells, f"{name}, line {number}")
         else:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 _BUCKETS = 256
+_PAGE = 1 << 16
 
 
 class DuplicateFinder:
@@ -23,7 +24,10 @@ class DuplicateFinder:
 
     def repeats(self) -> np.ndarray:
         """For each pair added, whether an earlier one is the same."""
-        flags = np.memmap(self._folder / "repeats", bool, "w+", shape=self._count + 1)
+        # Written out first, because a full disk under a sparse mapping would kill the process.
+        with (self._folder / "repeats").open("wb") as file:
+            file.writelines(bytes(_PAGE) for _ in range(self._count // _PAGE + 1))
+        flags = np.memmap(self._folder / "repeats", bool, "r+")
         for rows in self._buckets():
             rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]  # Stable, so the earliest comes first.
             flags[rows[1:, 2][(rows[1:, :2] == rows[:-1, :2]).all(axis=1)]] = True

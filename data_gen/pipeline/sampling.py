@@ -48,7 +48,7 @@ class Sample:
     def trim(self) -> None:
         ranks = np.concatenate(self._ranks)
         keys, order = np.unique(ranks[:, 0], return_index=True)
-        count = min(self._most_pairs, np.count_nonzero(np.cumsum(ranks[order, 1]) <= _MOST_COST))
+        count = min(self._most_pairs, int((np.cumsum(ranks[order, 1]) <= _MOST_COST).sum()))
         if count < len(keys):
             self.is_partial, self._largest_key = True, keys[count] - np.uint64(1)
         self._ranks, self._pairs = [ranks[order[:count]]], [self._pairs[index] for index in order[:count]]

@@ -69,7 +69,8 @@ def learn(sentences: Iterable[str], size: int, symbols: Sequence[str], threads: 
         unescape.write_text(_UNESCAPE_RULE)
         try:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(sentences),
+                # The trainer skips a sentence with its own mark for unknown characters.
+                sentence_iterator=(sentence.replace("▅", "_") for sentence in sentences),
                 model_writer=output,
                 model_type="bpe",
                 # Below this, the trainer would fail without naming the minimum.

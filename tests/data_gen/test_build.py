@@ -159,6 +159,7 @@ def test_a_set_added_later_is_stored_and_only_warns_about_overlap(tmp_path, data
     assert later.fingerprint == first.fingerprint
     assert "Set new overlaps the training data in 2 of its 3 sentences" in later.summary()[-1]
     assert [each.name for each in build(data).dev_sets] == ["old", "new"]
+    assert build(data, dev=f"new={leaky}").dev_sets == later.dev_sets
     assert build(data, dev=[]).dev_sets == []
     rebuilt = build(data, replace=True, train=train)
     assert (len(rebuilt.corpora[0]), rebuilt.manifest["warnings"]) == (58, [])

@@ -101,3 +101,8 @@ def test_columns_are_chosen_by_name_or_number(tmp_path, columns):
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, content, columns, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path / "c.tsv", content, columns=columns)
+
+
+def test_plain_text_with_a_stray_tab_is_not_taken_for_a_table(tmp_path):
+    with pytest.raises(UserError, match="only one column"):
+        read(tmp_path / "train.de", "Eins\nZwei\tHunde\nDrei\n")

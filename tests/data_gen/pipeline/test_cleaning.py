@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from data_gen.corpus import read_pairs
@@ -79,11 +79,11 @@ def test_undecodable_pairs_can_be_dropped_and_counted(tmp_path):
 
 
 def test_losing_most_pairs_warns_and_losing_all_is_an_error(tmp_path):
-    train = write_corpus(tmp_path / "c", [*GOOD, ("a" * 5_000_000, "b")])
-    [warning] = build(tmp_path / "some", train=train, max_length=8).manifest["warnings"]
+    flags = {"train": write_corpus(tmp_path / "c", [*GOOD, ("a" * 5_000_000, "b")]), "data_processes": 1}
+    [warning] = build(tmp_path / "some", **flags, max_length=8).manifest["warnings"]
     assert "too long" in warning and "--max_length" in warning
     with pytest.raises(UserError, match=r"No training pair is left.*41 too long.*--max_length"):
-        build(tmp_path / "none", train=train, max_length=2)
+        build(tmp_path / "none", **flags, max_length=2)
     assert not (tmp_path / "none").exists()
 
 
@@ -154,6 +154,9 @@ def test_a_swapped_or_copied_corpus_is_named_and_a_clean_one_is_not(tmp_path, mu
 
 
 @seeded(40)
+@example([("0▅", "▅")])
+@example([("<unk>", "</s>"), ("<0x41>", "<pad>")])
+@example([("▁", "▁▁")])
 @given(st.lists(st.tuples(*[TEXT.map("".join).map(lambda text: text.replace("\n", " "))] * 2), max_size=3))
 def test_any_text_builds_or_gives_a_message(tmp_path_factory, pairs):
     folder = tmp_path_factory.mktemp("any")
