@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.corpora import ROOT
 
 TEST_FLAGS = f"--flagfile={ROOT / 'configs' / 'test.flags'}"
-PATIENCE_SECONDS = 300  # Only so that a hang fails: no test measures speed.
+PATIENCE_SECONDS = 180  # Only so that a hang fails: no test measures speed.
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["tests.preload"])
@@ -31,6 +31,13 @@ class Finished:
     def json(self):
         """One object for each line of stdout."""
         return [json.loads(line) for line in self.stdout.split("\n") if line]
+
+
+def wait_for(condition, describe=str):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, f"it hangs:\n{describe()}"
+        time.sleep(0.02)
 
 
 def _child(arguments, environment, folder, cwd, file_size_limit):
@@ -82,11 +89,8 @@ class Running:
 
     def until(self, condition):
         """Waits, while the command runs, for a function to return something true."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not condition():
-            assert self.poll() is None or condition(), f"it ended early, with {self.poll()}:\n{self.text()}"
-            assert time.monotonic() < deadline, f"it hangs:\n{self.text()}"
-            time.sleep(0.02)
+        wait_for(lambda: condition() or self.poll() is not None, self.text)
+        assert condition(), f"it ended early, with {self.poll()}:\n{self.text()}"
 
     def wait(self, code=0):
         """Waits for the end, and checks the exit code unless `code` is None."""

@@ -32,5 +32,11 @@ def assert_same_training(run, other):
     theirs = weights(other)
     for name, array in weights(run).items():
         np.testing.assert_allclose(array, theirs[name], rtol=0, atol=2e-4, err_msg=name)
-    for event, expected in zip(events(run), events(other), strict=True):
-        assert event == pytest.approx(expected, rel=1e-4)
+    assert_same_events(events(run), events(other))
+
+
+def assert_same_events(ours, theirs):
+    def loosely(value):
+        return pytest.approx(value, rel=1e-4) if isinstance(value, float) else value
+
+    assert ours == [{key: loosely(value) for key, value in event.items()} for event in theirs]

@@ -1,11 +1,8 @@
 """Makes the tf.distribute strategy, and passes small messages between workers."""
 
 import json
+import math
 import signal
-import socket
-import time
-from concurrent.futures import Future
-from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -14,10 +11,9 @@ from tensorflow.python.distribute import multi_worker_util
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
 from tensorflow.python.eager import context
 
-from app.cluster.exits import Interrupted
+from app.cluster.roll_call import await_everyone
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions
-from data_gen.errors import UserError
 
 # What a collective raises when a peer has died, frozen or restarted.
 PEER_ERRORS = (
@@ -29,6 +25,7 @@ PEER_ERRORS = (
     tf.errors.InternalError,
     tf.errors.UnknownError,
 )
+_JOINING_SECONDS = 15
 _MESSAGE_KEYS = 1 << 30  # Far above the keys that tf.distribute hands out.
 
 
@@ -38,32 +35,15 @@ def mirrored(devices: list[str]) -> tf.distribute.Strategy:
 
 
 def multi_worker(topology: Topology, options: ClusterOptions, devices: list[str]) -> tf.distribute.Strategy:
-    """Joins the cluster. TensorFlow would wait for ever and ignore SIGTERM, so it waits in another thread."""
-    _check_port_is_free(topology)
-    joined: Future[tf.distribute.Strategy] = Future()
-
-    def join() -> None:
-        try:
-            joined.set_result(_join(topology, options, devices))
-        except Exception as error:
-            joined.set_exception(error)
-
-    def give_up(number: int, _frame: object) -> None:
-        raise Interrupted("Interrupted while waiting for the other workers.", 128 + number)
-
-    Thread(target=join, daemon=True).start()
-    deadline = time.monotonic() + options.startup_timeout
-    while not joined.done():
-        signal.signal(signal.SIGTERM, give_up)  # Again and again, since TensorFlow replaces it at some point.
-        if time.monotonic() > deadline:
-            absent = [f"{name} ({address})" for name, address in topology.tasks.items() if not _listens(address)]
-            raise Interrupted(
-                f"Error: {', '.join(absent) or 'a worker'} did not join within --startup_timeout="
-                f"{options.startup_timeout:g} s. Check that every worker has started and can reach the others."
-            )
-        time.sleep(0.05)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    return joined.result()
+    await_everyone(topology, options.startup_timeout)
+    # Should a peer die in the second that joining takes, no Python code could end the wait. SIGALRM can,
+    # and it gives a retryable exit code.
+    signal.alarm(math.ceil(options.peer_timeout) + _JOINING_SECONDS)
+    try:
+        return _join(topology, options, devices)
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # TensorFlow's handler would swallow it.
 
 
 def _join(topology: Topology, options: ClusterOptions, devices: list[str]) -> tf.distribute.Strategy:
@@ -74,7 +54,6 @@ def _join(topology: Topology, options: ClusterOptions, devices: list[str]) -> tf
     context.context().configure_coordination_service(
         service_type="standalone",
         service_leader=multi_worker_util.coordination_leader(spec),
-        cluster_register_timeout_in_ms=round(1000 * (options.startup_timeout + 60)),
         heartbeat_timeout_in_ms=round(1000 * options.peer_timeout),
         coordinated_jobs=[jobs(name=job, num_tasks=len(tasks)) for job, tasks in topology.jobs.items()],
     )
@@ -95,26 +74,6 @@ def _join(topology: Topology, options: ClusterOptions, devices: list[str]) -> tf
 
         CollectiveAllReduceExtended._initialize_local_devices = local_devices
     return tf.distribute.MultiWorkerMirroredStrategy(resolver, communication)
-
-
-def _listens(address: str) -> bool:
-    host, _, port = address.rpartition(":")
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=1).close()
-    except OSError:
-        return False
-    return True
-
-
-def _check_port_is_free(topology: Topology) -> None:
-    """gRPC would share the port with its present owner in silence, and the two would steal each other's peers."""
-    address = topology.tasks[topology.name]
-    try:
-        socket.create_server(("127.0.0.1", int(address.rpartition(":")[2]))).close()
-    except OSError as error:
-        raise UserError(
-            f"{topology.name} cannot listen at {address} ({error.strerror}). Give it a free port."
-        ) from None
 
 
 def all_gather(value: Any, topology: Topology) -> list[Any]:

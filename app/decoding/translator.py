@@ -13,7 +13,7 @@ from app.decoding.decoder import Decoder
 from app.decoding.search import IMPOSSIBLE
 from app.decoding.tokenizer import Tokenizer
 from data_gen.lines import normalise
-from data_gen.vocabulary import tag_token
+from data_gen.vocabulary import add_tag, tag_token
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,10 @@ class Translator:
         (prefix,) = self.tokenizer.encode([tag_token(tag)]) if tag else ([],)
         eos = self.decoder.vocabulary.eos_id
         owners, sources, keys = [], [], []
-        for number, ids in enumerate(self.tokenizer.encode([normalise(line) for line in lines])):
+        for number, ids in enumerate(self.tokenizer.encode([add_tag(tag, normalise(line)) for line in lines])):
             for place, piece in enumerate(self._split(ids) if ids else ()):
                 owners.append(number)
-                sources.append([*prefix, *piece, eos])
+                sources.append([*(prefix if place else ()), *piece, eos])
                 keys.append(zlib.crc32(f"{seed}/{first_line + number}/{place}".encode()))
         found = self._translate_ids(sources, keys, lambda count: advance(count * len(lines) / len(sources)))
         by_line: list[list[list[Translation]]] = [[] for _ in lines]

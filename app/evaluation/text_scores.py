@@ -52,9 +52,9 @@ class TextScorer:
     def check_references(self, name: str, references: Sequence[Sequence[str]]) -> None:
         """Warns of references on which BLEU would mislead."""
         lines = [line.rstrip() for line in references[0]]
-        if sum(line.endswith(" .") for line in lines) > min(99, len(lines) // 2):
+        if sum(line.endswith(" .") or "@@ " in line for line in lines) > min(99, len(lines) // 2):
             log.warning(
-                "the references of %s look tokenised: their lines end in ' .'. "
+                "the references of %s look tokenised: their lines end in ' .' or hold '@@ '. "
                 "BLEU can be compared with published figures only on untokenised text.",
                 name,
             )

@@ -71,6 +71,8 @@ def build_pipeline(plan: BatchPlan, cursor: Cursor, split: Split, strategy: tf.d
         )
         # Known to be endless, the iterator needs no all-reduce at each step to ask who still has data.
         endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
-        return dataset.apply(endless).prefetch(_PREFETCH_STEPS * local)
+        options = tf.data.Options()
+        options.autotune.enabled = False  # There is nothing to tune, and its thread can delay the end by a minute.
+        return dataset.apply(endless).prefetch(_PREFETCH_STEPS * local).with_options(options)
 
     return iter(strategy.distribute_datasets_from_function(for_worker))

@@ -47,6 +47,7 @@ class Keeper:
             "loss": progress.window_loss / progress.window_tokens,
             "learning_rate": self._recipe.optimizer.learning_rate * rate_factor(self._recipe.schedule, progress.step),
             "epoch": progress.epoch,
+            "tokens": progress.window_tokens,
             "tokens_per_second": progress.window_tokens / progress.window_seconds if progress.window_seconds else 0.0,
             "minutes": progress.minutes,
         }

@@ -1,0 +1,70 @@
+import pytest
+
+from app import commands
+from app.config.training import LimitOptions
+from data_gen.errors import UserError
+from tests.corpora import ROOT
+
+
+def given(*arguments):
+    return commands.parser().parse([str(argument) for argument in arguments])[1].given
+
+
+def test_a_later_value_wins_and_the_command_line_replaces_a_flagfiles_list(tmp_path):
+    (tmp_path / "a.flags").write_text("--seed=2\n--dev=one\n--dev=two\n--train=x\n--train=y\n")
+    found = given("--seed=1", "--dev=three", f"--flagfile={tmp_path}/a.flags", "--dev", "four", "-j", "2")
+    assert found == {"seed": 2, "dev": ("three", "four"), "train": ("x", "y"), "num_workers": 2}
+
+
+def test_includes_resolve_beside_their_flagfile(tmp_path):
+    (tmp_path / "inner.flags").write_text("--seed=3\n--dev=inner\n--beam_size=2\n")
+    (tmp_path / "outer.flags").write_text("--flagfile=inner.flags\n--beam_size=5\n--dev=outer\n")
+    assert given("--flagfile", tmp_path / "outer.flags") == {"seed": 3, "dev": ("outer",), "beam_size": 5}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_flagfiles_are_read_as_people_write_them(tmp_path, encoding):
+    lines = [
+        "# note",
+        "",
+        "  --seed=4  # why",
+        '--train="my #1 corpus"',
+        "--beam_size 3 \\",
+        "--dev=a#b",
+        "--noter",
+        "--xla # on",
+    ]
+    (tmp_path / "a.flags").write_text("\r\n".join(lines), encoding=encoding)
+    expected = {"seed": 4, "train": ("my #1 corpus",), "beam_size": 3, "dev": ("a#b",), "ter": False, "xla": True}
+    assert given(f"--flagfile={tmp_path}/a.flags") == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("--seed=1\n--train_step=5", r"a.flags, line 2: unknown flag --train_step\. Did you mean --train_steps\?"),
+        ("--seed=many", "line 1: --seed=many is not allowed: it must be a whole number"),
+        ("seed=1", "line 1: 'seed=1' is not a flag"),
+        ("--seed", "--seed needs a value"),
+        ("--flagfile=a.flags", "includes itself"),
+        ("--flagfile=absent.flags", "no such file"),
+    ],
+)
+def test_a_bad_flagfile_is_named_with_its_line(tmp_path, content, message):
+    (tmp_path / "a.flags").write_text(content)
+    with pytest.raises(UserError, match=message):
+        given(f"--flagfile={tmp_path}/a.flags")
+
+
+def test_settings_survive_being_written_out_as_arguments():
+    found = commands.parser().parse(["--dev=a b", "--dev=-c", "--test=", "--patience=", "--ter", "--alpha=1e-3"])[1]
+    assert given(*found.arguments()) == found.given
+    assert found.section(LimitOptions, {"patience": 3, "train_steps": 7}) == LimitOptions(train_steps=7)
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "configs").glob("*.flags")))
+def test_each_shipped_flagfile_serves_every_command_from_any_folder(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = commands.parser().parse([f"--flagfile=configs/{name}"])[1]
+    sections = [settings.section(kind) for kind in commands.all_commands()["train"].SECTIONS]
+    assert settings.given.keys() <= {name for section in sections for name in vars(section)}

@@ -1,0 +1,111 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from app.config.model import ModelOptions, RegularizationOptions
+from app.model.dropout import Dropout
+from app.model.layers import NORM_EPSILON, FinalNorm
+from app.model.loss import summed_loss
+from app.model.transformer import Tokens, Transformer
+
+VOCABULARY = 23
+ARCHITECTURES = [{}, {"activation": "swiglu", "positions": "rotary", "source_bias": True}]
+PAIRS = [([4, 5, 6, 1], [7, 8, 1]), ([9, 1], [10, 11, 12, 13, 1]), ([14, 15, 1], [0, 1])]
+
+
+@pytest.fixture(scope="module", params=ARCHITECTURES, ids=["plain", "other"])
+def model(request):
+    options = ModelOptions(
+        encoder_layers=1, decoder_layers=2, hidden_size=16, filter_size=24, num_heads=2, **request.param
+    )
+    model, random = Transformer(options, VOCABULARY), np.random.default_rng(0)
+    model.assign(
+        {name: (w + random.normal(0, 0.1, w.shape)).astype(np.float32) for name, w in model.initial_weights(1).items()}
+    )
+    return model
+
+
+def row(sentences, length):
+    columns = [(token, segment, place) for segment, ids in enumerate(sentences, 1) for place, token in enumerate(ids)]
+    return Tokens(*tf.constant(np.array(columns + [(0, 0, 0)] * (length - len(columns)), np.int32).T[:, None]))
+
+
+def loss_and_gradients(model, pairs, length):
+    source, target = (row(side, length) for side in zip(*pairs, strict=True))
+    with tf.GradientTape() as tape:
+        real = tf.cast(target.segments[0] > 0, tf.float32)
+        loss = summed_loss(model(source, target), model.table(), target.ids[0], real, 0.1)
+    gradients = tape.gradient(loss, list(model.named_weights().values()))
+    return np.concatenate([[loss], *(np.ravel(tf.convert_to_tensor(part)) for part in gradients)])
+
+
+def test_packed_loss_and_gradients_equal_unpacked(model):
+    unpacked = sum(loss_and_gradients(model, [pair], 5) for pair in PAIRS)
+    np.testing.assert_allclose(loss_and_gradients(model, PAIRS, 12), unpacked, rtol=1e-4, atol=1e-4)
+
+
+def test_a_row_of_only_padding_adds_nothing(model):
+    empty = row([], 6)
+    with tf.GradientTape() as tape:
+        loss = summed_loss(model(empty, empty), model.table(), empty.ids[0], tf.zeros(6), 0.1)
+    gradients = tape.gradient(loss, list(model.named_weights().values()))
+    assert loss == 0
+    assert not any(np.any(tf.convert_to_tensor(part)) for part in gradients)
+
+
+def test_cached_decoding_equals_uncached(model):
+    source = Tokens.padded(tf.constant([[4, 5, 6, 1], [9, 1, 0, 0]]), tf.constant([4, 2]))
+    targets = tf.constant([[7, 8, 3, 1], [2, 2, 5, 1], [10, 11, 12, 1], [6, 20, 4, 1]])  # Two beams for each source.
+    repeated = Tokens(*(tf.repeat(part, 2, axis=0) for part in source))
+    whole = tf.reshape(model.logits(model(repeated, Tokens.padded(targets, tf.fill([4], 4)))), [4, 4, VOCABULARY])
+    encoded, cache = model.start(source, beams=2)
+    for position in range(4):
+        logits, cache = model.step(targets[:, position - 1], tf.constant(position), encoded, cache)
+        np.testing.assert_allclose(logits, whole[:, position], atol=1e-5)
+
+
+def test_the_fused_loss_is_keras_cross_entropy():
+    random = np.random.default_rng(1)
+    states, table = (tf.Variable(random.normal(size=shape).astype(np.float32)) for shape in ((5, 8), (11, 8)))
+    ids, real = tf.constant([3, 0, 10, 3, 7]), tf.constant([1.0, 1, 1, 1, 0])
+    with tf.GradientTape(persistent=True) as tape:
+        ours = summed_loss(states + 0, table + 0, ids, real, 0.2)
+        logits = tf.matmul(states, table, transpose_b=True)
+        each = keras.losses.categorical_crossentropy(tf.one_hot(ids, 11), logits, from_logits=True, label_smoothing=0.2)
+        theirs = tf.reduce_sum(each * real)
+    assert float(ours) == pytest.approx(float(theirs), rel=1e-5)
+    for variable in (states, table):
+        np.testing.assert_allclose(tape.gradient(ours, variable), tape.gradient(theirs, variable), atol=1e-5)
+
+
+def test_the_norm_and_its_gradient_are_keras_layer_normalization():
+    random = np.random.default_rng(2)
+    x, upstream, (scale, bias) = (random.normal(size=shape).astype(np.float32) for shape in ((5, 8), (5, 8), (2, 8)))
+    ours, theirs = FinalNorm("norm", ModelOptions(hidden_size=8)), keras.layers.LayerNormalization(epsilon=NORM_EPSILON)
+    theirs.build(x.shape)
+    x, found = tf.Variable(x), []
+    for layer in (ours, theirs):
+        layer.set_weights([scale, bias])
+        with tf.GradientTape() as tape:
+            y = layer(x + 0)
+        found.append([y, *tape.gradient(y, [x, *(weight.value for weight in layer.weights)], tf.constant(upstream))])
+    for actual, expected in zip(*found, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def masks(seed=1, step=1, rows=(0, 1, 2, 3)):
+    dropout = Dropout(RegularizationOptions(), seed, tf.constant(step, tf.int64), tf.constant(rows, tf.int64))
+    return np.stack([dropout(tf.ones([len(rows), 20_000]), 0.25) for _site in range(2)])
+
+
+def test_dropout_keeps_the_mean_and_is_independent_across_seeds_steps_sites_rows_and_elements():
+    drawn = np.concatenate([masks(), masks(seed=2), masks(step=2)]).reshape(-1, 20_000)
+    np.testing.assert_allclose((drawn == 0).mean(axis=1), 0.25, atol=0.015)
+    assert drawn.mean() == pytest.approx(1, abs=0.005)
+    drawn = np.concatenate([drawn, np.roll(drawn[:4], 1, axis=1)])
+    assert np.abs(np.corrcoef(drawn) - np.eye(len(drawn))).max() < 0.035
+
+
+def test_a_row_gets_the_same_masks_in_any_part():
+    assert np.array_equal(masks(rows=(2, 3)), masks()[:, 2:])

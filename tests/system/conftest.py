@@ -1,0 +1,36 @@
+import pytest
+
+from tests.processes import TEST_FLAGS, lockstep
+
+
+@pytest.fixture(scope="session")
+def short_flags(dataset, corpus):
+    """A run of 12 steps, with dropout and clipping, scored on fewer sentences than there are replicas."""
+    sets = [f"--dev={name}={corpus}/{name}" for name in ("three", "one")]
+    steps = ["--train_steps=12", "--log_every=2", "--eval_every=4", "--checkpoint_every=4"]
+    return [TEST_FLAGS, f"--data_dir={dataset}", *sets, *steps, "--clip_norm=0.5"]
+
+
+@pytest.fixture(scope="session")
+def short_run(made_once, short_flags):
+    """What one process with one device makes of `short_flags`."""
+    return made_once("short_run", lambda path: lockstep(*short_flags, f"--output_dir={path}"))
+
+
+@pytest.fixture(scope="session")
+def long_flags(dataset, corpus):
+    """A run that is long enough to be interrupted, passes an epoch's end, and has every kind of state."""
+    steps = ["--train_steps=200", "--log_every=7", "--eval_every=50", "--checkpoint_every=20"]
+    return [
+        TEST_FLAGS,
+        f"--data_dir={dataset}",
+        f"--dev=three={corpus}/three",
+        *steps,
+        "--optimizer=muon",
+        "--ema_decay=0.9",
+    ]
+
+
+@pytest.fixture(scope="session")
+def long_run(made_once, long_flags):
+    return made_once("long_run", lambda path: lockstep(*long_flags, f"--output_dir={path}"))

@@ -1,0 +1,93 @@
+"""Neither evaluating, nor restarting, nor the number of devices changes what is trained."""
+
+import signal
+
+import numpy as np
+import pytest
+
+from app.runs.directory import Run
+from tests.processes import TEST_FLAGS, Running, lockstep, refusal
+from tests.runs_on_disk import assert_same_training, events, logged_step, weights, weights_hash
+
+
+def test_evaluating_every_three_steps_or_never_gives_the_same_bits(long_flags, long_run, tmp_path):
+    lockstep(*long_flags, "--eval_every=3", "--train_steps=140", f"--output_dir={tmp_path}/often")
+    lockstep(*long_flags, "--dev=", "--train_steps=140", f"--output_dir={tmp_path}/never")
+    assert (len(events(tmp_path / "often", "eval")), len(events(tmp_path / "never", "eval"))) == (47, 0)
+    assert weights_hash(tmp_path / "often") == weights_hash(tmp_path / "never") == weights_hash(long_run, 140)
+
+
+def test_kills_and_interruptions_change_neither_weights_nor_history(long_flags, long_run, tmp_path):
+    flags = [*long_flags, f"--output_dir={tmp_path}"]
+    killed = Running(*flags)
+    killed.until(lambda: logged_step(tmp_path) > 60)
+    killed.send(signal.SIGKILL)
+    killed.wait(-signal.SIGKILL)
+
+    stopped = Running(f"--output_dir={tmp_path}")  # A run needs no other flag, and the kill left no lock.
+    stopped.until(lambda: "Resuming" in stopped.text())
+    stopped.send(signal.SIGSTOP)
+    assert "another process is training" in refusal(*flags)
+    stopped.send(signal.SIGCONT)
+    stopped.until(lambda: "tokens/s" in stopped.text())
+    stopped.send(signal.SIGTERM)
+    message = stopped.wait(128 + signal.SIGTERM).stderr
+    assert f"saved at step {Run(tmp_path).steps()[-1]}." in message
+
+    lockstep(*flags)
+    assert weights_hash(tmp_path) == weights_hash(long_run)
+    assert events(tmp_path) == events(long_run)
+    ours, theirs = (Run(path).checkpoint("last") for path in (tmp_path, long_run))
+    for part in ("ema", "optimizer"):
+        np.testing.assert_equal(ours.read(part), theirs.read(part))
+    for key in ("cursor", "best_step", "best_score", "evaluations_without_gain"):
+        assert ours.progress[key] == theirs.progress[key]
+    assert len(ours.progress["restarts"]) == 2
+
+
+def test_scores_are_those_of_the_averaged_weights(long_run):
+    checkpoint = Run(long_run).checkpoint("last")
+    assert not np.array_equal(checkpoint.inference_weights()["embedding/table"], weights(long_run)["embedding/table"])
+    assert lockstep("evaluate", f"--output_dir={long_run}", "--checkpoint=last").json == events(long_run, "eval")[-1:]
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        ["--num_replicas=2", "--micro_batches=5"],
+        ["--num_replicas=4"],
+        ["--micro_batches=100"],
+        ["--xla", "--micro_batches=2"],
+    ],
+    ids=" ".join,
+)
+def test_any_split_gives_the_same_updates_and_metrics(short_flags, short_run, tmp_path, split):
+    lockstep(*short_flags, *split, f"--output_dir={tmp_path}")
+    assert_same_training(tmp_path, short_run)
+    assert [event["sentences"] for event in events(tmp_path, "eval")] == [3, 1] * 3
+
+
+def test_bfloat16_stays_close_to_float32(short_flags, short_run, tmp_path):
+    lockstep(*short_flags, "--precision=bfloat16", "--dev=", f"--output_dir={tmp_path}")
+    ours, theirs = ([event["loss"] for event in events(run, "train")] for run in (tmp_path, short_run))
+    assert ours != theirs
+    assert ours == pytest.approx(theirs, rel=0.01)
+    assert weights(tmp_path)["embedding/table"].dtype == np.float32
+
+
+def test_an_epoch_trains_on_every_token_once(dataset, tmp_path):
+    lockstep(
+        TEST_FLAGS,
+        f"--data_dir={dataset}",
+        "--dev=",
+        "--max_epochs=2",
+        "--batch_tokens=4096",
+        "--log_every=1",
+        f"--output_dir={tmp_path}",
+    )
+    pairs = lockstep("inspect", f"--data_dir={dataset}", "--split=train", "--ids").stdout.splitlines()
+    stored = sum(len(pair.split("\t")[1].split()) for pair in pairs)
+    history = events(tmp_path)
+    for epoch in (1, 2):
+        assert sum(event["tokens"] for event in history if epoch - 1 < event["epoch"] <= epoch) == stored
+    assert history[-1]["epoch"] == 2
