@@ -24,6 +24,8 @@ from data_gen.specs import CorpusFiles
 from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.writer import DatasetWriter, Tokens
 
+# The alignment check takes some 50 bytes of memory a row, so a larger corpus is checked in parts.
+_ALIGNMENT_ROWS = 10_000_000
 _SAMPLE_PAIRS = 2000
 _SAMPLE_CHARACTERS = 1000
 
@@ -64,7 +66,7 @@ def encode_corpora(
                 spool = _Spool(Path(folder))
                 findings[files.name] = found = spool.fill(workers.run("Encoding", files))
                 if found.read:
-                    found.warnings += _check_alignment(files.name, spool.features(), options)
+                    found.warnings += _check_alignment(files.name, spool, found.read, options)
                 entry = writer.add_corpus(files.name, spool.drain(found, writer.vocabulary, options))
             found.warnings += loss_warnings(files.name, found.read, found.dropped)
             entry.update(
@@ -109,14 +111,19 @@ def _select(tokens: Tokens, chosen: np.ndarray) -> Tokens:
     return tokens if chosen.all() else (ids[np.repeat(chosen, lengths)], lengths[chosen])
 
 
-def _check_alignment(name: str, features: np.ndarray, options: DataOptions) -> list[str]:
-    verdict = alignment.check(name, features)
-    if not (verdict.parallel or options.allow_misaligned):
+def _check_alignment(name: str, spool: "_Spool", rows: int, options: DataOptions) -> list[str]:
+    count = -(-rows // _ALIGNMENT_ROWS)
+    verdicts = []
+    for start, stop in itertools.pairwise(rows * index // count for index in range(count + 1)):
+        label = f"{name}, counting from its line {start + 1}" if start else name
+        verdicts.append(alignment.check(label, spool.features(start, stop)))
+    warnings = [warning for verdict in verdicts for warning in verdict.warnings]
+    if 2 * sum(not verdict.parallel for verdict in verdicts) >= count and not options.allow_misaligned:
         raise UserError(
-            " ".join([f"Corpus {name} is refused, because most of it is not parallel.", *verdict.warnings[:5]])
+            " ".join([f"Corpus {name} is refused, because most of it is not parallel.", *warnings[:5]])
             + " Mend the files, or pass --allow_misaligned to train on them as they are."
         )
-    return list(verdict.warnings)
+    return warnings
 
 
 class _Spool:
@@ -147,8 +154,8 @@ class _Spool:
         total.text_digest = digest.hexdigest()
         return total
 
-    def features(self) -> np.ndarray:
-        return np.memmap(self._features, self._feature_row, "r")
+    def features(self, start: int, stop: int) -> np.ndarray:
+        return np.memmap(self._features, self._feature_row, "r")[start:stop]
 
     def drain(self, found: Findings, vocabulary: Vocabulary, options: DataOptions) -> Iterator[list[Tokens]]:
         repeats = None if options.keep_duplicates else self._duplicates.repeats()

@@ -9,6 +9,7 @@ from data_gen.corpus import read_pairs
 from data_gen.errors import UserError
 from data_gen.formats.batch import Batch
 from data_gen.lines import read_lines
+from data_gen.pipeline import encoding
 from data_gen.pipeline.cleaning import Cleaner
 from data_gen.pipeline.duplicates import DuplicateFinder
 from tests.corpora import shared_data
@@ -128,6 +129,15 @@ def test_a_shifted_range_is_named(tmp_path, multi30k):
     train = write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True)))
     [warning] = build(tmp_path / "data", train=train, vocab_size=500).manifest["warnings"]
     assert warning.startswith("train: lines ") and "shifted by -1" in warning
+
+
+def test_a_very_large_corpus_is_checked_in_parts(tmp_path, multi30k, monkeypatch):
+    monkeypatch.setattr(encoding, "_ALIGNMENT_ROWS", 600)
+    sources, targets = map(list, zip(*multi30k, strict=True))
+    targets.insert(900, targets.pop(700))
+    train = write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True)))
+    [warning] = build(tmp_path / "data", train=train, vocab_size=500).manifest["warnings"]
+    assert warning.startswith("train, counting from its line 508: lines ") and "shifted by -1" in warning
 
 
 def test_a_corpus_that_is_not_parallel_is_refused_unless_allowed(tmp_path, multi30k):
