@@ -12,6 +12,9 @@ from app.config.cluster import ClusterOptions
 from app.config.general import LocationOptions
 from app.config.kubernetes import JobOptions, PodOptions
 from app.config.settings import Settings, names_of
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
 
 _COMMANDS = {command.NAME: command for command in (train, datagen, backtranslate, distill)}
 
@@ -36,8 +39,22 @@ def run(settings: Settings) -> None:
     passed = _flags_of(command)
     flags = Settings({name: value for name, value in settings.given.items() if name in passed})
     for section in command.SECTIONS:
-        flags.section(section)
+        flags.section(section)  # Each section checks its values when it is made.
     if unused := sorted(settings.typed & {*BORROWED} - {*passed, "num_workers"}):
-        logging.getLogger(__name__).warning("%s does not use --%s.", command.NAME, ", --".join(unused))
+        log.warning("%s does not use --%s.", command.NAME, ", --".join(unused))
     workload = Workload(job, settings.section(PodOptions), settings.section(ClusterOptions).num_workers, flags)
+    if command is train:
+        _warn_if_only_resumable(flags)
     print(to_yaml(tfjob(workload) if job.is_tfjob else indexed_jobs(workload)), end="")
+
+
+def _warn_if_only_resumable(flags: Settings) -> None:
+    """The volume may hold a run that supplies what the flags lack, so this cannot be an error."""
+    from app.training.recipe import Recipe
+
+    try:
+        Recipe.of(flags, {})
+        if not any(flags.given.get(name) for name in ("train", "download", "data_dir")):
+            raise UserError("there is no --train, --download or --data_dir.")
+    except UserError as lack:
+        log.warning("this job can resume a run, but not start one: %s", lack)

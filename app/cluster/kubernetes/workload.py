@@ -1,7 +1,6 @@
 """What a job is to run, checked for the mistakes that would otherwise show only inside a pod."""
 
 import dataclasses
-import logging
 import math
 import re
 
@@ -12,8 +11,6 @@ from app.config.kubernetes import JobOptions, PodOptions
 from app.config.settings import Settings, names_of
 from app.config.synthetic import text_and_corpus
 from data_gen.errors import UserError
-
-log = logging.getLogger(__name__)
 
 _REQUIRED = {
     "job_name": "a name for the job",
@@ -73,10 +70,9 @@ class Workload:
 
     def _check_command(self) -> None:
         command, given, location = self.job.job_command, self.flags.given, self.flags.section(LocationOptions)
-        has_text = given.get("train") or given.get("download")
         if command == "datagen":
             local_path("data_dir", location.data_dir or location.output_dir, "the folder of the dataset")
-            if not (has_text or given.get("rebuild")):
+            if not any(given.get(name) for name in ("train", "download", "rebuild")):
                 raise UserError("--job_command=datagen has nothing to read. Give --train or --download.")
         else:
             local_path("output_dir", location.output_dir, "the folder of the run, on the volume")
@@ -84,13 +80,9 @@ class Workload:
             text_and_corpus(self.flags.section(StreamOptions))
         if self.workers > 1 and (command == "datagen" or given.get("join")):
             raise UserError(f"--num_workers={self.workers}: this is the work of one pod. Remove that flag.")
-        if command != "train":
-            return
         strategy = self.flags.section(ClusterOptions).strategy
         if strategy == ("mirrored" if self.workers > 1 else "multi_worker"):
             raise UserError(f"--strategy={strategy} does not fit --num_workers={self.workers}. Remove --strategy.")
-        if not (has_text or location.data_dir):
-            log.warning("there is no --train, --download or --data_dir, so the job can only resume a run.")
 
     def _check_host_names(self) -> None:
         endings = [f"{'-worker' if self.job.is_tfjob else ''}-{self.workers - 1}"]
