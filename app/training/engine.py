@@ -84,7 +84,8 @@ class Engine:
 
     @functools.cached_property
     def _shares(self) -> Iterator[Share]:
-        return build_pipeline(self._plan, self._progress.cursor, self._split, self._team.strategy)
+        rank, local = self._team.rank, len(self._team.devices)
+        return build_pipeline(self._plan, self._progress.cursor, self._split, range(rank * local, (rank + 1) * local))
 
     def step(self, out_of_time: bool) -> Outcome:
         step, started = self._progress.step + 1, time.perf_counter()

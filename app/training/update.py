@@ -52,14 +52,18 @@ class Updater:
         votes = tf.constant([interrupted, out_of_time], tf.float32)
         tail, norm = self._update(share, tf.constant(step, tf.int64), tf.constant(rate_factor, tf.float32), votes)
         loss_sum, tokens, *agreed = tail.numpy().tolist()
-        local = self._strategy.experimental_local_results(share)[0]
-        cursor, epoch = local.cursor.numpy().tolist(), float(local.epoch)
+        cursor, epoch = share.cursor.numpy().tolist(), float(share.epoch)
         return Outcome(loss_sum, round(tokens), agreed[0] > 0, agreed[1] > 0, float(norm), cursor, epoch)
 
     def _whole_update(
         self, share: Share, step: tf.Tensor, rate_factor: tf.Tensor, votes: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        sums = self._strategy.run(self._replica_sums, (share, step, votes))
+        def own_rows(context: tf.distribute.experimental.ValueContext) -> list[tf.Tensor]:
+            replica = context.replica_id_in_sync_group % share.source.shape[0]
+            return [tensor[replica] for tensor in (share.source, share.target, share.row_numbers)]
+
+        rows = self._strategy.experimental_distribute_values_from_function(own_rows)
+        sums = self._strategy.run(self._replica_sums, (rows, step, votes))
         sums = self._strategy.experimental_local_results(sums)[0]
         with tf.device(self._strategy.extended.worker_devices[0]):
             gradient, tail = tf.split(sums, [-1, _TAIL])
@@ -70,12 +74,12 @@ class Updater:
         return tail, norm
 
     @tf.autograph.experimental.do_not_convert
-    def _replica_sums(self, share: Share, step: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:
-        parts = share.source.shape[0]
+    def _replica_sums(self, rows: list[tf.Tensor], step: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:
+        parts = rows[0].shape[0]
 
         def part_sums(part: tf.Tensor | int) -> tf.Tensor:
             # Votes are only compared with zero, so it does no harm that every part carries them.
-            return self._part(share.source[part], share.target[part], share.row_numbers[part], step, votes)
+            return self._part(*(tensor[part] for tensor in rows), step, votes)
 
         if parts == 1:
             sums = part_sums(0)

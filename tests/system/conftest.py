@@ -8,7 +8,7 @@ def short_flags(dataset, corpus):
     """A run of 12 steps, with dropout and clipping, scored on fewer sentences than there are replicas."""
     sets = [f"--dev={name}={corpus}/{name}" for name in ("three", "one")]
     steps = ["--train_steps=12", "--log_every=2", "--eval_every=4", "--checkpoint_every=4"]
-    return [TEST_FLAGS, f"--data_dir={dataset}", *sets, *steps, "--clip_norm=0.5"]
+    return [TEST_FLAGS, f"--data_dir={dataset}", *sets, "--test=", *steps, "--clip_norm=0.5"]
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +20,7 @@ def short_run(made_once, short_flags):
 @pytest.fixture(scope="session")
 def long_flags(dataset, corpus):
     """A run that is long enough to be interrupted, passes an epoch's end, and has every kind of state."""
-    steps = ["--train_steps=200", "--log_every=7", "--eval_every=50", "--checkpoint_every=20"]
+    steps = ["--train_steps=200", "--log_every=7", "--eval_every=50", "--checkpoint_every=20", "--test="]
     return [
         TEST_FLAGS,
         f"--data_dir={dataset}",
