@@ -108,7 +108,8 @@ def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: b
 
 def _score(model: api.Model, pairs: GivenPairs, output: BinaryIO, as_json: bool, advance: _Advance) -> None:
     for chunk in in_chunks(pairs):
-        scored = zip(chunk, model.score(*zip(*chunk, strict=True)), strict=True)
+        sources, targets = zip(*chunk, strict=True)
+        scored = zip(chunk, model.score(sources, targets), strict=True)
         if as_json:
             _write(output, (_json(source=s, target=t, **dataclasses.asdict(score)) for (s, t), score in scored))
         else:
