@@ -1,0 +1,107 @@
+"""Test whether runs, or files of translations, really differ: sacreBLEU's paired bootstrap.
+
+The first system is the baseline; runs come before files. Runs translate the sets that --test or --dev name,
+or else the first run's own. Files alone are scored against --references. Prints one JSON line for each
+system and set.
+"""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Iterator
+
+from app import api
+from app.config.cluster import DeviceOptions
+from app.config.decoding import SearchOptions, TagOptions
+from app.config.general import CheckpointOptions, LocationOptions, local_path
+from app.config.scoring import ScoringOptions, TextFileOptions
+from app.config.settings import Settings, names_of
+from app.config.several_runs import RunListOptions, listed_runs
+from app.evaluation.chosen_sets import chosen_sets
+from app.evaluation.text_files import read_aligned
+from app.runs.snapshot import Snapshot, require_same_languages
+from data_gen.dataset import EvalSet
+from data_gen.errors import UserError
+from data_gen.lines import read_verbatim
+from data_gen.options import DataOptions
+from data_gen.progress import console, progress
+from data_gen.schema import Section, option
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class BootstrapOptions(Section):
+    """The test."""
+
+    resamples: int = option(1000, "How often the sentences are drawn anew.", minimum=100, maximum=10_000)
+
+
+NAME = "compare"
+_DECODING = (CheckpointOptions, SearchOptions, TagOptions, DeviceOptions)
+SECTIONS = (RunListOptions, LocationOptions, TextFileOptions, BootstrapOptions, ScoringOptions, *_DECODING)
+BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")
+
+
+def run(settings: Settings) -> None:
+    from app.evaluation.significance import as_table, paired_bootstrap
+    from app.evaluation.text_scores import TextScorer
+
+    files = settings.section(TextFileOptions)
+    names = listed_runs(settings, others_given=len(files.hypotheses) > 1)
+    if len(names) + len(files.hypotheses) < 2:
+        raise UserError("there must be two systems or more to compare. Give --runs=RUN or --hypotheses=FILE for each.")
+    snapshots = [Snapshot.named("runs", name, settings.section(CheckpointOptions).checkpoint) for name in names]
+    stored = snapshots[0].run.record.options if snapshots else {}
+    data = settings.section(DataOptions, stored)
+    scorer = TextScorer(settings.section(ScoringOptions, stored), data.target_lang)
+    if snapshots:
+        require_same_languages("runs", snapshots)
+        sets = _sets(settings, snapshots[0], files)
+        texts = [_read_for(sets[0], name, data.encoding) for name in files.hypotheses]
+    else:
+        texts, references = read_aligned(files, data.encoding)
+        sets = [EvalSet(files.references[0], [], references)]
+    own = {name: settings.given[name] for name in names_of(SearchOptions, DeviceOptions) if name in settings.given}
+    models = [api.Model([snapshot], Settings(own)) for snapshot in snapshots]
+    for each in sets:
+        scorer.check_references(each.name, each.references)
+        systems = list(zip([*names, *files.hypotheses], [*_translations(models, each), *texts], strict=True))
+        rows = paired_bootstrap(scorer, systems, each.references, settings.section(BootstrapOptions).resamples)
+        console.print(as_table(f"{each.name}: {len(each.references[0]):,} sentences", rows))
+        for row in rows:
+            print(json.dumps({"set": each.name, **row}, ensure_ascii=False), flush=True)
+
+
+def _sets(settings: Settings, first: Snapshot, files: TextFileOptions) -> list[EvalSet]:
+    if files.references:
+        raise UserError("runs need a source to translate. Give --test=SOURCE,REFERENCE in place of --references.")
+    sets = chosen_sets(settings, first.run)
+    if not sets:
+        raise UserError(f"there is nothing to compare on: {first.run.path} has no dev or test set. Give --test=CORPUS.")
+    if files.hypotheses and len(sets) > 1:
+        raise UserError(f"--hypotheses translate one set, but there are {len(sets)}. Name that one with --test.")
+    return sets
+
+
+def _read_for(eval_set: EvalSet, value: str, encoding: str | None) -> list[str]:
+    lines = read_verbatim(local_path("hypotheses", value), encoding)
+    if len(lines) != len(eval_set.sources):
+        raise UserError(
+            f"{value} has {len(lines)} lines, but the set {eval_set.name} has {len(eval_set.sources)}. "
+            "They must match line for line."
+        )
+    return lines
+
+
+def _translations(models: list[api.Model], eval_set: EvalSet) -> Iterator[list[str]]:
+    runs = [model.snapshots[0].run for model in models]
+    # A fine-tuned run may know a tag that its parent does not. A tag that no run knows is a mistake.
+    knowing = [bool(eval_set.tag) and str(eval_set.tag).strip("<>") in each.record.tags for each in runs]
+    for model, each, knows in zip(models, runs, knowing, strict=True):
+        if any(knowing) and not knows:
+            log.warning("%s does not know the tag %s, and translates without it.", each.path, eval_set.tag)
+        tag = each.check_tag(eval_set.tag) if knows or not any(knowing) else None
+        with progress(f"Translating with {each.path}", len(eval_set.sources)) as advance:
+            found = model.n_best(eval_set.sources, tag, advance=advance)
+        yield [best.text for best, *_ in found]

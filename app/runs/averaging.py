@@ -1,0 +1,97 @@
+"""Averages some of a run's checkpoints into `checkpoints/average`."""
+
+import collections
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from app.config.settings import Settings
+from app.config.stop_metric import parse_stop_metric
+from app.config.training import SelectionOptions
+from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
+from app.runs.directory import Run
+from app.runs.errors import DamagedCheckpoint
+from app.runs.history import Event, History
+from data_gen.atomic import remove_directory
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+AVERAGED_STEPS = "averaged_steps"  # The one key in an average's `progress`.
+
+
+def last_steps(run: Run, count: int) -> list[int]:
+    run.checkpoint("last")
+    steps = run.steps()[-count:]
+    if len(steps) < count:
+        log.warning(
+            "%s keeps only %d of %d checkpoints. Train with a larger --keep_checkpoints.", run.path, len(steps), count
+        )
+    return steps
+
+
+def best_steps(run: Run, count: int) -> list[int]:
+    """The best of the kept checkpoints, by the run's stop metric. As in training, a tie goes to the later step."""
+    scores, kept = _dev_scores(run), set(run.steps())
+    ranked = sorted(scores, key=lambda step: (scores[step], step), reverse=True)
+    steps = sorted([step for step in ranked if step in kept][:count])
+    if not steps:
+        raise UserError(f"--best={count}: no checkpoint of {run.path} has a dev score. Give --last={count} instead.")
+    if len(steps) < count:
+        log.warning("%s keeps only %d scored checkpoints, not %d.", run.path, len(steps), count)
+    if gone := sorted(set(ranked[:count]) - kept):
+        log.warning(
+            "of the %d best steps, these are no longer kept: %s. Train with a larger --keep_checkpoints.",
+            count,
+            ", ".join(map(str, gone)),
+        )
+    return steps
+
+
+def _dev_scores(run: Run) -> dict[int, float]:
+    names = [each.name for each in run.sets("dev")]
+    if not names:
+        return {}
+    stop_metric = Settings({}).section(SelectionOptions, run.record.options).stop_metric
+    terms = [(term.set_name or names[0], term.metric, term.weight) for term in parse_stop_metric(stop_metric)]
+    by_step: dict[int, dict[str, Event]] = collections.defaultdict(dict)
+    for event in History(run.path).read():
+        if event["event"] == "eval":
+            by_step[event["step"]].setdefault(event["set"], event)
+    return {
+        step: sum(weight * events[name][metric] for name, metric, weight in terms)
+        for step, events in by_step.items()
+        if all(metric in events.get(name, ()) for name, metric, _ in terms)
+    }
+
+
+def write_average(run: Run, steps: Sequence[int]) -> Checkpoint:
+    """An earlier average stays until the new one is whole."""
+    weights = {WEIGHTS: _mean(run, steps)}
+    path = run.checkpoints_dir / "average"
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=run.checkpoints_dir) as scratch:
+        staged = Path(scratch, path.name)
+        Checkpoint.write(staged, max(steps), run.record.vocabulary_sha256, weights, {AVERAGED_STEPS: list(steps)})
+        if path.exists():
+            remove_directory(path)
+        staged.replace(path)
+    return Checkpoint.open(path)
+
+
+def _mean(run: Run, steps: Sequence[int]) -> Arrays:
+    sums: Arrays = {}
+    for step in steps:
+        try:
+            weights = run.checkpoint(str(step)).inference_weights()
+        except DamagedCheckpoint:
+            raise DamagedCheckpoint(
+                f"the checkpoint {run.checkpoint_path(step)} is damaged. Restore it, or delete it to average the rest."
+            ) from None
+        if sums and {name: array.shape for name, array in weights.items()} != {n: a.shape for n, a in sums.items()}:
+            raise UserError(f"steps {steps[0]} and {step} of {run.path} hold different models. Move the stray one out.")
+        for name, array in weights.items():
+            sums[name] = sums.get(name, 0) + array.astype(np.float64)
+    return {name: (total / len(steps)).astype(np.float32) for name, total in sums.items()}

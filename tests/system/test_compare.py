@@ -1,0 +1,54 @@
+import random
+import shutil
+
+import pytest
+from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.significance import PairedTest
+
+from data_gen import demo
+from tests.processes import lockstep, refusal
+from tests.runs_on_disk import events
+
+
+def test_files_get_sacrebleus_own_figures_and_a_verdict(tmp_path):
+    references, generator = [target for _, target in demo.generate(60, seed=2)], random.Random(0)
+
+    def damaged(rate):
+        return [" ".join(word for word in line.split() if generator.random() > rate) for line in references]
+
+    baseline = damaged(0.2)
+    texts = {"base": baseline, "good": damaged(0.02), "alike": damaged(0.2), "bad": damaged(0.6), "copy": baseline}
+    for name, lines in {**texts, "ref": references}.items():
+        (tmp_path / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    flags = [*(f"--hypotheses={name}" for name in texts), "--references=ref", "--resamples=200", "--ter"]
+    rows = lockstep("compare", *flags, cwd=tmp_path).json
+
+    verdicts = ["baseline", "better", "no significant difference", "worse", "no significant difference"]
+    assert [row["bleu"]["verdict"] for row in rows] == [row["ter"]["verdict"] for row in rows] == verdicts
+    _, expected = PairedTest(list(texts.items())[:4], {"b": BLEU(), "c": CHRF()}, [references], "bs", 200)()
+    for ours, theirs in (("bleu", "BLEU"), ("chrf", "chrF2")):
+        found = [[row[ours][key] for key in ("score", "ci", "p_value")] for row in rows[:4]]
+        assert found == [[result.score, result.ci, result.p_value] for result in expected[theirs]]
+
+
+def test_checkpoints_an_average_and_a_file_are_compared_on_the_runs_test_set(trained, tmp_path):
+    shutil.copytree(trained, tmp_path / "run")
+    lockstep("average", "--output_dir=run", "--last=2", cwd=tmp_path)
+    (file,) = (trained / "eval" / "test").iterdir()
+    flags = ("--runs=run:200", "--runs=run:average", f"--hypotheses={file}", "--resamples=200")
+    early, average, stored = lockstep("compare", *flags, cwd=tmp_path).json
+    (event,) = [event for event in events(trained, "eval") if event["set"] == "test"]
+    assert (stored["set"], stored["bleu"]["score"]) == ("test", event["bleu"])
+    assert average["bleu"]["score"] > early["bleu"]["score"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "two systems"),
+        (["--hypotheses=dev.de"], "has 30 lines, but the set test has 20"),
+        (["--hypotheses=test.de", "--references=test.de"], "--test=SOURCE,REFERENCE"),
+    ],
+)
+def test_systems_that_cannot_be_compared_are_refused(trained, corpus, flags, message):
+    assert message in refusal("compare", f"--runs={trained}", *flags, cwd=corpus)
