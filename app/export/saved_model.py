@@ -1,0 +1,121 @@
+"""A SavedModel that takes strings and gives strings: tokenizer, batching and beam search are all in its graph."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import tensorflow as tf
+import tensorflow_text
+
+from app.decoding.decoder import Decoder
+from app.decoding.translator import TOKENS_PER_SENTENCE, Translator
+from app.export.graph_text import GraphSplitter, normalise
+from app.export.source import Source, failed_check
+from data_gen.vocabulary import tag_token
+
+_TEXT = tf.TensorSpec([None], tf.string, name="text")
+_TAG = tf.TensorSpec([], tf.string, name="tag")
+_TIE = 1e-3
+
+_Outputs = dict[str, tf.Tensor]
+
+
+class SavedModelExport:
+    def __init__(self, source: Source, folder: Path) -> None:
+        self._source = source
+        decoder = Decoder([source.network], source.run.vocabulary, source.search)
+        self._translator = Translator(decoder, source.devices, source.run.record.longest_source)
+        _save(_Graph(decoder, self._translator.piece_length, source.run.record.tags), source.tag or "", folder)
+        self._loaded = tf.saved_model.load(str(folder))
+        self.facts = {"piece_length": self._translator.piece_length}
+
+    def translate(self, lines: Sequence[str], tag: str | None) -> list[str]:
+        return [text for text, _ in self._call(lines, tag)]
+
+    def check(self) -> str:
+        """Compares the model as it was loaded back with `translate`'s own path, and says what was found."""
+        probes = [source for source, _ in self._source.probes]
+        long = " ".join(probes[:3] * self._translator.piece_length)[: 12 * self._translator.piece_length]
+        lines = [*probes, "", " \t", f"\ufeff {probes[0]}\x00\u2028 ½ 😀\r", long]
+        expected = self._translator.translate(lines, tag=self._source.tag)
+        same = 0
+        for line, (text, score), (ours, *_) in zip(lines, self._call(lines, None), expected, strict=True):
+            same += text == ours.text
+            if not abs(score - ours.score) <= _TIE * ours.pieces:
+                raise failed_check(f"it translates {line[:80]!r} as {text[:80]!r}, not {ours.text[:80]!r}")
+        if same < 0.99 * len(lines):
+            raise failed_check(f"it gives `translate`'s text on only {same} of {len(lines)} lines")
+        return f"Loaded back, it gave the text of `translate` on {same} of {len(lines)} lines."
+
+    def _call(self, lines: Sequence[str], tag: str | None) -> list[tuple[str, float]]:
+        text = tf.constant(list(lines), tf.string)
+        found = self._loaded.translate_tagged(text, tf.constant(tag)) if tag else self._loaded.translate(text)
+        return list(zip(map(bytes.decode, found["translation"].numpy()), found["score"].numpy(), strict=True))
+
+
+def _save(graph: "_Graph", default_tag: str, folder: Path) -> None:
+    # A bare module, so that nothing of Keras or of Lockstep is needed to load it.
+    module = tf.Module()
+    module.weights = [variable for model in graph.decoder.models for variable in model.named_weights().values()]
+    module.tokenizer = graph.tokenizer
+    tagged = tf.function(graph.translate, [_TEXT, _TAG], autograph=False)
+    module.translate = tf.function(lambda text: tagged(text, tf.constant(default_tag)), [_TEXT], autograph=False)
+    signatures = {"serving_default": module.translate}
+    if graph.tags:
+        module.translate_tagged = signatures["translate_tagged"] = tagged
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(module, str(folder), signatures, options)
+
+
+class _Graph:
+    """The steps of `Translator.translate`, one for one."""
+
+    def __init__(self, decoder: Decoder, piece_length: int, tags: Sequence[str]) -> None:
+        self.decoder, self.tags = decoder, tags
+        self.tokenizer = tensorflow_text.SentencepieceTokenizer(model=decoder.vocabulary.content)
+        self._splitter = GraphSplitter(decoder.vocabulary, piece_length)
+
+    def translate(self, text: tf.Tensor, tag: tf.Tensor) -> _Outputs:
+        sources, owners = self._sources(normalise(text), self._written(tag))
+        texts, scores = self._search(sources)
+        lines = tf.size(text, tf.int64)
+        by_line = tf.RaggedTensor.from_value_rowids(texts, owners, lines, validate=False)
+        return {
+            "translation": normalise(tf.strings.reduce_join(by_line, axis=1, separator=" ")),
+            "score": tf.math.unsorted_segment_sum(scores, owners, lines),
+        }
+
+    def _written(self, tag: tf.Tensor) -> tf.Tensor:
+        """What goes before a line: the tag and a space, or nothing for the empty tag."""
+        matches = tf.constant(["", *self.tags]) == tf.strings.regex_replace(tag, "^<|>$", "")
+        known = tf.debugging.Assert(tf.reduce_any(matches), ["Unknown tag", tag, "Known tags:", ", ".join(self.tags)])
+        with tf.control_dependencies([known]):
+            return tf.gather(["", *(f"{tag_token(name)} " for name in self.tags)], tf.argmax(matches))
+
+    def _sources(self, text: tf.Tensor, tag: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """The ids of each piece, with its tag but without EOS, and the line that it belongs to."""
+        pieces, owners = self._splitter.pieces(self.tokenizer.tokenize(tf.where(text == "", text, tag + text)))
+        follows = owners == tf.pad(owners, [[1, 0]], constant_values=-1)[:-1]
+        return tf.concat([self.tokenizer.tokenize(tf.where(follows, normalise(tag), "")), pieces], axis=1), owners
+
+    def _search(self, sources: tf.RaggedTensor) -> list[tf.Tensor]:
+        """The text and score of each piece. Batches are those of `by_length`, so any request fits in memory."""
+        lengths, eos = tf.cast(sources.row_lengths(), tf.int32) + 1, self.decoder.vocabulary.eos_id
+        order, most = tf.argsort(-lengths, stable=True), self.decoder.search.decode_batch_size
+
+        def next_batch(texts: tf.Tensor, scores: tf.Tensor) -> list[tf.Tensor]:
+            done = tf.size(scores)
+            batch = order[done : done + tf.clip_by_value(most * TOKENS_PER_SENTENCE // lengths[order[done]], 1, most)]
+            # EOS also pads, which the model's mask hides.
+            ids = tf.pad(tf.gather(sources, batch).to_tensor(eos), [[0, 0], [0, 1]], constant_values=eos)
+            found = self.decoder(tf.ensure_shape(ids, [None, None]), tf.gather(lengths, batch), tf.zeros_like(batch))
+            best = self.tokenizer.detokenize(tf.RaggedTensor.from_tensor(found.ids[:, 0], found.lengths[:, 0]))
+            return [tf.concat([texts, normalise(best)], axis=0), tf.concat([scores, found.scores[:, 0]], axis=0)]
+
+        results = tf.while_loop(
+            lambda _texts, scores: tf.size(scores) < tf.size(order),
+            next_batch,
+            [tf.zeros([0], tf.string), tf.zeros([0])],
+            shape_invariants=[tf.TensorShape([None])] * 2,
+            parallel_iterations=1,
+        )
+        return [tf.gather(part, tf.math.invert_permutation(order)) for part in results]

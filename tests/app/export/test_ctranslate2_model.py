@@ -1,0 +1,52 @@
+import dataclasses
+import sys
+
+import pytest
+
+from app.commands import export
+from app.config.decoding import SearchOptions
+from app.config.model import ModelOptions
+from app.config.settings import Settings
+from app.export import ctranslate2_spec
+from app.export.ctranslate2_model import CTranslate2Export
+from app.export.source import Source
+from app.runs.directory import Run
+from app.runs.errors import RunFailure
+from app.runs.snapshot import Snapshot
+from data_gen.errors import UserError
+from tests.untrained_runs import random_run
+
+
+def variants():
+    """Each choice of each option, and then all at once, with unequal depths. A new option joins by itself."""
+    changes = []
+    for field in dataclasses.fields(ModelOptions):
+        choices = (False, True) if isinstance(field.default, bool) else field.metadata["spec"].choices
+        changes += [{field.name: choice} for choice in choices if choice != field.default]
+    together = {name: value for change in changes for name, value in change.items()}
+    return [*({**change, "encoder_layers": 2} for change in changes), {**together, "decoder_layers": 2}]
+
+
+@pytest.mark.parametrize("options", variants(), ids=lambda options: "+".join(options))
+def test_ctranslate2_computes_the_same_for_every_architecture(trained, tmp_path, options):
+    run = random_run(tmp_path / "run", Run(trained).vocabulary, options)
+    source = Source.of(Snapshot.open(run.path, "last"), ["CPU:0"], SearchOptions(), None, Run(trained).sets("test"))
+    found = CTranslate2Export(source, tmp_path, "float32").agreement()
+    assert found.largest_gap < 1e-3 and found.same_text == found.pairs == 20
+
+
+def settings_for(run, folder):
+    return Settings({"output_dir": str(run), "export_dir": str(folder), "format": "ctranslate2"})
+
+
+def test_an_export_that_fails_its_check_leaves_nothing(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(ctranslate2_spec, "NORM_EPSILON", 0.1)
+    with pytest.raises(RunFailure, match="differs from its source"):
+        export.run(settings_for(trained, tmp_path / "export"))
+    assert not list(tmp_path.iterdir())
+
+
+def test_without_the_library_the_message_says_how_to_get_it(trained, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+    with pytest.raises(UserError, match="pip install ctranslate2"):
+        export.run(settings_for(trained, tmp_path / "export"))
