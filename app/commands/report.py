@@ -1,0 +1,50 @@
+"""Write one self-contained HTML page about a run, live or finished, or about several runs overlaid.
+
+It only reads the runs' files.
+"""
+
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from app.config.general import LocationOptions, StreamOptions, local_path
+from app.config.scoring import ScoringOptions
+from app.config.settings import Settings
+from app.config.several_runs import RunListOptions, listed_runs
+from app.decoding.streams import open_output
+from app.runs.directory import Run
+from data_gen.errors import UserError
+from data_gen.options import DataOptions
+
+log = logging.getLogger(__name__)
+
+NAME = "report"
+SECTIONS = (LocationOptions, RunListOptions, StreamOptions)
+
+
+def run(settings: Settings) -> None:
+    paths = list(dict.fromkeys(local_path("runs", value) for value in listed_runs(settings)))
+    runs = [Run.open(path) for path in paths or [settings.section(LocationOptions).run]]
+    output = settings.section(StreamOptions).output
+    if not output and sys.stdout.isatty():
+        raise UserError("--output is missing: give the file to write, such as report.html.")
+    from app.evaluation.text_scores import TextScorer
+    from app.report.page import render
+    from app.report.view import RunView
+
+    with open_output(output) as file:
+        views = []
+        for name, each in zip(_names(paths), runs, strict=True):
+            stored = Settings(each.record.options)
+            scorer = TextScorer(stored.section(ScoringOptions), stored.section(DataOptions).target_lang)
+            views.append(RunView.read(name, each, scorer.metrics))
+        file.write(render(views).encode(errors="replace"))
+    if output:
+        log.info("Wrote %s.", output)
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """The folders' names, or the paths as given where two names are alike."""
+    names = [path.resolve().name for path in paths]
+    return names if len(set(names)) == len(names) else list(map(str, paths))

@@ -1,0 +1,109 @@
+"""Puts runs on one page. It has no script and loads nothing, so it opens anywhere."""
+
+import collections
+import itertools
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from app.report import charts
+from app.report.charts import Mark, Series
+from app.report.sentences import SetReview
+from app.report.view import RunView
+from app.runs.history import Event
+
+_COLOURS = ("#2f6fdb", "#e0761a", "#1a9e77", "#c2459e", "#8a63d2", "#b59b00", "#d1493f", "#2ba3bf")
+_SET_LINES = ("dashed", "dotted", "solid")
+_CURVES = (
+    ("loss", "Loss"),
+    ("bleu", "BLEU"),
+    ("learning_rate", "Learning rate"),
+    ("tokens_per_second", "Target tokens a second"),
+)
+
+
+class Chart(NamedTuple):
+    title: str
+    svg: Markup
+    series: list[Series]
+
+
+def render(views: Sequence[RunView]) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("app.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["direction"] = _direction
+    colours = list(itertools.islice(itertools.cycle(_COLOURS), len(views)))
+    runs = list(zip(views, colours, strict=True))
+    return templates.get_template("page.html").render(
+        runs=runs, curves=list(_curves(runs)), by_length=list(_by_length(runs)), options=_options(views)
+    )
+
+
+def _curves(runs: Sequence[tuple[RunView, str]]) -> Iterator[Chart]:
+    marks = [Mark("restart", step, colour) for view, colour in runs for step in view.restarts]
+    marks += [Mark("best", view.best_step, colour) for view, colour in runs if view.best_step is not None]
+    for key, title in _CURVES:
+        series = [each for view, colour in runs for each in _series(view, colour, key, alone=len(runs) == 1) if each.x]
+        if series:
+            yield Chart(title, Markup(charts.curves(key, series, marks)), series)
+
+
+def _series(view: RunView, colour: str, key: str, alone: bool) -> Iterator[Series]:
+    """A run on its own tells its sets apart by colour. Among others it keeps one colour, and varies the line."""
+
+    def points(events: Sequence[Event]) -> tuple[list[float], list[float]]:
+        having = [event for event in events if event.get(key) is not None]
+        return [event["step"] for event in having], [event[key] for event in having]
+
+    prefix, colours = "" if alone else f"{view.name}: ", itertools.cycle(_COLOURS[1:] if alone else [colour])
+    yield Series(f"{prefix}training", colour, *points(view.training))
+    for (name, events), line in zip(view.dev_scores.items(), itertools.cycle(_SET_LINES)):
+        yield Series(prefix + name, next(colours), *points(events), "solid" if alone else line, "o")
+    for name, events in view.test_scores.items():
+        yield Series(prefix + name, next(colours), *points(events), "none", "D")
+
+
+def _by_length(runs: Sequence[tuple[RunView, str]]) -> Iterator[Chart]:
+    """One chart for each set, shared by the runs that were scored on that very text."""
+    shared: dict[Any, list[tuple[RunView, str, SetReview]]] = {}
+    for view, colour in runs:
+        for review in view.reviews:
+            text = review.eval_set.name, tuple(review.eval_set.sources), tuple(review.eval_set.references[0])
+            shared.setdefault(text, []).append((view, colour, review))
+    for number, members in enumerate(shared.values()):
+        first = members[0][2]
+        spans = (f"{b.shortest}" if b.shortest == b.longest else f"{b.shortest}–{b.longest}" for b in first.buckets)
+        groups = [f"{span} ({bucket.sentences})" for span, bucket in zip(spans, first.buckets, strict=True)]
+        series = [
+            Series(f"{view.name}, step {review.step:,}", colour, range(len(groups)), [b.bleu for b in review.buckets])
+            for view, colour, review in members
+        ]
+        yield Chart(first.eval_set.name, Markup(charts.bars(f"length{number}", groups, first.unit, series)), series)
+
+
+def _options(views: Sequence[RunView]) -> list[tuple[str, list[str], bool]]:
+    """Each option, its value in each run, and whether those differ. The differing ones come first."""
+    rows = []
+    for name in sorted({name for view in views for name in view.record.options}):
+        values = [_spelt(view.record.options.get(name)) for view in views]
+        rows.append((name, values, len(set(values)) > 1))
+    return sorted(rows, key=lambda row: not row[2])
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "–"
+    return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _direction(text: str) -> str:
+    """By most of the letters. A browser goes by the first, and garbles Arabic that starts with a Latin name."""
+    counts = collections.Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if counts["R"] + counts["AL"] > counts["L"] else "ltr"

@@ -1,0 +1,95 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from app.runs.directory import Run
+from app.runs.history import History
+from data_gen.dataset import EvalSet
+from tests.processes import lockstep, refusal
+from tests.untrained_runs import empty_run
+
+MARKUP = '<script>document.title = "ran"</script> </td><img src=x> &amp; {{ 1 + 1 }}'
+ARABIC = "BBC: الكلب يجري على الشاطئ."
+
+# Runs in the page, and leaves what it finds where --dump-dom shows it.
+PROBE = """<script>addEventListener("load", () => {
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const left = (node, index) => {
+    const range = new Range();
+    range.setStart(node, index);
+    range.setEnd(node, index + 1);
+    return range.getBoundingClientRect().left;
+  };
+  const cells = all("details[open] .text").filter((cell) => cell.textContent.length > 7);
+  document.body.dataset.found = JSON.stringify({
+    title: document.title,
+    text: document.body.innerText,
+    active: all("script, img, link, iframe, [href]:not(use), [src]").length - 1,
+    fetched: performance.getEntriesByType("resource").length,
+    charts: all("figure svg").map((svg) => svg.getBoundingClientRect().height),
+    marks: ["best", "restart"].map((kind) => all(`[id^=loss-${kind}]`).length),
+    overflow: document.documentElement.scrollWidth - innerWidth,
+    differing: all(".differs code").map((code) => code.textContent),
+    leftwards: Object.fromEntries(
+      cells.map((cell) => [cell.textContent, left(cell.firstChild, 0) > left(cell.firstChild, 6)])),
+  });
+});</script>"""
+
+
+def in_chromium(page, scratch):
+    browser = shutil.which("chromium")
+    if not browser:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium")
+    # Without the page's policy, which would block the probe and hide a fault of escaping.
+    text, policies = re.subn(r'<meta http-equiv="Content-Security-Policy"[^>]*>', "", page.read_text(encoding="utf-8"))
+    assert policies == 1
+    (scratch / "probed.html").write_text(text + PROBE, encoding="utf-8")
+    flags = ["--headless", "--disable-gpu", "--no-first-run", f"--user-data-dir={scratch}/profile"]
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    offline.append("--host-resolver-rules=MAP * ~NOTFOUND")
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    command = [browser, *flags, *offline, *as_root, "--dump-dom", (scratch / "probed.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=300).stdout.decode()
+    return json.loads(html.unescape(re.search(r'data-found="([^"]*)"', dom)[1]))
+
+
+def contents(folder):
+    return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in folder.rglob("*")}
+
+
+def test_two_runs_show_in_a_browser_with_their_text_as_text(trained, tmp_path):
+    run = Run(shutil.copytree(trained, tmp_path / "<b>live"))
+    record = json.loads((run.path / "run.json").read_bytes())
+    record["options"]["dropout"], record["data_warnings"] = 0.3, [f"odd: {MARKUP}"]
+    (run.path / "run.json").write_text(json.dumps(record))
+    last = run.checkpoint("last")
+    last.update_progress({**last.progress, "restarts": [200], "best_step": 400})
+    run.write_sets([EvalSet("dev", [MARKUP, "BBC: the dog runs.", "x" * 5000], [[MARKUP, ARABIC, "y"]])], [])
+    run.hypotheses_path("dev", 400).write_text(f"{MARKUP}\n{ARABIC}\n\n", encoding="utf-8")
+    with History(run.path).path.open("a") as history:
+        history.write('{"event": "train", "st')
+    before = contents(run.path)
+
+    lockstep("report", f"--output_dir={trained}", f"--runs={run.path}", f"--output={tmp_path}/page.html")
+    found = in_chromium(tmp_path / "page.html", tmp_path)
+    assert contents(run.path) == before
+    assert (found["title"], found["active"], found["fetched"]) == ("trained, <b>live · Lockstep", 0, 0)
+    assert len(found["charts"]) == 7 and min(found["charts"]) > 100 and found["overflow"] <= 0
+    assert (found["marks"], found["differing"]) == ([2, 1], ["--dropout"])
+    assert found["text"].count(MARKUP) == 4 and record["data_summary"][1] in found["text"]
+    assert found["leftwards"][ARABIC] and not found["leftwards"]["BBC: the dog runs."]
+
+
+def test_a_run_that_has_only_just_started_has_a_page_too(trained, tmp_path):
+    empty_run(tmp_path, Run(trained).vocabulary)
+    assert "Nothing has been logged yet" in lockstep("report", f"--output_dir={tmp_path}").stdout
+
+
+def test_a_folder_that_is_no_run_is_refused(tmp_path):
+    assert "not a run" in refusal("report", f"--runs={tmp_path}", f"--output={tmp_path}/page.html")
+    assert not list(tmp_path.iterdir())
