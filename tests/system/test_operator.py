@@ -4,13 +4,14 @@ import json
 import signal
 import time
 
+import numpy as np
 import pytest
 
 from app.cluster.local_workers import free_ports
 from app.runs.directory import Run
 from tests.manifests import as_started, manifests, templates
 from tests.processes import PATIENCE_SECONDS, TEST_FLAGS, Running, lockstep
-from tests.runs_on_disk import assert_same_training
+from tests.runs_on_disk import assert_same_events, events, weights
 
 STEPS = 60
 
@@ -77,4 +78,8 @@ def test_a_job_that_loses_a_pod_ends_with_the_model_of_one_process(start, flag, 
     if flag == "--evaluator":
         assert [event["step"] for event in pods[2].process.wait().json][-1] == STEPS
     alone = made_once("trained_alone", lambda path: lockstep(*training_flags(dataset), f"--output_dir={path}"))
-    assert_same_training(run, alone)
+    ours = weights(run)
+    for name, expected in weights(alone).items():
+        np.testing.assert_allclose(ours[name], expected, rtol=0, atol=2e-4, err_msg=name)
+    for kind in ("train", "eval"):  # Apart, since an evaluator's scores enter the history when they are ready.
+        assert_same_events(events(run, kind), events(alone, kind))
