@@ -6,6 +6,7 @@ follows a run as its evaluator: the chief then leaves the dev sets to this proce
 
 import dataclasses
 import json
+from collections.abc import Sequence
 
 from app.cluster.process import load_tensorflow
 from app.cluster.team import Team
@@ -72,7 +73,7 @@ def run(settings: Settings) -> None:
         print(json.dumps(evaluation.score(each, checkpoint.step).event, ensure_ascii=False), flush=True)
 
 
-def _named_sets(settings: Settings, trained: Run, roles: list[str]) -> list[EvalSet]:
+def _named_sets(settings: Settings, trained: Run, roles: Sequence[str]) -> list[EvalSet]:
     options, tag = (
         settings.section(DataOptions, trained.record.options),
         settings.section(TagOptions).source_tag,

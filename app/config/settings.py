@@ -108,7 +108,7 @@ class Parser:
         if value == "" and typing.get_args(self._types[name]):
             return None  # `--name=` unsets an option that may be absent, and empties a list.
         try:
-            return self.flags[name].parser.parse(value)
+            return self.flags[name].parser.parse(str(value))
         except ValueError:
             expected = _EXPECTED[self._item_type(name)]
             raise UserError(f"{assignment.place}--{name}={value} is not allowed: it must be {expected}.") from None

@@ -71,9 +71,16 @@ def single_search(
         staying = tf.where((tokens != rules.eos_id) & (length < tf.gather(limits, state.active)))[:, 0]
         shown = state.shown + tf.cast(tf.gather(rules.visible, tokens), tf.int32)
         carried = (state.active, tokens, shown, state.per_sentence, cache)
+        active, previous, shown, per_sentence, cache = tf.cond(
+            tf.size(staying) < tf.size(tokens), lambda: gather(carried, staying), lambda: carried
+        )
         return _State(
             length,
-            *tf.cond(tf.size(staying) < tf.size(tokens), lambda: gather(carried, staying), lambda: carried),
+            active,
+            previous,
+            shown,
+            per_sentence,
+            cache,
             tf.tensor_scatter_nd_update(
                 state.ids, tf.pad(places, [[0, 0], [0, 1]], constant_values=state.position), tokens
             ),

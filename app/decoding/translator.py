@@ -18,7 +18,7 @@ from data_gen.vocabulary import add_tag, tag_token
 log = logging.getLogger(__name__)
 
 _SHORTEST_PIECE = 128  # A model copes with a somewhat longer line better than with half a sentence.
-_TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
+TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Translator:
         self, sources: Sequence[Sequence[int]], keys: Sequence[int], advance: Callable[[int], None]
     ) -> list[list[Translation]]:
         size = self.decoder.search.decode_batch_size
-        batches = by_length([len(ids) for ids in sources], size, size * _TOKENS_PER_SENTENCE)
+        batches = by_length([len(ids) for ids in sources], size, size * TOKENS_PER_SENTENCE)
         inputs = [(*pad([sources[i] for i in batch]), [keys[i] for i in batch]) for batch in batches]
         results: list[list[Translation]] = [[] for _ in sources]
         for batch, found in zip(batches, self._search(inputs, lambda n: advance(len(batches[n]))), strict=True):

@@ -71,9 +71,10 @@ class Run:
         return dict(self.record.options) if self.exists() else {}
 
     def write_record(self, record: Record, vocabulary: Vocabulary) -> None:
+        # The record goes first: a folder that has a vocabulary but no record is taken for somebody else's.
+        write_json(self.path / "run.json", dataclasses.asdict(record))
         with atomic_file(self.path / record.vocabulary_file) as file:
             file.write(vocabulary.content)
-        write_json(self.path / "run.json", dataclasses.asdict(record))
         self.record = record
 
     @functools.cached_property

@@ -14,6 +14,7 @@ from data_gen.progress import console, new_bar
 
 log = logging.getLogger(__name__)
 
+_WHOLE = 1_000_000
 _SAMPLES = 2
 _SAMPLE_WIDTH = 300
 _COLUMNS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER", "loss": "loss", "accuracy": "accuracy"}
@@ -24,7 +25,7 @@ class Display:
         self._limits = limits
         self._bar = new_bar()
         bounded = limits.train_steps or limits.max_epochs or limits.max_minutes
-        self._task = self._bar.add_task("starting", total=1 if bounded else None, note="")
+        self._task = self._bar.add_task("starting", total=_WHOLE if bounded else None, note="")
         self._first = True
 
     def __enter__(self) -> "Display":
@@ -41,7 +42,7 @@ class Display:
             (progress.epoch, limits.max_epochs),
             (progress.minutes, limits.max_minutes),
         )
-        done = max((used / limit for used, limit in pairs if limit), default=0)
+        done = max((int(_WHOLE * used / limit) for used, limit in pairs if limit), default=0)
         if self._first:  # What earlier processes did must not count as speed.
             self._bar.reset(self._task, completed=done)
             self._first = False

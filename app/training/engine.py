@@ -3,7 +3,6 @@
 import functools
 import logging
 import math
-import time
 from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
@@ -62,7 +61,6 @@ class Engine:
         xla = on_gpu if execution.xla is None else execution.xla
         rule = UpdateRule(recipe.regularization, recipe.seed, recipe.optimizer.clip_norm, precision, xla)
         self._update = Updater(self._model, self.optimizer, strategy, rule)
-        self.input_seconds = 0.0  # That steps have waited for their batch.
         log.info(
             "Model: %s parameters. A step is %d rows of %d source and %d target tokens, in %d x %d parts "
             "(replicas x micro-batches) on %s.",
@@ -88,9 +86,7 @@ class Engine:
         return build_pipeline(self._plan, self._progress.cursor, self._split, range(rank * local, (rank + 1) * local))
 
     def step(self, out_of_time: bool) -> Outcome:
-        step, started = self._progress.step + 1, time.perf_counter()
-        share = next(self._shares)
-        self.input_seconds += time.perf_counter() - started
+        step, share = self._progress.step + 1, next(self._shares)
         interrupted = bool(self._team.stop.signal_number)
         try:
             return self._update(share, step, rate_factor(self._recipe.schedule, step), interrupted, out_of_time)

@@ -41,6 +41,7 @@ def train(settings: Settings, team: Team) -> None:
 
         def claim() -> str:
             held.enter_context(run.locked())
+            held.callback(_leave_no_trace_of_a_false_start, run, exchange)
             held.enter_context(exchange.alive("chief"))
             exchange.post(Notice())
             token = uuid.uuid4().hex
@@ -88,6 +89,15 @@ def _run_loop(settings: Settings, team: Team, run: Run, recipe: Recipe, dataset:
     )
     delegation = Delegation(run, team.topology.has_evaluator, *timeouts)
     return Loop(run, recipe, progress, team, engine, delegation, settings.section(StartOptions).profiled()).run()
+
+
+def _leave_no_trace_of_a_false_start(run: Run, exchange: Exchange) -> None:
+    if not run.exists():
+        for file in (exchange.path / "job.json", exchange.path / "notice.json", run.path / ".lock"):
+            file.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # Not empty.
+            exchange.path.rmdir()
+            run.path.rmdir()
 
 
 def _await_token(exchange: Exchange, token: str, seconds: float) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from app.runs.checkpoints import Arrays, Checkpoint
+from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
 from app.runs.errors import RunFailure
 from app.runs.exchange import Exchange
@@ -25,6 +25,9 @@ from data_gen.atomic import atomic_file
 from data_gen.dataset import EvalSet
 
 log = logging.getLogger(__name__)
+
+# The loss shows a wild update only one step later, and by then its checkpoint might have evicted a good one.
+_HOPELESS_WEIGHT = 1e4
 
 
 class Keeper:
@@ -87,8 +90,9 @@ class Keeper:
                 Checkpoint.open(path).update_progress(dataclasses.asdict(progress))
             else:
                 parts = self._state()
-                if not all(np.isfinite(array).all() for part in parts.values() for array in part.values()):
-                    raise self.divergence("the weights are no longer finite")
+                finite = all(np.isfinite(array).all() for part in parts.values() for array in part.values())
+                if not finite or max(np.abs(array).max() for array in parts[WEIGHTS].values()) > _HOPELESS_WEIGHT:
+                    raise self.divergence("the weights have blown up")
                 Checkpoint.write(path, progress.step, run.record.vocabulary_sha256, parts, dataclasses.asdict(progress))
                 self._saved_at = time.monotonic()
             run.prune(self._recipe.intervals.keep_checkpoints, spare={progress.best_step, *progress.pending})

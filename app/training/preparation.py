@@ -31,8 +31,8 @@ def prepare(settings: Settings, run: Run) -> Progress:
     """Writes the run's record and sets, and returns the state to go on from. The caller holds the run's lock."""
     start = settings.section(StartOptions)
     resuming = bool(run.steps())
-    if resuming and not run.exists():
-        raise UserError(f"{run.path} has checkpoints but no run.json. Restore it, or give another --output_dir.")
+    if not run.exists():
+        _refuse_foreign_files(run, settings.section(LocationOptions).dataset)
     # A run that never saved has nothing to protect, so its command may be corrected freely.
     stored = run.stored_options() if resuming else {}
     parent = (
@@ -45,7 +45,7 @@ def prepare(settings: Settings, run: Run) -> Progress:
     recipe = Recipe.of(settings, stored)
     if changes := recipe.changes_from(Recipe.of(Settings({}), stored), ModelOptions) if resuming or parent else []:
         raise UserError(
-            f"the stored weights do not fit another model: {'; '.join(changes)}. Remove those flags, or start a new run."
+            f"stored weights fit only their model: {'; '.join(changes)}. Remove those flags, or start a new run."
         )
     weights = parent.checkpoint(settings.section(CheckpointOptions).checkpoint).inference_weights() if parent else None
 
@@ -88,6 +88,15 @@ def prepare(settings: Settings, run: Run) -> Progress:
     for line in record.data_summary:
         log.info("%s", line)
     return progress
+
+
+def _refuse_foreign_files(run: Run, data_dir: Path) -> None:
+    """A new run would overwrite these. A dataset in the same folder has the very same vocabulary."""
+    names = ["checkpoints", "metrics.jsonl", "sets.json"]
+    if data_dir.resolve() != run.path.resolve():
+        names += ["vocab.model", "vocab.subwords", "vocab.tokens"]
+    if found := next((name for name in names if (run.path / name).exists()), None):
+        raise UserError(f"{run.path} has {found} but no run.json, so it is not a run. Give another --output_dir.")
 
 
 def _dataset(settings: Settings, run: Run, parent: Run | None, resuming: bool) -> Dataset:

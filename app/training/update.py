@@ -79,7 +79,8 @@ class Updater:
 
         def part_sums(part: tf.Tensor | int) -> tf.Tensor:
             # Votes are only compared with zero, so it does no harm that every part carries them.
-            return self._part(*(tensor[part] for tensor in rows), step, votes)
+            source, target, row_numbers = (tensor[part] for tensor in rows)
+            return self._part(source, target, row_numbers, step, votes)
 
         if parts == 1:
             sums = part_sums(0)

@@ -1,6 +1,6 @@
 """Kills a two-worker run at seeded random moments, saves included, and checks that it ends unchanged.
 
-    python -m tests.benchmarks.soak [KILLS [SEED]]
+python -m tests.benchmarks.soak [KILLS [SEED]]
 """
 
 import random
@@ -60,7 +60,9 @@ def soak(folder, kills, seed):
     assert weights_hash(run) == weights_hash(straight), "the weights differ"
     assert events(run) == events(straight), "the histories differ"
     assert Run(run).steps() == Run(straight).steps(), "other checkpoints were kept"
-    print(f"{kills} kills {dict(moments)} over {steps} steps: the same bits and history. Longest wait {max(waits):.1f} s.")
+    print(
+        f"{kills} kills {dict(moments)} over {steps} steps: the same bits and history. Longest wait {max(waits):.1f} s."
+    )
 
 
 if __name__ == "__main__":

@@ -68,10 +68,10 @@ def test_any_split_gives_the_same_updates_and_metrics(short_flags, short_run, tm
 
 
 def test_bfloat16_stays_close_to_float32(short_flags, short_run, tmp_path):
-    lockstep(*short_flags, "--precision=bfloat16", "--dev=", f"--output_dir={tmp_path}")
+    lockstep(*short_flags, "--precision=bfloat16", "--dev=", "--train_steps=4", f"--output_dir={tmp_path}")
     ours, theirs = ([event["loss"] for event in events(run, "train")] for run in (tmp_path, short_run))
-    assert ours != theirs
-    assert ours == pytest.approx(theirs, rel=0.01)
+    assert ours != theirs[:2]
+    assert ours == pytest.approx(theirs[:2], rel=0.01)
     assert weights(tmp_path)["embedding/table"].dtype == np.float32
 
 

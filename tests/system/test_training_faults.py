@@ -44,6 +44,14 @@ def test_a_hopeless_command_is_refused_before_step_one(short_flags, tmp_path, fl
     assert not events(tmp_path / "run")
 
 
+def test_a_false_start_writes_nothing_and_a_foreign_folder_is_left_alone(short_flags, tmp_path):
+    refusal("--train=absent", "--output_dir=run", cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "metrics.jsonl").write_text("theirs")
+    assert "has metrics.jsonl but no run.json" in refusal(*short_flags, f"--output_dir={tmp_path}")
+    assert stored(tmp_path) == {tmp_path / "metrics.jsonl": b"theirs"}
+
+
 def test_resume_names_each_changed_option_and_changes_nothing(short_flags, run):
     before, flags = stored(run), [*short_flags, f"--output_dir={run}", "--train_steps=14"]
     message = refusal(*flags, "--learning_rate=0.02", "--seed=9")

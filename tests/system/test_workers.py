@@ -59,6 +59,7 @@ def test_signals_to_any_worker_end_all_with_a_retryable_code_and_lose_nothing(lo
         (0, signal.SIGKILL),
         (1, signal.SIGKILL),
         (1, signal.SIGSTOP),
+        (0, signal.SIGSTOP),
         (0, signal.SIGTERM),
     ):
         workers = start_cluster(*flags, f"--output_dir={run}", worker=2)

@@ -10,7 +10,7 @@ from app.model.loss import summed_loss
 from app.model.transformer import Tokens, Transformer
 
 VOCABULARY = 23
-ARCHITECTURES = [{}, {"activation": "swiglu", "positions": "rotary", "source_bias": True}]
+ARCHITECTURES = [{"positions": "sinusoid", "source_bias": True}, {"activation": "swiglu", "positions": "rotary"}]
 PAIRS = [([4, 5, 6, 1], [7, 8, 1]), ([9, 1], [10, 11, 12, 13, 1]), ([14, 15, 1], [0, 1])]
 
 
