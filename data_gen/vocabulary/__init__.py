@@ -1,11 +1,18 @@
 """What turns text into token ids and back."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 from data_gen.errors import UserError
+from data_gen.lines import UNDECODABLE, decode, split_lines
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
+from data_gen.vocabulary.subwords import SubwordVocabulary
+from data_gen.vocabulary.token_list import TokenListVocabulary
+
+# In protobuf's wire format: the first piece, its length, and the tag of its text.
+_SENTENCEPIECE_START = re.compile(rb"\n.\n", re.DOTALL)
 
 
 class Vocabulary(Protocol):
@@ -29,14 +36,37 @@ class Vocabulary(Protocol):
 
 
 def load_vocabulary(path: Path) -> Vocabulary:
+    """Reads a SentencePiece model or either of tensor2tensor's kinds. The content tells which, not the name."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read the vocabulary {path}: {error.strerror}. Check the path.") from None
+    if _SENTENCEPIECE_START.match(content):
+        try:
+            return SentencePieceVocabulary(content)
+        except ValueError as error:
+            raise UserError(f"{path} cannot serve as a vocabulary: {error}.") from None
+    blocks = split_lines(decode([content], str(path), None, lenient=True), str(path))
     try:
-        return SentencePieceVocabulary(content)
+        return _from_lines([line.strip() for block in blocks for line in block])
     except ValueError as error:
-        raise UserError(f"{path} cannot serve as a vocabulary: {error}.") from None
+        raise UserError(f"{path}, {error}.") from None
+
+
+def _from_lines(lines: list[str]) -> Vocabulary:
+    while lines and not lines[-1]:
+        lines.pop()
+    for number, reserved in enumerate(("<pad>", "<EOS>"), start=1):
+        if len(lines) < number or lines[number - 1].strip("'\"_") != reserved:
+            raise ValueError(
+                f"line {number}: a tensor2tensor vocabulary has {reserved} here, and this is not a SentencePiece "
+                "model either. Give the .model file (not .vocab), a .subwords file, or one token a line after "
+                "the lines <pad> and <EOS>"
+            )
+    for number, line in enumerate(lines, start=1):
+        if UNDECODABLE in line:
+            raise ValueError(f"line {number}: the text is not valid UTF-8. Restore the file, or save it as UTF-8")
+    return TokenListVocabulary(lines) if lines[0] == "<pad>" else SubwordVocabulary(lines)
 
 
 def tag_token(tag: str) -> str:
