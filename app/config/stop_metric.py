@@ -15,6 +15,9 @@ METRIC_SIGNS = {
     "accuracy": 1,
     "accuracy_top5": 1,
     "accuracy_per_sequence": 1,
+    "approx_bleu_score": 1,
+    "rouge_2_fscore": 1,
+    "rouge_L_fscore": 1,
 }
 
 

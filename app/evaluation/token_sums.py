@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from app.decoding.forced import TokenScores
+from app.evaluation import token_overlap
 
 Sums = Mapping[str, float]
 
@@ -21,6 +22,7 @@ def sentence_sums(scores: TokenScores, target: Sequence[int]) -> Sums:
         "correct": int(correct.sum()),
         "in_top5": int(scores.in_top5.sum()),
         "correct_sentences": int(correct.all()),
+        **token_overlap.sentence_sums(scores.predictions.tolist(), target),
     }
 
 
@@ -41,4 +43,5 @@ def divide(sums: Sums, label_smoothing: float) -> dict[str, float]:
         "accuracy": sums["correct"] / tokens,
         "accuracy_top5": sums["in_top5"] / tokens,
         "accuracy_per_sequence": sums["correct_sentences"] / sums["sentences"],
+        **token_overlap.divide(sums),
     }
