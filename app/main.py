@@ -21,6 +21,8 @@ from app.config import usage
 from app.config.general import GeneralOptions
 from app.config.settings import names_of
 from app.runs.errors import RunFailure
+from app.t2t.originals import refuse_originals
+from app.t2t.programs import is_tensor2tensor, run_program
 from data_gen.errors import UserError
 
 log = logging.getLogger("app")
@@ -57,6 +59,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
         used = {*names_of(GeneralOptions, *command.SECTIONS), *getattr(command, "BORROWED", ())}
         if unused := sorted(settings.typed - used):
             log.warning("%s does not use --%s.", name, ", --".join(unused))
+        if name != "import_t2t":
+            refuse_originals(settings.given)
         command.run(settings)
     sys.stdout.flush()
 
@@ -64,7 +68,10 @@ def _dispatch(arguments: Sequence[str]) -> None:
 def run(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit code."""
     try:
-        _dispatch(arguments)
+        if is_tensor2tensor(arguments):
+            run_program(arguments, commands.parser(), _dispatch)
+        else:
+            _dispatch(arguments)
     except SystemExit as request:
         return int(request.code or 0)
     except UserError as error:

@@ -1,0 +1,19 @@
+"""Turn tensor2tensor's data into a dataset, and its Transformer into a run.
+
+--t2t_data_dir becomes --data_dir, and --t2t_train_dir becomes --output_dir. Either can be imported alone.
+The originals are only read. To train on, give the imported run as --warm_start_from.
+"""
+
+from app.config.general import LocationOptions
+from app.config.settings import Settings
+from app.t2t.options import DATA_FLAGS, ImportOptions
+
+NAME = "import_t2t"
+SECTIONS = (ImportOptions, LocationOptions)
+BORROWED = DATA_FLAGS
+
+
+def run(settings: Settings) -> None:
+    from app.t2t.importing import import_all
+
+    print(*import_all(settings), sep="\n")

@@ -1,0 +1,48 @@
+"""`t2t-avg-all`, whose result is a model folder of its own."""
+
+import contextlib
+import dataclasses
+import logging
+import sys
+
+from app.config.general import local_path
+from app.runs.averaging import AVERAGED_STEPS
+from app.runs.checkpoints import WEIGHTS, Checkpoint
+from app.runs.directory import Run
+from app.t2t.command_line import CommandLine
+from app.t2t.originals import as_run, original_model
+from data_gen.atomic import remove_directory
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def averager(line: CommandLine) -> None:
+    target = Run(local_path("output_dir", line["output_dir"] or "avg"))
+    if line["n"] < 1:
+        raise UserError("--n=0 is not allowed: it must be at least 1.")
+    holds_averages = all(AVERAGED_STEPS in Checkpoint.open(target.checkpoint_path(n)).progress for n in target.steps())
+    if original_model(target.path) or not holds_averages or (target.exists() and target.record.data_fingerprint):
+        raise UserError(f"--output_dir={target.path} already holds a model. Give a new folder for the average.")
+    with as_run(line, line.path("model_dir", "the folder of the model"), line["n"]) as path:
+        with contextlib.redirect_stdout(sys.stderr):  # The path that it prints is not the result.
+            line.run("average", {"output_dir": path, "last": line["n"]})
+        _copy_average(Run.open(path), target)
+
+
+def _copy_average(source: Run, target: Run) -> None:
+    """Like an import, the copy has weights to use or to warm-start from, and no training to resume."""
+    average, record = source.checkpoint("average"), dataclasses.replace(source.record, data_fingerprint="")
+    weights, path = {WEIGHTS: average.read(WEIGHTS)}, target.checkpoint_path(average.step)
+    if target.steps():
+        earlier = target.checkpoint("last").read(WEIGHTS)
+        shapes = [{name: array.shape for name, array in each.items()} for each in (earlier, weights[WEIGHTS])]
+        if shapes[0] != shapes[1] or target.record.vocabulary_sha256 != record.vocabulary_sha256:
+            raise UserError(f"--output_dir={target.path} holds the averages of another model. Give a new folder.")
+    with target.locked():
+        target.write_record(record, source.vocabulary)
+        target.write_sets(source.sets("dev"), source.sets("test"))
+        if path.exists():
+            remove_directory(path)
+        Checkpoint.write(path, average.step, record.vocabulary_sha256, weights, average.progress)
+    log.info("%s now holds the average as its step %d.", target.path, average.step)

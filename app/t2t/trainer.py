@@ -1,0 +1,154 @@
+"""`t2t-trainer` and `t2t-datagen`."""
+
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+from app.config.stop_metric import METRIC_SIGNS
+from app.runs.directory import Run
+from app.t2t.command_line import CommandLine
+from app.t2t.data_folder import DataFolder
+from app.t2t.hparams import Hparams
+from app.t2t.originals import as_run, import_command, import_quietly, original_model, vocabulary_options
+from app.t2t.problems import Problem
+from data_gen.dataset import Dataset, read_manifest
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_TRAINING = ("continuous_train_and_eval", "train_and_evaluate", "train")
+_EVALUATING = ("evaluate", "continuous_eval")
+_EVERY_CHECKPOINT = 1_000_000
+
+
+def trainer(line: CommandLine) -> None:
+    output_dir, schedule = line.path("output_dir", "the folder of the run"), line["schedule"]
+    if schedule in _TRAINING:
+        _train(line, output_dir)
+    elif schedule == "continuous_eval" and not original_model(output_dir):
+        line.run("evaluate", {"output_dir": output_dir, "watch": True, **line.device_options()})
+    elif schedule in _EVALUATING:
+        with as_run(line, output_dir, with_data=True) as run:
+            line.run("evaluate", {"output_dir": run, "checkpoint": "last", **line.device_options()})
+    else:
+        raise UserError(f"--schedule={schedule} is not supported. Choose from {', '.join(_TRAINING + _EVALUATING)}.")
+
+
+def datagen(line: CommandLine) -> None:
+    folder, problem = _data(line)
+    if problem.base in folder.problems():
+        log.info("%s has the shards of %s already, and the trainer reads them.", folder.path, problem.base)
+    else:
+        line.run("datagen", {**_dataset_options(line, folder.path, problem), "seed": line.given.get("random_seed")})
+
+
+def _train(line: CommandLine, output_dir: Path) -> None:
+    if original_model(output_dir):
+        raise UserError(
+            f"--output_dir={output_dir} holds a tensor2tensor model, which is only read. To train on from it, give a "
+            f"new --output_dir and --warm_start_from={output_dir}; steps then count from 0. "
+            f"To import it: {import_command(output_dir, line['data_dir'], line.given.get('problem'))}"
+        )
+    if not line["hparams_set"]:
+        raise UserError("--hparams_set is missing: give one such as transformer_base.")
+    hparams = Hparams.of_set(line["hparams_set"]).overridden("hparams", line["hparams"])
+    hparams.require("--hparams", training=True)
+    options = {
+        **hparams.model_options(),
+        **hparams.training_options(line["worker_gpu"]),
+        **_intervals(line),
+        **_early_stopping(line),
+        **line.device_options(),
+        "train_steps": line["train_steps"],
+        "xla": line["xla_compile"] or None,
+    }
+    folder, problem = _data(line)
+    if problem.base in folder.problems():
+        data: dict[str, Any] = {"data_dir": output_dir / "data"}
+        shards = {"t2t_data_dir": folder.path, "t2t_problem": problem.name, "max_length": hparams.max_length}
+        import_quietly(line, {**shards, **data})
+    else:
+        data = _dataset_options(line, folder.path, problem)
+        if "max_length=" in line["hparams"].replace(" ", ""):
+            data["max_length"] = hparams.max_length
+    start = {"seed": line.given.get("random_seed"), **_warm_start(line, output_dir)}
+    line.run("train", {"output_dir": output_dir, **data, **options, **start})
+
+
+def _intervals(line: CommandLine) -> dict[str, Any]:
+    every, seconds = line["local_eval_frequency"], line["save_checkpoints_secs"]
+    scores_on_the_way = line["schedule"] != "train" or line["eval_early_stopping_steps"]
+    return {
+        "log_every": line.given.get("log_step_count_steps"),
+        "eval_every": every if scores_on_the_way else 0,
+        "checkpoint_every": 0 if seconds else every,
+        "checkpoint_minutes": seconds / 60,
+        "keep_checkpoints": line["keep_checkpoint_max"] or _EVERY_CHECKPOINT,
+    }
+
+
+def _early_stopping(line: CommandLine) -> dict[str, Any]:
+    if not (steps := line["eval_early_stopping_steps"]):
+        return {}
+    if not line["local_eval_frequency"]:
+        raise UserError("--eval_early_stopping_steps needs evaluations. Give --local_eval_frequency above 0.")
+    metric = line["eval_early_stopping_metric"].rpartition("/")[2]  # It may be a whole TensorBoard tag.
+    if metric not in METRIC_SIGNS:
+        raise UserError(
+            f"--eval_early_stopping_metric={metric} is not computed. Choose from {', '.join(METRIC_SIGNS)}."
+        )
+    minimized = METRIC_SIGNS[metric] < 0
+    if line.given.get("eval_early_stopping_metric_minimize", minimized) != minimized:
+        better = "lower" if minimized else "higher"
+        raise UserError(
+            f"--eval_early_stopping_metric_minimize contradicts {metric}, where {better} is better. Remove it."
+        )
+    return {
+        "patience": math.ceil(steps / line["local_eval_frequency"]),
+        "stop_metric": metric,
+        "min_gain": line["eval_early_stopping_metric_delta"],
+    }
+
+
+def _warm_start(line: CommandLine, output_dir: Path) -> dict[str, Any]:
+    if not line["warm_start_from"] or Run(output_dir).steps():
+        return {}
+    parent = line.path("warm_start_from", "the model to start from")
+    if original_model(parent):
+        # Not a temporary folder: the printed commands should work again.
+        model, parent = {"t2t_train_dir": parent, "t2t_checkpoints": 1}, output_dir / "warm_start"
+        import_quietly(line, {**model, **vocabulary_options(line), "output_dir": parent})
+    return {"warm_start_from": parent, "checkpoint": "last"}
+
+
+def _data(line: CommandLine) -> tuple[DataFolder, Problem]:
+    if not line.problem:
+        raise UserError("--problem is missing: give the name of the data in --data_dir.")
+    return DataFolder(line.path("data_dir", "the folder of the data")), line.problem
+
+
+def _dataset_options(line: CommandLine, data_dir: Path, problem: Problem) -> dict[str, Any]:
+    """For a problem without shards: a dataset that is there, or the text to build one from."""
+    if line.native.get("train") or line.native.get("download"):
+        return {"data_dir": data_dir, **problem.languages()}
+    manifest = read_manifest(data_dir) if Dataset.exists(data_dir) else None
+    # With the flags of its download, a dataset checks for itself that it is the one asked for.
+    was_downloaded = manifest and manifest.get("recipe", {}).get("download")
+    if (was_downloaded or not manifest) and (download := problem.download_options()):
+        return {"data_dir": data_dir, **download, "download_dir": line.given.get("tmp_dir")}
+    if not manifest:
+        found = ", ".join(DataFolder(data_dir).problems()) or "none"
+        raise UserError(
+            f"--problem={problem.name} has no shards in {data_dir} (problems there: {found}), and is not a corpus "
+            "that `download` knows. Check both flags, or add --train=CORPUS and --dev=CORPUS with its text."
+        )
+    if "imported" in manifest:
+        held, fits = manifest["imported"]["problem"], manifest["imported"]["problem"] == problem.name
+    else:
+        held = "{source_lang} to {target_lang}".format(**manifest)
+        same_languages = all(manifest[name] == code for name, code in problem.languages().items())
+        fits = same_languages or not (problem.names_languages or problem.is_reversed)
+    if not fits:
+        raise UserError(f"the dataset in {data_dir} is {held}, not --problem={problem.name}. Give another --data_dir.")
+    return {"data_dir": data_dir}
