@@ -34,10 +34,11 @@ def typed(name: str, value: Any, like: Any) -> Any:
     kind = type(like)
     if kind not in _KINDS:
         return value
-    if value is None:  # Older versions write null where newer ones have 0 or "".
-        return kind()
+    if value is None and not like:  # Older versions write null where newer ones have 0 or "".
+        return like
+    text = str(value).removesuffix(".0") if kind is int else str(value)
     try:
-        converted = _BOOLEANS[str(value).lower()] if kind is bool else kind(str(value))
+        converted = _BOOLEANS[text.lower()] if kind is bool else kind(text)
         if isinstance(converted, str) or 0 <= converted < math.inf:
             return converted
     except (KeyError, ValueError):

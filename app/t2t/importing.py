@@ -77,6 +77,10 @@ def _problem(options: ImportOptions, data: DataFolder | None, train: TrainFolder
     names = data.problems() if data else []
     if data and len(names) > 1:
         raise UserError(f"{data.path} has several problems: {', '.join(names)}. Choose one with --t2t_problem.")
+    if train and names:
+        log.warning(
+            "%s names no problem, so it is taken as %s. If it was _rev, give --t2t_problem.", train.path, *names
+        )
     return Problem(names[0]) if names else None
 
 

@@ -56,6 +56,8 @@ def load_vocabulary(path: Path) -> Vocabulary:
 def _from_lines(lines: list[str]) -> Vocabulary:
     while lines and not lines[-1]:
         lines.pop()
+    if not lines:
+        raise ValueError("line 1: the file is empty, so it is not a SentencePiece model or any other. Copy it again")
     for number, reserved in enumerate(("<pad>", "<EOS>"), start=1):
         if len(lines) < number or lines[number - 1].strip("'\"_") != reserved:
             raise ValueError(

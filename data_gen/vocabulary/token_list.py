@@ -16,7 +16,7 @@ class TokenListVocabulary:
     def __init__(self, lines: Sequence[str]) -> None:
         """Raises `ValueError` with a message that starts with the line at fault."""
         for number, line in enumerate(lines, start=1):
-            if len(line.split()) > 1:
+            if " " in line or "\t" in line:  # Real vocabularies do hold no-break spaces.
                 raise ValueError(f"line {number}: {line[:40]!r} is not one token. Write one a line, without counts")
         self._tokens = list(lines)
         # Padding and EOS are left out, so that no text can end a sentence early.

@@ -65,7 +65,8 @@ def test_its_bleu_command_prints_its_figures_without_tensorflow():
 
 
 def test_its_trainer_command_trains_on_from_the_checkpoint_and_improves_on_it(tmp_path):
-    hparams = "--hparams=hidden_size=64,filter_size=128,learning_rate_warmup_steps=10,learning_rate_constant=0.02"
+    rate = "learning_rate_warmup_steps=10,learning_rate_constant=0.02"
+    hparams = f"--hparams=hidden_size=64,filter_size=128,batch_size=2048,{rate}"
     start = f"--warm_start_from={original('train')}", "--train_steps=20", "--beam_size=1"
     lockstep(*script_flags(tmp_path), hparams, *start)
     before, after = events(tmp_path, "eval")

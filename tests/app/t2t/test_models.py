@@ -70,6 +70,7 @@ def test_without_hparams_json_the_stored_flags_give_the_same_run(train):
         ("bottom", {"inputs": "own"}),
         ("my_own_gate", 1),
         ("num_heads", "four"),
+        ("attention_dropout", None),
     ],
 )
 def test_an_hparam_that_we_lack_is_refused_by_name(train, name, value):
@@ -80,7 +81,7 @@ def test_an_hparam_that_we_lack_is_refused_by_name(train, name, value):
 
 
 def test_an_hparam_of_training_alone_is_named_in_a_warning(train, caplog):
-    change_hparams(train, optimizer="Adafactor", my_own_note="x", attention_key_channels=64)
+    change_hparams(train, optimizer="Adafactor", my_own_note="x", attention_key_channels=64.0)
     assert Run(import_model(train, t2t_unused_hparams="my_own_note")).steps() == [1500]
     assert "training on will differ: optimizer=Adafactor" in caplog.text
 

@@ -26,8 +26,8 @@ def test_other_tokens_and_the_reserved_ones_are_unknown(tmp_path):
         vocabulary_of(tmp_path, TOKENS[:-1]).encode(["the house"])
 
 
-def test_a_blank_line_keeps_its_id_and_the_later_of_two_equal_lines_wins(tmp_path):
-    assert vocabulary_of(tmp_path, ["<pad>", "<EOS>", "a", "", "a", "b"]).encode(["a b"]) == [[4, 5]]
+def test_an_odd_line_keeps_its_id_and_the_later_of_two_equal_lines_wins(tmp_path):
+    assert vocabulary_of(tmp_path, ["<pad>", "<EOS>", "a", "", "1\xa0cm", "a", "b"]).encode(["a b"]) == [[5, 6]]
 
 
 @pytest.mark.parametrize(
