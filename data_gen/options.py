@@ -53,7 +53,9 @@ class DataOptions(Section):
     vocab_sample: int = option(
         500_000, "The most pairs to learn the vocabulary from: a seeded sample of all corpora.", minimum=1
     )
-    vocab_file: str | None = option(None, "Your own SentencePiece model, to use instead of learning one.")
+    vocab_file: str | None = option(
+        None, "Your own SentencePiece model or tensor2tensor vocabulary, to use instead of learning one."
+    )
     seed: int = option(1, "The seed of everything random.", minimum=0, maximum=2**31 - 1)
     data_processes: int | None = option(
         None, "Processes that build the dataset. By default, one per core.", minimum=1, maximum=256

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from data_gen import atomic, locks
-from data_gen.dataset import FORMAT, MANIFEST, OFFSET_TYPE, ROLES, SIDES, Dataset, EvalSet
+from data_gen.dataset import FORMAT, MANIFEST, OFFSET_TYPE, ROLES, SIDES, EvalSet
 from data_gen.errors import UserError
 from data_gen.vocabulary import Vocabulary
 
@@ -189,41 +189,3 @@ def workspace(data_dir: Path) -> Iterator[Path]:
         scratch.mkdir()
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         yield scratch
-
-
-def write_dataset(
-    data_dir: Path,
-    vocabulary: Vocabulary,
-    corpora: Mapping[str, Iterable[tuple[Sequence[int], Sequence[int]]]],
-    dev_sets: Sequence[EvalSet],
-    test_sets: Sequence[EvalSet],
-    source_lang: str,
-    target_lang: str,
-) -> Dataset:
-    """Stores pairs that are tokenised already and end in EOS. The folder must hold no dataset yet."""
-    with workspace(data_dir) as scratch:
-        if Dataset.exists(data_dir):
-            raise UserError(f"{data_dir} already holds a dataset. Pass another --data_dir.")
-        writer = DatasetWriter(data_dir, scratch, vocabulary)
-        for name, pairs in corpora.items():
-            if not writer.add_corpus(name, _checked_chunks(name, iter(pairs), vocabulary))["kept"]:
-                raise UserError(f"Corpus {name} has no pairs. Check where it comes from.")
-        sets = {"dev": dev_sets, "test": test_sets}
-        writer.publish(sets, source_lang=source_lang, target_lang=target_lang)
-        return Dataset.open(data_dir)
-
-
-def _checked_chunks(
-    name: str, pairs: Iterator[tuple[Sequence[int], Sequence[int]]], vocabulary: Vocabulary
-) -> Iterator[list[Tokens]]:
-    while chunk := list(itertools.islice(pairs, 10_000)):
-        sides = [flatten(rows, np.dtype(np.int64)) for rows in zip(*chunk, strict=True)]
-        for ids, lengths in sides:
-            if not lengths.all() or (ids[np.cumsum(lengths) - 1] != vocabulary.eos_id).any():
-                raise UserError(f"Corpus {name} has a sentence that does not end in EOS. Check its source.")
-            if ids.min() < 0 or ids.max() >= vocabulary.size:
-                raise UserError(
-                    f"Corpus {name} has ids outside the vocabulary of {vocabulary.size:,} pieces. "
-                    "Give the vocabulary that it was encoded with."
-                )
-        yield [(ids.astype(id_type(vocabulary)), lengths) for ids, lengths in sides]

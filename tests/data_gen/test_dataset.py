@@ -7,10 +7,20 @@ import pytest
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
 from data_gen.vocabulary.sentence_piece import learn
-from data_gen.writer import write_dataset
+from data_gen.writer import DatasetWriter, flatten, id_type, workspace
 from tests.data_gen.samples import build, contents, make_pairs, write_corpus
 
 DEV = EvalSet("dev", ["a", ""], [["x ", "y"]])
+
+
+def write_dataset(data_dir, vocabulary, corpora, dev_sets):
+    """Stores ids directly, as an importer does."""
+    with workspace(data_dir) as scratch:
+        writer = DatasetWriter(data_dir, scratch, vocabulary)
+        for name, pairs in corpora.items():
+            writer.add_corpus(name, [[flatten(rows, id_type(vocabulary)) for rows in zip(*pairs, strict=True)]])
+        writer.publish({"dev": dev_sets, "test": []}, source_lang="en", target_lang="fr")
+    return Dataset.open(data_dir)
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +31,7 @@ def vocabulary():
 @pytest.fixture
 def dataset(tmp_path, vocabulary):
     corpora = {"z": [([5, 6, 1], [7, 1]), ([1], [8, 9, 9, 1])], "a": iter([([4, 1], [3, 1])])}
-    return write_dataset(tmp_path / "data", vocabulary, corpora, [DEV], [], "en", "fr")
+    return write_dataset(tmp_path / "data", vocabulary, corpora, [DEV])
 
 
 def test_ids_are_stored_flat_and_in_order(dataset):
@@ -35,20 +45,10 @@ def test_ids_are_stored_flat_and_in_order(dataset):
 
 def test_the_fingerprint_comes_from_the_ids_not_from_names_or_sets(tmp_path, vocabulary):
     def fingerprint(folder, name, pair, sets):
-        return write_dataset(tmp_path / folder, vocabulary, {name: [pair]}, sets, [], "en", "de").fingerprint
+        return write_dataset(tmp_path / folder, vocabulary, {name: [pair]}, sets).fingerprint
 
     first = fingerprint("1", "a", ([5, 1], [6, 1]), [])
     assert first == fingerprint("2", "b", ([5, 1], [6, 1]), [DEV]) != fingerprint("3", "a", ([6, 1], [5, 1]), [])
-
-
-@pytest.mark.parametrize(
-    ("pairs", "message"),
-    [([([5], [1])], "EOS"), ([([], [1])], "EOS"), ([([999, 1], [1])], "outside"), ([], "no pairs")],
-)
-def test_imported_ids_are_checked(tmp_path, vocabulary, pairs, message):
-    with pytest.raises(UserError, match=message):
-        write_dataset(tmp_path / "data", vocabulary, {"train": pairs}, [], [], "en", "de")
-    assert not Dataset.exists(tmp_path / "data")
 
 
 def test_an_imported_dataset_opens_takes_sets_and_is_never_overwritten(dataset, tmp_path):
@@ -56,8 +56,6 @@ def test_an_imported_dataset_opens_takes_sets_and_is_never_overwritten(dataset, 
     assert build(dataset.path, test=text).test_sets[0].sources[0] == make_pairs(3)[0][0]
     with pytest.raises(UserError, match="imported"):
         build(dataset.path, train=text)
-    with pytest.raises(UserError, match="already holds a dataset"):
-        write_dataset(dataset.path, dataset.vocabulary, {}, [], [], "en", "fr")
 
 
 @pytest.mark.parametrize("pattern", ["manifest.json", "set-*", "*/vocab.model", "*/0.source.ids", "*/1.target.offsets"])
