@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import json
 import logging
+import os
 from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
@@ -52,6 +53,8 @@ _Advance = Callable[[float], None]
 def run(settings: Settings) -> None:
     streams, options = settings.section(StreamOptions), settings.section(ResultOptions)
     _check(settings, options)
+    # oneDNN keeps a kernel for every shape, and a search meets new shapes all the time: memory would creep up.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     model = api.Model.of(settings)
     several = settings.section(TranslationOptions).n_best > 1 and not options.score_pairs
     as_json = options.output_format == "jsonl" or (several and not options.output_format)
