@@ -98,6 +98,8 @@ class DeviceMap:
                 with tf.device(device):
                     tensors = [tf.constant(part, spec.dtype) for part, spec in zip(batch, self._signature, strict=True)]
                     return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._on(device)(*tensors))
+            except tf.errors.ResourceExhaustedError:
+                raise UserError("decoding ran out of memory. Lower --decode_batch_size or --beam_size.") from None
             finally:
                 free.put(device)
 

@@ -16,6 +16,7 @@ from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.runs.directory import Run
+from app.runs.snapshot import Snapshot
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 from data_gen.eval_sets import read_eval_sets
@@ -52,31 +53,38 @@ def run(settings: Settings) -> None:
     if settings.section(WatchOptions).watch:
         Watcher(Run(path), settings, team, lambda run: _named_sets(settings, run, ["test"])).watch()
         return
-    trained = Run.open(path)
+    snapshot = Snapshot.open(path, settings.section(CheckpointOptions).checkpoint)
+    trained = snapshot.run
     # Sets on the command line stand alone, so that a flagfile's do not come along with them.
     roles = [role for role in ("dev", "test") if role in settings.typed] or ["dev", "test"]
-    sets = _named_sets(settings, trained, roles) or trained.sets("dev") + trained.sets("test")
+    sets = _named_sets(settings, trained, roles) or _tagged(
+        settings, trained, trained.sets("dev") + trained.sets("test")
+    )
     if not sets:
         raise UserError(f"there is nothing to evaluate: the run in {path} has no dev or test set. Give --test=CORPUS.")
     stored = trained.record.options
     scorer = TextScorer(settings.section(ScoringOptions, stored), settings.section(DataOptions, stored).target_lang)
     for each in sets:
         scorer.check_references(each.name, each.references)
-    checkpoint = trained.checkpoint(settings.section(CheckpointOptions).checkpoint)
 
     load_tensorflow()
     from app.decoding.loading import load_model
     from app.evaluation.evaluation import Evaluation
 
-    evaluation = Evaluation(load_model(trained, checkpoint, team.strategy), trained, settings, team)
+    model = load_model(trained, None, team.strategy)
+    model.assign(snapshot.weights)
+    evaluation = Evaluation(model, trained, settings, team)
     for each in sets:
-        print(json.dumps(evaluation.score(each, checkpoint.step).event, ensure_ascii=False), flush=True)
+        print(json.dumps(evaluation.score(each, snapshot.checkpoint.step).event, ensure_ascii=False), flush=True)
 
 
 def _named_sets(settings: Settings, trained: Run, roles: Sequence[str]) -> list[EvalSet]:
-    options, tag = (
-        settings.section(DataOptions, trained.record.options),
-        settings.section(TagOptions).source_tag,
+    options = settings.section(DataOptions, trained.record.options)
+    return _tagged(
+        settings, trained, [each for role in roles for each in read_eval_sets(getattr(options, role), role, options)]
     )
-    sets = [each for role in roles for each in read_eval_sets(getattr(options, role), role, options)]
+
+
+def _tagged(settings: Settings, trained: Run, sets: list[EvalSet]) -> list[EvalSet]:
+    tag = settings.section(TagOptions).source_tag
     return [dataclasses.replace(each, tag=trained.check_tag(each.tag or tag)) for each in sets]

@@ -37,7 +37,7 @@ class Watcher:
         self._path, self._settings, self._team, self._extra_sets = run.path, settings, team, extra_sets
         self._exchange = Exchange(run.path)
         self._loaded: tuple[str, Transformer, Evaluation] | None = None
-        self._done: set[str] = set()
+        self._published: dict[int, str] = {}  # The subject of each result that the chief has yet to take.
 
     def watch(self) -> None:
         """Returns when the run has finished. Gives up when its chief has shown no sign of life for too long."""
@@ -58,9 +58,10 @@ class Watcher:
                         f"Error: nobody has trained in {self._path} for --evaluator_timeout={timeout:g} s, so the "
                         "evaluator ends. Check that the chief is running and writes to this folder."
                     )
+                self._published = {step: subject for step, subject in self._published.items() if step in notice.wanted}
                 if not any(self._score(step) for step in notice.wanted):
                     time.sleep(_POLL_SECONDS)
-        if not self._done and self._team.topology.role != "evaluator":
+        if not self._loaded and self._team.topology.role != "evaluator":
             self._score(Run(self._path).steps()[-1])  # A person who came too late still gets an answer.
         log.info("The run has finished.")
 
@@ -79,7 +80,7 @@ class Watcher:
         basis = scoring_basis(run.record.options, dev)
         try:
             checkpoint = run.checkpoint(str(step))
-            if (subject := f"{checkpoint.weights_sha256}/{basis}") in self._done:
+            if (subject := f"{checkpoint.weights_sha256}/{basis}") == self._published.get(step):
                 return False
             weights = checkpoint.inference_weights()
         except UserError:
@@ -88,7 +89,7 @@ class Watcher:
         model.assign(weights)
         results: list[Result] = [evaluation.score(each, step) for each in dev]
         self._exchange.publish(step, subject, results)
-        self._done.add(subject)
+        self._published[step] = subject
         for result in (*results, *(evaluation.score(each, step) for each in self._extra_sets(run))):
             print(json.dumps(result.event, ensure_ascii=False), flush=True)
         return True

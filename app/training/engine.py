@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from app.cluster.devices import usable_precision
 from app.cluster.team import Team
-from app.config.cluster import ExecutionOptions
 from app.config.settings import Settings
 from app.decoding.loading import load_model
 from app.evaluation.evaluation import Evaluation
@@ -30,19 +29,11 @@ log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(
-        self,
-        run: Run,
-        recipe: Recipe,
-        dataset: Dataset,
-        progress: Progress,
-        team: Team,
-        execution: ExecutionOptions,
-    ) -> None:
+    def __init__(self, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress, team: Team) -> None:
         self._run, self._recipe, self._progress, self._team = run, recipe, progress, team
         strategy, on_gpu = team.strategy, "GPU" in team.devices[0]
         self._plan = BatchPlan(dataset.corpora, recipe.batch, recipe.seed)
-        self._split = Split.of(self._plan.rows, strategy.num_replicas_in_sync, execution.micro_batches)
+        self._split = Split.of(self._plan.rows, strategy.num_replicas_in_sync, recipe.execution.micro_batches)
         if not on_gpu:
             check_host_memory(recipe.model, dataset.vocabulary.size, self._plan, self._split.rows * len(team.devices))
         self._place_cursor(dataset)
@@ -51,14 +42,11 @@ class Engine:
         variables = self._model.named_weights()
         with tf.device(team.devices[0]):
             self.optimizer = Optimizer(recipe.optimizer, {name: tuple(v.shape) for name, v in variables.items()})
-            if progress.step in run.steps():
-                checkpoint = run.checkpoint(str(progress.step))
-                self.optimizer.restore({part: checkpoint.read(part) for part in checkpoint.parts})
-            else:
-                self.optimizer.restore({WEIGHTS: self._model.initial_weights(recipe.seed)})
+            saved = team.on_chief(lambda: progress.step in run.steps())
+            team.together(lambda: self._restore(saved))
         self.optimizer.copy_to(variables)
         precision = usable_precision(recipe.optimizer.precision)
-        xla = on_gpu if execution.xla is None else execution.xla
+        xla = on_gpu if recipe.execution.xla is None else recipe.execution.xla
         rule = UpdateRule(recipe.regularization, recipe.seed, recipe.optimizer.clip_norm, precision, xla)
         self._update = Updater(self._model, self.optimizer, strategy, rule)
         log.info(
@@ -72,6 +60,13 @@ class Engine:
             self._split.parts,
             "GPU" if on_gpu else "CPU",
         )
+
+    def _restore(self, saved: bool) -> None:
+        if saved:
+            checkpoint = self._run.checkpoint(str(self._progress.step))
+            self.optimizer.restore({part: checkpoint.read(part) for part in checkpoint.parts})
+        else:
+            self.optimizer.restore({WEIGHTS: self._model.initial_weights(self._recipe.seed)})
 
     def _place_cursor(self, dataset: Dataset) -> None:
         """A cursor means nothing in other data or other rows, so after such a change a new epoch begins."""

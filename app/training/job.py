@@ -2,14 +2,14 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import logging
 import time
 import uuid
-from typing import Any
 
 from app.cluster.process import load_tensorflow
 from app.cluster.team import Team
-from app.config.cluster import ClusterOptions, DeviceOptions, EvaluatorOptions, ExecutionOptions
+from app.config.cluster import ClusterOptions, DeviceOptions, EvaluatorOptions
 from app.config.general import GeneralOptions, LocationOptions
 from app.config.settings import Settings, names_of
 from app.config.training import StartOptions
@@ -33,45 +33,63 @@ _VISIBLE_WITHIN_SECONDS = 60  # A network file system may show a new file late.
 
 def train(settings: Settings, team: Team) -> None:
     run = Run(settings.section(LocationOptions).run)
-    exchange, cluster = Exchange(run.path), settings.section(ClusterOptions)
     with team.joined(), contextlib.ExitStack() as held:
-        if team.size > 1:
-            shared = {f"--{name}": value for name, value in settings.given.items() if name not in _OWN_FLAGS}
-            team.require_same({**shared, "the device count": len(team.devices)}, "Give every worker the same flags.")
-
-        def claim() -> str:
-            held.enter_context(run.locked())
-            held.callback(_leave_no_trace_of_a_false_start, run, exchange)
-            held.enter_context(exchange.alive("chief"))
-            exchange.post(Notice())
-            token = uuid.uuid4().hex
-            write_json(exchange.path / "job.json", token)
-            return token
-
-        token = team.on_chief(claim)
-        team.together(lambda: _await_token(exchange, token, min(cluster.peer_timeout, _VISIBLE_WITHIN_SECONDS)))
-        start: dict[str, Any] = team.on_chief(lambda: dataclasses.asdict(prepare(settings, run)))
-        progress, recipe = Progress(**start), Recipe.of(Settings({}), run.record.options)
-
+        progress = _start(settings, team, run, held)
+        recipe = Recipe.of(Settings({}), run.record.options)
         if reason := team.on_chief(lambda: nothing_left(run, progress, recipe.limits)):
-            log.info(
-                "This run has already finished, at step %d: it reached %s. Raise that to train on.",
-                progress.step,
-                reason,
+            summary = (
+                f"This run has already finished, at step {progress.step}: it reached {reason}. Raise that to train on."
             )
         else:
             datasets: list[Dataset] = []
             team.together(lambda: datasets.append(_open_dataset(settings, run, held)))
+            team.on_chief(lambda: Exchange(run.path).post(Notice()))
             reason = _run_loop(settings, team, run, recipe, datasets[0], progress)
             best = "" if progress.best_step is None else f" The best checkpoint is step {progress.best_step}."
-            log.info(
-                "Finished at step %d (%s) after %.1f minutes.%s",
-                progress.step,
-                reason,
-                progress.minutes,
-                best,
-            )
-        team.on_chief(lambda: exchange.post(Notice(finished=True, limits=dataclasses.asdict(recipe.limits))))
+            summary = f"Finished at step {progress.step} ({reason}) after {progress.minutes:.1f} minutes.{best}"
+        team.on_chief(lambda: Exchange(run.path).post(Notice(finished=True, limits=dataclasses.asdict(recipe.limits))))
+        for line in progress.test_lines if team.is_chief and run.sets("test") else ():
+            print(line, flush=True)
+        log.info("%s", summary)
+
+
+def _start(settings: Settings, team: Team, run: Run, held: contextlib.ExitStack) -> Progress:
+    """The chief takes the run and prepares it. The others check that they see the same, and wait."""
+    exchange = Exchange(run.path)
+    seconds = min(settings.section(ClusterOptions).peer_timeout, _VISIBLE_WITHIN_SECONDS)
+    if team.size > 1:
+        shared = {f"--{name}": value for name, value in settings.given.items() if name not in _OWN_FLAGS}
+        team.require_same({**shared, "the device count": len(team.devices)}, "Give every worker the same flags.")
+
+    def claim() -> str:
+        held.enter_context(run.locked())
+        held.callback(_leave_no_trace_of_a_false_start, run, exchange)
+        held.enter_context(exchange.alive("chief"))
+        write_json(exchange.path / "job.json", uuid.uuid4().hex)
+        return _view(run)
+
+    def await_view(chiefs: str) -> None:
+        deadline = time.monotonic() + seconds
+        while _view(run) != chiefs:
+            if time.monotonic() > deadline:
+                raise UserError(
+                    f"--output_dir={run.path} is not the folder that the chief writes to. "
+                    "Put the run on a file system that all workers share."
+                )
+            time.sleep(0.2)
+
+    claimed = team.on_chief(claim)
+    team.together(lambda: await_view(claimed))
+    start, prepared = team.on_chief(lambda: (dataclasses.asdict(prepare(settings, run)), _view(run)))
+    team.together(lambda: await_view(prepared))
+    return Progress(**start)
+
+
+def _view(run: Run) -> str:
+    """A hash of what this worker sees of the run: the job's own token, the record, the sets and the steps."""
+    files = (Exchange(run.path).path / "job.json", run.path / "run.json", run.path / "sets.json")
+    seen = b"".join(file.read_bytes() for file in files if file.exists())
+    return hashlib.sha256(seen + str(run.steps()).encode()).hexdigest()
 
 
 def _run_loop(settings: Settings, team: Team, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress) -> str:
@@ -82,7 +100,7 @@ def _run_loop(settings: Settings, team: Team, run: Run, recipe: Recipe, dataset:
     if progress.step:
         log.info("Resuming from step %d.", progress.step)
         progress.restarts.append(progress.step)
-    engine = Engine(run, recipe, dataset, progress, team, settings.section(ExecutionOptions))
+    engine = Engine(run, recipe, dataset, progress, team)
     timeouts = (
         settings.section(ClusterOptions).peer_timeout,
         settings.section(EvaluatorOptions).evaluator_timeout,
@@ -93,22 +111,11 @@ def _run_loop(settings: Settings, team: Team, run: Run, recipe: Recipe, dataset:
 
 def _leave_no_trace_of_a_false_start(run: Run, exchange: Exchange) -> None:
     if not run.exists():
-        for file in (exchange.path / "job.json", exchange.path / "notice.json", run.path / ".lock"):
+        for file in (exchange.path / "job.json", run.path / ".lock"):
             file.unlink(missing_ok=True)
         with contextlib.suppress(OSError):  # Not empty.
             exchange.path.rmdir()
             run.path.rmdir()
-
-
-def _await_token(exchange: Exchange, token: str, seconds: float) -> None:
-    file, deadline = exchange.path / "job.json", time.monotonic() + seconds
-    while not (file.exists() and token in file.read_text()):
-        if time.monotonic() > deadline:
-            raise UserError(
-                f"--output_dir={exchange.path.parent} is not the folder that the chief writes to. "
-                "Put the run on a file system that all workers share."
-            )
-        time.sleep(0.2)
 
 
 def _open_dataset(settings: Settings, run: Run, held: contextlib.ExitStack) -> Dataset:

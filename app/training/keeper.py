@@ -62,16 +62,18 @@ class Keeper:
         progress = self._progress
         best = note_scores(progress, self._recipe.selection, step, [result.event for result in results])
         progress.pending.remove(step)
-        if step > progress.scored_step:  # An old step that is scored by a new measure is already in the history.
-            progress.scored_step = step
-            self._write_results(results)
+        # An old step that is scored again, by a new measure, keeps what the history already says of it.
+        again = step <= progress.scored_step
+        self._write_results(
+            [r for r in results if not (again and self._run.hypotheses_path(r.event["set"], step).exists())]
+        )
+        progress.scored_step = max(step, progress.scored_step)
         self.display.scored(results, sets, best)
 
     def note_test(self, results: Sequence[Result], sets: Sequence[EvalSet]) -> None:
         self._write_results(results)
         self.display.scored(results, sets, best=False)
-        for result in results:
-            print(json.dumps(result.event, ensure_ascii=False), flush=True)
+        self._progress.test_lines = [json.dumps(result.event, ensure_ascii=False) for result in results]
 
     def has_saved(self) -> bool:
         return self._run.checkpoint_path(self._progress.step).is_dir()

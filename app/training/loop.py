@@ -59,6 +59,7 @@ class Loop:
                 reason = self._settle()
                 while not reason:
                     reason = self._advance()
+                self._progress.stopped_by = reason
                 self._conclude()
             except Interrupted as interruption:
                 if self._team.is_chief and self._progress.step:
@@ -104,7 +105,7 @@ class Loop:
         progress.step, progress.cursor, progress.epoch = progress.step + 1, outcome.cursor, outcome.epoch
         if self._profiled and progress.step == self._profiled[-1]:
             tf.profiler.experimental.stop()
-        loss = outcome.loss_sum / outcome.tokens
+        progress.stopped_by, loss = "", outcome.loss_sum / outcome.tokens
         if not (loss < _HOPELESS_LOSS and math.isfinite(outcome.gradient_norm)):
 
             def diverge() -> None:
@@ -125,7 +126,8 @@ class Loop:
         progress = self._progress
         if self._dev and progress.step > progress.scored_step and progress.step not in progress.pending:
             progress.pending.append(progress.step)
-            if self._delegation.evaluator_is_alive():
+            # Behind older steps, this one may have to wait until its weights have moved on.
+            if len(progress.pending) > 1 or self._delegation.evaluator_is_alive():
                 self._keeper.save()
 
     def _settle(self, wait: bool = False) -> str | None:

@@ -28,4 +28,6 @@ class Progress:
     best_score: float | None = None
     last_gain_score: float | None = None
     evaluations_without_gain: int = 0
+    stopped_by: str = ""  # The limit that ended training. A late score must not undo that decision.
     tested: str = ""  # The step and basis of the last test scores.
+    test_lines: list[str] = dataclasses.field(default_factory=list)  # Those scores, as they are printed.

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from app.config.cluster import ExecutionOptions
 from app.config.decoding import SearchOptions
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.scoring import ScoringOptions
@@ -20,7 +21,8 @@ from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 _DEFAULT_STEPS = 100_000
-_SHAPING = (ModelOptions, RegularizationOptions, BatchOptions, OptimizerOptions, ScheduleOptions)
+# The sections that alter the updates.
+SHAPING = (ModelOptions, RegularizationOptions, BatchOptions, OptimizerOptions, ScheduleOptions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Recipe:
     intervals: IntervalOptions
     search: SearchOptions
     scoring: ScoringOptions
+    execution: ExecutionOptions
     seed: int
 
     @classmethod
@@ -61,6 +64,7 @@ class Recipe:
             settings.section(IntervalOptions, stored),
             settings.section(SearchOptions, stored),
             settings.section(ScoringOptions, stored),
+            settings.section(ExecutionOptions, stored),
             settings.section(DataOptions, stored).seed,
         )
 
@@ -76,7 +80,7 @@ class Recipe:
     def changes_from(self, before: "Recipe", *sections: Any) -> list[str]:
         """Describes each option that differs, of some sections, or of all that alter the updates."""
         old, new = before.options(), self.options()
-        names = names_of(*sections) if sections else [*names_of(*_SHAPING), "seed"]
+        names = names_of(*sections) if sections else [*names_of(*SHAPING), "seed"]
         return [
             f"--{name} was {_show(old[name])} and is now {_show(new[name])}" for name in names if old[name] != new[name]
         ]

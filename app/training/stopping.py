@@ -2,27 +2,28 @@
 
 from collections.abc import Sequence
 
-from app.config.scoring import ScoringOptions
 from app.config.stop_metric import parse_stop_metric
 from app.config.training import LimitOptions, SelectionOptions
 from app.runs.directory import Run
 from app.runs.history import Event
 from app.runs.results import scoring_basis
 from app.training.progress import Progress
+from app.training.recipe import Recipe
 from data_gen.errors import UserError
 
 
-def check_selection(
-    selection: SelectionOptions, limits: LimitOptions, scoring: ScoringOptions, dev_names: Sequence[str]
-) -> None:
+def check_selection(recipe: Recipe, dev_names: Sequence[str]) -> None:
     """Refuses, before step 1, a decision that no evaluation would feed."""
+    selection, limits = recipe.selection, recipe.limits
+    if limits.patience and not recipe.intervals.eval_every:
+        raise UserError("--patience counts evaluations, and --eval_every=0 makes none. Give an interval.")
     if not dev_names and (limits.patience or selection.stop_metric != SelectionOptions.stop_metric):
         flag = "--patience" if limits.patience else "--stop_metric"
         raise UserError(f"{flag} needs a dev set to score. Give --dev, or remove it.")
     for term in parse_stop_metric(selection.stop_metric):
         if term.set_name and term.set_name not in dev_names:
             raise UserError(f"--stop_metric names the set {term.set_name!r}. The dev sets are {', '.join(dev_names)}.")
-        if term.metric == "ter" and not scoring.ter:
+        if term.metric == "ter" and not recipe.scoring.ter:
             raise UserError("--stop_metric names ter, which is not computed. Add --ter.")
 
 
@@ -55,8 +56,9 @@ def out_of_time(progress: Progress, limits: LimitOptions) -> bool:
 
 def limit_reached(progress: Progress, limits: LimitOptions) -> str | None:
     """The flag that ends the run, if any does. Only the chief can tell."""
-    if limits.patience and progress.evaluations_without_gain >= limits.patience:
-        return f"--patience={limits.patience}"
+    patience = f"--patience={limits.patience}"
+    if limits.patience and (progress.evaluations_without_gain >= limits.patience or progress.stopped_by == patience):
+        return patience
     if reason := length_reached(progress, limits):
         return reason
     return f"--max_minutes={limits.max_minutes:g}" if out_of_time(progress, limits) else None

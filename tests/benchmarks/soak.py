@@ -29,8 +29,9 @@ def kill_once(flags, run, chance):
         workers[0].until(lambda: "Dataset" in workers[0].text())
         time.sleep(chance.uniform(0, 2))
     else:
-        workers[0].until(lambda: "tokens/s" in workers[0].text())
-        time.sleep(chance.uniform(0, 1.5))
+        steps = chance.randint(1, 25)
+        workers[0].until(lambda: workers[0].text().count("tokens/s") >= steps)
+        time.sleep(chance.uniform(0, 0.3))
     while moment == "save" and not is_saving(run) and workers[0].poll() is None:
         time.sleep(0.0005)
     victim = 0 if moment == "save" else chance.randrange(2)

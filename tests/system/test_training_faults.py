@@ -27,6 +27,7 @@ def stored(run):
         (["--stop_metric=ter"], "Add --ter"),
         (["--stop_metric=news/bleu"], "names the set 'news'"),
         (["--patience=2", "--dev="], "--patience needs a dev set"),
+        (["--patience=2", "--eval_every=0"], "--eval_every=0 makes none"),
         (["--dev=absent"], "absent"),
         (["--dev=empty"], "is empty"),
         (["--batch_tokens=5"], "cannot hold the longest target"),
@@ -58,15 +59,17 @@ def test_resume_names_each_changed_option_and_changes_nothing(short_flags, run):
     assert "--learning_rate was 0.01 and is now 0.02; --seed was 1 and is now 9" in message
     assert "--allow_changes" in message
     assert "--hidden_size was 32 and is now 64" in refusal(*flags, "--hidden_size=64", "--allow_changes")
+    assert "already reached --train_steps=12" in refusal(f"--output_dir={run}", "--seed=9", "--allow_changes")
     assert stored(run) == before
 
 
 def test_told_to_go_on_it_takes_the_changes_and_scores_the_best_by_the_new_measure(run, corpus):
+    best = Run(run).checkpoint("best").step
     changes = ["--optimizer=muon", "--batch_tokens=300", "--ema_decay=0.5", f"--dev={corpus}/dev", "--stop_metric=loss"]
     finished = lockstep(f"--output_dir={run}", *changes, "--train_steps=14", "--allow_changes")
     assert "--optimizer was adam and is now muon" in finished.stderr
     assert "is scored again" in finished.stderr
-    assert [(event["step"], event["set"]) for event in events(run, "eval")[-2:]] == [(12, "one"), (14, "dev")]
+    assert [(event["step"], event["set"]) for event in events(run, "eval")[-2:]] == [(best, "dev"), (14, "dev")]
     assert Run(run).latest_progress()["best_score"] < 0
 
 
@@ -135,3 +138,27 @@ def test_patience_and_minutes_end_a_run_and_last_across_restarts(short_flags, tm
     assert "already finished, at step 2" in lockstep(*flags, "--max_minutes=0.0001").stderr
     assert "Finished at step 12 (--patience=3)" in lockstep(*flags).stderr
     assert [event["step"] for event in events(tmp_path, "eval") if event["set"] == "one"] == [2, 4, 8, 12]
+
+
+def test_a_run_that_died_before_its_first_save_keeps_its_options(run, short_run):
+    shutil.rmtree(run / "checkpoints")
+    lockstep(f"--output_dir={run}")
+    assert (weights_hash(run), events(run)) == (weights_hash(short_run), events(short_run))
+
+
+def test_without_a_dev_set_the_last_checkpoint_is_the_best_again(run):
+    lockstep(f"--output_dir={run}", "--dev=", "--train_steps=13", "--micro_batches=2")
+    assert Run(run).checkpoint("best").step == 13
+    assert Run(run).record.options["micro_batches"] == 2
+
+
+def test_a_damaged_best_checkpoint_is_set_aside_and_the_run_still_ends_with_test_scores(run, corpus):
+    last = Run(run).checkpoint("last")
+    last.update_progress({**last.progress, "best_step": 4})
+    (run / "checkpoints" / "step-4" / "weights.npz").write_bytes(b"")
+    flags = (f"--output_dir={run}", f"--test=again={corpus}/three", f"--data_dir={run}/data")
+    shutil.copytree(Run(run).record.options["data_dir"], run / "data")
+    finished = lockstep(*flags)
+    assert "step-4 is damaged, so it is set aside" in finished.stderr
+    assert [(event["set"], event["step"]) for event in finished.json] == [("again", 12)]
+    assert lockstep(*flags).stdout == finished.stdout
