@@ -124,9 +124,7 @@ def _sentence(dice: random.Random) -> _Phrase:
     conjunction, german_conjunction = _pick(dice, _CONJUNCTIONS)
     second = _clause(dice)
     subordinate = _join(german_conjunction, second.subject, second.rest, second.finite_verb)
-    return _Phrase(
-        _join(english, conjunction, second.english), f"{_join(subject, verb, rest)}, {subordinate}"
-    )
+    return _Phrase(_join(english, conjunction, second.english), f"{_join(subject, verb, rest)}, {subordinate}")
 
 
 def _clause(dice: random.Random) -> _Clause:

@@ -16,7 +16,7 @@ class ModelOptions(Section):
     filter_size: int = option(1024, "The width inside a feed-forward block.", minimum=1)
     num_heads: int = option(4, "Attention heads.", minimum=1)
     activation: str = option("relu", "The feed-forward block; swiglu is gated.", choices=("relu", "swiglu"))
-    positions: str = option("sinusoid", "How word order is given.", choices=("sinusoid", "rotary"))
+    positions: str = option("rotary", "How word order is given.", choices=("sinusoid", "rotary"))
     source_bias: bool = option(False, "Add one learned vector to every source position, as imported models do.")
 
     def check(self) -> None:

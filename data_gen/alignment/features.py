@@ -41,9 +41,7 @@ def lengths(features: np.ndarray) -> np.ndarray:
 def marks(features: np.ndarray) -> np.ndarray:
     """Small codes that a line and its translation tend to share: uint8 [kinds, *features.shape]."""
     low = features.astype(np.uint32)
-    counts = [
-        (low >> shift) % (1 << _PUNCTUATION_BITS) for shift in range(0, _DIGIT_SHIFT, _PUNCTUATION_BITS)
-    ]
+    counts = [(low >> shift) % (1 << _PUNCTUATION_BITS) for shift in range(0, _DIGIT_SHIFT, _PUNCTUATION_BITS)]
     return np.array([*counts, low >> _DIGIT_SHIFT & 0xFF], np.uint8)
 
 

@@ -96,9 +96,7 @@ def _find_slip(evidence: Evidence, suspect: Fault, displaced: np.ndarray) -> Fau
     """Some part of a range that matches at another offset."""
     size = min(suspect.size, _PROBE)
     count = min(math.ceil(suspect.size / size), _PROBES)
-    probes = [
-        np.arange(size) + start for start in np.linspace(suspect.start, suspect.stop - size, count, dtype=int)
-    ]
+    probes = [np.arange(size) + start for start in np.linspace(suspect.start, suspect.stop - size, count, dtype=int)]
     near = np.setdiff1d(np.arange(-_NEAR, _NEAR + 1), 0)
     for probe in probes:
         matches = (
@@ -111,9 +109,7 @@ def _find_slip(evidence: Evidence, suspect: Fault, displaced: np.ndarray) -> Fau
     return None
 
 
-def _best_match(
-    evidence: Evidence, probe: np.ndarray, offsets: np.ndarray, tries: int
-) -> tuple[float, Fault]:
+def _best_match(evidence: Evidence, probe: np.ndarray, offsets: np.ndarray, tries: int) -> tuple[float, Fault]:
     """The run of lines in `probe` that scores best at any of the offsets, and its margin over chance."""
     targets = probe + offsets[:, None]  # [offsets, lines]
     inside = (targets >= 0) & (targets < evidence.size) & (targets != probe)
@@ -147,9 +143,7 @@ def _extend(evidence: Evidence, slip: Fault, suspect: Fault) -> Fault:
     offset = slip.offset or 0
     before = range(slip.start - 1, max(suspect.start, -offset) - 1, -1)
     after = range(slip.stop, min(suspect.stop, evidence.size - offset))
-    return Fault(
-        slip.start - _reach(evidence, before, offset), slip.stop + _reach(evidence, after, offset), offset
-    )
+    return Fault(slip.start - _reach(evidence, before, offset), slip.stop + _reach(evidence, after, offset), offset)
 
 
 def _reach(evidence: Evidence, lines: range, offset: int) -> int:

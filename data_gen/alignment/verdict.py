@@ -26,9 +26,7 @@ def check(name: str, features: np.ndarray) -> Verdict:
         return Verdict([], parallel=True)
     evidence = Evidence(features)
     faults = sorted(find_faults(evidence), key=lambda fault: -fault.size)
-    warnings = [
-        f"{name}: {_describe(fault)}" for fault in sorted(faults[:_MAX_NAMED], key=lambda fault: fault.start)
-    ]
+    warnings = [f"{name}: {_describe(fault)}" for fault in sorted(faults[:_MAX_NAMED], key=lambda fault: fault.start)]
     if rest := faults[_MAX_NAMED:]:
         lines = sum(fault.size for fault in rest)
         warnings.append(f"{name}: shorter ranges do not match either ({len(rest)} more, with {lines} lines).")

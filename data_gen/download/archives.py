@@ -75,9 +75,7 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
         atomic.remove_leftovers(folder.parent)
         with atomic.atomic_directory(folder) as scratch:
             fill(scratch)
-            atomic.write_json(
-                scratch / _SIZES, {path.name: path.stat().st_size for path in scratch.iterdir()}
-            )
+            atomic.write_json(scratch / _SIZES, {path.name: path.stat().st_size for path in scratch.iterdir()})
             if folder.exists():
                 _log.warning("Files in %s were missing or changed, so they are unpacked again.", folder)
                 atomic.remove_directory(folder)

@@ -15,13 +15,13 @@ from data_gen.download.standard_sets import fetch_test_set, is_test_set
 from data_gen.download.transfer import Remote, download
 from data_gen.errors import UserError
 
-NAMES = (
-    "demo, multi30k, wmt14, opus:CORPUS/VERSION (opus:Europarl/v8) or sacrebleu:SET (sacrebleu:wmt14/full)"
-)
+NAMES = "demo, multi30k, wmt14, opus:CORPUS/VERSION (opus:Europarl/v8) or sacrebleu:SET (sacrebleu:wmt14/full)"
 
 _DEMO_SIZES = {"dev": 200, "test": 200, "train": 20_000}
 
-_MULTI30K_URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
+_MULTI30K_URL = (
+    "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw"
+)
 _MULTI30K_SHA256 = {
     "train.de.gz": "726e39b2fa9eb9ffb6dc763fb35a179f80fae06ffc5d28b6ace5faa883de28a6",
     "train.en.gz": "d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f",
@@ -78,9 +78,7 @@ def fetch_corpus(name: str, source_lang: str, target_lang: str, download_dir: st
     """Downloads what is missing of a corpus. `download_dir` None means the user's cache folder."""
     fetcher = _fetcher(name)
     if fetcher is None:
-        raise UserError(
-            f"--download={name} is not known. Use {NAMES}; `sacrebleu --list` shows sacreBLEU's sets."
-        )
+        raise UserError(f"--download={name} is not known. Use {NAMES}; `sacrebleu --list` shows sacreBLEU's sets.")
     if source_lang == target_lang or not all(map(_LANGUAGE.fullmatch, (source_lang, target_lang))):
         raise UserError(f"--download={name} needs two different codes as --source_lang and --target_lang.")
     if download_dir and "://" in download_dir:
@@ -115,9 +113,7 @@ def _require_languages(name: str, source_lang: str, target_lang: str, available:
 
 def _demo(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
     _require_languages(name, source_lang, target_lang, ("en", "de"))
-    _log.info(
-        "The demo corpus is synthetic: a small grammar wrote it, so its scores say nothing of real text."
-    )
+    _log.info("The demo corpus is synthetic: a small grammar wrote it, so its scores say nothing of real text.")
     folder = root / name
     pairs = demo.generate(sum(_DEMO_SIZES.values()), seed=0)
     for split, size in _DEMO_SIZES.items():
@@ -169,9 +165,7 @@ def _opus(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
 
 
 def _sacrebleu(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
-    return Fetched(
-        test=(str(fetch_test_set(name.removeprefix("sacrebleu:"), source_lang, target_lang, root)),)
-    )
+    return Fetched(test=(str(fetch_test_set(name.removeprefix("sacrebleu:"), source_lang, target_lang, root)),))
 
 
 def _fetched(train: Path, dev: Path, test: Path) -> Fetched:

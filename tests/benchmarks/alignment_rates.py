@@ -64,18 +64,14 @@ def print_table(title, rows):
 
 def rates(seed, trials):
     rng = np.random.default_rng(seed)
-    slips, by_offset, others = (
-        collections.defaultdict(lambda: collections.defaultdict(list)) for _ in range(3)
-    )
+    slips, by_offset, others = (collections.defaultdict(lambda: collections.defaultdict(list)) for _ in range(3))
     errors, alarms = [], []
     for name, whole in corpora():
         alarms += [bool(named(whole)), bool(named(whole[:, ::-1]))]
         for trial, (label, bounds) in itertools.product(range(trials), SIZES.items()):
             size, offset = rng.integers(*bounds), OFFSETS[trial % len(OFFSETS)]
             start = rng.integers(max(-offset, 0), EXCERPT - size - max(offset, 0) + 1)
-            error = boundary_error(
-                slip(excerpt(whole, EXCERPT, rng), start, size, offset), start, size, offset
-            )
+            error = boundary_error(slip(excerpt(whole, EXCERPT, rng), start, size, offset), start, size, offset)
             slips[name][label].append(error is not None)
             by_offset[label][f"{offset:+d}"].append(error is not None)
             errors += [error] if error is not None and size >= 100 else []
@@ -89,9 +85,7 @@ def rates(seed, trials):
             cells["Most shifted: refused"].append(not check("", shifted).parallel)
             joined = join_in_text_order(part[: rng.integers(100, 182) * 11], 11)
             tenth = len(joined) // 11
-            cells["1, 10, 11, 2: named"].append(
-                boundary_error(joined, tenth, 8 * tenth, 2 * tenth) is not None
-            )
+            cells["1, 10, 11, 2: named"].append(boundary_error(joined, tenth, 8 * tenth, 2 * tenth) is not None)
     alarms += [bool(named(measure(*zip(*demo.generate(20_000, seed + n), strict=True)))) for n in range(3)]
     print_table("Lines in the slip", slips)
     print_table("Lines \\ offset", by_offset)
@@ -118,9 +112,7 @@ def speed(pairs):
     rng = np.random.default_rng(0)
     clean = report("measure", len(english), measure, english, german)[rng.integers(len(english), size=pairs)]
     print("  warnings:", report("check, clean", pairs, check, "", clean).warnings)
-    print(
-        "  warnings:", report("check, one slip", pairs, check, "", slip(clean, pairs // 2, 100, 1)).warnings
-    )
+    print("  warnings:", report("check, one slip", pairs, check, "", slip(clean, pairs // 2, 100, 1)).warnings)
     print("  parallel:", report("check, shuffled", pairs, check, "", shuffle(clean, 0, pairs, rng)).parallel)
     print(f"Peak memory, corpora included: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB")
 

@@ -33,7 +33,5 @@ def test_german_reorders_and_agrees():
 
 
 def test_subordinate_clauses_end_in_the_finite_verb():
-    endings = {
-        german.split()[-1] for english, german in PAIRS if re.search(r"that .* (saw|slept)\b", english)
-    }
+    endings = {german.split()[-1] for english, german in PAIRS if re.search(r"that .* (saw|slept)\b", english)}
     assert endings == {"hat.", "haben."}

@@ -42,6 +42,4 @@ def test_sides_that_are_the_same_text_are_named():
 
 
 def test_next_to_no_text_raises_nothing():
-    assert (
-        names({"train": sample("en", "de"), "empty": [], "blank": [("", "")], "word": [("ein", "a")]}) == []
-    )
+    assert names({"train": sample("en", "de"), "empty": [], "blank": [("", "")], "word": [("ein", "a")]}) == []

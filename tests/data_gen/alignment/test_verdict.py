@@ -12,9 +12,7 @@ from data_gen.alignment import Verdict, check, measure
 from tests.data_gen.planted_faults import LANGUAGES, join_in_text_order, real_lines, shuffle, slip
 
 CLEAN = Verdict([], parallel=True)
-PAIRINGS = [
-    (corpus, *pair) for corpus, codes in LANGUAGES.items() for pair in itertools.combinations(codes, 2)
-]
+PAIRINGS = [(corpus, *pair) for corpus, codes in LANGUAGES.items() for pair in itertools.combinations(codes, 2)]
 
 
 @functools.cache
@@ -24,9 +22,7 @@ def real(corpus="multi30k", source="en", target="de", split="train"):
 
 def named(verdict):
     """(first line, last line, offset or None) of each warning."""
-    found = [
-        re.match(r"news: lines (\d+)-(\d+)(?:.* shifted by ([+-]\d+))?", text) for text in verdict.warnings
-    ]
+    found = [re.match(r"news: lines (\d+)-(\d+)(?:.* shifted by ([+-]\d+))?", text) for text in verdict.warnings]
     return [(int(match[1]), int(match[2]), match[3] and int(match[3])) for match in found]
 
 
@@ -37,9 +33,7 @@ def about(line):
 @pytest.mark.parametrize("pairing", PAIRINGS, ids="-".join)
 def test_clean_corpora_raise_nothing(pairing):
     features = real(*pairing)
-    parts = [
-        features[start : start + size] for size in (1, 2, 5, 30, 100, 250) for start in range(0, 1700, 170)
-    ]
+    parts = [features[start : start + size] for size in (1, 2, 5, 30, 100, 250) for start in range(0, 1700, 170)]
     for part in (features, features[:, ::-1], *parts):
         assert check("news", part) == CLEAN
 
@@ -62,9 +56,7 @@ def test_a_line_lost_at_300_and_one_gained_at_700():
     german.insert(699, "Eine Zeile zu viel.")
     verdict = check("news", measure(english, german))
     assert named(verdict) == [(about(300), about(700), -1)]
-    source, target = map(
-        int, re.search(r"source line (\d+).*target line (\d+)", verdict.warnings[0]).groups()
-    )
+    source, target = map(int, re.search(r"source line (\d+).*target line (\d+)", verdict.warnings[0]).groups())
     assert german[target - 1] == real_lines("multi30k", "de")[source - 1]
 
 

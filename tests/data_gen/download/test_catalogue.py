@@ -137,9 +137,7 @@ def test_opus_serves_both_directions_and_concurrent_jobs_from_one_download(mirro
     mirror.put(EUROPARL, zip_of(EUROPARL_FILES))
     directions = [("en", "de"), ("de", "en")] * 2
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        (fetched,) = set(
-            pool.map(lambda pair: fetch_corpus("opus:Europarl/v8", *pair, str(tmp_path)), directions)
-        )
+        (fetched,) = set(pool.map(lambda pair: fetch_corpus("opus:Europarl/v8", *pair, str(tmp_path)), directions))
     assert pairs(fetched.train, "de", "en") == [("Hallo", "Hello"), ("Welt", "World")]
     assert len(mirror.requests) == 1
 
@@ -176,9 +174,7 @@ def test_a_bad_release_is_refused_and_leaves_no_corpus(mirror, tmp_path, content
     assert not list(tmp_path.rglob("train.*"))
 
 
-@pytest.mark.parametrize(
-    "name", ["", "multi31k", "opus:Europarl", "opus:../v8", "opus:a/..", "sacrebleu:wmt99"]
-)
+@pytest.mark.parametrize("name", ["", "multi31k", "opus:Europarl", "opus:../v8", "opus:a/..", "sacrebleu:wmt99"])
 def test_an_unknown_name_lists_the_known_ones(name, tmp_path):
     assert not knows(name)
     with pytest.raises(UserError, match="demo, multi30k"):

@@ -76,9 +76,7 @@ def test_a_bad_partial_file_is_dropped(path, leftover):
     assert path.read_bytes() == CONTENT
 
 
-@pytest.mark.parametrize(
-    "mishaps", [[503, 429], ["hang up"], ["cut", "no range"], ["labelled as encoded"]], ids=str
-)
+@pytest.mark.parametrize("mishaps", [[503, 429], ["hang up"], ["cut", "no range"], ["labelled as encoded"]], ids=str)
 def test_awkward_servers_still_give_the_file(mirror, path, mishaps):
     mirror.mishaps = list(mishaps)
     download(CHECKED, path)
