@@ -32,7 +32,8 @@ def assert_same_training(run, other):
     theirs = weights(other)
     for name, array in weights(run).items():
         np.testing.assert_allclose(array, theirs[name], rtol=0, atol=2e-4, err_msg=name)
-    assert_same_events(events(run), events(other))
+    for kind in ("train", "eval"):  # Apart, since scores come late where an evaluator is expected.
+        assert_same_events(events(run, kind), events(other, kind))
 
 
 def assert_same_events(ours, theirs):
