@@ -132,3 +132,23 @@ def test_any_bytes_give_lines_or_a_message(content):
         assert all("\n" not in line for line in stream_lines(io.BytesIO(content), "stdin"))
     except UserError as error:
         assert "stdin, line" in str(error)
+
+
+def test_a_file_shows_that_it_is_utf8_however_late(saved):
+    assert list(read_lines(saved(b"ok\n" * 400_000 + "café\n".encode()), "cp1252"))[-1] == "café"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32-le"])
+def test_naming_a_wide_encoding_leaves_utf8_files_readable(saved, encoding):
+    for used in (encoding, "utf-8"):
+        assert list(read_lines(saved(JOINED.encode(used)), encoding)) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", [None, "cp1252"])
+def test_one_damaged_line_does_not_turn_a_utf8_file_into_mojibake(saved, encoding):
+    with pytest.raises(UserError, match=r"line 3: .* no --encoding fits .*--skip_undecodable"):
+        list(read_lines(saved("Tür\ngroß\n".encode() + b"caf\xe9\n"), encoding))
+
+
+def test_many_nuls_are_not_taken_for_utf16(saved):
+    assert list(read_lines(saved(b"a\0b\n" * 9))) == ["ab"] * 9
