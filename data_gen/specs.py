@@ -60,7 +60,7 @@ def _name_after(path: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", name).strip("_.+-")[:100] or "corpus"
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
+def _natural_order(path: Path | str) -> tuple[list[str | int], str]:
     runs = re.split(r"([0-9]+)", str(path))
     return [int(run) if index % 2 else run for index, run in enumerate(runs)], str(path)
 
@@ -115,4 +115,24 @@ def _side_by_side(patterns: list[str], flag: str) -> list[tuple[Path, ...]]:
                 f"{flag}: {patterns[0]} matches {len(sides[0])} files but {pattern} matches {len(files)}. "
                 "Each source file needs its own translation."
             )
-    return list(zip(*sides, strict=True))
+    first, *others = map(_by_part, sides)
+    for other in others:
+        if first.keys() & other.keys() and (lone := [path for part, path in first.items() if part not in other]):
+            stray = next(path for part, path in other.items() if part not in first)
+            raise UserError(f"{flag}: {lone[0]} and {stray} each lack their other side. Add it, or narrow the globs.")
+    return list(zip(*(side.values() for side in (first, *others)), strict=True))
+
+
+def _by_part(files: list[Path]) -> dict[str, Path]:
+    """The files of one side in order, by what tells them apart.
+
+    Their shared ending must not decide the order: c.ecb.en comes before c.en, but c.de before c.ecb.de.
+    """
+    names = [str(plain_name(path)) for path in files]
+    if len(set(names)) < len(names):
+        names = list(map(str, files))
+    backwards = [name[::-1] for name in names]
+    start, end = (len(os.path.commonprefix(texts)) for texts in (names, backwards))  # noqa: RUF071 (by character)
+    stems = {name[: len(name) - end]: path for name, path in zip(names, files, strict=True)}
+    start = min(start, *map(len, stems))
+    return {stem[start:]: stems[stem] for stem in sorted(stems, key=_natural_order)}

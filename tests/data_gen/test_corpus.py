@@ -120,3 +120,17 @@ def test_no_content_gives_a_traceback(tmp_path, fragments, columns):
             assert all(len(pair) == 2 for pair in pairs)
         except UserError as error:
             assert f"c.{suffix}" in str(error)
+
+
+def test_two_globs_pair_their_files_whatever_the_endings_do_to_the_order(tmp_path):
+    pairs = make_pairs(2)
+    write_corpus(tmp_path / "c", pairs[:1])
+    write_corpus(tmp_path / "c.ecb", pairs[1:])
+    assert list(read_pairs(f"{tmp_path}/*.en,{tmp_path}/*.de", options())) == pairs
+
+
+def test_two_globs_that_each_lack_another_part_are_refused(tmp_path):
+    for number, languages in enumerate([("en", "de"), ["en"], ["de"]]):
+        write_corpus(tmp_path / f"part{number}", make_pairs(1), languages)
+    with pytest.raises(UserError, match=r"part1\.en and .*part2\.de each lack their other side"):
+        locate([f"{tmp_path}/*.en,{tmp_path}/*.de"], "train", options())
