@@ -56,21 +56,23 @@ class Wanted:
 
 
 def is_heading(label: str) -> bool:
-    return languages.is_language(label) or _is_generic(label, 0) or _is_generic(label, 1)
+    return any(map(languages.is_language, (label, _after_role(label)))) or any(_is_generic(label, s) for s in (0, 1))
 
 
 def _closeness(label: str, wanted: str) -> int:
-    return 3 if normalise(label).strip().casefold() == wanted.casefold() else languages.closeness(label, wanted)
+    if normalise(label).strip().casefold() == wanted.casefold():
+        return 5
+    return 2 * languages.closeness(label, wanted) or int(bool(languages.closeness(_after_role(label), wanted)))
+
+
+def _after_role(label: str) -> str:
+    """The `de` of `source_de`. It says more than the role, which is the other way round in a reverse model."""
+    words = languages.subtags(label)
+    # A source_id column holds a number, not Indonesian.
+    return "-".join(words[1:]) if words and words[0] in set.union(*_GENERIC) and words[1:] != ["id"] else ""
 
 
 def _is_generic(label: str, side: int) -> bool:
     words = languages.subtags(label)
-    return (
-        bool(words)
-        and words[0] in _GENERIC[side]
-        and all(map(languages.is_language, words[1:]))
-        and (
-            # A source_lang column holds a code, and source_id a number, not the text.
-            not label.strip().casefold().endswith(("lang", "id"))
-        )
-    )
+    # A source_lang column holds a code, not the text.
+    return len(words) == 1 and words[0] in _GENERIC[side] and not label.strip().casefold().endswith("lang")

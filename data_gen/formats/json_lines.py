@@ -14,6 +14,7 @@ from data_gen.lines import MAX_LINE_CHARACTERS, normalise
 
 # A file whose first so many records hold no pair is not read to its end.
 _PATIENCE = 10_000
+_MOST_OBJECTS = 20
 # Numbers stay as they were written, and raw tabs inside a string are let through.
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
@@ -24,7 +25,13 @@ def read(lines: Iterator[tuple[int, str]], name: str, wanted: Wanted) -> Iterato
     def choose(keys: tuple[str, ...]) -> list[int] | None:
         if (numbers := wanted.numbers) is not None:
             return numbers if all(0 <= number < len(keys) for number in numbers) else None
-        return wanted.find(keys, name) or wanted.find([key.rpartition(".")[2] for key in keys], name)
+        objects, inner = ([key.rpartition(".")[part] for key in keys] for part in (0, 2))
+        # Both languages in one object outweigh an `id` or a `source` beside it.
+        for outer in list(dict.fromkeys(["", *objects]))[:_MOST_OBJECTS]:
+            labels = [label if owner == outer else "" for owner, label in zip(objects, inner, strict=True)]
+            if found := Wanted(wanted.labels, explicit=True).find(labels, name):
+                return found
+        return wanted.find(keys, name) or wanted.find(inner, name)
 
     seen: dict[str, None] = {}
     count, matched = 0, False

@@ -44,6 +44,12 @@ def read(lines: Iterator[tuple[int, str]], name: str, wanted: Wanted, suffix: st
     for number, cells in dialect.records(itertools.chain(head, lines), width):
         if cells == layout.header or _is_blank(cells):
             continue
+        if layout.header and cells[0] in layout.header and sorted(cells) == sorted(layout.header):
+            # Files were joined, and the next has its columns in another order.
+            raise UserError(
+                f"{name}, line {number}: the header comes again in another order, so the columns change places "
+                "here. Give the parts as separate files."
+            )
         if number < layout.first_line:
             yield number, Fault(TITLE, delimiter.join(cells))
         elif len(cells) < layout.fewest or (len(cells) > layout.most and not _is_blank(cells[layout.most :])):
@@ -94,7 +100,7 @@ def _choose_delimiter(head: list[tuple[int, str]], name: str, wanted: Wanted, su
     merits = {}
     for delimiter in dict.fromkeys([expected, "\t", ",", ";", "|"]):
         sample = _sample(Dialect(delimiter, keep_quotes=delimiter == "\t"), head)
-        if _find_header(_sample(Dialect(delimiter), head), name, wanted):
+        if _find_header(_possible_headers(head, delimiter), name, wanted):
             return delimiter
         width = _usual([len(cells) for _, cells in sample])
         rows = [cells for _, cells in sample if len(cells) == width > 1]
@@ -105,7 +111,7 @@ def _choose_delimiter(head: list[tuple[int, str]], name: str, wanted: Wanted, su
             share = tight = 1
         is_clear = min(share, tight) > 0.5
         if suffix in (".csv", ".tsv"):
-            is_possible = is_clear or (delimiter == expected and bool(rows))
+            is_possible = is_clear or (delimiter == expected and bool(rows)) or (delimiter in ";|" and share > 0.7)
         else:  # Plain text with a stray tab, or with a comma in every line, is no table.
             is_possible = is_clear and delimiter == expected
         if is_possible:
@@ -116,6 +122,15 @@ def _choose_delimiter(head: list[tuple[int, str]], name: str, wanted: Wanted, su
             "or by their prefix, or separate the columns with tabs."
         )
     return max(merits, key=merits.__getitem__)
+
+
+def _possible_headers(head: list[tuple[int, str]], delimiter: str) -> _Records:
+    """The sample, with the rows emptied that a stronger mark separates: "English, German" may be in a sentence."""
+    stronger = {"\t": "", ",": "\t;"}.get(delimiter, "\t")
+    return [
+        (number, [] if any(mark in "".join(cells) for mark in stronger) else cells)
+        for number, cells in _sample(Dialect(delimiter), head)
+    ]
 
 
 def _find_header(sample: _Records, name: str, wanted: Wanted) -> tuple[int, list[int]] | None:
@@ -130,9 +145,11 @@ def _find_header(sample: _Records, name: str, wanted: Wanted) -> tuple[int, list
             headed = all(0 <= column < len(cells) and is_heading(cells[column]) for column in numbers)
             columns = numbers if headed else None
         if columns:
-            # Further down, "English" and "Deutsch" are a pair like any other.
+            # A title can look like a pair, but "English" and "Deutsch" after most of the pairs are one too.
             pairs_above = sum(len(_filled(row)) >= len(_filled(cells)) for _, row in sample[:index])
-            return (index, columns) if pairs_above <= (2 if len(cells[columns[0]]) <= 5 else 0) else None
+            # Columns chosen by number take any heading, even the "English" and "Englisch" of a real pair.
+            rows_below = len(sample) - index - 1 if numbers is None else 0
+            return (index, columns) if pairs_above <= max(rows_below, 2 * (len(cells[columns[0]]) <= 5)) else None
     return None
 
 

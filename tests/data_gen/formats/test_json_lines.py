@@ -43,3 +43,9 @@ def test_other_keys_are_listed_and_can_be_chosen(tmp_path):
 def test_a_broken_array_is_refused_with_its_line(tmp_path):
     with pytest.raises(UserError, match="line 3: this is not valid JSON"):
         read(tmp_path / "c.json", '[\n{"en": "a", "de": "x"},\n{"en": oops}\n]')
+
+
+def test_other_keys_do_not_compete_with_the_languages_of_a_translation(tmp_path):
+    record = json.dumps({"id": "7", "source": "web", "translation": {"en": "dog", "de": "Hund", "id": "anjing"}})
+    assert read(tmp_path / "c.jsonl", record) == [("dog", "Hund")]
+    assert read(tmp_path / "c.jsonl", record, target_lang="id") == [("dog", "anjing")]

@@ -21,6 +21,7 @@ def rows(template):
         ("regions.tsv", "id\tde_AT\ten-US\tnote\n" + rows("7\t{1}\t{0}\t\n")),
         ("names.CSV", "Deutsch,English (UK)\r\n" + rows('"{1}","{0}"\r\n')),
         ("generic.csv", "source_id,source_lang,Target,Source text\n" + rows('1,en,"{1}","{0}"\n')),
+        ("roles.csv", "source_de,target (English)\n" + rows('"{1}","{0}"\n')),
         ("semicolons.csv", rows('"{}";"{}"\n;\n')),
         ("declared.csv", "sep=|\n" + rows("{}|{}\n")),
         ("spaced.csv", "en , de\n" + rows('"{}" , "{}"\n')),
@@ -45,6 +46,25 @@ def test_commas_in_the_text_do_not_hide_semicolons(tmp_path):
 @pytest.mark.parametrize("top", ["My corpus\n", "My corpus\t\n\t\n", "My corpus\t\nen\tde\n", "Made\t2020\nen\tde\n"])
 def test_a_title_is_skipped(tmp_path, top):
     assert read(tmp_path / "c.tsv", top + rows("{}\t{}\n")) == [SKIPPED, *PAIRS]
+
+
+@pytest.mark.parametrize(("titles", "header"), [(1, "German,English"), (3, "de,en")])
+def test_titles_that_look_like_pairs_do_not_hide_the_header(tmp_path, titles, header):
+    content = "My corpus, version 2\n" * titles + f"{header}\n" + rows('"{1}","{0}"\n')
+    assert read(tmp_path / "c.csv", content) == [SKIPPED] * titles + PAIRS
+
+
+@pytest.mark.parametrize(("name", "mark"), [("c.tsv", "\t"), ("c.csv", ";")])
+def test_a_list_in_a_sentence_is_not_a_header(tmp_path, name, mark):
+    pairs = [("A dog", "Ein Hund"), ("Input, output, memory", "Eingabe, Ausgabe, Speicher"), ("A cat", "Eine Katze")]
+    assert read(tmp_path / name, "".join(mark.join(pair) + "\n" for pair in pairs)) == pairs
+
+
+def test_a_space_may_follow_each_semicolon(tmp_path):
+    assert read(tmp_path / "c.csv", "Yes, sir; Jawohl\nA dog; Ein Hund\n") == [
+        ("Yes, sir", "Jawohl"),
+        ("A dog", "Ein Hund"),
+    ]
 
 
 def test_language_names_further_down_are_a_pair(tmp_path):
@@ -93,6 +113,8 @@ def test_columns_are_chosen_by_name_or_number(tmp_path, columns):
     [
         ("1\ta\tx\n2\tb\ty\n", [], "line 1: found no columns for en and de.*--columns"),
         ("en\tfr\na\tx\n", [], "there are: 'en', 'fr'"),
+        ("source_en\ttarget_fr\na\tx\n", [], "there are: 'source_en', 'target_fr'"),
+        ("en\tde\na\tx\nde\ten\ny\tb\n", [], "line 3: the header comes again in another order"),
         ("en-GB\ten-US\tde\na\tb\tx\n", [], "'en-GB' and 'en-US' could each be en"),
         ("a\tx\n", "1,3", "has columns 1 to 2"),
         ("One sentence, then\nanother\n", [], "only one column"),
