@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from data_gen import atomic, locks
-from data_gen.dataset import MANIFEST, Dataset, EvalSet, TokenArray, read_manifest
+from data_gen.dataset import MANIFEST, ROLES, Dataset, EvalSet, TokenArray, read_manifest
 from data_gen.lines import normalise
 from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.writer import set_entry, store_set
@@ -48,9 +48,11 @@ def _amended(
     manifest = copy.deepcopy(manifest)
     for role, each in new:
         entries = {entry["name"]: entry for entry in manifest[role]}
-        if each.name in entries:
+        if any(entry["name"] == each.name for other in ROLES for entry in manifest[other]):
             _log.warning("The %s set %s replaces the stored one of that name.", role, each.name)
         manifest[role] = list((entries | {each.name: set_entry(each)[0]}).values())
+        for other in set(ROLES) - {role}:
+            manifest[other] = [entry for entry in manifest[other] if entry["name"] != each.name]
         others = [text for text in manifest["warnings"] if not text.startswith(f"Set {each.name} ")]
         manifest["warnings"] = others + warnings[each.name]
     return manifest

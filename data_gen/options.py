@@ -108,4 +108,4 @@ def check_encoding(encoding: str) -> None:
 class RebuildOptions(Section):
     """Replacing what is stored."""
 
-    rebuild: bool = option(False, "Replace what --data_dir holds. Flags that you leave out keep their values.")
+    rebuild: bool = option(False, "Replace what --data_dir holds. Flags left out, but for --limit, keep their values.")

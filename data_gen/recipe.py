@@ -38,6 +38,9 @@ class Recipe:
     def fill_in(self, options: DataOptions, given: Collection[str]) -> DataOptions:
         """Takes from here every option that the user did not give."""
         values = {name: self.options[name] for name in _KEPT if name not in given}
+        if options.train or options.download:
+            # A corpus named without --limit is all of it: a trial must not pass for the real thing.
+            values.pop("limit", None)
         if "corpus_tag" in given and not (options.train or options.download):
             # Tagging a set that is added later must not untag the training corpora.
             values["corpus_tag"] = [*self.options["corpus_tag"], *options.corpus_tag]

@@ -219,3 +219,18 @@ def test_a_download_is_fetched_once_and_gives_way_to_flags(tmp_path, data, train
         assert [len(each.sources) for each in dataset.dev_sets + dataset.test_sets] == [2, 20]
     assert stored_pairs(build(tmp_path / "own", download="multi30k", train=other)) == OTHERS
     assert calls == [("multi30k", "en", "de", None)]
+
+
+def test_a_trial_subset_never_passes_for_the_whole_corpus(data, train):
+    build(data, train=train, limit=5)
+    assert len(build(data).corpora[0]) == 5
+    with pytest.raises(UserError, match="--limit was 5 and is now unset"):
+        build(data, train=train)
+    assert stored_pairs(build(data, replace=True, train=train)) == PAIRS
+
+
+def test_a_set_that_changes_its_role_leaves_the_dataset_usable(data, train, other):
+    build(data, train=train, dev=f"old={other}")
+    build(data, dev=f"new={other}", test=f"old={other}")
+    again = build(data)
+    assert [[each.name for each in sets] for sets in (again.dev_sets, again.test_sets)] == [["new"], ["old"]]
