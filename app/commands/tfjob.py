@@ -1,10 +1,12 @@
 """Print a Kubernetes manifest that runs training, with the same flags that train locally.
 
 Pipe it to `kubectl apply -f -`. Every flag of train (or of --job_command) is checked and passed on, with
-flagfiles expanded. Paths are those inside a pod. --num_workers counts pods.
+flagfiles expanded. Paths are those inside a pod. The run is by default runs/JOB_NAME on the volume.
+--num_workers counts pods.
 """
 
 import logging
+import re
 from types import ModuleType
 
 from app.commands import backtranslate, datagen, distill, train
@@ -37,15 +39,29 @@ def run(settings: Settings) -> None:
     job = settings.section(JobOptions)
     command = _COMMANDS[job.job_command]
     passed = _flags_of(command)
-    flags = Settings({name: value for name, value in settings.given.items() if name in passed})
+    placed = _run_on_the_volume(settings, job) if command is train else None
+    given = {name: value for name, value in settings.given.items() if name in passed}
+    flags = Settings(given | ({"output_dir": placed} if placed else {}))
     for section in command.SECTIONS:
         flags.section(section)  # Each section checks its values when it is made.
     if unused := sorted(settings.typed & {*BORROWED} - {*passed, "num_workers"}):
         log.warning("%s does not use --%s.", command.NAME, ", --".join(unused))
     workload = Workload(job, settings.section(PodOptions), settings.section(ClusterOptions).num_workers, flags)
+    if placed:
+        log.info("The run will be in %s. --output_dir names another place.", placed)
+    if "evaluator_gpus" in settings.typed and not job.evaluator:
+        log.warning("--evaluator_gpus has no effect without --evaluator.")
+    if "max_restarts" in settings.typed and job.is_tfjob and job.restart_policy == "ExitCode":
+        log.warning("--max_restarts has no effect on a TFJob under --restart_policy=ExitCode, which has no limit.")
     if command is train:
         _warn_if_only_resumable(flags)
     print(to_yaml(tfjob(workload) if job.is_tfjob else indexed_jobs(workload)), end="")
+
+
+def _run_on_the_volume(settings: Settings, job: JobOptions) -> str | None:
+    """Where the run goes if the command line does not say. A flagfile's relative path was meant for a laptop."""
+    path = settings.given.get("output_dir") or f"runs/{job.job_name}"
+    return None if "output_dir" in settings.typed or re.match(r"[/~]|.*://", path) else str(job.mount / path)
 
 
 def _warn_if_only_resumable(flags: Settings) -> None:
