@@ -10,6 +10,7 @@ from app.runs.averaging import AVERAGED_STEPS
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
 from app.t2t.command_line import CommandLine
+from app.t2t.models import refuse_foreign_files
 from app.t2t.originals import as_run, original_model
 from data_gen.atomic import remove_directory
 from data_gen.errors import UserError
@@ -34,6 +35,7 @@ def _copy_average(source: Run, target: Run) -> None:
     """Like an import, the copy has weights to use or to warm-start from, and no training to resume."""
     average, record = source.checkpoint("average"), dataclasses.replace(source.record, data_fingerprint="")
     weights, path = {WEIGHTS: average.read(WEIGHTS)}, target.checkpoint_path(average.step)
+    refuse_foreign_files(target, source.vocabulary)
     if target.steps():
         earlier = target.checkpoint("last").read(WEIGHTS)
         shapes = [{name: array.shape for name, array in each.items()} for each in (earlier, weights[WEIGHTS])]

@@ -59,6 +59,8 @@ UNSUPPORTED: dict[str, tuple[Any, str]] = {
     "hparams_range": ("", "Start one run for each setting"),
     "gpu_automatic_mixed_precision": (False, "Give --precision=bfloat16"),
     "profile": (False, "Give --profile_steps"),
+    "dbgprofile": (False, "Give --profile_steps"),
+    "tfdbg": (False, "TensorFlow 2 has no such debugger"),
     "export_saved_model": (False, "Run `lockstep export` after training"),
     "keep_checkpoint_every_n_hours": (10_000, "Raise --keep_checkpoint_max"),
     "eval_run_autoregressive": (False, "Remove it: bleu and chrf are always scored on decoded text"),

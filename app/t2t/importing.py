@@ -29,6 +29,11 @@ def import_all(settings: Settings) -> list[str]:
     chosen = settings.section(DataOptions, {"max_length": hparams.max_length} if hparams else None)
     # Beside a model, a folder with nothing but a vocabulary will do.
     shards = data if data and (data.problems() or location.data_dir or not train) else None
+    if location.data_dir and not shards and not Dataset.exists(location.dataset):
+        raise UserError(
+            f"--data_dir={location.data_dir} has no imported dataset. Give tensor2tensor's data as --t2t_data_dir, "
+            "or leave --data_dir out to import the model alone."
+        )
     dataset = Dataset.open(location.dataset) if location.data_dir and not shards else None
     vocabulary = _vocabulary(chosen.vocab_file, problem, data, train, dataset)
     languages = _languages(settings, problem, dataset)

@@ -31,6 +31,13 @@ def require_transformer(where: str, model: str) -> None:
         raise UserError(f"{where}--model={model} is not supported. Lockstep has only --model=transformer.")
 
 
+def refuse_foreign_files(run: Run, vocabulary: Vocabulary) -> None:
+    """A new run would overwrite these. A dataset in the same folder may have the very same vocabulary."""
+    for name, own in ((vocabulary.filename, vocabulary.content), ("sets.json", None)):
+        if not run.exists() and (file := run.path / name).exists() and file.read_bytes() != own:
+            raise UserError(f"{run.path} has {name} but no run.json, so it is not a run. Give another --output_dir.")
+
+
 def read_hparams(folder: TrainFolder, options: ImportOptions) -> Hparams:
     """As tensor2tensor's decoder does: hparams.json over the set, and the user's own over both."""
     require_transformer(f"{folder.path}: ", folder.flags.get("model", "transformer"))
@@ -60,12 +67,15 @@ class StoredModel:
     def check(self, run: Run) -> None:
         """Fails now, and not after the data has been imported, if the model cannot be read or `run` is taken."""
         taken = run.exists() or (run.checkpoints_dir.exists() and any(run.checkpoints_dir.iterdir()))
+        refuse_foreign_files(run, self.vocabulary)
         for step, weights in self._weights():
             if not taken:
                 return
             is_same = run.exists() and not run.record.data_fingerprint and step in run.steps()
             if not is_same or run.checkpoint(str(step)).weights_sha256 != weights_sha256(weights):
                 raise UserError(f"{run.path} already holds another run. Give another --output_dir.")
+        if run.record.vocabulary_sha256 != self.vocabulary.sha256:
+            raise UserError(f"{run.path} holds this model with another vocabulary. Give another --output_dir.")
 
     def import_to(self, run: Run, languages: Mapping[str, str], dataset: Dataset | None) -> None:
         """After `check`, a run that exists is this same import, and only its record is written again."""

@@ -64,19 +64,18 @@ def vocabulary_options(line: CommandLine) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def as_run(line: CommandLine, path: Path, checkpoints: int = 1, with_data: bool = False) -> Iterator[Path]:
+def as_run(line: CommandLine, path: Path, checkpoints: int = 1) -> Iterator[Path]:
     """Yields `path`, or if that is a tensor2tensor model, an import of it that lasts as long as the block."""
     if not (model := original_model(path)):
         yield path
         return
-    has_shards = with_data and DataFolder(line.path("data_dir", "the folder of the dev shard")).problems()
     options = {
         "t2t_train_dir": path,
         "t2t_checkpoints": checkpoints,
         "t2t_problem": line.given.get("problem"),
         "t2t_hparams_set": None if model.hparams_file.exists() else line.given.get("hparams_set"),
         "t2t_hparams": line.given.get("hparams"),
-        **({"t2t_data_dir": line["data_dir"]} if has_shards else vocabulary_options(line)),
+        **vocabulary_options(line),
     }
     with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
         import_quietly(line, {**options, "output_dir": scratch})

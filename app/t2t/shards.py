@@ -67,6 +67,10 @@ class Shards:
             writer.publish(sets, imported=origin, **languages)
             return Dataset.open(data_dir)
 
+    def dev_sets(self) -> list[EvalSet]:
+        load_tensorflow()
+        return self._sets("dev", self.folder.shards(self.problem, "dev"))
+
     def _digest(self, shards: Sequence[Path]) -> str:
         digest = hashlib.sha256(self.vocabulary.content)
         for shard in shards:

@@ -9,8 +9,10 @@ from app.config.stop_metric import METRIC_SIGNS
 from app.runs.directory import Run
 from app.t2t.command_line import CommandLine
 from app.t2t.data_folder import DataFolder
+from app.t2t.evaluator import evaluator
+from app.t2t.flag_tables import TRANSLATED
 from app.t2t.hparams import Hparams
-from app.t2t.originals import as_run, import_command, import_quietly, original_model, vocabulary_options
+from app.t2t.originals import import_command, import_quietly, original_model, vocabulary_options
 from app.t2t.problems import Problem
 from data_gen.dataset import Dataset, read_manifest
 from data_gen.errors import UserError
@@ -24,13 +26,14 @@ _EVERY_CHECKPOINT = 1_000_000
 
 def trainer(line: CommandLine) -> None:
     output_dir, schedule = line.path("output_dir", "the folder of the run"), line["schedule"]
+    if idle := [name for name in line.given if name.startswith("decode_") and name in TRANSLATED and line[name]]:
+        log.warning("the trainer does not use --%s. To decode, start with `lockstep translate`.", ", --".join(idle))
     if schedule in _TRAINING:
         _train(line, output_dir)
     elif schedule == "continuous_eval" and not original_model(output_dir):
         line.run("evaluate", {"output_dir": output_dir, "watch": True, **line.device_options()})
     elif schedule in _EVALUATING:
-        with as_run(line, output_dir, with_data=True) as run:
-            line.run("evaluate", {"output_dir": run, "checkpoint": "last", **line.device_options()})
+        evaluator(line, output_dir)
     else:
         raise UserError(f"--schedule={schedule} is not supported. Choose from {', '.join(_TRAINING + _EVALUATING)}.")
 
@@ -115,9 +118,11 @@ def _warm_start(line: CommandLine, output_dir: Path) -> dict[str, Any]:
     if not line["warm_start_from"] or Run(output_dir).steps():
         return {}
     parent = line.path("warm_start_from", "the model to start from")
-    if original_model(parent):
+    if folder := original_model(parent):
         # Not a temporary folder: the printed commands should work again.
         model, parent = {"t2t_train_dir": parent, "t2t_checkpoints": 1}, output_dir / "warm_start"
+        if not (folder.hparams_file.exists() or folder.flags.get("hparams_set")):  # Bare checkpoint files.
+            model |= {"t2t_hparams_set": line["hparams_set"], "t2t_hparams": line.given.get("hparams")}
         import_quietly(line, {**model, **vocabulary_options(line), "output_dir": parent})
     return {"warm_start_from": parent, "checkpoint": "last"}
 

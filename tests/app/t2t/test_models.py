@@ -135,3 +135,21 @@ def test_the_same_import_again_is_accepted_and_another_leaves_the_run_alone(trai
     with pytest.raises(UserError, match="already holds another run"):
         import_model(train, t2t_target_space=3)
     assert weights_hash(train.parent / "run") == before
+
+
+def test_another_vocabulary_of_the_same_size_overwrites_nothing(train, tmp_path):
+    pieces = original(f"data/{VOCABULARY}").read_bytes().split(b"\n")
+    pieces[5], pieces[6] = pieces[6], pieces[5]
+    (other := tmp_path / "vocab.subwords").write_bytes(b"\n".join(pieces))
+    run = import_model(train)
+    with pytest.raises(UserError, match="with another vocabulary"):
+        import_model(train, vocab_file=other)
+    assert Run(run).checkpoint("last").step == 1500
+    with pytest.raises(UserError, match=r"has vocab\.subwords but no run\.json"):
+        import_model(train, output_dir=tmp_path)
+    assert other.read_bytes() == b"\n".join(pieces)
+
+
+def test_a_model_alone_does_not_fill_a_data_dir(train, tmp_path):
+    with pytest.raises(UserError, match="leave --data_dir out"):
+        import_model(train, data_dir=tmp_path / "dataset")

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,7 @@ from app.config.settings import names_of
 from app.t2t import flag_tables, programs
 from app.t2t.originals import refuse_originals
 from data_gen.errors import UserError
-from tests.t2t_files import VOCABULARY, original
+from tests.t2t_files import VOCABULARY, lines, original
 
 TRAINER = "--problem=translate_ende_wmt32k --model=transformer --data_dir=data --output_dir=run"
 BASE = f"{TRAINER} --hparams_set=transformer_base"
@@ -114,6 +115,31 @@ def test_shards_and_a_warm_start_are_imported_into_the_new_run():
     assert (train["data_dir"], train["warm_start_from"]) == ("run/data", "run/warm_start")
 
 
+def test_bare_checkpoint_files_are_read_with_the_trainers_hparams(tmp_path):
+    (tmp_path / "model.ckpt-5.index").touch()
+    flags = f"--problem=translate_m30k --data_dir={original('data')} --warm_start_from=model.ckpt-5"
+    _, (_, model), _ = native(f"{BASE} {flags} --hparams=num_heads=4")
+    assert (model["t2t_hparams_set"], model["t2t_hparams"]) == ("transformer_base", "num_heads=4")
+
+
+def test_evaluation_scores_the_dev_shard_of_the_problem_and_not_the_runs_own_set():
+    def check(arguments):
+        (corpus,) = commands.parser().parse(arguments)[1].given["dev"]
+        found.extend(zip(*(lines(Path(file)) for file in corpus.split(",")), strict=True))
+
+    found, flags = [], f"{BASE} --schedule=evaluate --data_dir={original('data')}"
+    programs.run_program(shlex.split(f"{flags} --problem=translate_m30k_rev"), commands.parser(), check)
+    assert sorted(found) == sorted(zip(lines(original("dev.de")), lines(original("dev.en")), strict=True))
+    with pytest.raises(UserError, match="no translate_ende_wmt32k-dev shard"):
+        native(flags)
+
+
+def test_the_flags_that_it_stored_train_the_same_model_again():
+    flags = f"--flagfile={original('train/flags_t2t.txt')} --problem=translate_m30k --data_dir={original('data')}"
+    _, (name, train) = native(f"{flags} --output_dir=run")
+    assert (name, train["hidden_size"], train["train_steps"], train["eval_every"]) == ("train", 64, 3000, 250)
+
+
 def test_the_decoder_searches_as_tensor2tensor_did():
     search = {"beam_size": 5, "alpha": 1.0, "min_length": 0, "max_length_ratio": 1, "extra_length": 100}
     output = "in.txt.transformer.transformer_base.translate_ende_wmt32k.beam5.alpha1.0.decodes"
@@ -163,7 +189,8 @@ def test_what_we_lack_is_refused_by_name(flags, message):
 
 def test_what_changes_nothing_is_named(caplog):
     caplog.set_level("INFO", "app")
-    native(f"{BASE} --eval_steps=10 --hparams=learning_rate=0.05,dropout=0.3")
+    native(f"{BASE} --eval_steps=10 --hparams=learning_rate=0.05,dropout=0.3 --train_steps=9 --decode_from_file=a")
+    assert "the trainer does not use --decode_from_file" in caplog.text
     assert "passed over: --eval_steps" in caplog.text
     assert "no effect on this model: dropout, learning_rate" in caplog.text
 
