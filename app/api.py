@@ -19,7 +19,7 @@ from app.cluster.team import Team
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions
-from app.config.settings import Settings, names_of
+from app.config.settings import Parser, Settings, names_of
 from app.config.translating import TranslationOptions
 from app.runs.snapshot import Snapshot, require_same_languages
 from data_gen.corpus import NOT_UNICODE
@@ -54,10 +54,11 @@ def load(run: str | os.PathLike[str], **options: Any) -> "Model":
         nearest = difflib.get_close_matches(name, known, n=1)
         remedy = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
         raise UserError(f"unknown option {name}. {remedy}")
-    others = options.get("ensemble", ())
-    others = [others] if isinstance(others, str | os.PathLike) else others
-    spelt = {"checkpoint": str(options.get("checkpoint", "best")), "ensemble": tuple(map(os.fspath, others))}
-    return Model.of(Settings({**options, **spelt, "output_dir": os.fspath(run)}, frozenset(options)))
+    others = options.get("ensemble") or ()
+    others = tuple(others) if isinstance(others, Iterable) and not isinstance(others, str) else (others,)
+    # Through the parser of flags, which checks each value's type.
+    arguments = Settings({**options, "ensemble": others, "output_dir": os.fspath(run)}).arguments()
+    return Model.of(Parser((*SECTIONS, LocationOptions, DataOptions)).parse(arguments)[1])
 
 
 class Model:

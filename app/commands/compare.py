@@ -59,6 +59,8 @@ def run(settings: Settings) -> None:
         require_same_languages("runs", snapshots)
         sets = _sets(settings, snapshots[0], files)
         texts = [_read_for(sets[0], name, data.encoding) for name in files.hypotheses]
+    elif flag := next((name for name in ("test", "dev") if name in settings.typed and settings.given[name]), None):
+        raise UserError(f"--{flag} is for runs to translate. Score files alone against --references, without it.")
     else:
         texts, references = read_aligned(files, data.encoding)
         sets = [EvalSet(files.references[0], [], references)]

@@ -16,7 +16,7 @@ from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions
-from app.config.settings import Settings
+from app.config.settings import Settings, names_of
 from app.evaluation.chosen_sets import chosen_sets
 from app.runs.snapshot import Snapshot
 from data_gen.atomic import atomic_directory
@@ -59,6 +59,8 @@ def run(settings: Settings) -> None:
     snapshot = Snapshot.open(settings.section(LocationOptions).run, settings.section(CheckpointOptions).checkpoint)
     trained = snapshot.run
     _check_format(options.format, trained.vocabulary.kind)
+    if options.format == "ctranslate2" and (idle := settings.typed & {*names_of(SearchOptions)} - {"beam_size"}):
+        log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
     search = settings.section(SearchOptions, trained.record.options)
     tag = trained.check_tag(settings.section(TagOptions).source_tag)
     sets = [dataclasses.replace(each, tag=trained.check_tag(each.tag)) for each in chosen_sets(settings, trained)]

@@ -55,6 +55,9 @@ def test_damage_shows_when_a_run_is_loaded(trained, tmp_path):
     [
         (lambda run: load(run, beam=2), "Did you mean beam_size"),
         (lambda run: load(run, beam_size=0), "at least 1"),
+        (lambda run: load(run, beam_size=2.5), "beam_size=2.5 is not allowed: it must be a whole number"),
+        (lambda run: load(run, alpha="high"), "must be a number"),
+        (lambda run: load(run, device=-1), "give auto, cpu or GPU numbers"),
         (lambda run: load(run).translate("A dog."), "not one string"),
         (lambda run: load(run).translate(["A dog.", math.nan]), "item 1"),
         (lambda run: load(run).translate(["A dog."], source_tag="bt"), "without tags"),

@@ -52,3 +52,8 @@ def test_checkpoints_an_average_and_a_file_are_compared_on_the_runs_test_set(tra
 )
 def test_systems_that_cannot_be_compared_are_refused(trained, corpus, flags, message):
     assert message in refusal("compare", f"--runs={trained}", *flags, cwd=corpus)
+
+
+def test_files_alone_are_not_scored_as_if_on_a_test_set(corpus):
+    flags = ("--hypotheses=dev.de", "--hypotheses=dev.en", "--references=dev.de", "--test=test")
+    assert "--test is for runs" in refusal("compare", *flags, cwd=corpus)

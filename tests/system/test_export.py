@@ -59,7 +59,7 @@ def test_a_tensor2tensor_vocabulary_goes_to_ctranslate2_but_not_into_a_graph(tmp
     random_run(tmp_path / "run", TokenListVocabulary(["<pad>", "<EOS>", "UNK", *"abcdefa"]), {"source_bias": True})
     flags = ("export", f"--output_dir={tmp_path}/run", f"--export_dir={tmp_path}/export")
     assert "needs a SentencePiece vocabulary" in refusal(*flags)
-    lockstep(*flags, "--format=ctranslate2")
+    assert "ignores --alpha." in lockstep(*flags, "--format=ctranslate2", "--alpha=1", "--beam_size=2").stderr
     (text,) = as_the_card_says(tmp_path / "export", ["a b z"], preamble="")
     assert text
 
