@@ -29,6 +29,8 @@ def run(settings: Settings) -> None:
     output = settings.section(StreamOptions).output
     if not output and sys.stdout.isatty():
         raise UserError("--output is missing: give the file to write, such as report.html.")
+    if output:
+        _spare_files_of(runs, local_path("output", output).resolve())
     from app.evaluation.text_scores import TextScorer
     from app.report.page import render
     from app.report.view import RunView
@@ -42,6 +44,13 @@ def run(settings: Settings) -> None:
         file.write(render(views).encode(errors="replace"))
     if output:
         log.info("Wrote %s.", output)
+
+
+def _spare_files_of(runs: Sequence[Run], output: Path) -> None:
+    """An earlier page may be replaced, inside a run too."""
+    owner = next((each for each in runs if output.is_relative_to(each.path.resolve())), None)
+    if owner and output.is_file() and output.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--output={output} is a file of the run {owner.path}. Give another, such as report.html.")
 
 
 def _names(paths: Sequence[Path]) -> list[str]:

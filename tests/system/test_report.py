@@ -10,6 +10,7 @@ import pytest
 from app.runs.directory import Run
 from app.runs.history import History
 from data_gen.dataset import EvalSet
+from data_gen.vocabulary.token_list import TokenListVocabulary
 from tests.processes import lockstep, refusal
 from tests.untrained_runs import empty_run
 
@@ -93,3 +94,11 @@ def test_a_run_that_has_only_just_started_has_a_page_too(trained, tmp_path):
 def test_a_folder_that_is_no_run_is_refused(tmp_path):
     assert "not a run" in refusal("report", f"--runs={tmp_path}", f"--output={tmp_path}/page.html")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_page_replaces_an_earlier_page_but_no_file_of_the_run(tmp_path):
+    empty_run(tmp_path, TokenListVocabulary(["<pad>", "<EOS>", "a"]))
+    (tmp_path / "report.html").touch()
+    assert "is a file of the run" in refusal("report", "--output_dir=.", "--output=run.json", cwd=tmp_path)
+    lockstep("report", "--output_dir=.", "--output=report.html", cwd=tmp_path)
+    assert "Lockstep report" in (tmp_path / "report.html").read_text(encoding="utf-8")
