@@ -1,5 +1,6 @@
 """Reads dev and test sets. Nothing in them is dropped: a row that cannot be read is an error."""
 
+import logging
 from collections.abc import Sequence
 
 from data_gen.corpus import NOT_UNICODE, wanted_columns
@@ -10,6 +11,8 @@ from data_gen.formats.batch import TITLE
 from data_gen.lines import normalise
 from data_gen.options import DataOptions
 from data_gen.specs import CorpusFiles, locate
+
+_log = logging.getLogger(__name__)
 
 
 def read_eval_sets(specs: Sequence[str], role: str, options: DataOptions) -> list[EvalSet]:
@@ -24,6 +27,7 @@ def _read(files: CorpusFiles, role: str, options: DataOptions) -> EvalSet:
             for index, row in enumerate(zip(*batch.columns, strict=True)):
                 fault = batch.faults.get(index)
                 if fault and fault.reason == TITLE:
+                    _log.warning("%s, line %d is taken for a title, and is not scored.", part[0], batch.lines[index])
                     continue
                 if fault or any(map(NOT_UNICODE.search, row)):
                     cause = fault.reason.replace("_", " ") if fault else "invalid Unicode"

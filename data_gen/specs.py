@@ -12,6 +12,7 @@ from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 _NAMED = re.compile(r"(\w[\w.+-]{0,99})=(.*)", re.DOTALL)
+_BILINGUAL = (".tsv", ".csv", ".jsonl", ".tmx")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +95,8 @@ def _parts(path: str, flag: str, options: DataOptions) -> list[tuple[Path, ...]]
                 f"{flag}: found {found[lone[0]]} but not {lone[0]}.{lacking}. "
                 "Check --source_lang and --target_lang, or give SOURCE,TARGET."
             )
+        if other := next((file for file in _matches(path) if plain_name(file).suffix.lower() in _BILINGUAL), None):
+            raise UserError(f"{flag} matches both pairs of files and {other}. Give each kind a flag of its own.")
         return [(sources[key], targets[key]) for key in sorted(sources, key=lambda k: _natural_order(Path(k)))]
     if files := _matches(path):
         return [(file,) for file in files]

@@ -12,12 +12,13 @@ def test_sources_are_normalised_references_are_not_and_blanks_keep_their_place(t
     assert found == [EvalSet("dev", ["a b", "", "c"], [[" x\t y", "z", ""]], "bt")]
 
 
-def test_several_references_come_from_files_or_columns(tmp_path):
+def test_several_references_come_from_files_or_columns(tmp_path, caplog):
     prefix = write_corpus(tmp_path / "c", [("a", "x", "y")], ["en", "1", "2"])
     (tmp_path / "c.tsv").write_text("Title\na\tx\ty\n")
     specs = [f"files={prefix}.en,{prefix}.1,{prefix}.2", f"table={prefix}.tsv"]
     found = read_eval_sets(specs, "test", options(columns="1,2,3"))
     assert [each.references for each in found] == [[["x"], ["y"]]] * 2
+    assert "c.tsv, line 1 is taken for a title" in caplog.text
 
 
 def test_a_short_reference_is_an_error(tmp_path):
@@ -37,3 +38,10 @@ def test_a_row_that_cannot_be_scored_is_an_error(tmp_path):
     (tmp_path / "c.tsv").write_text("a\tx\nb\nc\tz\n")
     with pytest.raises(UserError, match="line 2: malformed row"):
         read_eval_sets([str(tmp_path / "c.tsv")], "dev", options())
+
+
+def test_a_glob_over_both_kinds_of_file_leaves_neither_out_in_silence(tmp_path):
+    write_corpus(tmp_path / "a", [("a", "x")])
+    (tmp_path / "b.tsv").write_text("b\ty\n")
+    with pytest.raises(UserError, match=r"matches both pairs of files and .*b\.tsv"):
+        read_eval_sets([f"{tmp_path}/*"], "dev", options())

@@ -52,7 +52,8 @@ def test_ctranslate2_translates_as_its_card_says(trained, tmp_path, quantization
     card = (folder / "README.md").read_text(encoding="utf-8")
     assert all(fact in card for fact in (run.record.data_fingerprint, f"{scores['bleu']:.2f}", "tok:13a", "en to de"))
     assert (folder / "vocab.model").read_bytes() == run.vocabulary.content
-    assert ((folder / "model.bin").stat().st_size < 400_000) == (quantization == "int8")
+    in_float32 = 4 * run.describe("best")["parameters"]
+    assert ((folder / "model.bin").stat().st_size < in_float32) == (quantization == "int8")
 
 
 def test_a_tensor2tensor_vocabulary_goes_to_ctranslate2_but_not_into_a_graph(tmp_path):
