@@ -19,7 +19,6 @@ from app.cluster.exits import Interrupted
 from app.cluster.process import prepare_process
 from app.config import usage
 from app.config.general import GeneralOptions
-from app.config.settings import names_of
 from app.runs.errors import RunFailure
 from app.t2t.originals import refuse_originals
 from app.t2t.programs import is_tensor2tensor, run_program
@@ -27,7 +26,6 @@ from data_gen.errors import UserError
 
 log = logging.getLogger("app")
 
-_USAGE = "Usage: lockstep {} [--flagfile=FILE ...] [--flag=value ...]"
 _USER_ERRNOS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ENAMETOOLONG)
 
 
@@ -44,25 +42,29 @@ def _dispatch(arguments: Sequence[str]) -> None:
     command, general = known[name], settings.section(GeneralOptions)
     if general.version:
         for package in ("lockstep-mt", "tensorflow", "keras", "sacrebleu"):
-            print(package, importlib.metadata.version(package))
+            print(package, _version(package))
     elif general.help and not words:
-        print(_USAGE.format("[COMMAND]"), "\n\nCommands (train is the default; COMMAND --help lists its flags):")
-        for other, module in sorted(known.items()):
-            print(f"  {other:<15}{(module.__doc__ or '').splitlines()[0]}")
+        print(usage.overview({other: commands.summary(module) for other, module in known.items()}))
     elif general.help:
-        print(_USAGE.format(name), "", (command.__doc__ or "").strip(), sep="\n")
-        print(usage.describe([*command.SECTIONS, GeneralOptions], commands.borrowed(command)))
+        sections = [*command.SECTIONS, GeneralOptions]
+        print(usage.describe(name, commands.about(command), sections, commands.borrowed(command)))
     else:
         prepare_process(general.verbose)
         for kind in command.SECTIONS:
             settings.section(kind)
-        used = {*names_of(GeneralOptions, *command.SECTIONS), *getattr(command, "BORROWED", ())}
-        if unused := sorted(settings.typed - used):
+        if unused := sorted(settings.typed - commands.flags_of(command)):
             log.warning("%s does not use --%s.", name, ", --".join(unused))
         if name != "import_t2t":
             refuse_originals(settings.given)
         command.run(settings)
     sys.stdout.flush()
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "is not installed under this name"
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -6,12 +6,13 @@ Every module is imported to parse any command line, so TensorFlow is imported on
 
 import dataclasses
 import importlib
+import inspect
 import pkgutil
 from types import ModuleType
 from typing import Any
 
 from app.config.general import GeneralOptions
-from app.config.settings import Parser
+from app.config.settings import Parser, names_of
 from data_gen.options import DataOptions
 
 
@@ -27,3 +28,16 @@ def parser() -> Parser:
 
 def borrowed(command: ModuleType) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(DataOptions) if field.name in getattr(command, "BORROWED", ())]
+
+
+def flags_of(command: ModuleType) -> set[str]:
+    """The name of every flag that has an effect on a command."""
+    return {*names_of(GeneralOptions, *command.SECTIONS), *getattr(command, "BORROWED", ())}
+
+
+def about(command: ModuleType) -> str:
+    return inspect.getdoc(command) or ""
+
+
+def summary(command: ModuleType) -> str:
+    return about(command).partition("\n")[0]

@@ -2,13 +2,15 @@
 
 import dataclasses
 import inspect
+import shutil
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from data_gen.schema import Section
 
-_WIDTH = 100
+_USAGE = "Usage: lockstep {} [--flagfile=FILE ...] [--flag=value ...]"
+_NARROWEST, _WIDEST = 40, 100
 
 
 def default_text(field: dataclasses.Field[Any]) -> str:
@@ -31,15 +33,34 @@ def title(section: type[Section]) -> str:
     return (inspect.getdoc(section) or "").splitlines()[0].rstrip(".")
 
 
-def describe(sections: Iterable[type[Section]], data_fields: Sequence[dataclasses.Field[Any]] = ()) -> str:
+def overview(summaries: Mapping[str, str]) -> str:
+    """The help of the whole program, from each command's summary."""
+    lines = [_USAGE.format("[COMMAND]"), "", "Commands (train is the default; COMMAND --help lists its flags):"]
+    lines += [_fill(summary, f"  {name:<15}") for name, summary in sorted(summaries.items())]
+    return "\n".join([*lines, "", "A first run, with no download: lockstep --flagfile=configs/demo.flags"])
+
+
+def describe(
+    name: str, about: str, sections: Iterable[type[Section]], data_fields: Sequence[dataclasses.Field[Any]]
+) -> str:
+    """The help of one command."""
     groups = [(title(section), list(dataclasses.fields(section))) for section in sections]
     if data_fields:
         groups.insert(-1, ("Data", list(data_fields)))
-    lines = []
+    lines = [_USAGE.format(name)]
+    for paragraph in about.split("\n\n"):
+        lines += ["", _fill(paragraph)]
     for heading, fields in groups:
         lines += ["", f"{heading}:"]
         for field in fields:
             default = default_text(field)
             lines.append(f"  --{field.name}" + (f"={default}" if default else ""))
-            lines.append(textwrap.indent(textwrap.fill(help_text(field), _WIDTH - 6), " " * 6))
+            lines.append(_fill(help_text(field), " " * 6))
     return "\n".join(lines)
+
+
+def _fill(text: str, margin: str = "") -> str:
+    """Wraps text to the terminal, beside a margin. A flag is never broken at its hyphens."""
+    width = min(max(shutil.get_terminal_size().columns, _NARROWEST), _WIDEST)
+    indent = " " * len(margin)
+    return textwrap.fill(text, width, initial_indent=margin, subsequent_indent=indent, break_on_hyphens=False)
