@@ -32,7 +32,9 @@ class ExecutionOptions(Section):
     micro_batches: int | None = option(
         None, "Parts per update: more of them need less memory. By default one for each replica.", minimum=1
     )
-    xla: bool | None = option(None, "Compile the forward and backward pass with XLA. By default on a GPU only.")
+    xla: bool | None = option(
+        None, "Compile the update with XLA. By default on, except on a CPU for a model of under a million parameters."
+    )
 
 
 @dataclasses.dataclass(frozen=True)

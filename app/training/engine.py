@@ -27,6 +27,8 @@ from data_gen.dataset import Dataset, EvalSet
 
 log = logging.getLogger(__name__)
 
+_WORTH_COMPILING = 1_000_000  # Parameters. On a CPU, a smaller model hardly wins back the seconds that XLA takes.
+
 
 class Engine:
     def __init__(self, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress, team: Team) -> None:
@@ -46,13 +48,14 @@ class Engine:
             team.together(lambda: self._restore(saved))
         self.optimizer.copy_to(variables)
         precision = usable_precision(recipe.optimizer.precision)
-        xla = on_gpu if recipe.execution.xla is None else recipe.execution.xla
+        parameters = sum(math.prod(variable.shape) for variable in variables.values())
+        xla = (on_gpu or parameters >= _WORTH_COMPILING) if recipe.execution.xla is None else recipe.execution.xla
         rule = UpdateRule(recipe.regularization, recipe.seed, recipe.optimizer.clip_norm, precision, xla)
         self._update = Updater(self._model, self.optimizer, strategy, rule)
         log.info(
             "Model: %s parameters. A step is %d rows of %d source and %d target tokens, in %d x %d parts "
             "(replicas x micro-batches) on %s.",
-            f"{sum(math.prod(v.shape) for v in variables.values()):,}",
+            f"{parameters:,}",
             self._plan.rows,
             self._plan.source_length,
             self._plan.target_length,

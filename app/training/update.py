@@ -43,8 +43,11 @@ class Updater:
     ) -> None:
         self._model, self._optimizer, self._strategy, self._rule = model, optimizer, strategy, rule
         self._variables = model.named_weights()
-        # Collectives cannot be compiled by XLA, so only the work on one part is.
-        self._part = tf.function(self._part_sums, jit_compile=True, autograph=False) if rule.xla else self._part_sums
+        # XLA cannot compile a collective, so it gets the work before the all-reduce and the work after it.
+        self._part, self._finish = (
+            tf.function(function, jit_compile=True, autograph=False) if rule.xla else function
+            for function in (self._part_sums, self._apply_sums)
+        )
         self._update = tf.function(self._whole_update, autograph=False)
 
     def __call__(self, share: Share, step: int, rate_factor: float, interrupted: bool, out_of_time: bool) -> Outcome:
@@ -66,11 +69,15 @@ class Updater:
         sums = self._strategy.run(self._replica_sums, (rows, step, votes))
         sums = self._strategy.experimental_local_results(sums)[0]
         with tf.device(self._strategy.extended.worker_devices[0]):
-            gradient, tail = tf.split(sums, [-1, _TAIL])
-            norm = tf.sqrt(2 * tf.nn.l2_loss(gradient)) / tail[1]
-            clipping = tf.minimum(1.0, self._rule.clip_norm / norm) if self._rule.clip_norm else 1.0
-            self._optimizer.apply(gradient * (clipping / tail[1]), rate_factor, step)
+            tail, norm = self._finish(sums, step, rate_factor)
             self._optimizer.copy_to(self._variables)
+        return tail, norm
+
+    def _apply_sums(self, sums: tf.Tensor, step: tf.Tensor, rate_factor: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        gradient, tail = tf.split(sums, [-1, _TAIL])
+        norm = tf.sqrt(2 * tf.nn.l2_loss(gradient)) / tail[1]
+        clipping = tf.minimum(1.0, self._rule.clip_norm / norm) if self._rule.clip_norm else 1.0
+        self._optimizer.apply(gradient * (clipping / tail[1]), rate_factor, step)
         return tail, norm
 
     @tf.autograph.experimental.do_not_convert
