@@ -73,7 +73,7 @@ class Model:
                     "Train the runs of an ensemble on one --data_dir, or with one --vocab_file."
                 )
         require_same_languages("ensemble", snapshots)
-        self.source_lang, self.target_lang = snapshots[0].languages
+        self.source_lang, self.target_lang = self._run.languages
         self._source_tag = settings.section(TagOptions).source_tag
         self._tag(None)
         self._count = settings.section(TranslationOptions).n_best
@@ -148,10 +148,7 @@ class Model:
         strategy = self._team.strategy
         from app.decoding.loading import load_model
 
-        networks = [load_model(snapshot.run, None, strategy) for snapshot in self.snapshots]
-        for network, snapshot in zip(networks, self.snapshots, strict=True):
-            network.assign(snapshot.weights)
-        return networks
+        return [load_model(snapshot.run, snapshot.weights, strategy) for snapshot in self.snapshots]
 
     @functools.cached_property
     def _translator(self) -> "Translator":

@@ -1,11 +1,9 @@
-"""Makes the tf.distribute strategy, and passes small messages between workers."""
+"""Makes the tf.distribute strategy."""
 
-import json
 import math
 import signal
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 from tensorflow.python.distribute import multi_worker_util
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
@@ -15,18 +13,7 @@ from app.cluster.roll_call import await_everyone
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions
 
-# What a collective raises when a peer has died, frozen or restarted.
-PEER_ERRORS = (
-    tf.errors.UnavailableError,
-    tf.errors.AbortedError,
-    tf.errors.CancelledError,
-    tf.errors.DeadlineExceededError,
-    tf.errors.FailedPreconditionError,
-    tf.errors.InternalError,
-    tf.errors.UnknownError,
-)
 _JOINING_SECONDS = 15
-_MESSAGE_KEYS = 1 << 30  # Far above the keys that tf.distribute hands out.
 
 
 def mirrored(devices: list[str]) -> tf.distribute.Strategy:
@@ -74,27 +61,3 @@ def _join(topology: Topology, options: ClusterOptions, devices: list[str]) -> tf
 
         CollectiveAllReduceExtended._initialize_local_devices = local_devices
     return tf.distribute.MultiWorkerMirroredStrategy(resolver, communication)
-
-
-def all_gather(value: Any, topology: Topology) -> list[Any]:
-    """Every worker's value, by rank. Values travel as JSON, between the hosts' CPUs."""
-    message = json.dumps([topology.rank, value]).encode()
-    longest = int(_gather(np.array([len(message)], np.int64), topology, key=0).max())
-    # A collective's key is tied to one shape, so messages are padded to a few sizes.
-    bits = max(8, longest.bit_length())
-    gathered = _gather(np.frombuffer(message.ljust(1 << bits), np.int64), topology, key=bits)
-    by_rank = dict(json.loads(row.tobytes()) for row in gathered.reshape(topology.size, -1))
-    return [by_rank[rank] for rank in range(topology.size)]
-
-
-def _gather(array: np.ndarray, topology: Topology, key: int) -> np.ndarray:
-    with tf.device(f"/job:{topology.role}/replica:0/task:{topology.index}/device:CPU:0"):
-        gathered = tf.raw_ops.CollectiveGatherV2(
-            input=tf.constant(array),
-            group_size=topology.size,
-            group_key=_MESSAGE_KEYS,
-            instance_key=_MESSAGE_KEYS + key,
-            ordering_token=[],
-            communication_hint="ring",
-        )
-    return gathered.numpy()

@@ -54,7 +54,7 @@ class Team:
             yield
             return
         load_tensorflow()
-        from app.cluster.strategies import PEER_ERRORS
+        from app.cluster.messages import PEER_ERRORS
 
         try:
             _ = self.strategy
@@ -73,7 +73,7 @@ class Team:
         """Runs `work` on every worker and returns the results, by rank. One worker's error is raised on all."""
         if self.size == 1:
             return [work()]
-        from app.cluster.strategies import all_gather
+        from app.cluster.messages import all_gather
 
         failure: Exception | None = None
         try:
@@ -114,7 +114,7 @@ class Team:
 
     def _part(self) -> None:
         """A last exchange, so that nobody leaves while another still needs its previous message."""
-        from app.cluster.strategies import PEER_ERRORS, all_gather
+        from app.cluster.messages import PEER_ERRORS, all_gather
 
         with contextlib.suppress(*PEER_ERRORS):
             all_gather(None, self.topology)

@@ -99,7 +99,7 @@ def _read_for(eval_set: EvalSet, value: str, encoding: str | None) -> list[str]:
 def _translations(models: list[api.Model], eval_set: EvalSet) -> Iterator[list[str]]:
     runs = [model.snapshots[0].run for model in models]
     # A fine-tuned run may know a tag that its parent does not. A tag that no run knows is a mistake.
-    knowing = [bool(eval_set.tag) and str(eval_set.tag).strip("<>") in each.record.tags for each in runs]
+    knowing = [each.knows_tag(eval_set.tag) for each in runs]
     for model, each, knows in zip(models, runs, knowing, strict=True):
         if any(knowing) and not knows:
             log.warning("%s does not know the tag %s, and translates without it.", each.path, eval_set.tag)

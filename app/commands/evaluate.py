@@ -6,7 +6,6 @@ follows a run as its evaluator: the chief then leaves the dev sets to this proce
 
 import dataclasses
 import json
-from collections.abc import Sequence
 
 from app.cluster.process import load_tensorflow
 from app.cluster.team import Team
@@ -15,11 +14,9 @@ from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
-from app.runs.directory import Run
+from app.evaluation.chosen_sets import chosen_sets, named_sets, with_checked_tags
 from app.runs.snapshot import Snapshot
-from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
-from data_gen.eval_sets import read_eval_sets
 from data_gen.options import DataOptions
 from data_gen.schema import Section, option
 
@@ -51,15 +48,11 @@ def run(settings: Settings) -> None:
 
     path, team = settings.section(LocationOptions).run, Team(settings.section(DeviceOptions))
     if settings.section(WatchOptions).watch:
-        Watcher(Run(path), settings, team, lambda run: _named_sets(settings, run, ["test"])).watch()
+        Watcher(path, settings, team, lambda run: with_checked_tags(run, named_sets(settings, run, ["test"]))).watch()
         return
     snapshot = Snapshot.open(path, settings.section(CheckpointOptions).checkpoint)
     trained = snapshot.run
-    # Sets on the command line stand alone, so that a flagfile's do not come along with them.
-    roles = [role for role in ("dev", "test") if role in settings.typed] or ["dev", "test"]
-    sets = _named_sets(settings, trained, roles) or _tagged(
-        settings, trained, trained.sets("dev") + trained.sets("test")
-    )
+    sets = with_checked_tags(trained, chosen_sets(settings, trained, ["dev", "test"]))
     if not sets:
         raise UserError(f"there is nothing to evaluate: the run in {path} has no dev or test set. Give --test=CORPUS.")
     stored = trained.record.options
@@ -71,20 +64,6 @@ def run(settings: Settings) -> None:
     from app.decoding.loading import load_model
     from app.evaluation.evaluation import Evaluation
 
-    model = load_model(trained, None, team.strategy)
-    model.assign(snapshot.weights)
-    evaluation = Evaluation(model, trained, settings, team)
+    evaluation = Evaluation(load_model(trained, snapshot.weights, team.strategy), trained, settings, team)
     for each in sets:
         print(json.dumps(evaluation.score(each, snapshot.checkpoint.step).event, ensure_ascii=False), flush=True)
-
-
-def _named_sets(settings: Settings, trained: Run, roles: Sequence[str]) -> list[EvalSet]:
-    options = settings.section(DataOptions, trained.record.options)
-    return _tagged(
-        settings, trained, [each for role in roles for each in read_eval_sets(getattr(options, role), role, options)]
-    )
-
-
-def _tagged(settings: Settings, trained: Run, sets: list[EvalSet]) -> list[EvalSet]:
-    tag = settings.section(TagOptions).source_tag
-    return [dataclasses.replace(each, tag=trained.check_tag(each.tag or tag)) for each in sets]

@@ -17,7 +17,7 @@ from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
-from app.evaluation.chosen_sets import chosen_sets
+from app.evaluation.chosen_sets import chosen_sets, with_checked_tags
 from app.runs.snapshot import Snapshot
 from data_gen.atomic import atomic_directory
 from data_gen.dataset import EvalSet
@@ -63,8 +63,8 @@ def run(settings: Settings) -> None:
         log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
     search = settings.section(SearchOptions, trained.record.options)
     tag = trained.check_tag(settings.section(TagOptions).source_tag)
-    sets = [dataclasses.replace(each, tag=trained.check_tag(each.tag)) for each in chosen_sets(settings, trained)]
-    scorer = TextScorer(settings.section(ScoringOptions, trained.record.options), snapshot.languages[1])
+    sets = with_checked_tags(trained, chosen_sets(settings, trained))
+    scorer = TextScorer(settings.section(ScoringOptions, trained.record.options), trained.languages[1])
     with atomic_directory(folder) as scratch:
         export = _write(options, _source(snapshot, search, tag, sets), scratch)
         check = export.check()

@@ -15,7 +15,6 @@ from app.config.several_runs import RunListOptions, listed_runs
 from app.decoding.streams import open_output
 from app.runs.directory import Run
 from data_gen.errors import UserError
-from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +37,7 @@ def run(settings: Settings) -> None:
     with open_output(output) as file:
         views = []
         for name, each in zip(_names(paths), runs, strict=True):
-            stored = Settings(each.record.options)
-            scorer = TextScorer(stored.section(ScoringOptions), stored.section(DataOptions).target_lang)
+            scorer = TextScorer(each.section(ScoringOptions), each.languages[1])
             views.append(RunView.read(name, each, scorer.metrics))
         file.write(render(views).encode(errors="replace"))
     if output:

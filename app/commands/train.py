@@ -15,7 +15,6 @@ from app.config.general import CheckpointOptions, LocationOptions
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
-from app.runs.directory import Run
 from data_gen.options import DataOptions
 
 NAME = "train"
@@ -48,7 +47,7 @@ def run(settings: Settings) -> None:
     options, devices = settings.section(cluster.ClusterOptions), settings.section(cluster.DeviceOptions)
     location, topology = settings.section(LocationOptions).run, Topology.detect(options)
     if topology.role == "evaluator":
-        Watcher(Run(location), settings, Team(devices, Topology(role="evaluator")), lambda _: ()).watch()
+        Watcher(location, settings, Team(devices, Topology(role="evaluator")), lambda _: ()).watch()
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
         sys.exit(run_local_workers(settings.arguments(), options.num_workers))
     else:

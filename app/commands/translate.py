@@ -13,10 +13,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
 from app import api
-from app.config.decoding import SamplingOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.settings import Settings
-from app.config.translating import TranslationOptions
+from app.config.translating import TranslationOptions, warn_of_idle_flags
 from app.decoding.given_pairs import GivenPairs
 from app.decoding.streams import InputLines, in_chunks, open_output
 from data_gen.errors import UserError
@@ -84,8 +83,7 @@ def _check(settings: Settings, options: ResultOptions) -> None:
     for flag, unset in (("input", None), ("n_best", 1), ("sampling", False)):
         if options.score_pairs and flag in settings.typed and settings.given[flag] != unset:
             raise UserError(f"--score_pairs scores the pairs that it names, and takes no --{flag}. Remove one.")
-    if not settings.section(SamplingOptions).sampling and (idle := sorted({"temperature", "top_k"} & settings.typed)):
-        log.warning("--%s has no effect without --sampling.", idle[0])
+    warn_of_idle_flags(settings)
 
 
 def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: bool, advance: _Advance) -> None:

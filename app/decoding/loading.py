@@ -1,18 +1,17 @@
-"""Builds the model that a run describes, with the weights of one of its checkpoints."""
+"""Builds the model that a run describes."""
 
 from typing import Any
 
 from app.config.model import ModelOptions
-from app.config.settings import Settings
 from app.model.transformer import Transformer
-from app.runs.checkpoints import Checkpoint
+from app.runs.checkpoints import Arrays
 from app.runs.directory import Run
 
 
-def load_model(run: Run, checkpoint: Checkpoint | None, strategy: Any) -> Transformer:
-    """With a copy on each of the strategy's devices. Without a checkpoint the weights are zero."""
+def load_model(run: Run, weights: Arrays | None, strategy: Any) -> Transformer:
+    """With a copy on each of the strategy's devices. Weights that are not given are zero."""
     with strategy.scope():
-        model = Transformer(Settings({}).section(ModelOptions, run.record.options), run.vocabulary.size)
-    if checkpoint:
-        model.assign(checkpoint.inference_weights())
+        model = Transformer(run.section(ModelOptions), run.vocabulary.size)
+    if weights is not None:
+        model.assign(weights)
     return model

@@ -13,8 +13,9 @@ from app.config.decoding import SamplingOptions, SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, StreamOptions
 from app.config.settings import Settings
 from app.config.synthetic import ChunkOptions, text_and_corpus
+from app.config.translating import warn_of_idle_flags
 from app.runs.checkpoints import weights_sha256
-from app.runs.directory import Run
+from app.runs.snapshot import Snapshot
 from data_gen.options import DataOptions
 from data_gen.progress import progress
 from data_gen.synthetic.chunks import Chunk
@@ -29,16 +30,15 @@ class Synthesis:
     def __init__(self, settings: Settings, backward: bool) -> None:
         self._settings, self._backward = settings, backward
         text, output = text_and_corpus(settings.section(StreamOptions))
-        self._run = run = Run.open(settings.section(LocationOptions).run)
-        self._checkpoint = run.checkpoint(settings.section(CheckpointOptions).checkpoint)
+        location, choice = settings.section(LocationOptions).run, settings.section(CheckpointOptions).checkpoint
+        self._snapshot = Snapshot.open(location, choice)
+        self._run = run = self._snapshot.run
         self._search = settings.section(SearchOptions, run.record.options)
         self._sampling, data = settings.section(SamplingOptions), settings.section(DataOptions)
         self._seed, self._tag = data.seed, run.check_tag(settings.section(TagOptions).source_tag)
-        trained = Settings({}).section(DataOptions, run.record.options)
-        self._reads, self._writes = trained.source_lang, trained.target_lang
+        self._reads, self._writes = run.languages
         self._chunks = settings.section(ChunkOptions)
-        if not self._sampling.sampling and (idle := sorted(settings.typed & {"temperature", "top_k"})):
-            log.warning("--%s has no effect without --sampling.", idle[0])
+        warn_of_idle_flags(settings)
         self.corpus = SyntheticCorpus(
             text, data.encoding, output, self._chunks.chunk_lines, self._model_sha256(), self._decoding()
         )
@@ -50,7 +50,7 @@ class Synthesis:
             left = corpus.to_do(*options.share(), options.redo_chunks)
             log.info(
                 "Translating %d of %d chunks from %s into %s, with step %d.",
-                *(len(left), len(corpus.chunks), self._reads, self._writes, self._checkpoint.step),
+                *(len(left), len(corpus.chunks), self._reads, self._writes, self._snapshot.checkpoint.step),
             )
             if left:
                 self._translate(left)
@@ -62,7 +62,7 @@ class Synthesis:
 
     def _model_sha256(self) -> str:
         # The checkpoint's own hash is of the live weights, but a run with EMA translates with their average.
-        weights = weights_sha256(self._checkpoint.inference_weights())
+        weights = weights_sha256(self._snapshot.weights)
         return hashlib.sha256(f"{weights}/{self._run.record.vocabulary_sha256}".encode()).hexdigest()
 
     def _decoding(self) -> dict[str, Any]:
@@ -91,7 +91,7 @@ class Synthesis:
         from app.decoding.translator import Translator, warn_of_limits
 
         team = Team(self._settings.section(DeviceOptions))
-        model = load_model(self._run, self._checkpoint, team.strategy)
+        model = load_model(self._run, self._snapshot.weights, team.strategy)
         decoder = Decoder([model], self._run.vocabulary, self._search, self._sampling)
         translator = Translator(decoder, team.devices, self._run.record.longest_source)
         split = cut_off = 0

@@ -33,7 +33,7 @@ class Evaluation:
         self._text = TextScorer(
             settings.section(ScoringOptions, stored), settings.section(DataOptions, stored).target_lang
         )
-        self._smoothing = Settings({}).section(RegularizationOptions, stored).label_smoothing
+        self._smoothing = run.section(RegularizationOptions).label_smoothing
 
     def score(self, eval_set: EvalSet, step: int) -> Result:
         """Every worker must call this."""

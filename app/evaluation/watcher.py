@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from app.cluster.exits import Interrupted
@@ -14,7 +15,7 @@ from app.config.cluster import EvaluatorOptions
 from app.config.settings import Settings, names_of
 from app.config.training import LimitOptions
 from app.runs.directory import Run
-from app.runs.exchange import Exchange, Notice
+from app.runs.exchange import Exchange, Notice, subject_of
 from app.runs.results import Result, scoring_basis
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
@@ -32,10 +33,10 @@ class Watcher:
     """Scores by the run's own options, whatever its flags say, so that its results are the chief's."""
 
     def __init__(
-        self, run: Run, settings: Settings, team: Team, extra_sets: Callable[[Run], Sequence[EvalSet]]
+        self, run_dir: Path, settings: Settings, team: Team, extra_sets: Callable[[Run], Sequence[EvalSet]]
     ) -> None:
-        self._path, self._settings, self._team, self._extra_sets = run.path, settings, team, extra_sets
-        self._exchange = Exchange(run.path)
+        self._path, self._settings, self._team, self._extra_sets = run_dir, settings, team, extra_sets
+        self._exchange = Exchange(run_dir)
         self._loaded: tuple[str, Transformer, Evaluation] | None = None
         self._published: dict[int, str] = {}  # The subject of each result that the chief has yet to take.
 
@@ -80,7 +81,7 @@ class Watcher:
         basis = scoring_basis(run.record.options, dev)
         try:
             checkpoint = run.checkpoint(str(step))
-            if (subject := f"{checkpoint.weights_sha256}/{basis}") == self._published.get(step):
+            if (subject := subject_of(checkpoint, basis)) == self._published.get(step):
                 return False
             weights = checkpoint.inference_weights()
         except UserError:

@@ -8,7 +8,6 @@ import jinja2
 
 from app.config.decoding import SearchOptions
 from app.config.model import ModelOptions
-from app.config.settings import Settings
 from app.runs.averaging import AVERAGED_STEPS
 from app.runs.checkpoints import weights_sha256
 from app.runs.snapshot import Snapshot
@@ -30,12 +29,11 @@ def model_card(
         keep_trailing_newline=True,
     )
     templates.filters["literal"] = repr
-    record = snapshot.run.record
     return templates.get_template(f"{kind}.md.jinja").render(
-        languages=snapshot.languages,
-        record=record,
+        languages=snapshot.run.languages,
+        record=snapshot.run.record,
         vocabulary=snapshot.run.vocabulary,
-        model=Settings({}).section(ModelOptions, record.options),
+        model=snapshot.run.section(ModelOptions),
         parameters=sum(array.size for array in snapshot.weights.values()),
         steps=snapshot.checkpoint.progress.get(AVERAGED_STEPS, [snapshot.checkpoint.step]),
         weights_sha256=weights_sha256(snapshot.weights),

@@ -42,8 +42,7 @@ class Source:
         cls, snapshot: Snapshot, devices: Sequence[str], search: SearchOptions, tag: str | None, sets: Sequence[EvalSet]
     ) -> "Source":
         # Plain variables: mirrored ones would tie a SavedModel to this machine's devices.
-        network = load_model(snapshot.run, None, tf.distribute.get_strategy())
-        network.assign(snapshot.weights)
+        network = load_model(snapshot.run, snapshot.weights, tf.distribute.get_strategy())
         return cls(
             snapshot.run, snapshot.weights, network, devices, search, tag, _probes(sets, snapshot.run.vocabulary)
         )

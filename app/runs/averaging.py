@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from app.config.settings import Settings
 from app.config.stop_metric import parse_stop_metric
 from app.config.training import SelectionOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
@@ -55,7 +54,7 @@ def _dev_scores(run: Run) -> dict[int, float]:
     names = [each.name for each in run.sets("dev")]
     if not names:
         return {}
-    stop_metric = Settings({}).section(SelectionOptions, run.record.options).stop_metric
+    stop_metric = run.section(SelectionOptions).stop_metric
     terms = [(term.set_name or names[0], term.metric, term.weight) for term in parse_stop_metric(stop_metric)]
     by_step: dict[int, dict[str, Event]] = collections.defaultdict(dict)
     for event in History(run.path).read():

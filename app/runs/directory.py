@@ -8,18 +8,23 @@ import logging
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 
-from app.runs.checkpoints import Checkpoint
+from app.config.settings import Settings
+from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.errors import DamagedCheckpoint
 from data_gen.atomic import atomic_file, remove_directory, remove_leftovers, write_json
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
+from data_gen.options import DataOptions
+from data_gen.schema import Section
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 log = logging.getLogger(__name__)
+
+S = TypeVar("S", bound=Section)
 
 FORMAT = 1
 
@@ -69,6 +74,15 @@ class Run:
 
     def stored_options(self) -> dict[str, Any]:
         return dict(self.record.options) if self.exists() else {}
+
+    def section(self, kind: type[S]) -> S:
+        """The options that the run was trained with, whatever the command line says."""
+        return Settings(self.record.options).section(kind)
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        data = self.section(DataOptions)
+        return data.source_lang, data.target_lang
 
     def write_record(self, record: Record, vocabulary: Vocabulary) -> None:
         # The record goes first: a folder that has a vocabulary but no record is taken for somebody else's.
@@ -161,9 +175,12 @@ class Run:
             if step not in spare:
                 remove_directory(self.checkpoint_path(step))
 
+    def knows_tag(self, tag: str | None) -> bool:
+        return tag is not None and tag.strip("<>") in self.record.tags
+
     def check_tag(self, tag: str | None) -> str | None:
         """Returns a source tag as the model knows it."""
-        if tag and tag.strip("<>") not in self.record.tags:
+        if tag and not self.knows_tag(tag):
             known = f"It knows {', '.join(self.record.tags)}" if self.record.tags else "It was trained without tags"
             raise UserError(f"the run in {self.path} does not know the tag {tag!r}. {known}.")
         return tag and tag.strip("<>")
@@ -173,7 +190,7 @@ class Run:
 
     def describe(self, choice: str) -> dict[str, Any]:
         checkpoint = self.checkpoint(choice)
-        weights = checkpoint.read("weights")
+        weights = checkpoint.read(WEIGHTS)
         return {
             "step": checkpoint.step,
             "weights_sha256": checkpoint.weights_sha256,

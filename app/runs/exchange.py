@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from app.runs.checkpoints import Checkpoint
 from app.runs.results import Result
 from data_gen.atomic import write_json
 
@@ -21,6 +22,11 @@ class Notice:
     wanted: list[int] = dataclasses.field(default_factory=list)  # The steps that wait for a score.
     finished: bool = False
     limits: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those under which it finished.
+
+
+def subject_of(checkpoint: Checkpoint, basis: str) -> str:
+    """What a result is of. The step would not do, since a restart may give it other weights or another basis."""
+    return f"{checkpoint.weights_sha256}/{basis}"
 
 
 class Exchange:
@@ -68,7 +74,6 @@ class Exchange:
         return Notice(**self._read("notice.json"))
 
     def publish(self, step: int, subject: str, results: Sequence[Result]) -> None:
-        """`subject` names the weights and the basis, since a restart may give a step other ones."""
         write_json(self.path / f"step-{step}.json", {"subject": subject, "results": results})
 
     def results(self, step: int, subject: str) -> list[Result] | None:

@@ -20,6 +20,6 @@ class Result(NamedTuple):
 
 def scoring_basis(options: Mapping[str, Any], sets: Sequence[EvalSet]) -> str:
     """A hash of everything but the weights that a result depends on. Only results of one basis compare."""
-    search = dataclasses.replace(Settings({}).section(SearchOptions, options), decode_batch_size=1)
-    parts: list[Any] = [search, Settings({}).section(ScoringOptions, options), *sets]
+    search = dataclasses.replace(Settings(options).section(SearchOptions), decode_batch_size=1)
+    parts: list[Any] = [search, Settings(options).section(ScoringOptions), *sets]
     return hashlib.sha256(json.dumps(list(map(dataclasses.asdict, parts))).encode()).hexdigest()[:16]

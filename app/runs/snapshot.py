@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from app.config.general import local_path
-from app.config.settings import Settings
 from app.runs.checkpoints import Arrays, Checkpoint
 from app.runs.directory import Run
 from data_gen.errors import UserError
-from data_gen.options import DataOptions
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,17 +33,12 @@ class Snapshot:
         folder, choice = match.groups() if match else (value, default_choice)
         return cls.open(local_path(flag, folder), choice)
 
-    @property
-    def languages(self) -> tuple[str, str]:
-        data = Settings({}).section(DataOptions, self.run.record.options)
-        return data.source_lang, data.target_lang
-
 
 def require_same_languages(flag: str, snapshots: Sequence[Snapshot]) -> None:
-    first, *others = snapshots
+    first, *others = (snapshot.run for snapshot in snapshots)
     for other in others:
         if other.languages != first.languages:
             raise UserError(
-                f"--{flag}: {other.run.path} translates {' to '.join(other.languages)}, "
-                f"but {first.run.path} translates {' to '.join(first.languages)}. Give runs of one direction."
+                f"--{flag}: {other.path} translates {' to '.join(other.languages)}, "
+                f"but {first.path} translates {' to '.join(first.languages)}. Give runs of one direction."
             )

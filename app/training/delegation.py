@@ -5,7 +5,7 @@ import time
 
 from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
-from app.runs.exchange import Exchange, Notice
+from app.runs.exchange import Exchange, Notice, subject_of
 from app.runs.results import Result, scoring_basis
 
 log = logging.getLogger(__name__)
@@ -40,11 +40,7 @@ class Delegation:
 
     def results(self, step: int) -> list[Result] | None:
         path = self._run.checkpoint_path(step)
-        found = (
-            self._exchange.results(step, f"{Checkpoint.open(path).weights_sha256}/{self._basis}")
-            if path.is_dir()
-            else None
-        )
+        found = self._exchange.results(step, subject_of(Checkpoint.open(path), self._basis)) if path.is_dir() else None
         if found:
             self._waiting_since = None
         return found

@@ -35,7 +35,7 @@ def train(settings: Settings, team: Team) -> None:
     run = Run(settings.section(LocationOptions).run)
     with team.joined(), contextlib.ExitStack() as held:
         progress = _start(settings, team, run, held)
-        recipe = Recipe.of(Settings({}), run.record.options)
+        recipe = Recipe.stored(run.record.options)
         if reason := team.on_chief(lambda: nothing_left(run, progress, recipe.limits)):
             summary = (
                 f"This run has already finished, at step {progress.step}: it reached {reason}. Raise that to train on."
@@ -80,7 +80,7 @@ def _start(settings: Settings, team: Team, run: Run, held: contextlib.ExitStack)
 
     claimed = team.on_chief(claim)
     team.together(lambda: await_view(claimed))
-    start, prepared = team.on_chief(lambda: (dataclasses.asdict(prepare(settings, run)), _view(run)))
+    start, prepared = team.on_chief(lambda: (dataclasses.asdict(prepare(settings, run, held)), _view(run)))
     team.together(lambda: await_view(prepared))
     return Progress(**start)
 

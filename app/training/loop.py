@@ -36,14 +36,8 @@ class Loop:
         delegation: Delegation,
         profiled: range,
     ) -> None:
-        self._run, self._recipe, self._progress, self._team, self._engine = (
-            run,
-            recipe,
-            progress,
-            team,
-            engine,
-        )
-        self._delegation = delegation
+        self._run, self._recipe, self._progress = run, recipe, progress
+        self._team, self._engine, self._delegation = team, engine, delegation
         last = min(profiled.stop - 1, recipe.limits.train_steps or profiled.stop)
         self._profiled = range(max(profiled.start, progress.step + 1), last + 1) if team.is_chief else range(0)
         self._dev, self._test = run.sets("dev"), run.sets("test")

@@ -1,5 +1,6 @@
 """What the chief does before any step: gets the dataset, checks the options, and writes the run's record."""
 
+import contextlib
 import dataclasses
 import logging
 from pathlib import Path
@@ -17,7 +18,7 @@ from app.runs.results import scoring_basis
 from app.runs.snapshot import Snapshot
 from app.training.progress import Progress
 from app.training.recipe import SHAPING, Recipe
-from app.training.resumption import check_changes, rebase, resume_point
+from app.training.resumption import check_changes, rebase, resume_point, undone_if_refused
 from app.training.stopping import check_selection
 from data_gen.build import ensure_dataset
 from data_gen.dataset import Dataset, EvalSet
@@ -27,8 +28,8 @@ from data_gen.options import DataOptions
 log = logging.getLogger(__name__)
 
 
-def prepare(settings: Settings, run: Run) -> Progress:
-    """Writes the run's record and sets, and returns the state to go on from. The caller holds the run's lock."""
+def prepare(settings: Settings, run: Run, held: contextlib.ExitStack) -> Progress:
+    """Writes the run's record and sets, and returns the state to go on from. `held` holds the run's lock."""
     if not run.exists():
         _refuse_foreign_files(run, settings.section(LocationOptions).dataset)
     resuming = bool(run.steps())
@@ -41,9 +42,11 @@ def prepare(settings: Settings, run: Run) -> Progress:
     dataset = _dataset(settings, stored, parent.run if parent else run if resuming else None, resuming)
     dev, test = (_sets(role, settings, run if stored else None, dataset) for role in ("dev", "test"))
     _check(recipe, dataset, dev, test)
+    progress = Progress()
     if resuming:
         check_changes(recipe, run, dataset, settings.section(StartOptions).allow_changes)
-    progress = resume_point(run) if resuming else Progress()
+        progress = resume_point(run)
+        held.enter_context(undone_if_refused(run))
 
     earlier = parent.run.record if parent else run.record if resuming else None
     options = {**stored, **recipe.options()}
@@ -84,11 +87,11 @@ def _parent(settings: Settings, stored: dict[str, Any]) -> Snapshot | None:
 
 def _recipe(settings: Settings, stored: dict[str, Any], parent: Snapshot | None, resuming: bool) -> Recipe:
     if parent:
-        stored = stored | dataclasses.asdict(Settings({}).section(ModelOptions, parent.run.record.options))
+        stored = stored | dataclasses.asdict(parent.run.section(ModelOptions))
     elif "checkpoint" in settings.typed and "warm_start_from" not in settings.given:
         log.warning("--checkpoint has no effect without --warm_start_from: a run resumes from its newest checkpoint.")
     recipe = Recipe.of(settings, stored)
-    if (resuming or parent) and (changes := recipe.changes_from(Recipe.of(Settings({}), stored), ModelOptions)):
+    if (resuming or parent) and (changes := recipe.changes_from(Recipe.stored(stored), ModelOptions)):
         raise UserError(
             f"stored weights fit only their model: {'; '.join(changes)}. Remove those flags, or start a new run."
         )
@@ -105,6 +108,12 @@ def _dataset(settings: Settings, stored: dict[str, Any], owner: Run | None, resu
         # One flagfile may serve a run and its fine-tuning, but the weights fit only their own vocabulary.
         own = {name: value for name, value in settings.given.items() if resuming or name != "vocab_size"}
         settings = Settings({**inherited, **own})
+    if owner and resuming and "limit" not in settings.given and (limit := _trial_limit(owner, path)):
+        log.warning(
+            "this run goes on with its --limit=%d. To train on all pairs, give another --output_dir and --data_dir.",
+            limit,
+        )
+        settings = Settings({**settings.given, "limit": limit})
     options = settings.section(DataOptions, {"seed": stored["seed"]} if "seed" in stored else None)
     if not (Dataset.exists(path) or options.train or options.download):
         raise UserError(f"there is no dataset in {path}. Give --train=CORPUS, --download=NAME or a built --data_dir.")
@@ -115,6 +124,13 @@ def _dataset(settings: Settings, stored: dict[str, Any], owner: Run | None, resu
             f"Build a dataset with --vocab_file={owner.path / owner.record.vocabulary_file}, or start a new run."
         )
     return dataset
+
+
+def _trial_limit(run: Run, data_dir: Path) -> int | None:
+    """The --limit of the data that a run has trained on so far."""
+    dataset = Dataset.open(data_dir) if Dataset.exists(data_dir) else None
+    recipe = dataset and dataset.fingerprint == run.record.data_fingerprint and dataset.manifest.get("recipe")
+    return recipe["options"]["limit"] if recipe else None
 
 
 def _sets(role: str, settings: Settings, earlier: Run | None, dataset: Dataset) -> list[EvalSet]:

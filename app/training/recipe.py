@@ -19,6 +19,7 @@ from app.config.training import (
 )
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.schema import Section
 
 _DEFAULT_STEPS = 100_000
 # The sections that alter the updates.
@@ -68,16 +69,17 @@ class Recipe:
             settings.section(DataOptions, stored).seed,
         )
 
+    @classmethod
+    def stored(cls, options: Mapping[str, Any]) -> "Recipe":
+        return cls.of(Settings({}), options)
+
     def options(self) -> dict[str, Any]:
         """Every option by its flag's name."""
         sections = dataclasses.asdict(self)
         seed = sections.pop("seed")
-        return {
-            **{name: value for section in sections.values() for name, value in section.items()},
-            "seed": seed,
-        }
+        return {name: value for section in sections.values() for name, value in section.items()} | {"seed": seed}
 
-    def changes_from(self, before: "Recipe", *sections: Any) -> list[str]:
+    def changes_from(self, before: "Recipe", *sections: type[Section]) -> list[str]:
         """Describes each option that differs, of some sections, or of all that alter the updates."""
         old, new = before.options(), self.options()
         names = names_of(*sections) if sections else [*names_of(*SHAPING), "seed"]
@@ -87,4 +89,6 @@ class Recipe:
 
 
 def _show(value: Any) -> str:
-    return ",".join(value) or "not set" if isinstance(value, tuple) else "not set" if value is None else str(value)
+    if value is None or value == ():
+        return "not set"
+    return ",".join(value) if isinstance(value, tuple) else str(value)

@@ -1,15 +1,17 @@
 """Where a stored run goes on from, and whether the new command may continue it."""
 
+import contextlib
 import logging
 import uuid
+from collections.abc import Iterator
 
-from app.config.settings import Settings
 from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
 from app.runs.errors import DamagedCheckpoint
 from app.training.progress import Progress
 from app.training.recipe import Recipe
 from app.training.stopping import limit_reached
+from data_gen.atomic import atomic_file
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 
@@ -21,7 +23,7 @@ def check_changes(recipe: Recipe, run: Run, dataset: Dataset, allowed: bool) -> 
         raise UserError(
             f"{run.path} holds imported weights. Train from them with --warm_start_from and a new --output_dir."
         )
-    changes = recipe.changes_from(Recipe.of(Settings({}), run.record.options))
+    changes = recipe.changes_from(Recipe.stored(run.record.options))
     if dataset.fingerprint != run.record.data_fingerprint:
         changes.append(f"the training data in {dataset.path} is not what it was")
     if changes and not allowed:
@@ -33,6 +35,24 @@ def check_changes(recipe: Recipe, run: Run, dataset: Dataset, allowed: bool) -> 
         raise UserError(f"the run has already reached {limit}, so no step would take the changes. Raise that too.")
     for change in changes:
         log.warning("the run is altered from here on: %s.", change)
+
+
+@contextlib.contextmanager
+def undone_if_refused(run: Run) -> Iterator[None]:
+    """Gives the run its options and sets back if the command is refused before it has saved a step.
+
+    Too little memory or a missing device shows only after the new record has been written.
+    """
+    files = (run.path / "run.json", run.path / "sets.json")
+    earlier, newest = {file: file.read_bytes() for file in files if file.exists()}, run.steps()[-1]
+    try:
+        yield
+    except UserError:
+        if all(step <= newest for step in run.steps()):
+            for file, content in earlier.items():
+                with atomic_file(file) as restored:
+                    restored.write(content)
+        raise
 
 
 def resume_point(run: Run) -> Progress:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from app.runs.directory import Run
+from tests.clusters import finish
 from tests.processes import TEST_FLAGS, Running, lockstep, refusal
 from tests.runs_on_disk import assert_same_training, events, logged_step, weights, weights_hash
 
@@ -43,6 +44,16 @@ def test_kills_and_interruptions_change_neither_weights_nor_history(long_flags, 
     for key in ("cursor", "best_step", "best_score", "evaluations_without_gain"):
         assert ours.progress[key] == theirs.progress[key]
     assert len(ours.progress["restarts"]) == 2
+
+
+def test_runs_side_by_side_build_one_dataset_and_do_not_disturb_each_other(short_flags, short_run, corpus, tmp_path):
+    flags = [*short_flags, f"--train={corpus}/train", f"--data_dir={tmp_path}/data"]
+    same = Running(*flags, f"--output_dir={tmp_path}/same")
+    other = Running(*flags, "--seed=2", "--train_steps=4", f"--output_dir={tmp_path}/other")
+    finish([same, other])
+    assert (weights_hash(tmp_path / "same"), events(tmp_path / "same")) == (weights_hash(short_run), events(short_run))
+    assert weights_hash(tmp_path / "other") != weights_hash(short_run, 4)
+    assert Run(tmp_path / "other").record.data_fingerprint == Run(short_run).record.data_fingerprint
 
 
 def test_scores_are_those_of_the_averaged_weights(long_run):

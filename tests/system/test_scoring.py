@@ -32,6 +32,14 @@ def test_several_references_and_options_score_as_the_sacrebleu_command(tmp_path)
     assert "nrefs:2" in ours["signature"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_odd_line_breaks_and_encodings_score_like_the_clean_file(tmp_path, encoding):
+    (tmp_path / "clean").write_text("one two three four\nfive six seven eight\n")
+    (tmp_path / "odd").write_bytes("one\rtwo\u2028three\x0cfour\r\nfive six seven eight".encode(encoding))
+    (scores,) = lockstep("score", "--hypotheses=odd", "--references=clean", cwd=tmp_path).json
+    assert (scores["sentences"], scores["bleu"], scores["chrf"]) == pytest.approx((2, 100, 100))
+
+
 def test_a_short_file_is_refused_with_both_counts(tmp_path):
     for name, count in (("hypotheses", 3), ("first", 3), ("second", 2)):
         (tmp_path / name).write_text("a b\n" * count)

@@ -63,6 +63,22 @@ def test_resume_names_each_changed_option_and_changes_nothing(short_flags, run):
     assert stored(run) == before
 
 
+def test_allowed_changes_that_do_not_fit_in_memory_leave_the_run_as_it_was(run):
+    before, changes = stored(run), ["--batch_tokens=2000000000", "--dev=", "--train_steps=14", "--allow_changes"]
+    assert "Raise --micro_batches" in refusal(f"--output_dir={run}", *changes)
+    assert stored(run) == before
+
+
+def test_a_trial_resumes_without_its_limit_and_says_that_it_is_one(corpus, tmp_path):
+    flags = [TEST_FLAGS, f"--train={corpus}/train", "--train_steps=1", f"--output_dir={tmp_path}/run"]
+    lockstep(*flags, "--limit=50")
+    message = lockstep(*flags).stderr
+    assert "goes on with its --limit=50" in message and "already finished" in message
+    assert "--limit was 50 and is now 60" in refusal(*flags, "--limit=60")
+    new_run = (f"--data_dir={tmp_path}/run/data", f"--output_dir={tmp_path}/new")
+    assert "--limit was 50 and is now unset" in refusal(*flags, *new_run)
+
+
 def test_told_to_go_on_it_takes_the_changes_and_scores_the_best_by_the_new_measure(run, corpus):
     best = Run(run).checkpoint("best").step
     changes = ["--optimizer=muon", "--batch_tokens=300", "--ema_decay=0.5", f"--dev={corpus}/dev", "--stop_metric=loss"]

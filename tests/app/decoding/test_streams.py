@@ -35,6 +35,14 @@ def test_a_terminal_yields_each_typed_line_and_ends_at_ctrl_d(monkeypatch):
         assert list(chunks) == []
 
 
+@pytest.mark.parametrize(
+    "content", ["a\rb\u2028c\x0cd\r\ne\n".encode("utf-8-sig"), "a b c d\r\ne".encode("utf-16"), b"a b\0 c d\re\r"]
+)
+def test_text_to_translate_is_read_as_a_corpus_is(tmp_path, content):
+    (tmp_path / "text").write_bytes(content)
+    assert list(InputLines(str(tmp_path / "text"), None).chunks()) == [["a b c d", "e"]]
+
+
 def test_lines_appended_while_reading_are_not_read_back(tmp_path):
     (file := tmp_path / "text").write_text("a\nb\n")
     lines = InputLines(str(file), None)

@@ -15,7 +15,7 @@ from app.runs.directory import Run
 @pytest.fixture(scope="module")
 def translator(trained):
     run = Run(trained)
-    model = load_model(run, run.checkpoint("best"), tf.distribute.get_strategy())
+    model = load_model(run, run.checkpoint("best").inference_weights(), tf.distribute.get_strategy())
     return Translator(Decoder([model], run.vocabulary, SearchOptions()), ["CPU:0"], run.record.longest_source)
 
 

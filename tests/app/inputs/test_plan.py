@@ -73,6 +73,15 @@ def test_any_cursor_continues_exactly_in_a_new_plan():
         assert list(itertools.islice(steps(plan(), straight[start][0]), 90 - start)) == straight[start:]
 
 
+def test_resuming_far_into_a_run_packs_only_the_window_at_its_cursor(monkeypatch):
+    packed, pack = [], stream.pack
+    monkeypatch.setattr(stream, "pack", lambda lengths, *rest: packed.append(len(lengths)) or pack(lengths, *rest))
+    plan = BatchPlan([make_corpus(100_000)], BatchOptions(batch_tokens=512), seed=1)
+    share = next(shares(plan, [[10**6, 5, 100, 10**10]], Split.of(plan.rows, 1, None), range(1)))
+    assert share.cursor == [[10**6, 5, 100 + plan.rows, 10**10 + plan.rows]]
+    assert sum(packed) < 20_000
+
+
 @pytest.mark.parametrize(("weights", "share"), [((), 0.8), (("extra:3",), 0.25), (("train:1", "extra:1"), 0.5)])
 def test_corpora_are_mixed_by_weight_and_each_is_read_in_whole_passes(weights, share):
     plan = BatchPlan([make_corpus(2000), make_corpus(500, "extra")], BatchOptions(512, weights), seed=1)
