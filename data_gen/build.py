@@ -6,16 +6,20 @@ from collections.abc import Collection
 from pathlib import Path
 
 from data_gen import alignment, locks
-from data_gen.dataset import ROLES, Dataset, EvalSet, NewerFormatError
+from data_gen.dataset import Dataset, EvalSet, NewerFormatError
 from data_gen.errors import UserError
-from data_gen.later_sets import with_sets
+from data_gen.later_sets import set_label, with_sets
+from data_gen.manifest import ROLES
 from data_gen.options import DataOptions
+from data_gen.paths import refuse_url
 from data_gen.pipeline.cleaning import Cleaner
 from data_gen.pipeline.encoding import encode_corpora
 from data_gen.recipe import Recipe
-from data_gen.request import Request, Snapshot, Stored
-from data_gen.specs import refuse_url
+from data_gen.request import Request, Stored
+from data_gen.snapshot import Snapshot
 from data_gen.vocabulary_stage import (
+    copy_beside_dataset,
+    is_outdated,
     learn_vocabulary,
     own_vocabulary_warnings,
     refuse_foreign_vocabulary,
@@ -50,34 +54,32 @@ def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Pa
         if stored and stored.is_dataset and replace:
             raise UserError(f"The dataset in {data_dir} needs its vocabulary. Replace both: `datagen --rebuild`.")
         request = Request(options, given, stored)
-        if stored and not replace:
-            request.find_files(building=False)
-            _refuse_changes(request, data_dir)
-            _log.info("The vocabulary is up to date, with %d pieces.", stored.vocabulary.size)
-            if not (path := data_dir / stored.vocabulary.filename).exists():
-                store_vocabulary(data_dir, stored.vocabulary, None)
-            return path
         refuse_foreign_vocabulary(data_dir, request)
-        request.find_files(building=not request.own_vocabulary)
+        reusable = None if replace else stored
+        request.find_files(building=not (reusable or request.own_vocabulary))
+        cleaner = _cleaner(request.options, request.sets)
+        if reusable:
+            _refuse_changes(request, data_dir)
+            if not is_outdated(request, cleaner):
+                _log.info("The vocabulary is up to date, with %d pieces.", reusable.vocabulary.size)
+                if not (path := data_dir / reusable.vocabulary.filename).exists():
+                    copy_beside_dataset(data_dir, reusable.vocabulary)
+                return path
         request.check_names([files.name for files in request.corpora], request.sets)
-        snapshot = Snapshot(request)
+        snapshot = Snapshot(request.corpora)
         if vocabulary := request.own_vocabulary:
-            recipe = snapshot.recipe({}, sampled=False)
+            recipe = request.recipe(snapshot.entries({}), sampled=False)
         else:
-            vocabulary, sample = learn_vocabulary(request, _cleaner(request.options, request.sets))
-            recipe = snapshot.recipe(sample.text_digests, sample.is_partial)
-        store_vocabulary(data_dir, vocabulary, recipe)
+            vocabulary, sample = learn_vocabulary(request, cleaner)
+            recipe = request.recipe(snapshot.entries(sample.text_digests), sample.is_partial)
+        store_vocabulary(data_dir, vocabulary, recipe, cleaner)
         _log.info("The vocabulary has %d pieces.", vocabulary.size)
         return data_dir / vocabulary.filename
 
 
 def _stored(dataset: Dataset) -> Stored:
     recipe = dataset.manifest.get("recipe")
-    return Stored(dataset.vocabulary, Recipe(**recipe) if recipe else None, is_dataset=True)
-
-
-def _sets(dataset: Dataset) -> dict[str, list[EvalSet]]:
-    return {"dev": dataset.dev_sets, "test": dataset.test_sets}
+    return Stored(dataset.vocabulary, Recipe.of(recipe) if recipe else None, is_dataset=True)
 
 
 def _cleaner(options: DataOptions, sets: dict[str, list[EvalSet]]) -> Cleaner:
@@ -106,9 +108,9 @@ def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Da
     request.find_files(building=False)
     _refuse_changes(request, dataset.path)
     if "corpus_tag" in given:
-        sets = _retagged(_sets(dataset), dataset.tags | options.tags) | request.sets
+        sets = _retagged(dataset.sets, dataset.tags | options.tags) | request.sets
     else:
-        sets = _retagged(_sets(dataset) | request.sets, dataset.tags)
+        sets = _retagged(dataset.sets | request.sets, dataset.tags)
     request.check_names(list(dataset.manifest["corpora"]), sets)
     return with_sets(dataset, sets)
 
@@ -139,15 +141,16 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     options, stored = request.options, request.stored
     sets: dict[str, list[EvalSet]] = {role: [] for role in ROLES}
     if old and (old.source_lang, old.target_lang) == (options.source_lang, options.target_lang):
-        sets = _retagged(_sets(old), options.tags if "corpus_tag" in given else old.tags)
+        sets = _retagged(old.sets, options.tags if "corpus_tag" in given else old.tags)
     sets |= request.sets
     request.check_names([files.name for files in request.corpora], sets)
 
-    snapshot, cleaner = Snapshot(request), _cleaner(options, sets)
+    snapshot, cleaner = Snapshot(request.corpora), _cleaner(options, sets)
     vocabulary, sampled = request.own_vocabulary, False
     if stored and stored.recipe and not replace:
         _refuse_changes(request, data_dir)
-        vocabulary, sampled = stored.vocabulary, stored.recipe.sampled and not vocabulary
+        if not is_outdated(request, cleaner):
+            vocabulary, sampled = stored.vocabulary, stored.recipe.sampled and not vocabulary
     if not vocabulary:
         vocabulary, sample = learn_vocabulary(request, cleaner)
         sampled = sample.is_partial
@@ -159,8 +162,8 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     warnings = [warning for found in findings.values() for warning in found.warnings]
     warnings += own_vocabulary_warnings(request, [s for pairs in samples.values() for p in pairs for s in p if s])
     for each in sets["dev"] + sets["test"]:
-        samples[each.name] = list(zip(each.sources, each.references[0], strict=True))[:2000]
-    recipe = snapshot.recipe({name: found.text_digest for name, found in findings.items()}, sampled)
+        samples[set_label(each.name, findings)] = list(zip(each.sources, each.references[0], strict=True))[:2000]
+    recipe = request.recipe(snapshot.entries({name: found.text_digest for name, found in findings.items()}), sampled)
     writer.publish(
         sets,
         source_lang=options.source_lang,
@@ -168,5 +171,5 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
         recipe=dataclasses.asdict(recipe),
         warnings=warnings + alignment.language_warnings(samples),
     )
-    store_vocabulary(data_dir, vocabulary, None)
+    copy_beside_dataset(data_dir, vocabulary)
     return Dataset.open(data_dir)

@@ -23,8 +23,8 @@ SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 
 _READERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": lambda file: io.BufferedReader(_Streams(file, bz2.BZ2Decompressor)),
+    rb"\xfd7zXZ\x00": lambda file: io.BufferedReader(_Streams(file, lzma.LZMADecompressor)),
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
 }
 _NOT_TEXT = {
@@ -62,6 +62,35 @@ def _uncompressed(file: io.BufferedReader) -> contextlib.AbstractContextManager[
         if re.match(magic, head):
             return reader(file)
     return contextlib.nullcontext(file)
+
+
+class _Streams(io.RawIOBase):
+    """Compressed streams, one after another, as pbzip2 and `cat` write them.
+
+    `bz2.open` and `lzma.open` take a damaged later stream for trailing rubbish, and end without a word.
+    """
+
+    def __init__(self, file: io.BufferedReader, new_decompressor: Callable[[], Any]) -> None:
+        self._file, self._new, self._current = file, new_decompressor, new_decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        output = b""
+        while not output:
+            packed = b""
+            if self._current.eof:
+                packed = self._current.unused_data
+                while not (packed := packed.lstrip(b"\0")):  # NULs may pad a stream.
+                    if not (packed := self._file.read1()):
+                        return 0
+                self._current = self._new()
+            elif self._current.needs_input and not (packed := self._file.read1()):
+                raise EOFError("it ends inside a stream")
+            output = self._current.decompress(packed, len(buffer))
+        buffer[: len(output)] = output
+        return len(output)
 
 
 def _refuse_other_formats(path: Path, head: bytes) -> None:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from data_gen.formats import read_part
 from data_gen.formats.batch import Batch
 from data_gen.formats.columns import Wanted
-from data_gen.lines import normalise
 from data_gen.options import DataOptions
-from data_gen.specs import CorpusFiles, locate
+from data_gen.specs import CorpusFiles
 
 # Invalid bytes, or half a character written as a JSON escape.
 NOT_UNICODE = re.compile("[\ud800-\udfff]")
@@ -37,10 +36,3 @@ def read_batches(
                 return
             count += len(batch)
             yield batch
-
-
-def read_pairs(spec: str, options: DataOptions) -> Iterator[tuple[str, str]]:
-    """Yields the normalised pairs of a corpus, uncleaned. A row that holds no readable pair is blank."""
-    for batch in read_batches(locate([spec], "train", options)[0], options):
-        for source, target in zip(*batch.columns[:2], strict=True):
-            yield ("", "") if NOT_UNICODE.search(source + target) else (normalise(source), normalise(target))

@@ -3,8 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,16 @@ import numpy as np
 
 from data_gen import locks
 from data_gen.errors import UserError
+from data_gen.json_shapes import parse_json
+from data_gen.lines import normalise
+from data_gen.manifest import MANIFEST, ROLES, SIDES, check_manifest, in_order
 from data_gen.summary import summarise
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 FORMAT = 1
-MANIFEST = "manifest.json"
-SIDES = ("source", "target")
-ROLES = ("dev", "test")
 OFFSET_TYPE = np.dtype("<i8")
+# A larger file of ids is checked by its size alone, so that a dataset of any size opens at once.
+_MOST_HASHED_BYTES = 1 << 24
 
 
 class NewerFormatError(UserError):
@@ -63,6 +64,16 @@ class EvalSet:
     references: list[list[str]]
     tag: str | None = None
 
+    @classmethod
+    def of_rows(cls, name: str, rows: Sequence[Sequence[str]], tag: str | None = None) -> "EvalSet":
+        """Each row is a source and its references, as they were read."""
+        # A line break inside a cell would make the references longer than the hypotheses when written out.
+        references = [[text.replace("\n", " ").rstrip() for text in column] for column in zip(*rows, strict=True)]
+        return cls(name, [normalise(row[0]) for row in rows], references[1:], tag)
+
+    def has_text(self) -> bool:
+        return any(self.sources) and any(map(any, self.references))
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
@@ -72,7 +83,6 @@ class Dataset:
     vocabulary: Vocabulary
     source_lang: str
     target_lang: str
-    tags: dict[str, str]
     corpora: list[StoredCorpus] = dataclasses.field(repr=False)
     dev_sets: list[EvalSet] = dataclasses.field(repr=False)
     test_sets: list[EvalSet] = dataclasses.field(repr=False)
@@ -83,14 +93,26 @@ class Dataset:
 
     @classmethod
     def open(cls, data_dir: Path) -> "Dataset":
-        """Maps the training ids without reading them, so this is as quick for any size."""
+        """Maps the training ids, and reads only small files of them, so this is quick for any size."""
         manifest = read_manifest(data_dir)
         try:
             return _load(data_dir, manifest)
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, UserError) as error:
+        except (OSError, ValueError, UserError) as error:
             if read_manifest(data_dir) != manifest:  # It was replaced meanwhile.
                 return cls.open(data_dir)
             raise _damaged(data_dir, error) from None
+
+    @property
+    def sets(self) -> dict[str, list[EvalSet]]:
+        """By role."""
+        return {"dev": self.dev_sets, "test": self.test_sets}
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The tag of each corpus or set that has one."""
+        tags = {name: entry["tag"] for name, entry in in_order(self.manifest["corpora"]).items()}
+        tags |= {each.name: each.tag for each in self.dev_sets + self.test_sets}
+        return {name: tag for name, tag in tags.items() if tag}
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
@@ -102,31 +124,30 @@ class Dataset:
 
     def summary(self) -> list[str]:
         """What a person should know of the data before training on it."""
-        sets = [("Dev", self.dev_sets), ("Test", self.test_sets)]
-        return summarise(self.manifest, [(role, each) for role, members in sets for each in members])
+        return summarise(self.manifest, self.sets)
 
 
 def read_manifest(data_dir: Path) -> dict[str, Any]:
-    if not Dataset.exists(data_dir):
+    if not (file := data_dir / MANIFEST).is_file():
         raise UserError(f"There is no dataset in {data_dir}. Check --data_dir, or build one with --train.")
     try:
-        manifest = json.loads((data_dir / MANIFEST).read_bytes())
+        manifest = parse_json(file.read_bytes())
+        if not (isinstance(manifest, dict) and isinstance(manifest.get("format"), int)):
+            raise UserError(f"{file} is not a dataset's manifest. Pass another --data_dir.")
+        if manifest["format"] > FORMAT:
+            raise NewerFormatError(
+                f"The dataset in {data_dir} has format {manifest['format']}, but this version reads format "
+                f"{FORMAT}. Upgrade Lockstep, or build the dataset again in another --data_dir."
+            )
+        check_manifest(manifest)
     except (OSError, ValueError) as error:
         raise _damaged(data_dir, error) from None
-    if not (isinstance(manifest, dict) and isinstance(manifest.get("format"), int)):
-        raise UserError(f"{data_dir / MANIFEST} is not a dataset's manifest. Pass another --data_dir.")
-    if manifest["format"] > FORMAT:
-        raise NewerFormatError(
-            f"The dataset in {data_dir} has format {manifest['format']}, but this version reads format "
-            f"{FORMAT}. Upgrade Lockstep, or build the dataset again in another --data_dir."
-        )
     return manifest
 
 
 def _damaged(data_dir: Path, cause: Exception) -> UserError:
-    detail = f"its manifest lacks {cause}" if isinstance(cause, KeyError) else str(cause).rstrip(".")
     return UserError(
-        f"The dataset in {data_dir} is damaged ({detail}). "
+        f"The dataset in {data_dir} is damaged ({str(cause).rstrip('.')}). "
         "Restore it, or build it again with `datagen --rebuild` and its data flags."
     )
 
@@ -136,14 +157,12 @@ def _load(data_dir: Path, manifest: dict[str, Any]) -> Dataset:
     vocabulary = load_vocabulary(folder / manifest["vocabulary"]["file"])
     if vocabulary.sha256 != manifest["vocabulary"]["sha256"]:
         raise ValueError("its vocabulary is not the one it was built with")
-    entries = sorted(manifest["corpora"].items(), key=lambda item: item[1]["index"])
     corpora = [
         StoredCorpus(name, *(_map_side(folder, entry, side, manifest["id_type"]) for side in SIDES))
-        for name, entry in entries
-        if entry["kept"]
+        for name, entry in in_order(manifest["corpora"]).items()
+        if entry["kept"] or entry["source"]["tokens"]
     ]
     dev, test = ([_load_set(data_dir, entry) for entry in manifest[role]] for role in ROLES)
-    tags = {name: entry["tag"] for name, entry in entries} | {each.name: each.tag for each in dev + test}
     return Dataset(
         path=data_dir,
         manifest=manifest,
@@ -151,7 +170,6 @@ def _load(data_dir: Path, manifest: dict[str, Any]) -> Dataset:
         vocabulary=vocabulary,
         source_lang=manifest["source_lang"],
         target_lang=manifest["target_lang"],
-        tags={name: tag for name, tag in tags.items() if tag},
         corpora=corpora,
         dev_sets=dev,
         test_sets=test,
@@ -159,25 +177,30 @@ def _load(data_dir: Path, manifest: dict[str, Any]) -> Dataset:
 
 
 def _map_side(folder: Path, entry: dict[str, Any], side: str, id_type: str) -> TokenArray:
-    stem = f"{entry['index']}.{side}"
-    if id_type not in ("<u2", "<u4"):
-        raise ValueError(f"{id_type} is not a type of token id")
-    ids = _map(folder / f"{stem}.ids", np.dtype(id_type), entry[side]["tokens"])
-    offsets = _map(folder / f"{stem}.offsets", OFFSET_TYPE, entry["kept"] + 1)
+    stem, facts = f"{entry['index']}.{side}", entry[side]
+    ids = _map(folder / f"{stem}.ids", np.dtype(id_type), facts["tokens"], facts["ids_sha256"])
+    offsets = _map(folder / f"{stem}.offsets", OFFSET_TYPE, entry["kept"] + 1, facts["offsets_sha256"])
     if offsets[0] != 0 or offsets[-1] != len(ids):
         raise ValueError(f"{stem}.offsets does not match {stem}.ids")
-    return TokenArray(ids, offsets, entry[side]["longest"])
+    if offsets.nbytes <= _MOST_HASHED_BYTES and np.diff(offsets).max() != facts["longest"]:
+        raise ValueError(f"the longest sentence of {stem}.ids is not the one in its manifest")
+    return TokenArray(ids, offsets, facts["longest"])
 
 
-def _map(path: Path, dtype: np.dtype, count: int) -> np.ndarray:
+def _map(path: Path, dtype: np.dtype, count: int, sha256: str) -> np.ndarray:
     if (size := path.stat().st_size) != count * dtype.itemsize:
         raise ValueError(f"{path.name} has {size:,} bytes instead of {count * dtype.itemsize:,}")
+    if size <= _MOST_HASHED_BYTES:
+        _read_checked(path, sha256)
     return np.memmap(path, dtype, mode="r")
 
 
+def _read_checked(path: Path, sha256: str) -> bytes:
+    if hashlib.sha256(content := path.read_bytes()).hexdigest() != sha256:
+        raise ValueError(f"{path.name} has changed")
+    return content
+
+
 def _load_set(data_dir: Path, entry: dict[str, Any]) -> EvalSet:
-    content = (data_dir / entry["file"]).read_bytes()
-    if hashlib.sha256(content).hexdigest() != entry["sha256"]:
-        raise ValueError(f"{entry['file']} has changed")
-    text = json.loads(content)
+    text = parse_json(_read_checked(data_dir / entry["file"], entry["sha256"]), {"sources": list, "references": list})
     return EvalSet(entry["name"], text["sources"], text["references"], entry["tag"])

@@ -8,7 +8,6 @@ from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 from data_gen.formats import read_part
 from data_gen.formats.batch import TITLE
-from data_gen.lines import normalise
 from data_gen.options import DataOptions
 from data_gen.specs import CorpusFiles, locate
 
@@ -36,10 +35,8 @@ def _read(files: CorpusFiles, role: str, options: DataOptions) -> EvalSet:
                         f"Every row of a --{role} set is scored, so mend or remove this one."
                     )
                 rows.append(row)
-    sources = [normalise(row[0]) for row in rows]
-    # A line break inside a cell would make the references longer than the hypotheses when written out.
-    references = [[text.replace("\n", " ").rstrip() for text in column] for column in zip(*rows, strict=True)][1:]
-    if not any(sources) or not any(map(any, references)):
+    eval_set = EvalSet.of_rows(files.name, rows, options.tags.get(files.name))
+    if not eval_set.has_text():
         paths = ", ".join(map(str, files.parts[0]))
         raise UserError(f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score.")
-    return EvalSet(files.name, sources, references, options.tags.get(files.name))
+    return eval_set

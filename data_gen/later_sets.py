@@ -4,18 +4,20 @@ import copy
 import dataclasses
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from data_gen import atomic, locks
-from data_gen.dataset import MANIFEST, ROLES, Dataset, EvalSet, TokenArray, read_manifest
+from data_gen import alignment, atomic, locks
+from data_gen.dataset import Dataset, EvalSet, TokenArray, read_manifest
 from data_gen.lines import normalise
+from data_gen.manifest import MANIFEST, ROLES
 from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.writer import set_entry, store_set
 
 _SCAN_SENTENCES = 1 << 16
+_LANGUAGE_PAIRS = 500
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +27,7 @@ def with_sets(dataset: Dataset, sets: Mapping[str, list[EvalSet]]) -> Dataset:
     manifest = dataset.manifest
     new = [(role, each) for role in sets for each in sets[role] if set_entry(each)[0] not in manifest[role]]
     if new:
-        warnings = {each.name: _overlap_warnings(dataset, each) for _, each in new}
+        warnings = {each.name: _overlap_warnings(dataset, each) + _language_warnings(dataset, each) for _, each in new}
         if os.access(dataset.path, os.W_OK):
             with locks.writing(dataset.path), dataset.in_use():
                 for _, each in new:
@@ -36,10 +38,7 @@ def with_sets(dataset: Dataset, sets: Mapping[str, list[EvalSet]]) -> Dataset:
             _log.info("%s is read-only, so the new sets are used without being stored.", dataset.path)
             manifest = _amended(manifest, new, warnings)
     dev, test = sets.get("dev", dataset.dev_sets), sets.get("test", dataset.test_sets)
-    tags = {name: entry["tag"] for name, entry in manifest["corpora"].items()}
-    tags |= {each.name: each.tag for each in dev + test}
-    tags = {name: tag for name, tag in tags.items() if tag}
-    return dataclasses.replace(dataset, manifest=manifest, tags=tags, dev_sets=dev, test_sets=test)
+    return dataclasses.replace(dataset, manifest=manifest, dev_sets=dev, test_sets=test)
 
 
 def _amended(
@@ -53,9 +52,26 @@ def _amended(
         manifest[role] = list((entries | {each.name: set_entry(each)[0]}).values())
         for other in set(ROLES) - {role}:
             manifest[other] = [entry for entry in manifest[other] if entry["name"] != each.name]
-        others = [text for text in manifest["warnings"] if not text.startswith(f"Set {each.name} ")]
+        label = set_label(each.name, manifest["corpora"])
+        others = [text for text in manifest["warnings"] if not text.startswith((f"Set {each.name} ", f"{label}: "))]
         manifest["warnings"] = others + warnings[each.name]
     return manifest
+
+
+def set_label(name: str, corpora: Collection[str]) -> str:
+    """What a warning about a set's languages calls it. A corpus may have the same name."""
+    return f"Set {name}" if name in corpora else name
+
+
+def _language_warnings(dataset: Dataset, eval_set: EvalSet) -> list[str]:
+    samples = {}
+    for corpus in dataset.corpora:
+        first = range(min(len(corpus), _LANGUAGE_PAIRS))
+        sides = ([side[index][:-1].tolist() for index in first] for side in (corpus.source, corpus.target))
+        samples[corpus.name] = list(zip(*map(dataset.vocabulary.decode, sides), strict=True))
+    label = set_label(eval_set.name, dataset.manifest["corpora"])
+    samples[label] = list(zip(eval_set.sources, eval_set.references[0], strict=True))[:_LANGUAGE_PAIRS]
+    return [text for text in alignment.language_warnings(samples) if text.startswith(f"{label}: ")]
 
 
 def _overlap_warnings(dataset: Dataset, eval_set: EvalSet) -> list[str]:

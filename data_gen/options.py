@@ -1,9 +1,9 @@
 """The options that say what text to read and how it becomes a dataset."""
 
-import codecs
 import dataclasses
 import re
 
+from data_gen.charsets import check_encoding
 from data_gen.errors import UserError
 from data_gen.schema import Section, option
 
@@ -87,21 +87,6 @@ class DataOptions(Section):
         """The columns given for each corpus or set; those for all the others are under None."""
         matches = filter(None, map(_COLUMNS.fullmatch, self.columns))
         return {match["name"]: [cell.strip() for cell in match["columns"].split(",")] for match in matches}
-
-
-def is_encoding(name: str) -> bool:
-    try:
-        # Python also lists codecs such as hex and idna, which cannot read a text file.
-        bytes(4).decode(name, "replace")
-        codecs.getincrementaldecoder(name)
-    except (LookupError, ValueError):
-        return False
-    return True
-
-
-def check_encoding(encoding: str) -> None:
-    if not is_encoding(encoding):
-        raise UserError(f"--encoding={encoding} is not a text encoding. Give one such as cp1252.")
 
 
 @dataclasses.dataclass(frozen=True)

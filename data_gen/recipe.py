@@ -1,19 +1,11 @@
 """What a dataset or a vocabulary was made from, and whether a new request asks for the same."""
 
 import dataclasses
-import hashlib
-import logging
-from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+import typing
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from data_gen.errors import UserError
-from data_gen.formats.batch import Batch
 from data_gen.options import DataOptions
-from data_gen.pipeline.cleaning import normalised
-from data_gen.pipeline.workers import Workers
-from data_gen.specs import CorpusFiles
 
 # These matter only through the text that they give.
 _READING = ("columns", "encoding", "skip_undecodable")
@@ -21,6 +13,16 @@ _LEARNING = ("vocab_size", "vocab_sample")
 _SELECTING = ("source_lang", "target_lang", "limit")
 _CLEANING = ("max_length", "length_ratio", "keep_copies", "keep_duplicates", "keep_overlap")
 _KEPT = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "seed", "corpus_tag", "allow_misaligned")
+
+_TYPES = typing.get_type_hints(DataOptions)
+_AS_JSON = {tuple[str, ...]: [str], float: float | int}
+RECIPE_SHAPE = {
+    "options": {name: _AS_JSON.get(_TYPES[name], _TYPES[name]) for name in _KEPT},
+    "corpora": [{"name": str, "files": [str], "text": str | None}],
+    "download": str | None,
+    "own_vocabulary": bool,
+    "sampled": bool,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Recipe:
     # Whether the user brought the vocabulary, and else whether the seed chose the text it was learnt from.
     own_vocabulary: bool
     sampled: bool
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any]) -> "Recipe":
+        return cls(**{name: stored[name] for name in RECIPE_SHAPE})
 
     def fill_in(self, options: DataOptions, given: Collection[str]) -> DataOptions:
         """Takes from here every option that the user did not give."""
@@ -62,19 +68,10 @@ class Recipe:
                 changes.append(f"the --corpus_tag of {name} was {_shown(old)} and is now {_shown(new)}")
         return changes
 
-    def changed_text(self, corpora: Sequence[CorpusFiles], options: DataOptions) -> list[str]:
-        """Describes the corpora whose text differs. Files that were only moved or saved anew are the same."""
-        old, new = [corpus["name"] for corpus in self.corpora], [files.name for files in corpora]
-        if old != new:
-            return [f"the training corpora were {', '.join(old)} and are now {', '.join(new)}"]
+    def reads_alike(self, options: DataOptions) -> bool:
+        """Whether these options would take the same text from the same files."""
         stored = _with_tuples(self.options)
-        reads_alike = all(stored[name] == getattr(options, name) for name in _READING)
-        return [
-            f"the text of corpus {files.name} ({files.paths[0]}) has changed"
-            for corpus, files in zip(self.corpora, corpora, strict=True)
-            if not (reads_alike and corpus["files"] == file_digests(files))
-            and corpus["text"] != _text_digest(files, options)
-        ]
+        return all(stored[name] == getattr(options, name) for name in _READING)
 
 
 def kept_options(options: DataOptions) -> dict[str, Any]:
@@ -87,31 +84,3 @@ def _with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _shown(value: Any) -> str:
     return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def file_digests(files: CorpusFiles) -> list[str]:
-    with ThreadPoolExecutor(4) as threads:
-        return list(threads.map(_file_digest, files.paths))
-
-
-def _file_digest(path: Path) -> str:
-    if path.exists() and not path.is_file():
-        raise UserError(f"{path} is a pipe or a device, but a corpus is read more than once. Save it to a file.")
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def _content(batch: Batch, _tag: str | None) -> bytes:
-    return normalised(batch).content()
-
-
-def _text_digest(files: CorpusFiles, options: DataOptions) -> str:
-    logging.getLogger(__name__).info("The files of corpus %s differ, so their text is compared.", files.name)
-    digest = hashlib.sha256()
-    with Workers(_content, [files], options) as workers:
-        for content in workers.run("Comparing", files):
-            digest.update(content)
-    return digest.hexdigest()

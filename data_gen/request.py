@@ -4,14 +4,17 @@ import dataclasses
 import functools
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from typing import Any
 
-from data_gen.dataset import ROLES, EvalSet
+from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 from data_gen.eval_sets import read_eval_sets
+from data_gen.manifest import ROLES
 from data_gen.options import DataOptions
-from data_gen.recipe import Recipe, file_digests, kept_options
-from data_gen.specs import CorpusFiles, locate, refuse_url
+from data_gen.paths import expand_home, refuse_url
+from data_gen.recipe import Recipe, kept_options
+from data_gen.snapshot import changed_text
+from data_gen.specs import CorpusFiles, locate
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 
@@ -22,6 +25,8 @@ class Stored:
     vocabulary: Vocabulary
     recipe: Recipe | None
     is_dataset: bool
+    # Of a vocabulary alone: the digest of the `Cleaner` that chose its text.
+    cleaning: str | None = None
 
 
 class Request:
@@ -51,10 +56,10 @@ class Request:
         }
 
     def check_names(self, corpora: Sequence[str], sets: Mapping[str, Sequence[EvalSet]]) -> None:
-        """A name must mean one thing, and a flag that uses one must mean something."""
+        """No two sets share a name, and a flag that uses a name must mean something."""
         set_names = [each.name for members in sets.values() for each in members]
-        names = [*corpora, *set_names]
-        if clash := next((name for name in set_names if name == "train" or names.count(name) > 1), None):
+        names = dict.fromkeys([*corpora, *set_names])
+        if clash := next((name for name in set_names if name == "train" or set_names.count(name) > 1), None):
             raise UserError(f"The name {clash} is taken, so a set cannot have it. Give another as NAME=PATH.")
         for flag, used in (("corpus_tag", self.options.tags), ("columns", self.options.chosen_columns)):
             inherited = self.stored.recipe.options[flag] if self.stored and self.stored.recipe else []
@@ -71,7 +76,7 @@ class Request:
         """The vocabulary that the user brings now, or brought before."""
         if self.options.vocab_file:
             refuse_url("vocab_file", self.options.vocab_file)
-            return load_vocabulary(Path(self.options.vocab_file).expanduser())
+            return load_vocabulary(expand_home(self.options.vocab_file))
         stored = self.stored
         brought = stored and stored.recipe and stored.recipe.own_vocabulary and "vocab_file" not in self.given
         return stored.vocabulary if stored and brought else None
@@ -88,8 +93,13 @@ class Request:
             return ["it was imported, not built from text"] if self.corpora else []
         if recipe.own_vocabulary and not own:
             return ["its vocabulary came from --vocab_file"]
-        changes = recipe.changed_options(self.options, bool(self.corpora), cleaning=self.stored.is_dataset)
-        return changes or (recipe.changed_text(self.corpora, self.options) if self.corpora else [])
+        # Where there is text, a vocabulary alone follows other cleaning by being learnt again.
+        cleaning = self.stored.is_dataset or not self.corpora
+        changes = recipe.changed_options(self.options, bool(self.corpora), cleaning)
+        return changes or (changed_text(recipe, self.corpora, self.options) if self.corpora else [])
+
+    def recipe(self, corpora: list[dict[str, Any]], sampled: bool) -> Recipe:
+        return Recipe(kept_options(self.options), corpora, self.download, self.own_vocabulary is not None, sampled)
 
     def log_inherited(self) -> None:
         defaults = kept_options(DataOptions())
@@ -97,28 +107,3 @@ class Request:
             if self.stored and name not in self.given and value != defaults[name]:
                 shown = ", ".join(value) if isinstance(value, tuple) else value
                 logging.getLogger(__name__).info("Keeping the stored --%s (%s).", name, shown)
-
-
-class Snapshot:
-    """The hashes of the training files, taken before they are read, and proof that they then stood still."""
-
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._before = self._states()
-        self._digests = [file_digests(files) for files in request.corpora]
-
-    def recipe(self, text_digests: Mapping[str, str], sampled: bool) -> Recipe:
-        request = self._request
-        if moved := next((path for path, state in self._states().items() if state != self._before[path]), None):
-            raise UserError(f"{moved} changed while it was being read. Run the command again once it is whole.")
-        corpora = [
-            {"name": files.name, "files": digests, "text": text_digests.get(files.name)}
-            for files, digests in zip(request.corpora, self._digests, strict=True)
-        ]
-        is_own = request.own_vocabulary is not None
-        return Recipe(kept_options(request.options), corpora, request.download, is_own, sampled)
-
-    def _states(self) -> dict[Path, tuple[int, ...] | None]:
-        paths = [path for files in self._request.corpora for path in files.paths]
-        states = {path: path.stat() if path.exists() else None for path in paths}
-        return {path: s and (s.st_ino, s.st_size, s.st_mtime_ns) for path, s in states.items()}

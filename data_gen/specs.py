@@ -10,6 +10,7 @@ from pathlib import Path
 from data_gen.compression import SUFFIXES
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.paths import refuse_url
 
 _NAMED = re.compile(r"(\w[\w.+-]{0,99})=(.*)", re.DOTALL)
 _BILINGUAL = (".tsv", ".csv", ".jsonl", ".tmx")
@@ -27,12 +28,6 @@ class CorpusFiles:
         return [path for part in self.parts for path in part]
 
 
-def refuse_url(flag: str, value: str) -> None:
-    # A Path has already made one slash of the two.
-    if re.search(r"(^|[,=])[a-zA-Z][a-zA-Z0-9+]+:/", value):
-        raise UserError(f"--{flag}={value} is a URL. Download it, or mount that storage, and give the path.")
-
-
 def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[CorpusFiles]:
     """The files of each value of one flag."""
     corpora: list[CorpusFiles] = []
@@ -40,11 +35,12 @@ def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[Corpus
         refuse_url(flag, spec)
         named = None if os.path.lexists(spec) else _NAMED.fullmatch(spec)
         path = named[2] if named else spec
+        parts = _parts(path, f"--{flag}={spec}", options)
         name = named[1] if named else flag if len(specs) == 1 else _name_after(path)
         if any(corpus.name == name for corpus in corpora):
             raise UserError(f"Two values of --{flag} are both called {name}. Name each: --{flag}=NAME=PATH.")
-        corpora.append(CorpusFiles(name, _parts(path, f"--{flag}={spec}", options)))
-        if flag == "train" and len(corpora[-1].parts[0]) > 2:
+        corpora.append(CorpusFiles(name, parts))
+        if flag == "train" and len(parts[0]) > 2:
             raise UserError(f"--train={spec} has more than two files. Give SOURCE,TARGET, and repeat --train.")
     return corpora
 
@@ -69,7 +65,8 @@ def _natural_order(path: Path | str) -> tuple[list[str | int], str]:
 def _matches(pattern: str) -> list[Path]:
     pattern = os.path.expanduser(pattern)  # noqa: PTH111 (the shell leaves a ~ after = or a comma)
     found = [pattern] if os.path.lexists(pattern) else glob.glob(pattern, recursive=True)  # noqa: PTH207
-    return sorted((path for path in map(Path, found) if not path.is_dir()), key=_natural_order)
+    # A pattern with ** twice finds some files twice.
+    return sorted({path for path in map(Path, found) if not path.is_dir()}, key=_natural_order)
 
 
 def _with_language(prefix: str, language: str) -> dict[str, Path]:

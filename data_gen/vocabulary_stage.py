@@ -1,17 +1,17 @@
 """The vocabulary as a stage of its own: learnt from a sample, and left in the data folder for `datagen`."""
 
 import dataclasses
-import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from data_gen import atomic
 from data_gen.errors import UserError
+from data_gen.json_shapes import parse_json
 from data_gen.pipeline.cleaning import Cleaner
 from data_gen.pipeline.sampling import Sample, draw_sample
 from data_gen.pipeline.workers import cores
-from data_gen.recipe import Recipe
+from data_gen.recipe import RECIPE_SHAPE, Recipe
 from data_gen.request import Request, Stored
 from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary, learn
@@ -57,12 +57,23 @@ def own_vocabulary_warnings(request: Request, texts: Sequence[str]) -> list[str]
 def stored_vocabulary(data_dir: Path) -> Stored | None:
     """What `vocab` left in a folder without a dataset, if that is whole."""
     try:
-        record = json.loads((data_dir / _RECIPE).read_bytes())
+        record = parse_json((data_dir / _RECIPE).read_bytes(), {"file": str, "sha256": str, "recipe": RECIPE_SHAPE})
         vocabulary = load_vocabulary(data_dir / record["file"])
-        is_whole = record["sha256"] == vocabulary.sha256
-        return Stored(vocabulary, Recipe(**record["recipe"]), is_dataset=False) if is_whole else None
-    except (OSError, ValueError, LookupError, TypeError, UserError):
+    except (OSError, ValueError, UserError):
         return None
+    if record["sha256"] != vocabulary.sha256:
+        return None
+    return Stored(vocabulary, Recipe.of(record["recipe"]), is_dataset=False, cleaning=record.get("cleaning"))
+
+
+def is_outdated(request: Request, cleaner: Cleaner) -> bool:
+    """Whether what `vocab` left was learnt from other pairs of the same text than `cleaner` keeps."""
+    stored = request.stored
+    if not stored or stored.is_dataset or request.own_vocabulary or not request.corpora:
+        return False
+    if outdated := stored.cleaning != cleaner.digest():
+        _log.warning("The stored vocabulary is learnt again, because the cleaning flags or the sets have changed.")
+    return outdated
 
 
 def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
@@ -75,14 +86,19 @@ def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
         )
 
 
-def store_vocabulary(data_dir: Path, vocabulary: Vocabulary, recipe: Recipe | None) -> None:
-    """Writes the file that people use. `recipe` is None beside a dataset, whose manifest has it."""
-    if recipe:
-        atomic.write_json(
-            data_dir / _RECIPE,
-            {"file": vocabulary.filename, "sha256": vocabulary.sha256, "recipe": dataclasses.asdict(recipe)},
-        )
+def store_vocabulary(data_dir: Path, vocabulary: Vocabulary, recipe: Recipe, cleaner: Cleaner) -> None:
+    """Leaves a vocabulary for `datagen`, in a folder without a dataset."""
+    record = {"file": vocabulary.filename, "sha256": vocabulary.sha256, "cleaning": cleaner.digest()}
+    atomic.write_json(data_dir / _RECIPE, {**record, "recipe": dataclasses.asdict(recipe)})
+    _write(data_dir, vocabulary)
+
+
+def copy_beside_dataset(data_dir: Path, vocabulary: Vocabulary) -> None:
+    """Writes the file that people use. Its recipe is in the manifest from now on."""
+    _write(data_dir, vocabulary)
+    (data_dir / _RECIPE).unlink(missing_ok=True)
+
+
+def _write(data_dir: Path, vocabulary: Vocabulary) -> None:
     with atomic.atomic_file(data_dir / vocabulary.filename) as file:
         file.write(vocabulary.content)
-    if not recipe:
-        (data_dir / _RECIPE).unlink(missing_ok=True)

@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from data_gen import atomic, locks
-from data_gen.dataset import FORMAT, MANIFEST, OFFSET_TYPE, ROLES, SIDES, EvalSet
+from data_gen.dataset import FORMAT, OFFSET_TYPE, EvalSet
 from data_gen.errors import UserError
+from data_gen.manifest import MANIFEST, ROLES, SIDES, fingerprint_of
 from data_gen.vocabulary import Vocabulary
 
 _OWN_NAMES = re.compile(r"train-[0-9a-f]{16}|set-[0-9a-f]{16}\.json")
@@ -99,13 +100,7 @@ class DatasetWriter:
     def publish(self, sets: Mapping[str, Sequence[EvalSet]], **fields: Any) -> None:
         """Makes the dataset current. `sets` are by role, and `fields` go into the manifest."""
         vocabulary = self.vocabulary
-        digests = [vocabulary.sha256] + [
-            entry[side][key]
-            for entry in self.corpora.values()
-            for side in SIDES
-            for key in ("ids_sha256", "offsets_sha256")
-        ]
-        fingerprint = hashlib.sha256("".join(digests).encode()).hexdigest()
+        fingerprint = fingerprint_of(vocabulary.sha256, self.corpora)
         folder = self._data_dir / f"train-{fingerprint[:16]}"
         (self._folder / vocabulary.filename).write_bytes(vocabulary.content)
         with locks.replacing(self._data_dir):

@@ -73,14 +73,14 @@ class Topology:
 def _tf_config() -> Any:
     try:
         return json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UserError(f"TF_CONFIG is not JSON ({error}). It should look like {_EXAMPLE}.") from None
 
 
 def _checked(config: Any, origin: str) -> Topology:
     try:
         jobs = {job: list(addresses) for job, addresses in config["cluster"].items() if addresses}
-        role, index = str(config["task"]["type"]), int(config["task"].get("index", 0))
+        role, index = str(config["task"]["type"]), int(str(config["task"].get("index", 0)))
     except (KeyError, TypeError, ValueError, AttributeError):
         raise UserError(f"TF_CONFIG lacks its cluster or its task. It should look like {_EXAMPLE}.") from None
     for job in (*jobs, role):

@@ -3,10 +3,12 @@
 import contextlib
 import dataclasses
 import logging
-import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
 from app.config.general import local_path
-from app.runs.averaging import AVERAGED_STEPS
+from app.runs.averaging import AVERAGED_STEPS, last_steps, write_average
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
 from app.t2t.command_line import CommandLine
@@ -25,15 +27,26 @@ def averager(line: CommandLine) -> None:
     holds_averages = all(AVERAGED_STEPS in Checkpoint.open(target.checkpoint_path(n)).progress for n in target.steps())
     if original_model(target.path) or not holds_averages or (target.exists() and target.record.data_fingerprint):
         raise UserError(f"--output_dir={target.path} already holds a model. Give a new folder for the average.")
-    with as_run(line, line.path("model_dir", "the folder of the model"), line["n"]) as path:
-        with contextlib.redirect_stdout(sys.stderr):  # The path that it prints is not the result.
-            line.run("average", {"output_dir": path, "last": line["n"]})
-        _copy_average(Run.open(path), target)
+    with as_run(line, line.path("model_dir", "the folder of the model"), line["n"]) as path, _view(path) as source:
+        steps = last_steps(source, line["n"])
+        _copy_average(source, write_average(source, steps), target)
+    log.info("%s now holds the average of steps %s.", target.path, ", ".join(map(str, steps)))
 
 
-def _copy_average(source: Run, target: Run) -> None:
+@contextlib.contextmanager
+def _view(path: Path) -> Iterator[Run]:
+    """The run with links to its steps for checkpoints, so that an average of them leaves its own as it is."""
+    run, view = Run.open(path), Run(path)
+    with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
+        view.checkpoints_dir = Path(scratch)
+        for step in run.steps():
+            view.checkpoint_path(step).symlink_to(run.checkpoint_path(step).absolute())
+        yield view
+
+
+def _copy_average(source: Run, average: Checkpoint, target: Run) -> None:
     """Like an import, the copy has weights to use or to warm-start from, and no training to resume."""
-    average, record = source.checkpoint("average"), dataclasses.replace(source.record, data_fingerprint="")
+    record = dataclasses.replace(source.record, data_fingerprint="")
     weights, path = {WEIGHTS: average.read(WEIGHTS)}, target.checkpoint_path(average.step)
     refuse_foreign_files(target, source.vocabulary)
     if target.steps():
@@ -47,4 +60,3 @@ def _copy_average(source: Run, target: Run) -> None:
         if path.exists():
             remove_directory(path)
         Checkpoint.write(path, average.step, record.vocabulary_sha256, weights, average.progress)
-    log.info("%s now holds the average as its step %d.", target.path, average.step)

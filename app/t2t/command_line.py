@@ -11,9 +11,9 @@ from app.config.flagfiles import split_arguments
 from app.config.general import local_path
 from app.config.settings import SHORT_NAMES, Parser, Settings, names_of
 from app.t2t.flag_tables import DEFAULTS, UNSUPPORTED
-from app.t2t.hparams import typed
 from app.t2t.options import DATA_FLAGS, ImportOptions
 from app.t2t.problems import Problem
+from app.t2t.values import typed
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -7,10 +7,11 @@ from typing import Any
 
 from app.runs.directory import Run
 from app.t2t.command_line import CommandLine
-from app.t2t.hparams import Hparams, parse_pairs, typed
+from app.t2t.hparams import Hparams
 from app.t2t.models import LENGTH_LIMIT
 from app.t2t.originals import as_run, original_model
 from app.t2t.train_folder import step_of
+from app.t2t.values import parse_pairs, typed
 from data_gen.atomic import atomic_file
 from data_gen.errors import UserError
 

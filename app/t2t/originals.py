@@ -15,6 +15,7 @@ from app.t2t.data_folder import DataFolder
 from app.t2t.train_folder import TrainFolder
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
+from data_gen.paths import expand_home
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def original_model(path: Path) -> TrainFolder | None:
 
 def import_command(model: Path | None, data_dir: str | None, problem: str | None = None) -> str:
     """The command, ready to paste, that imports a model with its data, or the data alone."""
-    data = DataFolder(Path(data_dir).expanduser()) if data_dir else None
+    data = DataFolder(expand_home(data_dir)) if data_dir else None
     options: dict[str, Any] = {"t2t_data_dir": data.path if data and data.problems() else None, "t2t_problem": problem}
     if model:
         folder = model if model.is_dir() else model.parent
@@ -39,13 +40,13 @@ def refuse_originals(given: Mapping[str, Any]) -> None:
     """For Lockstep's own commands, which read only what has been imported."""
     data_dir = given.get("data_dir")
     for flag in ("output_dir", "warm_start_from"):
-        if given.get(flag) and original_model(path := Path(given[flag]).expanduser()):
+        if given.get(flag) and original_model(path := expand_home(given[flag])):
             raise UserError(
                 f"--{flag}={given[flag]} holds a tensor2tensor model. "
                 f"Import it, and use the new run in its place: {import_command(path, data_dir)}"
             )
     if data_dir and not (given.get("train") or given.get("download")):
-        path = Path(data_dir).expanduser()
+        path = expand_home(data_dir)
         if not Dataset.exists(path) and DataFolder(path).problems():
             raise UserError(
                 f"--data_dir={data_dir} holds tensor2tensor's shards. "

@@ -8,11 +8,12 @@ from app.config.settings import Parser
 from app.t2t.averager import averager
 from app.t2t.bleu import bleu
 from app.t2t.command_line import CommandLine, Dispatch
+from app.t2t.datagen import datagen
 from app.t2t.decoder import decoder
 from app.t2t.flag_tables import IDLE, MARKERS
 from app.t2t.hparam_tables import SETS
 from app.t2t.models import require_transformer
-from app.t2t.trainer import datagen, trainer
+from app.t2t.trainer import trainer
 
 log = logging.getLogger(__name__)
 

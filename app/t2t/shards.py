@@ -13,7 +13,6 @@ from app.t2t.data_folder import DataFolder
 from app.t2t.problems import Problem
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
-from data_gen.lines import normalise
 from data_gen.pipeline.cleaning import TOO_LONG
 from data_gen.pipeline.tally import Tally, example
 from data_gen.progress import progress
@@ -95,12 +94,10 @@ class Shards:
     def _sets(self, name: str, shards: Sequence[Path]) -> list[EvalSet]:
         if empty := next((shard for shard in shards if not shard.stat().st_size), None):
             raise UserError(f"the shard {empty} is empty, so there would be nothing to score. Restore or remove it.")
-        texts = [self._texts(pair) for pair in self._pairs(shards, lambda _: None)]
-        sources = [normalise(source) for source, _ in texts]
-        references = [target.replace("\n", " ").rstrip() for _, target in texts]
-        if shards and not (any(sources) and any(references)):
+        found = EvalSet.of_rows(name, [self._texts(pair) for pair in self._pairs(shards, lambda _: None)])
+        if shards and not found.has_text():
             raise UserError(f"the shard {shards[0]} has only empty sentences. Restore or remove it.")
-        return [EvalSet(name, sources, [references])] if shards else []
+        return [found] if shards else []
 
     def _texts(self, pair: _Pair) -> list[str]:
         return self.vocabulary.decode([pair.source[:-1], pair.target[:-1]])

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from data_gen.errors import UserError
-from data_gen.lines import read_verbatim
+from data_gen.json_shapes import parse_json
+from data_gen.lines import read_lines, read_verbatim
+from data_gen.paths import expand_home
 
 _CHECKPOINT_FILE = re.compile(r"\.(index|meta|data-[0-9]{5}-of-[0-9]{5})$")
 
@@ -33,7 +35,7 @@ class TrainFolder:
     def flags(self) -> dict[str, str]:
         """The flags that it was trained with. Those that were not set are absent."""
         files = [file for name in ("flags.txt", "flags_t2t.txt") if (file := self.path / name).is_file()]
-        lines = (line.strip() for file in files for line in read_verbatim(file))
+        lines = (line for file in files for line in read_lines(file))
         pairs = (line.removeprefix("--").partition("=") for line in lines if line.startswith("--"))
         found = {name.strip(): value.strip().strip("\"'") for name, _, value in pairs}
         found["problem"] = found.get("problem") or found.get("problems", "")  # Its name before version 1.6.
@@ -48,16 +50,18 @@ class TrainFolder:
         if not file.is_file():
             return None
         try:
-            stored = json.loads("\n".join(read_verbatim(file)))
+            stored = parse_json("\n".join(read_verbatim(file)))
         except json.JSONDecodeError as error:
             raise UserError(f"{file}, line {error.lineno}: not valid JSON ({error.msg}). Restore the file.") from None
+        except ValueError:
+            stored = None
         if not isinstance(stored, dict) or "num_heads" not in stored:
             raise UserError(f"{file} does not hold a Transformer's hparams. Restore the file, or check the folder.")
         return stored
 
     def data_folders(self) -> list[Path]:
         """Where its vocabulary may be. The flag was relative to wherever the trainer was started."""
-        named = Path(self.flags.get("data_dir", ".")).expanduser()
+        named = expand_home(self.flags.get("data_dir", "."))
         return [self.path, self.path.absolute().parent / named]
 
 

@@ -1,4 +1,4 @@
-"""`t2t-trainer` and `t2t-datagen`."""
+"""`t2t-trainer`."""
 
 import logging
 import math
@@ -8,13 +8,11 @@ from typing import Any
 from app.config.stop_metric import METRIC_SIGNS
 from app.runs.directory import Run
 from app.t2t.command_line import CommandLine
-from app.t2t.data_folder import DataFolder
+from app.t2t.datagen import dataset_options, problem_data
 from app.t2t.evaluator import evaluator
 from app.t2t.flag_tables import TRANSLATED
 from app.t2t.hparams import Hparams
 from app.t2t.originals import import_command, import_quietly, original_model, vocabulary_options
-from app.t2t.problems import Problem
-from data_gen.dataset import Dataset, read_manifest
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -38,14 +36,6 @@ def trainer(line: CommandLine) -> None:
         raise UserError(f"--schedule={schedule} is not supported. Choose from {', '.join(_TRAINING + _EVALUATING)}.")
 
 
-def datagen(line: CommandLine) -> None:
-    folder, problem = _data(line)
-    if problem.base in folder.problems():
-        log.info("%s has the shards of %s already, and the trainer reads them.", folder.path, problem.base)
-    else:
-        line.run("datagen", {**_dataset_options(line, folder.path, problem), "seed": line.given.get("random_seed")})
-
-
 def _train(line: CommandLine, output_dir: Path) -> None:
     if original_model(output_dir):
         raise UserError(
@@ -66,13 +56,13 @@ def _train(line: CommandLine, output_dir: Path) -> None:
         "train_steps": line["train_steps"],
         "xla": line["xla_compile"] or None,
     }
-    folder, problem = _data(line)
+    folder, problem = problem_data(line)
     if problem.base in folder.problems():
         data: dict[str, Any] = {"data_dir": output_dir / "data"}
         shards = {"t2t_data_dir": folder.path, "t2t_problem": problem.name, "max_length": hparams.max_length}
         import_quietly(line, {**shards, **data})
     else:
-        data = _dataset_options(line, folder.path, problem)
+        data = dataset_options(line, folder.path, problem)
         if "max_length=" in line["hparams"].replace(" ", ""):
             data["max_length"] = hparams.max_length
     start = {"seed": line.given.get("random_seed"), **_warm_start(line, output_dir)}
@@ -125,35 +115,3 @@ def _warm_start(line: CommandLine, output_dir: Path) -> dict[str, Any]:
             model |= {"t2t_hparams_set": line["hparams_set"], "t2t_hparams": line.given.get("hparams")}
         import_quietly(line, {**model, **vocabulary_options(line), "output_dir": parent})
     return {"warm_start_from": parent, "checkpoint": "last"}
-
-
-def _data(line: CommandLine) -> tuple[DataFolder, Problem]:
-    if not line.problem:
-        raise UserError("--problem is missing: give the name of the data in --data_dir.")
-    return DataFolder(line.path("data_dir", "the folder of the data")), line.problem
-
-
-def _dataset_options(line: CommandLine, data_dir: Path, problem: Problem) -> dict[str, Any]:
-    """For a problem without shards: a dataset that is there, or the text to build one from."""
-    if line.native.get("train") or line.native.get("download"):
-        return {"data_dir": data_dir, **problem.languages()}
-    manifest = read_manifest(data_dir) if Dataset.exists(data_dir) else None
-    # With the flags of its download, a dataset checks for itself that it is the one asked for.
-    was_downloaded = manifest and manifest.get("recipe", {}).get("download")
-    if (was_downloaded or not manifest) and (download := problem.download_options()):
-        return {"data_dir": data_dir, **download, "download_dir": line.given.get("tmp_dir")}
-    if not manifest:
-        found = ", ".join(DataFolder(data_dir).problems()) or "none"
-        raise UserError(
-            f"--problem={problem.name} has no shards in {data_dir} (problems there: {found}), and is not a corpus "
-            "that `download` knows. Check both flags, or add --train=CORPUS and --dev=CORPUS with its text."
-        )
-    if "imported" in manifest:
-        held, fits = manifest["imported"]["problem"], manifest["imported"]["problem"] == problem.name
-    else:
-        held = "{source_lang} to {target_lang}".format(**manifest)
-        same_languages = all(manifest[name] == code for name, code in problem.languages().items())
-        fits = same_languages or not (problem.names_languages or problem.is_reversed)
-    if not fits:
-        raise UserError(f"the dataset in {data_dir} is {held}, not --problem={problem.name}. Give another --data_dir.")
-    return {"data_dir": data_dir}

@@ -1,7 +1,6 @@
 """Text out of downloaded archives, into a folder that is whole or absent."""
 
 import gzip
-import json
 import logging
 import posixpath
 import shutil
@@ -15,6 +14,7 @@ from typing import IO
 from data_gen import atomic
 from data_gen.download.transfer import Remote, download, locked
 from data_gen.errors import UserError
+from data_gen.json_shapes import parse_json
 
 _SIZES = "sizes.json"
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
@@ -83,7 +83,7 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
 
 def _is_whole(folder: Path) -> bool:
     try:
-        sizes = json.loads((folder / _SIZES).read_bytes())
+        sizes = parse_json((folder / _SIZES).read_bytes(), {str: int})
         return all((folder / name).stat().st_size == size for name, size in sizes.items())
     except (FileNotFoundError, ValueError):
         return False

@@ -14,6 +14,7 @@ from data_gen.download.archives import add_pairs, build_once, fetch_original
 from data_gen.download.standard_sets import fetch_test_set, is_test_set
 from data_gen.download.transfer import Remote, download
 from data_gen.errors import UserError
+from data_gen.paths import expand_home
 
 NAMES = "demo, multi30k, wmt14, opus:CORPUS/VERSION (opus:Europarl/v8) or sacrebleu:SET (sacrebleu:wmt14/full)"
 
@@ -84,7 +85,7 @@ def fetch_corpus(name: str, source_lang: str, target_lang: str, download_dir: st
     if download_dir and "://" in download_dir:
         raise UserError(f"--download_dir={download_dir} is a URL. Mount the storage, and give its path.")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    root = Path(download_dir or cache / "lockstep").expanduser().absolute()
+    root = expand_home(download_dir or cache / "lockstep").absolute()
     try:
         return fetcher(name, source_lang, target_lang, root)
     except OSError as error:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from data_gen.charsets import decode
 from data_gen.compression import read_blocks
 from data_gen.formats import json_lines, side_by_side, tables, tmx
 from data_gen.formats.batch import Batch, gather
 from data_gen.formats.columns import Wanted
-from data_gen.lines import decode, split_lines
+from data_gen.lines import split_lines
 from data_gen.specs import plain_name
 
 _TABLES = (".tsv", ".tab", ".csv")

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from xml.parsers import expat
 
+from data_gen.charsets import UNDECODABLE, is_encoding
 from data_gen.errors import UserError
 from data_gen.formats.batch import MISSING_SIDE, Fault, Row
 from data_gen.formats.columns import Wanted
-from data_gen.lines import MAX_LINE_CHARACTERS, UNDECODABLE
-from data_gen.options import is_encoding
+from data_gen.lines import MAX_LINE_CHARACTERS
 
 # These hold the original document's formatting codes, not text.
 _CODES = {"bpt", "ept", "it", "ph", "ut"}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import operator
 import re
 from collections.abc import Iterable
@@ -100,6 +101,12 @@ class Cleaner:
         self._held_sources = {text for each in sets for text in each.sources}
         self._held_targets = {normalise(text) for each in sets for lines in each.references for text in lines}
 
+    def digest(self) -> str:
+        """Two cleaners with the same digest keep the same pairs."""
+        rules = [self._options.max_length, float(self._options.length_ratio), self._options.keep_copies]
+        held = [sorted(self._held_sources), sorted(self._held_targets)]
+        return hashlib.sha256(json.dumps([rules, held]).encode()).hexdigest()
+
     def screen(self, batch: Batch) -> Screened:
         options, screened = self._options, normalised(batch)
         sources, targets = screened.sources, screened.targets
@@ -108,17 +115,11 @@ class Cleaner:
         def drop(reason: str, flags: Iterable[bool] | np.ndarray) -> None:
             screened.drop(reason, (flags if isinstance(flags, np.ndarray) else np.fromiter(flags, bool))[screened.kept])
 
-        drop(
-            EMPTY,
-            (not s or not t or s.isspace() or t.isspace() for s, t in zip(sources, targets, strict=True)),
-        )
+        drop(EMPTY, (not s or not t or s.isspace() or t.isspace() for s, t in zip(sources, targets, strict=True)))
         drop(TOO_LONG, lengths.max(axis=0) > _MOST_CHARACTERS_A_TOKEN * options.max_length)
         if self._held_sources:
             held_sources, held_targets = self._held_sources, self._held_targets
-            drop(
-                "overlap",
-                (s in held_sources or t in held_targets for s, t in zip(sources, targets, strict=True)),
-            )
+            drop("overlap", (s in held_sources or t in held_targets for s, t in zip(sources, targets, strict=True)))
         if not options.keep_copies:
             drop("untranslated", map(operator.eq, sources, targets))
         if options.length_ratio:

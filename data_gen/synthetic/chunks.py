@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from data_gen.atomic import atomic_file
+from data_gen.json_shapes import parse_json
 
 # A chunk of very long lines ends early, so that memory is bounded whatever the input.
 _MOST_CHARACTERS = 4_000_000
@@ -73,12 +74,12 @@ class Chunk:
     def _open(self, whole: bool) -> bytes | Fault:
         try:
             with self.path.open("rb") as file:
-                header = json.loads(file.readline())
+                header = parse_json(file.readline(), {"origin": {"settings": dict}, "records_sha256": str})
                 fault, expected = self._compare(Origin(**header["origin"])), header["records_sha256"]
                 records = file.read() if whole and not fault else b""
         except FileNotFoundError:
             return Fault("missing", "it has not been translated")
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError):
             return Fault("damaged", "its header cannot be read")
         if whole and not fault and hashlib.sha256(records).hexdigest() != expected:
             return Fault("damaged", "its records do not match their checksum")

@@ -28,11 +28,12 @@ class SentencePieceVocabulary:
         self._processor = sentencepiece.SentencePieceProcessor()
         try:
             self._processor.LoadFromSerializedProto(content)
+            self.size: int = self._processor.get_piece_size()
+            self.pieces()  # The library loads a piece that is not UTF-8, and fails only when it meets it.
         except (RuntimeError, ValueError):
-            raise ValueError("it is not a SentencePiece model. Give the .model file, not .vocab") from None
+            raise ValueError("it is not a SentencePiece model. Give a whole .model file, not .vocab") from None
         self.content = content
         self.sha256 = hashlib.sha256(content).hexdigest()
-        self.size: int = self._processor.get_piece_size()
         self.eos_id: int = self._processor.eos_id()
         if self.eos_id < 0:
             raise ValueError("it has no end-of-sentence piece. Train it again without --eos_id=-1")

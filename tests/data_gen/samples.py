@@ -1,14 +1,16 @@
 """Small corpora for the tests of `data_gen`, and shorthand for building from them."""
 
+import os
 import random
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from data_gen.build import ensure_dataset
-from data_gen.corpus import read_pairs
+from data_gen.corpus import NOT_UNICODE, read_batches
 from data_gen.lines import normalise
 from data_gen.options import DataOptions
+from data_gen.specs import locate
 
 _WORDS = {
     "the": "der",
@@ -29,8 +31,15 @@ SENTENCES = TEXT.map("".join).map(normalise)
 
 
 def seeded(examples):
-    health = [HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
-    return settings(max_examples=examples, derandomize=True, database=None, deadline=None, suppress_health_check=health)
+    """The same examples on every run. With LOCKSTEP_FUZZ=N, N times as many, and new ones each time."""
+    factor = int(os.environ.get("LOCKSTEP_FUZZ") or 0)
+    return settings(
+        max_examples=examples * (factor or 1),
+        derandomize=not factor,
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+    )
 
 
 def make_pairs(count, start=0):
@@ -59,6 +68,13 @@ def options(**flags):
 
 def build(data_dir, replace=False, **flags):
     return ensure_dataset(options(**flags), flags, data_dir, replace=replace)
+
+
+def read_pairs(spec, options):
+    """Yields the normalised pairs of a corpus, uncleaned. A row that holds no readable pair is blank."""
+    for batch in read_batches(locate([spec], "train", options)[0], options):
+        for source, target in zip(*batch.columns[:2], strict=True):
+            yield ("", "") if NOT_UNICODE.search(source + target) else (normalise(source), normalise(target))
 
 
 def read(path, content, **flags):

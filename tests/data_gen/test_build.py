@@ -1,5 +1,6 @@
 import gzip
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -172,6 +173,35 @@ def test_vocab_then_datagen_gives_the_bytes_of_datagen_alone(tmp_path, data, tra
     build(tmp_path / "direct", train=train, vocab_size=320)
     assert contents(data) == contents(tmp_path / "direct")
     assert vocab(data) == model
+
+
+@pytest.mark.parametrize("flag", ["keep_copies", "dev"])
+def test_a_vocabulary_of_other_cleaning_is_learnt_again(tmp_path, data, flag, caplog):
+    train = write_corpus(tmp_path / "c", [*PAIRS, ("copy copy", "copy copy"), ("zebra zebra", "Zebra Zebra")])
+    dev = write_corpus(tmp_path / "dev", [("zebra zebra", "x")])
+    flags = {"train": train, flag: dev if flag == "dev" else True}
+    earlier, direct = vocab(data, train=train).read_bytes(), build(tmp_path / "direct", **flags)
+    shutil.copytree(data, tmp_path / "again")
+    assert vocab(tmp_path / "again", **flags).read_bytes() == direct.vocabulary.content != earlier
+    assert caplog.text.count("learnt again") == 1
+    for folder in (data, tmp_path / "again"):
+        assert contents(build(folder, **flags).path) == contents(direct.path)
+    assert caplog.text.count("learnt again") == 2
+
+
+def test_a_set_added_later_is_checked_for_swapped_languages(data, train, other):
+    build(data, train=train)
+    (warning,) = build(data, dev=f"{other}.de,{other}.en").manifest["warnings"]
+    assert warning.startswith("dev: its languages look swapped against those of train.")
+    assert build(data, dev=other).manifest["warnings"] == []
+
+
+def test_a_set_may_have_the_name_of_a_corpus_and_then_has_its_tag(data, train, other):
+    dataset = build(data, train=f"new={train}", dev=f"new={other}.de,{other}.en", corpus_tag="new:t")
+    assert (dataset.corpora[0].name, dataset.dev_sets[0].name, dataset.dev_sets[0].tag) == ("new", "new", "t")
+    (warning,) = dataset.manifest["warnings"]
+    assert warning.startswith("Set new: its languages look swapped against those of new.")
+    assert build(data, dev=f"new={other}").manifest["warnings"] == []
 
 
 def test_a_vocabulary_of_other_text_is_used_only_on_request(data, train, other):

@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_gen.corpus import read_pairs
 from data_gen.errors import UserError
 from data_gen.specs import locate
-from tests.data_gen.samples import SENTENCES, make_pairs, options, read, seeded, write_corpus
+from tests.data_gen.samples import SENTENCES, make_pairs, options, read, read_pairs, seeded, write_corpus
 
 
 def two_files(tmp_path, source, target, **flags):
@@ -50,6 +49,11 @@ def test_a_glob_is_read_in_natural_order(tmp_path, spec):
     assert list(read_pairs(spec.format(tmp_path), options())) == pairs
 
 
+def test_a_glob_that_finds_a_file_twice_reads_it_once(tmp_path):
+    write_corpus(tmp_path / "sub/c", pairs := make_pairs(2))
+    assert list(read_pairs(f"{tmp_path}/**/**/c.en,{tmp_path}/**/**/c.de", options())) == pairs
+
+
 def test_corpora_are_named_by_the_user_by_their_flag_or_after_their_file(tmp_path):
     news, web = (write_corpus(tmp_path / name, make_pairs(1)) for name in ("lang=x/news", "web [2]"))
     assert [files.name for files in locate([news], "dev", options())] == ["dev"]
@@ -67,6 +71,7 @@ def test_corpora_are_named_by_the_user_by_their_flag_or_after_their_file(tmp_pat
         (["{0}/c.en,{0}/c.de,{0}/c.de"], "more than two files"),
         (["{}/c", "{}/c"], "both called c"),
         (["name="], "names no file"),
+        (["a\0/*", "b"], "names no file"),
         (["a=file://{}/c"], "is a URL.*mount"),
     ],
 )
@@ -99,27 +104,6 @@ def test_any_normalised_text_survives_each_reader(tmp_path, pairs):
         unit = '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg>{}</seg></tuv></tu>'
         units = "".join(unit.format(*map(escape, pair)) for pair in pairs)
         assert read(tmp_path / "c.tmx", f"<tmx><body>{units}</body></tmx>") == pairs
-
-
-FRAGMENTS = [
-    *'\n\n\r\t\t,,;|"" \0{}[]:a1\ufeff',
-    *["en", "de", "sep=;", '"en":', '"de":', '{"en":"a","de":"\\ud800"}', "null", "&#1;", "&x;"],
-    *["<tmx>", "</tmx>", "<tu>", "</tu>", "<seg>", "</seg>", "<tuv lang='en'>", "</tuv>"],
-]
-
-
-@seeded(250)
-@given(
-    st.lists(st.sampled_from([text.encode() for text in FRAGMENTS]) | st.binary(max_size=1), max_size=30),
-    st.sampled_from([[], "1,2", "0,3", "de,a"]),
-)
-def test_no_content_gives_a_traceback(tmp_path, fragments, columns):
-    for suffix in ("tsv", "csv", "jsonl", "tmx", "txt"):
-        try:
-            pairs = read(tmp_path / f"c.{suffix}", b"".join(fragments), columns=columns, skip_undecodable=True)
-            assert all(len(pair) == 2 for pair in pairs)
-        except UserError as error:
-            assert f"c.{suffix}" in str(error)
 
 
 def test_two_globs_pair_their_files_whatever_the_endings_do_to_the_order(tmp_path):

@@ -66,6 +66,13 @@ def test_a_file_that_was_cut_short_is_noticed(dataset, pattern):
         Dataset.open(dataset.path)
 
 
+def test_a_changed_id_is_noticed(dataset):
+    [path] = dataset.path.glob("*/0.source.ids")
+    path.write_bytes(b"\x09" + path.read_bytes()[1:])
+    with pytest.raises(UserError, match=r"0\.source\.ids has changed"):
+        Dataset.open(dataset.path)
+
+
 def test_an_absent_or_newer_dataset_is_explained(dataset, tmp_path):
     with pytest.raises(UserError, match="no dataset in"):
         build(tmp_path / "absent")

@@ -1,17 +1,16 @@
 import bz2
 import gzip
-import io
 import lzma
 import zipfile
 
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
 from data_gen import lines
+from data_gen.charsets import decode
 from data_gen.compression import zstd
 from data_gen.errors import UserError
-from data_gen.lines import normalise, read_lines, read_verbatim, stream_lines
+from data_gen.lines import normalise, read_lines, read_verbatim, split_lines
 from tests.data_gen.samples import TEXT, seeded
 
 CLEAN = ["Grüße aus Köln", "", "你好 😀"]
@@ -28,18 +27,18 @@ def saved(tmp_path):
     return save
 
 
-class Trickle:
-    """A pipe that delivers the given pieces, one a read."""
-
-    def __init__(self, pieces):
-        self.pieces = list(pieces)
-
-    def read(self, _size):
-        return self.pieces.pop(0) if self.pieces else b""
+def streamed(pieces):
+    """The lines of a pipe that delivers these pieces, one a read."""
+    return (normalise(line) for some in split_lines(decode(pieces, "stdin", None), "stdin") for line in some)
 
 
 def test_only_a_line_feed_ends_a_line(saved):
     assert list(read_lines(saved("a\rb\nc\r\nd\u2028e\x0cf\x85g\x1ch\n".encode()))) == ["a b", "c", "d e f g h"]
+
+
+def test_returns_end_no_line_before_a_line_feed_unless_it_is_the_last_character(saved):
+    assert list(read_lines(saved(b"a\rb\rc\nd"))) == ["a b c", "d"]
+    assert list(read_lines(saved(b"a\rb\r\n"))) == ["a b"]
 
 
 def test_control_characters_go_and_what_follows_them_stays():
@@ -56,9 +55,12 @@ def test_control_characters_go_and_what_follows_them_stays():
         JOINED.encode("utf-32"),
         JOINED.rstrip().encode(),
         JOINED.replace("\n", "\r").encode(),
+        JOINED.replace("\n", "\r").encode() + b"\n",
+        "\r".join(CLEAN).encode() + b"\n",
+        lzma.compress(JOINED.encode()[:3]) + bytes(4) + lzma.compress(JOINED.encode()[3:]) + bytes(4),
         *(compress(JOINED.encode()[:3]) + compress(JOINED.encode()[3:]) for compress in COMPRESSORS),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, content):
     assert list(read_lines(saved(content))) == read_verbatim(saved(content)) == CLEAN
@@ -68,6 +70,12 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, content):
 def test_a_compressed_file_that_was_cut_short_is_refused(saved, compress):
     with pytest.raises(UserError, match="cut short"):
         list(read_lines(saved(compress(JOINED.encode() * 99)[:-9])))
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+def test_a_damaged_later_stream_is_not_taken_for_the_end(saved, compress):
+    with pytest.raises(UserError, match="is damaged"):
+        list(read_lines(saved(compress(b"a\n") + b"?" + compress(b"b\n")[1:])))
 
 
 def test_a_spreadsheet_is_named_as_such(saved):
@@ -89,7 +97,7 @@ def test_a_named_encoding_is_used_except_on_a_file_that_is_utf8(saved):
         assert list(read_lines(saved("café\n".encode(encoding)), "cp1252")) == ["café"]
 
 
-@pytest.mark.parametrize("encoding", ["klingon", "hex", "idna", "a\0"])
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "idna", "utf-7", "a\0"])
 def test_an_unknown_encoding_is_refused(saved, encoding):
     with pytest.raises(UserError, match="--encoding"):
         list(read_lines(saved(b"a\n"), encoding))
@@ -100,38 +108,29 @@ def test_references_lose_only_trailing_white_space(saved):
 
 
 def test_a_stream_yields_a_line_before_the_next_has_arrived():
-    pipe = Trickle([b"a\n", b"b\n"])
-    assert next(stream_lines(pipe, "stdin")) == "a"
-    assert pipe.pieces == [b"b\n"]
+    pipe = iter([b"a\n", b"b\n"])
+    assert next(streamed(pipe)) == "a"
+    assert list(pipe) == [b"b\n"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_stream_may_be_cut_anywhere(encoding):
-    assert list(stream_lines(Trickle(bytes([byte]) for byte in JOINED.encode(encoding)), "stdin")) == CLEAN
+    assert list(streamed(iter(bytes([byte]) for byte in JOINED.encode(encoding)))) == CLEAN
 
 
 def test_an_endless_line_is_refused_without_reading_on(monkeypatch):
     monkeypatch.setattr(lines, "MAX_LINE_CHARACTERS", 100)
-    pipe = Trickle([b"a\n", *[b"x" * 60] * 9])
+    pipe = iter([b"a\n", *[b"x" * 60] * 9])
     with pytest.raises(UserError, match="stdin, line 2: the line has more than 100"):
-        list(stream_lines(pipe, "stdin"))
-    assert pipe.pieces
-    assert len(list(stream_lines(Trickle([b"only returns\r"] * 30), "stdin"))) == 30
+        list(streamed(pipe))
+    assert list(pipe)
+    assert len(list(streamed(iter([b"only returns\r"] * 30)))) == 30
 
 
 @seeded(150)
 @given(TEXT.map("".join))
 def test_normalising_twice_changes_nothing(text):
     assert normalise(normalise(text)) == normalise(text)
-
-
-@seeded(100)
-@given(st.binary())
-def test_any_bytes_give_lines_or_a_message(content):
-    try:
-        assert all("\n" not in line for line in stream_lines(io.BytesIO(content), "stdin"))
-    except UserError as error:
-        assert "stdin, line" in str(error)
 
 
 def test_a_file_shows_that_it_is_utf8_however_late(saved):

@@ -4,14 +4,21 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from app import commands
 from app.config.settings import names_of
+from app.runs.averaging import write_average
+from app.runs.checkpoints import WEIGHTS, Checkpoint
+from app.runs.directory import Run
 from app.t2t import flag_tables, programs
 from app.t2t.originals import refuse_originals
 from data_gen.errors import UserError
+from data_gen.vocabulary.token_list import TokenListVocabulary
+from tests.data_gen.samples import contents
 from tests.t2t_files import VOCABULARY, lines, original
+from tests.untrained_runs import empty_run
 
 TRAINER = "--problem=translate_ende_wmt32k --model=transformer --data_dir=data --output_dir=run"
 BASE = f"{TRAINER} --hparams_set=transformer_base"
@@ -169,6 +176,7 @@ def test_a_checkpoint_path_names_an_original_or_a_step_of_a_run(tmp_path):
         ("--hparams=learning_rate_schedule=constant*cosdecay", "learning_rate_schedule=constant*cosdecay"),
         ("--hparams=hiden_size=8", "Did you mean hidden_size?"),
         ("--hparams=hidden_size=0", "hidden_size=0 is not allowed"),
+        (f"--hparams=hidden_size={10**400}", "below 2^63"),
         ("--hparams=batch_size", "Write NAME=VALUE"),
         ("--problem=image_mnist", "--problem=image_mnist has no shards in data"),
         ("--problem=translate_ende_wmt_characters", "is not supported"),
@@ -185,6 +193,17 @@ def test_a_checkpoint_path_names_an_original_or_a_step_of_a_run(tmp_path):
 def test_what_we_lack_is_refused_by_name(flags, message):
     with pytest.raises(UserError, match=re.escape(message)):
         native(f"{BASE} {flags}")
+
+
+def test_averaging_a_run_leaves_it_and_its_own_average_as_they_are(tmp_path):
+    run = empty_run(tmp_path / "run", TokenListVocabulary(["<pad>", "<EOS>"]))
+    for step in (200, 400, 600):
+        Checkpoint.write(run.checkpoint_path(step), step, run.vocabulary.sha256, {WEIGHTS: {"w": np.full(2, step)}}, {})
+    write_average(run, [200, 400])
+    before = contents(run.path)
+    native("--model_dir=run --output_dir=avg --n=2")
+    assert contents(run.path) == before
+    assert Run(tmp_path / "avg").checkpoint("last").read(WEIGHTS)["w"].tolist() == [500, 500]
 
 
 def test_what_changes_nothing_is_named(caplog):

@@ -13,12 +13,12 @@ import pytest
 from sacrebleu.dataset import DATASETS
 
 from app.config.settings import Parser
-from data_gen.corpus import read_pairs
 from data_gen.download import catalogue, fetch_corpus, knows
 from data_gen.download.transfer import Remote
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 from tests.corpora import ROOT, shared_data
+from tests.data_gen.samples import read_pairs
 
 EUROPARL = "https://object.pouta.csc.fi/OPUS-Europarl/v8/moses/de-en.txt.zip"
 EUROPARL_FILES = {

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from data_gen.corpus import read_pairs
 from data_gen.errors import UserError
 from data_gen.formats.batch import Batch
 from data_gen.lines import read_lines
@@ -13,7 +12,7 @@ from data_gen.pipeline import encoding
 from data_gen.pipeline.cleaning import Cleaner
 from data_gen.pipeline.duplicates import DuplicateFinder
 from tests.corpora import shared_data
-from tests.data_gen.samples import TEXT, build, make_pairs, options, seeded, stored_pairs, write_corpus
+from tests.data_gen.samples import TEXT, build, make_pairs, options, read_pairs, seeded, stored_pairs, write_corpus
 
 GOOD, DEV = make_pairs(40), make_pairs(3, start=1000)
 DIRTY = [
