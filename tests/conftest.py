@@ -9,6 +9,8 @@ from data_gen import demo
 from tests import processes
 from tests.processes import TEST_FLAGS, lockstep
 
+pytest.register_assert_rewrite("tests.runs_on_disk")  # So that a failure shows which values differ.
+
 
 @pytest.fixture(autouse=True)
 def _end_leftover_processes():
