@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint bench pins
+.PHONY: demo test lint bench flags check-wheel pins
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
@@ -20,7 +21,21 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.throughput
 
+# Writes the flag reference anew from the options.
+flags: $(INSTALLED)
+	$(BIN)/python -m docs.flag_reference
+
+# Builds the wheel into dist/, installs it in a clean environment, and uses it from an empty folder.
+check-wheel:
+	rm -rf build dist
+	$(PYTHON) -m venv build/venv
+	build/venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	build/venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt dist/*.whl
+	.ci/check-install build/venv
+	rm -rf build
+
 $(INSTALLED): pyproject.toml constraints.txt
+	@echo "Installing TensorFlow and the other libraries into .venv. The first time, this takes a few minutes."
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
