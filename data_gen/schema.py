@@ -37,6 +37,8 @@ class Spec:
             return f"above {self.above}"
         if self.below is not None and value >= self.below:
             return f"below {self.below}"
+        if isinstance(value, int) and value >= 2**63:  # No array or tensor could hold it.
+            return "below 2^63"
         return None
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import configs
 from data_gen.errors import UserError
 from data_gen.lines import read_verbatim
+from data_gen.paths import expand_home
 
 _SHIPPED = Path(configs.__file__).parent
 _LINE = re.compile(
@@ -63,7 +64,7 @@ def _expand(assignment: Assignment, including: tuple[Path, ...]) -> Iterator[Ass
         line = line.strip()
         if not line or line.startswith(("#", "//")):
             continue
-        if not (match := _LINE.fullmatch(line)):
+        if "\0" in line or not (match := _LINE.fullmatch(line)):
             raise UserError(f"{path}, line {number}: {line!r} is not a flag. Write one --name=value a line.")
         value = match["value"] and match["value"].strip()
         if value and len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
@@ -75,7 +76,7 @@ def _expand(assignment: Assignment, including: tuple[Path, ...]) -> Iterator[Ass
 def _find(assignment: Assignment) -> Path:
     if not assignment.value:
         raise UserError(f"{assignment.place}--flagfile needs a path: --flagfile=FILE.")
-    path = Path(assignment.value).expanduser()
+    path = expand_home(assignment.value)
     candidates = [assignment.flagfile.parent / path, path] if assignment.flagfile else [path]
     if path.parent == Path("configs"):
         candidates.append(_SHIPPED / path.name)

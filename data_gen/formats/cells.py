@@ -73,6 +73,7 @@ class Dialect:
         if len(lines) == 1 or unclosed or (width is not None and len(cells) != width):
             return None
         # Whole rows between two stray quotes are likelier than a cell whose every line looks like a row.
-        if len(lines) > 2 and all(len(self.split(line)[0]) == len(cells) for line in lines):
+        is_one_cell = sum("\n" in cell for cell in cells) == 1
+        if len(lines) > 2 and is_one_cell and all(len(self.split(line)[0]) == len(cells) for line in lines):
             return None
         return cells, len(lines) - 1

@@ -29,7 +29,9 @@ class SentencePieceVocabulary:
         try:
             self._processor.LoadFromSerializedProto(content)
             self.size: int = self._processor.get_piece_size()
-            self.pieces()  # The library loads a piece that is not UTF-8, and fails only when it meets it.
+            # The library loads a piece or a rule that is not UTF-8, and fails only when it meets it.
+            self.pieces()
+            self.decode([range(self.size)])
         except (RuntimeError, ValueError):
             raise ValueError("it is not a SentencePiece model. Give a whole .model file, not .vocab") from None
         self.content = content

@@ -234,6 +234,11 @@ def test_a_name_that_means_nothing_or_two_things_is_refused(data, train, other, 
         build(data, train=train, **{flag: value.format(other) for flag, value in flags.items()})
 
 
+def test_a_number_that_no_array_can_hold_is_refused(data, train):
+    with pytest.raises(UserError, match=r"--max_length=\d+ is not allowed: it must be below 2\^63"):
+        build(data, train=train, max_length=2**63)
+
+
 def test_a_pipe_is_refused_as_a_corpus(tmp_path, data):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(UserError, match="is a pipe"):
