@@ -31,7 +31,9 @@ _USER_ERRNOS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.E
 
 def _dispatch(arguments: Sequence[str]) -> None:
     known = commands.all_commands()
-    words, settings = commands.parser().parse(arguments or ["--help"])
+    if not arguments or arguments[0] == "help":
+        arguments = ["--help", *arguments[1:]]
+    words, settings = commands.parser().parse(arguments)
     name = words[0] if words else "train"
     if name not in known:
         nearest = difflib.get_close_matches(name, known, n=1)

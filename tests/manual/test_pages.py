@@ -50,3 +50,9 @@ def test_help_fits_a_terminal_of_80_columns(command, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     assert run([*command.split(), "--help"]) == 0
     assert 60 < max(map(len, capsys.readouterr().out.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("command", ["", "translate"])
+def test_help_may_be_asked_for_as_a_command(command, capsys):
+    assert run(["help", *command.split()]) == 0
+    assert capsys.readouterr().out.startswith(f"Usage: lockstep {command or '[COMMAND]'} ")
