@@ -1,23 +1,14 @@
-"""Chooses this process's devices, and spreads independent batches over them."""
+"""Chooses this process's devices."""
 
 import logging
-import os
-import queue
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import tensorflow as tf
 
+from app.cluster.process import cores
 from app.config.cluster import DeviceOptions
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def configure_devices(options: DeviceOptions, sharing_cores: int = 1, gpu_share: tuple[int, int] = (0, 1)) -> list[str]:
@@ -70,53 +61,3 @@ def usable_precision(precision: str) -> str:
             log.warning("%s has no bfloat16, so training uses float32.", details.get("device_name", gpu.name))
             return "float32"
     return precision
-
-
-class DeviceMap:
-    """Runs one graph function over batches that need nothing from each other, on all replicas at once.
-
-    Each replica takes the next batch when it is free. With no collective and no lock step, a replica
-    that gets no batch has nothing to pad, and nobody waits for it.
-    """
-
-    def __init__(
-        self, function: Callable[..., Any], signature: Sequence[tf.TensorSpec], devices: Sequence[str]
-    ) -> None:
-        self._function, self._signature, self._devices = function, signature, devices
-        self._traced: dict[str, Callable[..., Any]] = {}
-        self._tracing = threading.Lock()
-
-    def __call__(self, batches: Sequence[Sequence[Any]], done: Callable[[int], None]) -> list[Any]:
-        """The results as NumPy arrays, in order. `done` gets each batch's number, and may raise to give up."""
-        free: queue.SimpleQueue[str] = queue.SimpleQueue()
-        for device in self._devices:
-            free.put(device)
-
-        def run(batch: Sequence[Any]) -> Any:
-            device = free.get()
-            try:
-                with tf.device(device):
-                    tensors = [tf.constant(part, spec.dtype) for part, spec in zip(batch, self._signature, strict=True)]
-                    return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._on(device)(*tensors))
-            except tf.errors.ResourceExhaustedError:
-                raise UserError("decoding ran out of memory. Lower --decode_batch_size or --beam_size.") from None
-            finally:
-                free.put(device)
-
-        pool = ThreadPoolExecutor(len(self._devices))
-        try:
-            results = []
-            for number, result in enumerate(pool.map(run, batches)):
-                results.append(result)
-                done(number)
-            return results
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _on(self, device: str) -> Callable[..., Any]:
-        # Traced under its device, a function reads that device's copy of each mirrored variable.
-        with self._tracing:
-            if device not in self._traced:
-                function = tf.function(lambda *tensors: self._function(*tensors), autograph=False)
-                self._traced[device] = function.get_concrete_function(*self._signature)
-            return self._traced[device]

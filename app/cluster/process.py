@@ -9,6 +9,7 @@ import warnings
 
 from data_gen.progress import console
 
+MOST_CPU_BATCHES = 8  # Decoded at once. Each needs memory of its own.
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 
 
@@ -37,6 +38,18 @@ def prepare_process(verbose: bool) -> None:
         for name in ("tensorflow", "absl", "sacrebleu"):
             logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
         warnings.simplefilter("ignore")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def prepare_for_decoding() -> None:
+    """Tunes TensorFlow, before it loads, for a process that searches and never trains."""
+    # oneDNN keeps a kernel for every shape, and a search meets new shapes all the time: memory would creep up.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    if cores() <= MOST_CPU_BATCHES:  # Each core has a batch of its own, so sharing out operations only costs time.
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
 def load_tensorflow() -> None:

@@ -65,6 +65,7 @@ def run(settings: Settings) -> None:
     tag = trained.check_tag(settings.section(TagOptions).source_tag)
     sets = with_checked_tags(trained, chosen_sets(settings, trained))
     scorer = TextScorer(settings.section(ScoringOptions, trained.record.options), trained.languages[1])
+    log.info("Converting step %d, and checking the result against it.", snapshot.checkpoint.step)
     with atomic_directory(folder) as scratch:
         export = _write(options, _source(snapshot, search, tag, sets), scratch)
         check = export.check()

@@ -8,11 +8,11 @@ import contextlib
 import dataclasses
 import json
 import logging
-import os
 from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
 from app import api
+from app.cluster.process import prepare_for_decoding
 from app.config.general import LocationOptions, StreamOptions
 from app.config.settings import Settings
 from app.config.translating import TranslationOptions, warn_of_idle_flags
@@ -52,8 +52,7 @@ _Advance = Callable[[float], None]
 def run(settings: Settings) -> None:
     streams, options = settings.section(StreamOptions), settings.section(ResultOptions)
     _check(settings, options)
-    # oneDNN keeps a kernel for every shape, and a search meets new shapes all the time: memory would creep up.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    prepare_for_decoding()
     model = api.Model.of(settings)
     several = settings.section(TranslationOptions).n_best > 1 and not options.score_pairs
     as_json = options.output_format == "jsonl" or (several and not options.output_format)

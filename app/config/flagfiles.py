@@ -5,12 +5,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import configs
 from data_gen.errors import UserError
 from data_gen.lines import read_verbatim
 from data_gen.paths import expand_home
 
-_SHIPPED = Path(configs.__file__).parent
+_SHIPPED = Path(__file__).parents[2] / "configs"  # Importing it could find a folder of the user's instead.
 _LINE = re.compile(
     r"""(?P<flag>-[^\s=]+) (?: (?:\s*=\s*?|\s+) (?!\#) (?P<value> "[^"]*" | '[^']*' | .*? ) )??
         (?: \s+\#.* | \s+\\ )?""",

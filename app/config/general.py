@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from data_gen.errors import UserError
+from data_gen.paths import expand_home
 from data_gen.schema import Section, option
 
 
@@ -14,7 +15,7 @@ def local_path(flag: str, value: str | None, purpose: str = "") -> Path:
         raise UserError(f"--{flag} is missing: give {purpose or 'a path'}.")
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", value):
         raise UserError(f"--{flag}={value} is a URL. Mount that storage and give the path of the mount.")
-    return Path(value).expanduser()
+    return expand_home(value)
 
 
 @dataclasses.dataclass(frozen=True)

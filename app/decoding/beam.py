@@ -12,6 +12,7 @@ from app.decoding.search import (
     forbid_early_end,
     gather,
     length_penalty,
+    likeliest_tokens,
     loop,
 )
 
@@ -106,8 +107,8 @@ def _extensions(
     following: tf.Tensor, so_far: tf.Tensor, sentences: tf.Tensor, beams: int
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Each sentence's best 2 x beams extensions: their log-probabilities, tokens and parent hypotheses."""
-    each = tf.minimum(2 * beams, tf.shape(following)[1])
-    gains, tokens = tf.math.top_k(following, each)
+    each = min(2 * beams, following.shape[1])
+    gains, tokens = likeliest_tokens(following, each)
     totals, places = tf.math.top_k(tf.reshape(gains + so_far[:, None], [sentences, -1]), 2 * beams)
     places += (tf.range(sentences) * beams * each)[:, None]
     return totals, tf.gather(tf.reshape(tokens, [-1]), places), places // each

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from app.cluster.devices import DeviceMap
+from app.cluster.device_map import DeviceMap
 from app.decoding.batching import by_length, pad
 from app.decoding.decoder import ensemble_log_probabilities
 from app.model.transformer import Tokens, Transformer

@@ -1,19 +1,17 @@
 """Reads the pairs of `--score_pairs`. Scores are matched to pairs by position, so none may be dropped."""
 
 import contextlib
-import itertools
 import logging
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_gen.compression import read_blocks
 from data_gen.corpus import NOT_UNICODE, wanted_columns
 from data_gen.errors import UserError
 from data_gen.formats import read_part
 from data_gen.formats.batch import TITLE
-from data_gen.lines import decode, normalise, split_lines
+from data_gen.lines import normalise, raw_lines
 from data_gen.options import DataOptions
 from data_gen.specs import locate
 
@@ -40,23 +38,23 @@ class GivenPairs:
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         for part, plain in self._parts:
-            rows = (line.partition("\t")[::2] for line in self._lines(part[0])) if plain else self._rows(part)
+            rows = (
+                (line.partition("\t")[::2] for line in raw_lines(part[0], self._encoding))
+                if plain
+                else self._rows(part)
+            )
             yield from ((normalise(source), normalise(target)) for source, target in rows)
 
     def _is_plain(self, part: _Part) -> bool:
         """Whether each line is SOURCE<TAB>TARGET or blank. The reader of tables would pass over blank rows."""
         if len(part) > 1 or self._wanted.explicit:
             return False
-        for number, line in enumerate(self._lines(part[0]), 1):
+        for number, line in enumerate(raw_lines(part[0], self._encoding), 1):
             if line.count("\t") != 1 and normalise(line):
                 return False
             if number == 1 and self._wanted.find(line.split("\t"), f"{part[0]}, line 1"):
                 return False
         return True
-
-    def _lines(self, path: Path) -> Iterator[str]:
-        texts = decode(read_blocks(path), str(path), self._encoding)
-        return itertools.chain.from_iterable(split_lines(texts, str(path)))
 
     def _rows(self, part: _Part) -> Iterator[tuple[str, str]]:
         for batch in read_part(part, self._wanted, self._encoding):

@@ -13,6 +13,7 @@ from app.decoding.search import (
     forbid_early_end,
     gather,
     length_penalty,
+    likeliest_tokens,
     loop,
 )
 from app.model.dropout import mix
@@ -32,8 +33,8 @@ def sampler(options: SamplingOptions, keys: tf.Tensor) -> Chooser:
         bits = mix(mix(tf.cast(tf.gather(keys, sentences), tf.uint32)) + mix(tf.cast(position + 1, tf.uint32)))
         uniform = (tf.cast(tf.bitwise.right_shift(bits, 9), tf.float32) + 0.5) / 2**23
         if options.top_k:
-            count = tf.minimum(options.top_k, tf.shape(log_probabilities)[1])
-            log_probabilities, tokens = tf.math.top_k(log_probabilities, count)
+            count = min(options.top_k, log_probabilities.shape[1])
+            log_probabilities, tokens = likeliest_tokens(log_probabilities, count)
         cumulative = tf.cumsum(tf.nn.softmax(log_probabilities / options.temperature), axis=-1)
         drawn = tf.searchsorted(cumulative, uniform[:, None] * cumulative[:, -1:])[:, 0]
         return tf.gather(tokens, drawn, batch_dims=1) if options.top_k else drawn

@@ -1,11 +1,13 @@
 """What every search needs and returns. A search knows only a step function and its state, not the model."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 IMPOSSIBLE = -1e9
+_GROUP = 40  # Tokens. It divides most round sizes of a vocabulary, which spares a padded copy.
 
 # (previous tokens [hypotheses], position, per-sentence state, per-hypothesis state)
 #     -> (log-probabilities [hypotheses, vocabulary], new per-hypothesis state).
@@ -49,6 +51,22 @@ def forbid_early_end(log_probabilities: tf.Tensor, shown: tf.Tensor, position: t
         return tf.where((too_short & is_eos) | (still_blank & ~rules.visible), IMPOSSIBLE, log_probabilities)
 
     return tf.cond(tf.reduce_min(shown) < rules.min_length, restricted, lambda: log_probabilities)
+
+
+def likeliest_tokens(scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """`tf.math.top_k` of [hypotheses, vocabulary], several times faster for a large vocabulary.
+
+    The best tokens lie in the groups that have the highest maxima, and a maximum is far cheaper than a heap.
+    """
+    groups = math.ceil(scores.shape[1] / _GROUP)
+    if groups < 4 * count:
+        return tuple(tf.math.top_k(scores, count))
+    if spare := groups * _GROUP - scores.shape[1]:
+        scores = tf.pad(scores, [[0, 0], [0, spare]], constant_values=-math.inf)
+    grouped = tf.reshape(scores, [-1, groups, _GROUP])
+    _, chosen = tf.math.top_k(tf.reduce_max(grouped, axis=2), count)
+    best, places = tf.math.top_k(tf.reshape(tf.gather(grouped, chosen, batch_dims=1), [-1, count * _GROUP]), count)
+    return best, tf.gather(chosen, places // _GROUP, batch_dims=1) * _GROUP + places % _GROUP
 
 
 def gather(state: Any, indices: tf.Tensor) -> Any:

@@ -6,7 +6,7 @@ import json
 import logging
 from typing import Any
 
-from app.cluster.process import load_tensorflow
+from app.cluster.process import load_tensorflow, prepare_for_decoding
 from app.cluster.team import Team
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions
@@ -85,6 +85,7 @@ class Synthesis:
         return dict(zip(languages if self._reads != self._writes else ["source", "target"], sides, strict=True))
 
     def _translate(self, chunks: list[Chunk]) -> None:
+        prepare_for_decoding()
         load_tensorflow()
         from app.decoding.decoder import Decoder
         from app.decoding.loading import load_model

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from app.cluster.devices import DeviceMap
-from app.decoding.batching import Splitter, by_length, pad
+from app.cluster.device_map import DeviceMap
+from app.decoding.batching import by_length, pad
 from app.decoding.decoder import Decoder
 from app.decoding.search import IMPOSSIBLE
+from app.decoding.splitting import Splitter
 from app.decoding.tokenizer import Tokenizer
 from data_gen.lines import normalise
 from data_gen.vocabulary import add_tag, tag_token

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from app.decoding.batching import Splitter
+from app.decoding.splitting import Splitter
 
 _NORMALISATION = (
     (r"[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]", ""),

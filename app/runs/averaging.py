@@ -69,7 +69,7 @@ def _dev_scores(run: Run) -> dict[int, float]:
 
 def write_average(run: Run, steps: Sequence[int]) -> Checkpoint:
     """An earlier average stays until the new one is whole."""
-    weights = {WEIGHTS: _mean(run, steps)}
+    weights = {WEIGHTS: mean_weights(run, steps)}
     path = run.checkpoints_dir / "average"
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=run.checkpoints_dir) as scratch:
         staged = Path(scratch, path.name)
@@ -80,7 +80,7 @@ def write_average(run: Run, steps: Sequence[int]) -> Checkpoint:
     return Checkpoint.open(path)
 
 
-def _mean(run: Run, steps: Sequence[int]) -> Arrays:
+def mean_weights(run: Run, steps: Sequence[int]) -> Arrays:
     sums: Arrays = {}
     for step in steps:
         try:

@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 def check_changes(recipe: Recipe, run: Run, dataset: Dataset, allowed: bool) -> None:
     if not run.record.data_fingerprint:
         raise UserError(
-            f"{run.path} holds imported weights. Train from them with --warm_start_from and a new --output_dir."
+            f"{run.path} holds averaged or imported weights. "
+            "Train from them with --warm_start_from and a new --output_dir."
         )
     changes = recipe.changes_from(Recipe.stored(run.record.options))
     if dataset.fingerprint != run.record.data_fingerprint:

@@ -1,7 +1,8 @@
 """One update, compiled: forward and backward passes, one all-reduce, then divide, clip and apply."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -44,10 +45,7 @@ class Updater:
         self._model, self._optimizer, self._strategy, self._rule = model, optimizer, strategy, rule
         self._variables = model.named_weights()
         # XLA cannot compile a collective, so it gets the work before the all-reduce and the work after it.
-        self._part, self._finish = (
-            tf.function(function, jit_compile=True, autograph=False) if rule.xla else function
-            for function in (self._part_sums, self._apply_sums)
-        )
+        self._part, self._finish = self._compiled(self._part_sums), self._compiled(self._apply_sums)
         self._update = tf.function(self._whole_update, autograph=False)
 
     def __call__(self, share: Share, step: int, rate_factor: float, interrupted: bool, out_of_time: bool) -> Outcome:
@@ -57,6 +55,9 @@ class Updater:
         loss_sum, tokens, *agreed = tail.numpy().tolist()
         cursor, epoch = share.cursor.numpy().tolist(), float(share.epoch)
         return Outcome(loss_sum, round(tokens), agreed[0] > 0, agreed[1] > 0, float(norm), cursor, epoch)
+
+    def _compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return tf.function(function, jit_compile=True, autograph=False) if self._rule.xla else function
 
     def _whole_update(
         self, share: Share, step: tf.Tensor, rate_factor: tf.Tensor, votes: tf.Tensor

@@ -118,8 +118,6 @@ def test_the_examples_of_a_page_work(page, corpus, tmp_path, monkeypatch, reques
     monkeypatch.chdir(tmp_path)
     for language, text in examples(page):
         print(text)
-        if "datagen --data_dir=data " in text:  # Such examples are alternatives, not steps.
-            shutil.rmtree("data", ignore_errors=True)
         if language == "python":
             exec(compile(text, page, "exec"), {})
         else:

@@ -46,6 +46,15 @@ def test_kills_and_interruptions_change_neither_weights_nor_history(long_flags, 
     assert len(ours.progress["restarts"]) == 2
 
 
+def test_a_compiled_run_resumes_to_the_same_bits_whether_or_not_it_evaluates(dataset, tmp_path):
+    """Wide enough for XLA to share its products among threads, as it does for a model that it compiles by default."""
+    flags = [TEST_FLAGS, f"--data_dir={dataset}", "--xla", "--hidden_size=128", "--batch_tokens=2048", "--beam_size=1"]
+    lockstep(*flags, "--train_steps=3", f"--output_dir={tmp_path}/resumed")
+    lockstep(*flags, "--train_steps=6", f"--output_dir={tmp_path}/resumed")
+    lockstep(*flags, "--train_steps=6", "--dev=", f"--output_dir={tmp_path}/straight")
+    assert weights_hash(tmp_path / "resumed") == weights_hash(tmp_path / "straight")
+
+
 def test_runs_side_by_side_build_one_dataset_and_do_not_disturb_each_other(short_flags, short_run, corpus, tmp_path):
     flags = [*short_flags, f"--train={corpus}/train", f"--data_dir={tmp_path}/data"]
     same = Running(*flags, f"--output_dir={tmp_path}/same")
@@ -68,7 +77,7 @@ def test_scores_are_those_of_the_averaged_weights(long_run):
         ["--num_replicas=2", "--micro_batches=5"],
         ["--num_replicas=4"],
         ["--micro_batches=100"],
-        ["--xla", "--micro_batches=2"],
+        ["--xla", "--num_replicas=2", "--micro_batches=4"],
     ],
     ids=" ".join,
 )

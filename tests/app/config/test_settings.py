@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from app import commands
@@ -68,3 +71,11 @@ def test_each_shipped_flagfile_serves_every_command_from_any_folder(name, tmp_pa
     settings = commands.parser().parse([f"--flagfile=configs/{name}"])[1]
     sections = [settings.section(kind) for kind in commands.all_commands()["train"].SECTIONS]
     assert settings.given.keys() <= {name for section in sections for name in vars(section)}
+
+
+def test_a_folder_of_the_users_named_configs_does_not_hide_the_shipped_flagfiles(tmp_path):
+    (tmp_path / "configs").mkdir()
+    command = [sys.executable, "-m", "app.main", "datagen", "--flagfile=configs/test.flags", "--data_dir=data"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 2
+    assert "--train" in done.stderr

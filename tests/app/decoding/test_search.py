@@ -9,7 +9,7 @@ import tensorflow as tf
 from app.config.decoding import SamplingOptions
 from app.decoding.beam import beam_search
 from app.decoding.sampling import likeliest, sampler, single_search
-from app.decoding.search import Rules
+from app.decoding.search import Rules, likeliest_tokens
 
 BLANK, EOS, SIZE = 0, 1, 4
 VISIBLE = [False, False, True, True]
@@ -94,3 +94,12 @@ def test_samples_follow_the_distribution_and_depend_only_on_their_keys():
     sharpened = draw(tf.range(4000), top_k=2, temperature=0.5)
     np.testing.assert_allclose(np.bincount(sharpened) / 4000, [0, 0, 0.36, 0.64], atol=0.025)
     assert np.array_equal(draw(tf.range(100, 140), top_k=0), everything[100:140])
+
+
+@pytest.mark.parametrize("size", [50, 4000, 4099])
+def test_the_likeliest_tokens_are_those_of_a_full_sort(size):
+    scores = np.random.default_rng(3).normal(size=(9, size)).astype(np.float32) - 20
+    scores[0, -8:] += 10  # All in one group, which is the padded one.
+    best, tokens = likeliest_tokens(tf.constant(scores), 8)
+    assert np.array_equal(tokens, np.argsort(-scores)[:, :8])
+    assert np.array_equal(best, -np.sort(-scores)[:, :8])

@@ -4,10 +4,10 @@ import pytest
 import tensorflow as tf
 
 from app.config.decoding import SearchOptions
-from app.decoding.batching import Splitter
 from app.decoding.decoder import Decoder
 from app.decoding.forced import PairScorer
 from app.decoding.loading import load_model
+from app.decoding.splitting import Splitter
 from app.decoding.translator import Translator
 from app.runs.directory import Run
 

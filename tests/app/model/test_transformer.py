@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from app import commands
 from app.config.model import ModelOptions, RegularizationOptions
 from app.model.dropout import Dropout
 from app.model.layers import NORM_EPSILON, FinalNorm
@@ -109,3 +110,14 @@ def test_dropout_keeps_the_mean_and_is_independent_across_seeds_steps_sites_rows
 
 def test_a_row_gets_the_same_masks_in_any_part():
     assert np.array_equal(masks(rows=(2, 3)), masks()[:, 2:])
+
+
+@pytest.mark.parametrize(("size", "width", "millions"), [("base", 512, 60.9), ("big", 1024, 209.8)])
+def test_the_standard_sizes_have_the_expected_parameters(size, width, millions):
+    _, settings = commands.parser().parse([f"--flagfile=configs/transformer_{size}.flags"])
+    weights = Transformer(settings.section(ModelOptions), settings.given["vocab_size"]).named_weights()
+    norm = 2 * width
+    attention, feed_forward = 4 * width**2 + norm, 8 * width**2 + 5 * width + norm
+    expected = 32768 * width + 6 * (3 * attention + 2 * feed_forward) + 2 * norm
+    assert sum(weight.shape.num_elements() for weight in weights.values()) == expected
+    assert round(expected / 1e6, 1) == millions
