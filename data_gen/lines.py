@@ -38,12 +38,15 @@ def raw_lines(path: Path | str, encoding: str | None) -> Iterator[str]:
     return itertools.chain.from_iterable(split_lines(texts, str(path)))
 
 
-def split_lines(texts: Iterable[str], name: str) -> Iterator[list[str]]:
-    """Yields the lines that each piece of text completes. LF ends a line, or CR in a file that has only those."""
+def split_lines(texts: Iterable[str], name: str, live: bool = False) -> Iterator[list[str]]:
+    """Yields the lines that each piece of text completes. LF ends a line, or CR in a file that has only those.
+
+    With `live`, someone may be waiting for an answer, so the first LF ends a line whatever came before it.
+    """
     rest, count, end = "", 0, "\n"
     for text in texts:
         rest += text
-        if not count and _may_have_only_returns(rest):
+        if not count and _may_have_only_returns(rest, live):
             if len(rest) <= MAX_LINE_CHARACTERS:
                 continue
             end = "\r"
@@ -61,7 +64,7 @@ def split_lines(texts: Iterable[str], name: str) -> Iterator[list[str]]:
         yield [rest] if count else rest.removesuffix("\r").split("\r")
 
 
-def _may_have_only_returns(start: str) -> bool:
+def _may_have_only_returns(start: str, live: bool) -> bool:
     """An editor adds an LF to the end of such a file. One CR before that is likelier a stray one in a lone line."""
     first, feed, after = start.partition("\n")
-    return not feed or (not after and first.rstrip("\r").count("\r") > 1)
+    return not feed or (not live and not after and first.rstrip("\r").count("\r") > 1)

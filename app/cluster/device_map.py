@@ -1,5 +1,6 @@
 """Spreads independent batches over this process's devices."""
 
+import math
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -8,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from app.cluster.process import MOST_CPU_BATCHES, cores
+from app.cluster.process import cpu_batches
 from data_gen.errors import UserError
 
 
@@ -29,7 +30,8 @@ class DeviceMap:
     def __call__(self, batches: Sequence[Sequence[Any]], done: Callable[[int], None]) -> list[Any]:
         """The results as NumPy arrays, in order. `done` gets each batch's number, and may raise to give up."""
         free: queue.SimpleQueue[str] = queue.SimpleQueue()
-        slots = list(self._devices) * _batches_at_once(self._devices)
+        each = math.ceil(cpu_batches() / len(self._devices)) if "CPU" in self._devices[0] else 1
+        slots = list(self._devices) * each
         for device in slots:
             free.put(device)
 
@@ -61,8 +63,3 @@ class DeviceMap:
                 function = tf.function(lambda *tensors: self._function(*tensors), autograph=False)
                 self._traced[device] = function.get_concrete_function(*self._signature)
             return self._traced[device]
-
-
-def _batches_at_once(devices: Sequence[str]) -> int:
-    """A search is a chain of small operations, which cannot keep several cores busy."""
-    return min(cores(), MOST_CPU_BATCHES) if len(devices) == 1 and "CPU" in devices[0] else 1

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from app import api
 from app.cluster.process import prepare_for_decoding
+from app.config.decoding import SearchOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.settings import Settings
 from app.config.translating import TranslationOptions, warn_of_idle_flags
@@ -52,7 +53,6 @@ _Advance = Callable[[float], None]
 def run(settings: Settings) -> None:
     streams, options = settings.section(StreamOptions), settings.section(ResultOptions)
     _check(settings, options)
-    prepare_for_decoding()
     model = api.Model.of(settings)
     several = settings.section(TranslationOptions).n_best > 1 and not options.score_pairs
     as_json = options.output_format == "jsonl" or (several and not options.output_format)
@@ -68,6 +68,7 @@ def run(settings: Settings) -> None:
         output = stack.enter_context(open_output(streams.output))
         if given.count == 0:
             return
+        prepare_for_decoding((given.count or 1) / settings.section(SearchOptions).decode_batch_size)
         task = "Scoring" if options.score_pairs else "Translating"
         # A bar would garble text that is typed or shown on the same terminal.
         silent = given.count is None or output.isatty()

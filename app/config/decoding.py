@@ -14,7 +14,7 @@ class SearchOptions(Section):
     min_length: int = option(1, "The fewest visible tokens in a translation.", minimum=0)
     max_length_ratio: float = option(2.0, "Output tokens allowed for each source token.", minimum=0, maximum=100)
     extra_length: int = option(10, "Output tokens allowed beyond that.", minimum=1, maximum=10_000)
-    decode_batch_size: int = option(64, "The most sentences decoded at once on one device.", minimum=1)
+    decode_batch_size: int = option(64, "The most sentences in a batch. A CPU takes several batches.", minimum=1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -60,7 +60,7 @@ class InputLines:
             yield from in_chunks(map(normalise, counted))
 
     def _arrivals(self) -> Iterator[list[str]]:
-        return split_lines(decode(self._blocks(), self.name, self._encoding), self.name)
+        return split_lines(decode(self._blocks(), self.name, self._encoding), self.name, live=True)
 
     def _blocks(self) -> Iterator[bytes]:
         if self._path is None:

@@ -85,7 +85,7 @@ class Synthesis:
         return dict(zip(languages if self._reads != self._writes else ["source", "target"], sides, strict=True))
 
     def _translate(self, chunks: list[Chunk]) -> None:
-        prepare_for_decoding()
+        prepare_for_decoding(chunks[0].origin.lines / self._search.decode_batch_size)
         load_tensorflow()
         from app.decoding.decoder import Decoder
         from app.decoding.loading import load_model

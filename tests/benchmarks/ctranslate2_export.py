@@ -12,10 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from app.cluster.process import load_tensorflow, prepare_for_decoding, prepare_process
+from app.cluster.process import load_tensorflow, prepare_process
 
 prepare_process(verbose=False)
-prepare_for_decoding()
 load_tensorflow()
 
 from sacrebleu.metrics import BLEU  # noqa: E402

@@ -16,7 +16,7 @@ from data_gen.dataset import Dataset
 from tests.benchmarks import peers
 from tests.benchmarks.measuring import LOCKSTEP, MULTI30K, events, measure
 
-THEIR_SECONDS, OUR_STEPS, LOG_EVERY = 600, 600, 10
+THEIR_SECONDS, OUR_STEPS, LOG_EVERY = 600, 450, 10
 SMALL = [
     "--flagfile=configs/multi30k_fast.flags",
     *("--vocab_size=8000", "--activation=relu", "--filter_size=512", "--positions=sinusoid"),

@@ -15,7 +15,7 @@ from tests.benchmarks import peers
 from tests.benchmarks.measuring import LOCKSTEP, MULTI30K, events, measure
 from tests.corpora import SHARED_DATA
 
-STEPS, LOG_EVERY, WARM_UP_LINES = 40, 5, 2
+ROUNDS, STEPS, LOG_EVERY = 3, 20, 5
 FLOP_PER_TOKEN = 46e6  # Six times the model's parameters.
 BENCHMARK = [*LOCKSTEP, "--flagfile=configs/benchmark.flags"]
 CORPORA = {
@@ -57,21 +57,29 @@ def input_speed(data, step_seconds):
     return speed, statistics.mean(waits) / step_seconds
 
 
-def compare(name, flags, folder):
-    data, run = folder / "data", folder / "ours"
-    measure([*BENCHMARK, "datagen", *flags, f"--data_dir={data}"])
+def our_round(data, run):
     steps = [f"--train_steps={STEPS}", f"--log_every={LOG_EVERY}"]
-    ours = measure([*BENCHMARK, f"--data_dir={data}", f"--output_dir={run}", *steps])
-    rate = statistics.median(event["tokens_per_second"] for event in events(run, "train")[WARM_UP_LINES:])
-    opennmt = peers.OpenNMT(peers.BENCHMARK_MODEL, data, folder / "theirs")
-    theirs = measure(opennmt.training_command(STEPS, LOG_EVERY, bucket_width=1))
-    their_rate = statistics.median(tokens for _, tokens in peers.logged_rates(theirs)[WARM_UP_LINES:])
-    print(
-        f"{name}: Lockstep {rate:,.0f} tokens/s in {ours.gigabytes:.2f} GB; "
-        f"OpenNMT-tf {their_rate:,.0f} in {theirs.gigabytes:.2f} GB; ratio {rate / their_rate:.2f}",
-        flush=True,
-    )
-    return rate
+    measured = measure([*BENCHMARK, f"--data_dir={data}", f"--output_dir={run}", *steps])
+    return statistics.median(event["tokens_per_second"] for event in events(run, "train")[1:]), measured.gigabytes
+
+
+def their_round(data, folder):
+    measured = measure(peers.OpenNMT(peers.BENCHMARK_MODEL, data, folder).training_command(STEPS, LOG_EVERY, 1))
+    return statistics.median(tokens for _, tokens in peers.logged_rates(measured)[1:]), measured.gigabytes
+
+
+def compare(name, flags, folder):
+    """The two take turns, since a shared machine's speed drifts. The first steps of a round are left out."""
+    data, rates = folder / "data", []
+    measure([*BENCHMARK, "datagen", *flags, f"--data_dir={data}"])
+    rounds = [(our_round(data, folder / f"ours{n}"), their_round(data, folder / f"theirs{n}")) for n in range(ROUNDS)]
+    for system, results in zip(("Lockstep", "OpenNMT-tf"), zip(*rounds, strict=True), strict=True):
+        speeds, memory = zip(*results, strict=True)
+        rates.append(statistics.median(speeds))
+        each = " ".join(f"{speed:.0f}" for speed in speeds)
+        print(f"{name}, {system}: {rates[-1]:,.0f} tokens/s ({each}) in {max(memory):.2f} GB")
+    print(f"{name}: ratio {rates[0] / rates[1]:.2f}", flush=True)
+    return rates[0]
 
 
 def first_step_seconds(flags, run):

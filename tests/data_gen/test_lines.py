@@ -151,3 +151,9 @@ def test_one_damaged_line_does_not_turn_a_utf8_file_into_mojibake(saved, encodin
 
 def test_many_nuls_are_not_taken_for_utf16(saved):
     assert list(read_lines(saved(b"a\0b\n" * 9))) == ["ab"] * 9
+
+
+def test_a_live_line_with_stray_returns_is_one_line_at_once():
+    arrivals = iter(["a\rb\rc\n", "later\n"])
+    assert next(split_lines(arrivals, "stdin", live=True)) == ["a\rb\rc"]
+    assert next(arrivals) == "later\n"

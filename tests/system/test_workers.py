@@ -30,7 +30,7 @@ def test_a_run_goes_from_two_workers_to_one_to_three(short_flags, short_run, tmp
 
 
 def test_local_workers_match_one_process_and_show_one_log(short_flags, short_run, tmp_path):
-    shown = lockstep(*short_flags, "-j", "2", f"--output_dir={tmp_path}").stderr
+    shown = lockstep(*short_flags, "-j", "2", "--xla", f"--output_dir={tmp_path}").stderr
     assert_same_training(tmp_path, short_run)
     assert shown.count("step 12  epoch") == shown.count("Finished at") == 1
 
