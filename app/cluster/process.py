@@ -10,7 +10,7 @@ import warnings
 from data_gen.progress import console
 
 _MOST_CPU_BATCHES = 8  # Decoded at once. Each needs memory of its own.
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 _batch_on_each_core = False
 
 
@@ -84,6 +84,6 @@ def _keep_freed_memory() -> None:
     """Stops glibc from returning each large tensor to the kernel, only to fault it in again next step."""
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
     if mallopt:
-        mallopt(_M_MMAP_THRESHOLD, 1 << 30)
+        mallopt(_M_MMAP_MAX, 0)  # A threshold is not enough: what outgrows a thread's heap would still be mapped.
         mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
-        mallopt(_M_TOP_PAD, 1 << 24)
+        mallopt(_M_TOP_PAD, 1 << 26)  # A whole heap of a thread. With less, an empty one is unmapped.
