@@ -46,7 +46,14 @@ def test_a_frozen_evaluator_neither_stalls_training_nor_fills_the_disk(long_flag
     watching(tmp_path).send(signal.SIGSTOP)
     flags = ["--eval_every=10", "--keep_checkpoints=1", "--evaluator_timeout=20"]
     chief, most = Running(*long_flags, *flags, f"--output_dir={tmp_path}"), []
-    chief.until(lambda: most.append(len(Run(tmp_path).steps())) or chief.poll() is not None)
+
+    def ended():
+        if "so the workers score step" not in chief.text():  # However slow the chief, it first relies on the evaluator.
+            (tmp_path / "evaluator" / "evaluator.alive").touch()
+        most.append(len(Run(tmp_path).steps()))
+        return chief.poll() is not None
+
+    chief.until(ended)
     assert "so the workers score step" in chief.wait().stderr
     assert max(most) <= MOST_WAITING + 3
     assert [event["step"] for event in events(tmp_path, "eval")] == list(range(10, 201, 10))
