@@ -36,25 +36,34 @@ def matrix_multiply_limit():
     return 2 * 2048**3 / min(seconds)
 
 
-def input_speed(data, step_seconds):
-    """The pipeline's tokens a second alone, and the share of a step spent waiting for it, over an epoch's end."""
+def started_pipeline(data, batch_tokens):
     from app.config.training import BatchOptions
     from app.inputs.pipeline import Split, build_pipeline
     from app.inputs.plan import BatchPlan
     from data_gen.dataset import Dataset
 
-    plan = BatchPlan(Dataset.open(data).corpora, BatchOptions(), seed=1)
+    plan = BatchPlan(Dataset.open(data).corpora, BatchOptions(batch_tokens=batch_tokens), seed=1)
     pipeline = build_pipeline(plan, plan.start(), Split.of(plan.rows, 1, None), range(1))
     next(pipeline)
-    started = time.perf_counter()
-    tokens = sum((next(pipeline).target.numpy()[..., 1, :] > 0).sum() for _ in range(1000))
-    speed, waits = tokens / (time.perf_counter() - started), []
+    return pipeline
+
+
+def input_speed(data, batch_tokens):
+    """The pipeline's tokens a second, alone, over several epochs."""
+    pipeline, started = started_pipeline(data, batch_tokens), time.perf_counter()
+    tokens = sum((next(pipeline).target.numpy()[..., 1, :] > 0).sum() for _ in range(4_000_000 // batch_tokens))
+    return tokens / (time.perf_counter() - started)
+
+
+def input_wait(data):
+    """The mean seconds of a fetch, over an epoch's end."""
+    pipeline, waits = started_pipeline(data, 2048), []
     for _ in range(250):
         time.sleep(0.02)  # Far less time to refill than a real step leaves.
         started = time.perf_counter()
         next(pipeline)
         waits.append(time.perf_counter() - started)
-    return speed, statistics.mean(waits) / step_seconds
+    return statistics.mean(waits)
 
 
 def our_round(data, run):
@@ -97,8 +106,10 @@ def main(folder):
     limit = matrix_multiply_limit()
     shares = ", ".join(f"{name} {rate * FLOP_PER_TOKEN / limit:.0%}" for name, rate in rates.items())
     print(f"Matrix multiply: {limit / 1e9:.0f} GFLOP/s, or {limit / FLOP_PER_TOKEN:,.0f} tokens/s. Our share: {shares}")
-    speed, waiting = input_speed(folder / "Multi30k" / "data", 2048 / rates["Multi30k en-de"])
-    print(f"Input: {speed:,.0f} tokens/s alone; fetching takes {waiting:.2%} of a step")
+    data = folder / "Multi30k" / "data"
+    print(f"Input: fetching takes {input_wait(data) * rates['Multi30k en-de'] / 2048:.2%} of a step")
+    for batch_tokens in (2048, 24576):  # The benchmark's, and that of transformer_base.flags on GPUs.
+        print(f"Input alone, {batch_tokens} tokens a step: {input_speed(data, batch_tokens):,.0f} tokens/s")
 
 
 if __name__ == "__main__":
