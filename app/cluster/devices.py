@@ -4,9 +4,9 @@ import logging
 
 import tensorflow as tf
 
-from app.cluster.process import cores
 from app.config.cluster import DeviceOptions
 from data_gen.errors import UserError
+from data_gen.machine import available_cores
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def configure_devices(options: DeviceOptions, sharing_cores: int = 1, gpu_share:
             logical = [tf.config.LogicalDeviceConfiguration() for _ in names]
             tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], logical)
         if sharing_cores > 1 and not gpus:
-            tf.config.threading.set_intra_op_parallelism_threads(max(1, cores() // sharing_cores))
+            tf.config.threading.set_intra_op_parallelism_threads(max(1, available_cores() // sharing_cores))
     except RuntimeError:
         # A notebook may have started TensorFlow already. Its devices will do if there are enough.
         if not {f"/device:{name}" for name in names} <= {d.name for d in tf.config.list_logical_devices()}:

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 
+from data_gen.machine import available_cores
 from data_gen.progress import console
 
 _MOST_CPU_BATCHES = 8  # Decoded at once. Each needs memory of its own.
@@ -41,23 +42,19 @@ def prepare_process(verbose: bool) -> None:
         warnings.simplefilter("ignore")
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def prepare_for_decoding(batches: float) -> None:
     """Tunes TensorFlow, before it loads, for a process that only decodes and has that many batches at hand."""
     global _batch_on_each_core
     # oneDNN keeps a kernel for every shape, and a search meets new shapes all the time: memory would creep up.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    if cores() <= min(batches, _MOST_CPU_BATCHES) and "TF_NUM_INTRAOP_THREADS" not in os.environ:
+    if available_cores() <= min(batches, _MOST_CPU_BATCHES) and "TF_NUM_INTRAOP_THREADS" not in os.environ:
         os.environ["TF_NUM_INTRAOP_THREADS"] = "1"  # Sharing out each operation would only cost time.
         _batch_on_each_core = True
 
 
 def cpu_batches() -> int:
     """How many batches to decode at once. A search is a chain of small operations, which leaves cores idle."""
-    return cores() if _batch_on_each_core else min(cores(), 2)
+    return available_cores() if _batch_on_each_core else min(available_cores(), 2)
 
 
 def load_tensorflow() -> None:

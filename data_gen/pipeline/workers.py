@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from data_gen.corpus import read_batches
 from data_gen.formats.batch import Batch
+from data_gen.machine import available_cores
 from data_gen.options import DataOptions
 from data_gen.progress import progress
 from data_gen.specs import CorpusFiles
@@ -30,8 +31,7 @@ _job: Job[Any]
 
 
 def cores(options: DataOptions) -> int:
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return options.data_processes or min(available, _MOST_PROCESSES)
+    return options.data_processes or min(available_cores(), _MOST_PROCESSES)
 
 
 class Workers(Generic[Result], contextlib.AbstractContextManager["Workers[Result]"]):

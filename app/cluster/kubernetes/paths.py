@@ -9,7 +9,7 @@ from typing import Any
 from app.config.general import local_path
 from app.config.kubernetes import JobOptions, pod_path
 from data_gen.errors import UserError
-from data_gen.specs import refuse_url
+from data_gen.paths import refuse_url
 
 log = logging.getLogger(__name__)
 
