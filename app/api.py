@@ -15,23 +15,23 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from app.cluster.team import Team
+from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.settings import Parser, Settings, names_of
 from app.config.translating import TranslationOptions
-from app.runs.snapshot import Snapshot, require_same_languages
-from data_gen.corpus import NOT_UNICODE
+from app.runs.trained_model import TrainedModel, require_same_languages
+from data_gen.base.lines import normalise
+from data_gen.corpora.corpus import NOT_UNICODE
 from data_gen.errors import UserError
-from data_gen.lines import normalise
 from data_gen.options import DataOptions
 from data_gen.vocabulary import add_tag
 
 if TYPE_CHECKING:
     from app.decoding.forced import PairScorer
-    from app.decoding.translator import Translation, Translator
     from app.model.transformer import Transformer
+    from app.translation.translator import Translation, Translator
 
 __all__ = ["Model", "PairScore", "UserError", "load"]
 
@@ -64,7 +64,7 @@ def load(run: str | os.PathLike[str], **options: Any) -> "Model":
 class Model:
     """A run, or an ensemble of runs. Making one checks everything; TensorFlow loads on its first use."""
 
-    def __init__(self, snapshots: list[Snapshot], settings: Settings) -> None:
+    def __init__(self, snapshots: list[TrainedModel], settings: Settings) -> None:
         self.snapshots, self._run = snapshots, snapshots[0].run
         for other in snapshots[1:]:
             if other.run.vocabulary.sha256 != self._run.vocabulary.sha256:
@@ -83,15 +83,15 @@ class Model:
             if "beam_size" in settings.typed:
                 raise UserError(f"--n_best={self._count} needs a --beam_size of at least {self._count}.")
             self._search = dataclasses.replace(self._search, beam_size=self._count)
-        self._team = Team(settings.section(DeviceOptions))
+        self._team = WorkerGroup(settings.section(DeviceOptions))
 
     @classmethod
     def of(cls, settings: Settings) -> "Model":
         choice, others = settings.section(CheckpointOptions).checkpoint, settings.section(TranslationOptions).ensemble
-        first = Snapshot.open(settings.section(LocationOptions).run, choice)
+        first = TrainedModel.open(settings.section(LocationOptions).run, choice)
         # A step is a place in one run's history, and says nothing about another's.
         choice = "best" if choice.isdecimal() else choice
-        return cls([first, *(Snapshot.named("ensemble", value, choice) for value in others)], settings)
+        return cls([first, *(TrainedModel.named("ensemble", value, choice) for value in others)], settings)
 
     def translate(self, lines: Iterable[str], source_tag: str | None = None) -> list[str]:
         """The best translation of each line. A blank line gives a blank one."""
@@ -146,7 +146,7 @@ class Model:
     @functools.cached_property
     def _networks(self) -> list["Transformer"]:
         strategy = self._team.strategy
-        from app.decoding.loading import load_model
+        from app.translation.loading import load_model
 
         return [load_model(snapshot.run, snapshot.weights, strategy) for snapshot in self.snapshots]
 
@@ -154,7 +154,7 @@ class Model:
     def _translator(self) -> "Translator":
         networks = self._networks
         from app.decoding.decoder import Decoder
-        from app.decoding.translator import Translator
+        from app.translation.translator import Translator
 
         decoder = Decoder(networks, self._run.vocabulary, self._search, self._sampling, self._count)
         return Translator(decoder, self._team.devices, min(each.run.record.longest_source for each in self.snapshots))

@@ -16,12 +16,12 @@ from absl import app, flags
 
 from app import commands
 from app.cluster.exits import Interrupted
-from app.cluster.process import prepare_process
 from app.config import usage
 from app.config.general import GeneralOptions
+from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
+from app.importing.t2t.programs.originals import refuse_originals
 from app.runs.errors import RunFailure
-from app.t2t.originals import refuse_originals
-from app.t2t.programs import is_tensor2tensor, run_program
+from app.runtime.process import prepare_process
 from data_gen.errors import UserError
 
 log = logging.getLogger("app")

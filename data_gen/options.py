@@ -3,9 +3,9 @@
 import dataclasses
 import re
 
-from data_gen.charsets import check_encoding
+from data_gen.base.charsets import check_encoding
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
-from data_gen.schema import Section, option
 
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")

@@ -10,7 +10,7 @@ from app import commands
 from app.config import usage
 from app.config.general import GeneralOptions
 from app.config.settings import names_of
-from data_gen.schema import Section
+from data_gen.base.schema import Section
 
 PAGE = Path(__file__).with_name("flags.md")
 

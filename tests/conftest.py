@@ -5,7 +5,7 @@ import os
 import filelock
 import pytest
 
-from data_gen import demo
+from data_gen.download import demo
 from tests import processes
 from tests.processes import TEST_FLAGS, lockstep
 

@@ -1,6 +1,6 @@
 """What the fork server imports once, so that the commands it starts need not each spend seconds on it."""
 
-from app.cluster.process import load_tensorflow, prepare_process
+from app.runtime.process import load_tensorflow, prepare_process
 
 prepare_process(verbose=False)
 load_tensorflow()

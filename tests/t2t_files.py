@@ -4,7 +4,7 @@ import json
 import shutil
 
 from app import commands
-from app.t2t.importing import import_all
+from app.importing.t2t.importing import import_all
 from tests.corpora import shared_data
 
 PROBLEM = "translate_m30k"

@@ -9,7 +9,7 @@ from tensorflow.python.distribute import multi_worker_util
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
 from tensorflow.python.eager import context
 
-from app.cluster.roll_call import await_everyone
+from app.cluster.rendezvous import await_everyone
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions
 

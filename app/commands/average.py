@@ -11,8 +11,8 @@ from app.config.general import LocationOptions
 from app.config.settings import Settings
 from app.runs import averaging
 from app.runs.directory import Run
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
-from data_gen.schema import Section, option
 
 log = logging.getLogger(__name__)
 

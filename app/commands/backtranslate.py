@@ -25,6 +25,6 @@ BORROWED = ("encoding", "seed")
 
 
 def run(settings: Settings) -> None:
-    from app.decoding.synthesis import Synthesis
+    from app.translation.synthesis import Synthesis
 
     Synthesis(settings, backward=True).complete()

@@ -19,13 +19,13 @@ from app.config.settings import Settings, names_of
 from app.config.several_runs import RunListOptions, listed_runs
 from app.evaluation.chosen_sets import chosen_sets
 from app.evaluation.text_files import read_aligned
-from app.runs.snapshot import Snapshot, require_same_languages
+from app.runs.trained_model import TrainedModel, require_same_languages
+from data_gen.base.console import console, progress
+from data_gen.base.lines import read_verbatim
+from data_gen.base.schema import Section, option
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
-from data_gen.lines import read_verbatim
 from data_gen.options import DataOptions
-from data_gen.progress import console, progress
-from data_gen.schema import Section, option
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def run(settings: Settings) -> None:
     names = listed_runs(settings, others_given=len(files.hypotheses) > 1)
     if len(names) + len(files.hypotheses) < 2:
         raise UserError("there must be two systems or more to compare. Give --runs=RUN or --hypotheses=FILE for each.")
-    snapshots = [Snapshot.named("runs", name, settings.section(CheckpointOptions).checkpoint) for name in names]
+    snapshots = [TrainedModel.named("runs", name, settings.section(CheckpointOptions).checkpoint) for name in names]
     stored = snapshots[0].run.record.options if snapshots else {}
     data = settings.section(DataOptions, stored)
     scorer = TextScorer(settings.section(ScoringOptions, stored), data.target_lang)
@@ -75,7 +75,7 @@ def run(settings: Settings) -> None:
             print(json.dumps({"set": each.name, **row}, ensure_ascii=False), flush=True)
 
 
-def _sets(settings: Settings, first: Snapshot, files: TextFileOptions) -> list[EvalSet]:
+def _sets(settings: Settings, first: TrainedModel, files: TextFileOptions) -> list[EvalSet]:
     if files.references:
         raise UserError("runs need a source to translate. Give --test=SOURCE,REFERENCE in place of --references.")
     sets = chosen_sets(settings, first.run)

@@ -13,6 +13,6 @@ BORROWED = backtranslate.BORROWED
 
 
 def run(settings: Settings) -> None:
-    from app.decoding.synthesis import Synthesis
+    from app.translation.synthesis import Synthesis
 
     Synthesis(settings, backward=False).complete()

@@ -7,18 +7,18 @@ follows a run as its evaluator: the chief then leaves the dev sets to this proce
 import dataclasses
 import json
 
-from app.cluster.process import load_tensorflow
-from app.cluster.team import Team
+from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions, EvaluatorOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.evaluation.chosen_sets import chosen_sets, named_sets, with_checked_tags
-from app.runs.snapshot import Snapshot
+from app.runs.trained_model import TrainedModel
+from app.runtime.process import load_tensorflow
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
-from data_gen.schema import Section, option
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +43,14 @@ BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", 
 
 
 def run(settings: Settings) -> None:
+    from app.evaluation.evaluator import Watcher
     from app.evaluation.text_scores import TextScorer
-    from app.evaluation.watcher import Watcher
 
-    path, team = settings.section(LocationOptions).run, Team(settings.section(DeviceOptions))
+    path, team = settings.section(LocationOptions).run, WorkerGroup(settings.section(DeviceOptions))
     if settings.section(WatchOptions).watch:
         Watcher(path, settings, team, lambda run: with_checked_tags(run, named_sets(settings, run, ["test"]))).watch()
         return
-    snapshot = Snapshot.open(path, settings.section(CheckpointOptions).checkpoint)
+    snapshot = TrainedModel.open(path, settings.section(CheckpointOptions).checkpoint)
     trained = snapshot.run
     sets = with_checked_tags(trained, chosen_sets(settings, trained, ["dev", "test"]))
     if not sets:
@@ -61,8 +61,8 @@ def run(settings: Settings) -> None:
         scorer.check_references(each.name, each.references)
 
     load_tensorflow()
-    from app.decoding.loading import load_model
     from app.evaluation.evaluation import Evaluation
+    from app.translation.loading import load_model
 
     evaluation = Evaluation(load_model(trained, snapshot.weights, team.strategy), trained, settings, team)
     for each in sets:

@@ -11,18 +11,18 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.cluster.team import Team
+from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
 from app.evaluation.chosen_sets import chosen_sets, with_checked_tags
-from app.runs.snapshot import Snapshot
-from data_gen.atomic import atomic_directory
+from app.runs.trained_model import TrainedModel
+from data_gen.base.atomic import atomic_directory
+from data_gen.base.schema import Section, option
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
-from data_gen.schema import Section, option
 
 if TYPE_CHECKING:
     from app.export.ctranslate2_model import CTranslate2Export
@@ -56,7 +56,7 @@ def run(settings: Settings) -> None:
 
     options = settings.section(ExportOptions)
     folder = _free_folder(options.export_dir)
-    snapshot = Snapshot.open(settings.section(LocationOptions).run, settings.section(CheckpointOptions).checkpoint)
+    snapshot = TrainedModel.open(settings.section(LocationOptions).run, settings.section(CheckpointOptions).checkpoint)
     trained = snapshot.run
     _check_format(options.format, trained.vocabulary.kind)
     if options.format == "ctranslate2" and (idle := settings.typed & {*names_of(SearchOptions)} - {"beam_size"}):
@@ -104,9 +104,9 @@ def _check_format(kind: str, vocabulary_kind: str) -> None:
         )
 
 
-def _source(snapshot: Snapshot, search: SearchOptions, tag: str | None, sets: list[EvalSet]) -> "Source":
+def _source(snapshot: TrainedModel, search: SearchOptions, tag: str | None, sets: list[EvalSet]) -> "Source":
     # On the CPU, where both sides of the check compute in full float32.
-    devices = Team(DeviceOptions(device="cpu")).devices
+    devices = WorkerGroup(DeviceOptions(device="cpu")).devices
     from app.export.source import Source
 
     return Source.of(snapshot, devices, search, tag, sets)

@@ -6,7 +6,7 @@ The originals are only read. To train on, give the imported run as --warm_start_
 
 from app.config.general import LocationOptions
 from app.config.settings import Settings
-from app.t2t.options import DATA_FLAGS, ImportOptions
+from app.importing.t2t.options import DATA_FLAGS, ImportOptions
 
 NAME = "import_t2t"
 SECTIONS = (ImportOptions, LocationOptions)
@@ -14,6 +14,6 @@ BORROWED = DATA_FLAGS
 
 
 def run(settings: Settings) -> None:
-    from app.t2t.importing import import_all
+    from app.importing.t2t.importing import import_all
 
     print(*import_all(settings), sep="\n")

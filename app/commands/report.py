@@ -12,8 +12,8 @@ from app.config.general import LocationOptions, StreamOptions, local_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.config.several_runs import RunListOptions, listed_runs
-from app.decoding.streams import open_output
 from app.runs.directory import Run
+from app.translation.streams import open_output
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)

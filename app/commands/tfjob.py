@@ -31,10 +31,10 @@ BORROWED = tuple(name for command in _COMMANDS.values() for name in _flags_of(co
 
 
 def run(settings: Settings) -> None:
-    from app.cluster.kubernetes.indexed_job import indexed_jobs
-    from app.cluster.kubernetes.kubeflow import tfjob
-    from app.cluster.kubernetes.workload import Workload
-    from app.cluster.kubernetes.yaml_text import to_yaml
+    from app.launchers.kubernetes.indexed_job import indexed_jobs
+    from app.launchers.kubernetes.kubeflow import tfjob
+    from app.launchers.kubernetes.workload import Workload
+    from app.launchers.kubernetes.yaml_text import to_yaml
 
     job = settings.section(JobOptions)
     command = _COMMANDS[job.job_command]

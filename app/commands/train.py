@@ -6,8 +6,8 @@ Run the same command again to resume. The test scores go to stdout, one JSON lin
 import logging
 import sys
 
+from app.cluster.group import WorkerGroup
 from app.cluster.local_workers import follow_launcher, run_local_workers
-from app.cluster.team import Team
 from app.cluster.topology import Topology
 from app.config import cluster, training
 from app.config.decoding import SearchOptions
@@ -41,17 +41,17 @@ SECTIONS = (
 
 
 def run(settings: Settings) -> None:
-    from app.evaluation.watcher import Watcher
+    from app.evaluation.evaluator import Watcher
     from app.training.job import train
 
     options, devices = settings.section(cluster.ClusterOptions), settings.section(cluster.DeviceOptions)
     location, topology = settings.section(LocationOptions).run, Topology.detect(options)
     if topology.role == "evaluator":
-        Watcher(location, settings, Team(devices, Topology(role="evaluator")), lambda _: ()).watch()
+        Watcher(location, settings, WorkerGroup(devices, Topology(role="evaluator")), lambda _: ()).watch()
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
         sys.exit(run_local_workers(settings.arguments(), options.num_workers))
     else:
         follow_launcher()
         if topology.rank:
             logging.getLogger("app").info("This is %s. The chief's log shows the progress.", topology.name)
-        train(settings, Team(devices, topology, options))
+        train(settings, WorkerGroup(devices, topology, options))

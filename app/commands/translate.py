@@ -12,17 +12,17 @@ from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
 from app import api
-from app.cluster.process import prepare_for_decoding
 from app.config.decoding import SearchOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.settings import Settings
 from app.config.translating import TranslationOptions, warn_of_idle_flags
-from app.decoding.given_pairs import GivenPairs
-from app.decoding.streams import InputLines, in_chunks, open_output
+from app.runtime.process import prepare_for_decoding
+from app.translation.given_pairs import GivenPairs
+from app.translation.streams import InputLines, in_chunks, open_output
+from data_gen.base.console import progress
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
-from data_gen.progress import progress
-from data_gen.schema import Section, option
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: b
         done += len(chunk)
         split += sum(ranked[0].pieces > 1 for ranked in found)
         cut_off += sum(ranked[0].cut_off for ranked in found)
-    from app.decoding.translator import warn_of_limits
+    from app.translation.translator import warn_of_limits
 
     warn_of_limits(split, cut_off, lines.name)
 

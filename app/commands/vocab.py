@@ -13,7 +13,7 @@ SECTIONS = (LocationOptions, DataOptions, RebuildOptions)
 
 
 def run(settings: Settings) -> None:
-    from data_gen.build import ensure_vocabulary
+    from data_gen.build.stages import ensure_vocabulary
 
     options, data_dir = settings.section(DataOptions), settings.section(LocationOptions).dataset
     replace = settings.section(RebuildOptions).rebuild

@@ -3,8 +3,8 @@
 import dataclasses
 import re
 
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
-from data_gen.schema import Section, option
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,9 +4,9 @@ import dataclasses
 import re
 from pathlib import Path
 
+from data_gen.base.paths import expand_home
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
-from data_gen.paths import expand_home
-from data_gen.schema import Section, option
 
 
 def local_path(flag: str, value: str | None, purpose: str = "") -> Path:

@@ -6,8 +6,8 @@ import re
 from decimal import Decimal
 from pathlib import PurePosixPath
 
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
-from data_gen.schema import Section, option
 
 _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 _DOTTED = rf"{_LABEL}(\.{_LABEL})*"

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from data_gen.schema import Section, option
+from data_gen.base.schema import Section, option
 
 
 @dataclasses.dataclass(frozen=True)

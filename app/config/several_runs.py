@@ -3,7 +3,7 @@
 import dataclasses
 
 from app.config.settings import Settings
-from data_gen.schema import Section, option
+from data_gen.base.schema import Section, option
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from app.config.general import StreamOptions, local_path
-from data_gen.compression import SUFFIXES
+from data_gen.base.decompression import SUFFIXES
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
-from data_gen.schema import Section, option
 
 
 @dataclasses.dataclass(frozen=True)

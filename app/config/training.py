@@ -4,8 +4,8 @@ import dataclasses
 import math
 
 from app.config.stop_metric import parse_stop_metric
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
-from data_gen.schema import Section, option
 
 
 @dataclasses.dataclass(frozen=True)

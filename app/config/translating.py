@@ -5,7 +5,7 @@ import logging
 
 from app.config.decoding import SamplingOptions
 from app.config.settings import Settings
-from data_gen.schema import Section, option
+from data_gen.base.schema import Section, option
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from data_gen.schema import Section
+from data_gen.base.schema import Section
 
 _USAGE = "Usage: lockstep {} [--flagfile=FILE ...] [--flag=value ...]"
 _NARROWEST, _WIDEST = 40, 100

@@ -12,7 +12,7 @@ from app.decoding.beam import beam_search
 from app.decoding.sampling import likeliest, sampler, single_search
 from app.decoding.search import Hypotheses, Rules
 from app.model.transformer import Tokens, Transformer
-from data_gen.lines import normalise
+from data_gen.base.lines import normalise
 from data_gen.vocabulary import Vocabulary
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from app.cluster.device_map import DeviceMap
 from app.decoding.batching import by_length, pad
 from app.decoding.decoder import ensemble_log_probabilities
 from app.model.transformer import Tokens, Transformer
+from app.runtime.device_map import DeviceMap
 
 _BATCH_TOKENS = 1024
 _LONGEST = 1024  # Attention's memory grows with the square of this.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from app.config.decoding import TagOptions
 from app.config.settings import Settings
 from app.runs.directory import Run
+from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
-from data_gen.eval_sets import read_eval_sets
 from data_gen.options import DataOptions
 
 

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from app.cluster.team import Team
+from app.cluster.group import WorkerGroup
 from app.config.decoding import SearchOptions
 from app.config.model import RegularizationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.decoding.decoder import Decoder
 from app.decoding.forced import PairScorer
-from app.decoding.translator import Translator, warn_of_limits
 from app.evaluation import token_sums
 from app.evaluation.text_scores import TextScorer
 from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.runs.results import Result
+from app.translation.translator import Translator, warn_of_limits
+from data_gen.base.lines import normalise
 from data_gen.dataset import EvalSet
-from data_gen.lines import normalise
 from data_gen.options import DataOptions
 from data_gen.vocabulary import add_tag
 
@@ -24,7 +24,7 @@ from data_gen.vocabulary import add_tag
 class Evaluation:
     """Uses whatever weights the model holds when `score` is called."""
 
-    def __init__(self, model: Transformer, run: Run, settings: Settings, team: Team) -> None:
+    def __init__(self, model: Transformer, run: Run, settings: Settings, team: WorkerGroup) -> None:
         stored = run.record.options
         self._team, self._eos_id = team, run.vocabulary.eos_id
         decoder = Decoder([model], run.vocabulary, settings.section(SearchOptions, stored))

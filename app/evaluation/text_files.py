@@ -4,8 +4,8 @@ from pathlib import Path
 
 from app.config.general import local_path
 from app.config.scoring import TextFileOptions
+from data_gen.base.lines import read_verbatim
 from data_gen.errors import UserError
-from data_gen.lines import read_verbatim
 
 
 def read_aligned(files: TextFileOptions, encoding: str | None) -> tuple[list[list[str]], list[list[str]]]:

@@ -10,12 +10,12 @@ from app.config.decoding import SearchOptions
 from app.config.model import ModelOptions
 from app.runs.averaging import AVERAGED_STEPS
 from app.runs.checkpoints import weights_sha256
-from app.runs.snapshot import Snapshot
+from app.runs.trained_model import TrainedModel
 
 
 def model_card(
     kind: str,
-    snapshot: Snapshot,
+    snapshot: TrainedModel,
     search: SearchOptions,
     tag: str | None,
     scores: Sequence[Mapping[str, Any]],

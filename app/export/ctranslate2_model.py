@@ -10,10 +10,10 @@ import numpy as np
 
 from app.decoding.decoder import Decoder
 from app.decoding.forced import PairScorer
-from app.decoding.translator import Translator
 from app.export.ctranslate2_spec import piece_names, transformer_spec
 from app.export.source import Source, failed_check
-from data_gen.lines import normalise
+from app.translation.translator import Translator
+from data_gen.base.lines import normalise
 from data_gen.vocabulary import add_tag
 
 _LONGEST_INPUT = 1024  # CTranslate2 cuts a source there by default.

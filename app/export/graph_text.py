@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from app.decoding.splitting import Splitter
+from app.translation.splitting import Splitter
 
 _NORMALISATION = (
     (r"[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]", ""),
@@ -12,7 +12,7 @@ _NORMALISATION = (
 
 
 def normalise(texts: tf.Tensor) -> tf.Tensor:
-    """As `data_gen.lines.normalise`. Bytes that are not UTF-8 become U+FFFD, since a server cannot ask for others."""
+    """As `data_gen.base.lines.normalise`. Bytes that are not UTF-8 become U+FFFD."""
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
     for pattern, replacement in _NORMALISATION:
         texts = tf.strings.regex_replace(texts, pattern, replacement)

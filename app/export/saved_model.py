@@ -7,9 +7,9 @@ import tensorflow as tf
 import tensorflow_text
 
 from app.decoding.decoder import Decoder
-from app.decoding.translator import TOKENS_PER_SENTENCE, Translator
 from app.export.graph_text import GraphSplitter, normalise
 from app.export.source import Source, failed_check
+from app.translation.translator import TOKENS_PER_SENTENCE, Translator
 from data_gen.vocabulary import tag_token
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")

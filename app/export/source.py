@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from app.config.decoding import SearchOptions
-from app.decoding.loading import load_model
 from app.model.transformer import Transformer
 from app.runs.checkpoints import Arrays
 from app.runs.directory import Run
 from app.runs.errors import RunFailure
-from app.runs.snapshot import Snapshot
+from app.runs.trained_model import TrainedModel
+from app.translation.loading import load_model
+from data_gen.base.lines import normalise
 from data_gen.dataset import EvalSet
-from data_gen.lines import normalise
 from data_gen.vocabulary import Vocabulary
 
 _MOST_PROBES = 200
@@ -39,7 +39,12 @@ class Source:
 
     @classmethod
     def of(
-        cls, snapshot: Snapshot, devices: Sequence[str], search: SearchOptions, tag: str | None, sets: Sequence[EvalSet]
+        cls,
+        snapshot: TrainedModel,
+        devices: Sequence[str],
+        search: SearchOptions,
+        tag: str | None,
+        sets: Sequence[EvalSet],
     ) -> "Source":
         # Plain variables: mirrored ones would tie a SavedModel to this machine's devices.
         network = load_model(snapshot.run, snapshot.weights, tf.distribute.get_strategy())

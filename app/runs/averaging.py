@@ -14,7 +14,7 @@ from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
 from app.runs.errors import DamagedCheckpoint
 from app.runs.history import Event, History
-from data_gen.atomic import remove_directory
+from data_gen.base.atomic import remove_directory
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from app.runs.errors import DamagedCheckpoint
-from data_gen.atomic import atomic_directory, write_json
+from data_gen.base.atomic import atomic_directory, write_json
 
 Arrays = dict[str, np.ndarray]
 

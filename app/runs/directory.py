@@ -15,11 +15,11 @@ import filelock
 from app.config.settings import Settings
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.errors import DamagedCheckpoint
-from data_gen.atomic import atomic_file, remove_directory, remove_leftovers, write_json
+from data_gen.base.atomic import atomic_file, remove_directory, remove_leftovers, write_json
+from data_gen.base.schema import Section
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
-from data_gen.schema import Section
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from typing import Any
 
 from app.runs.checkpoints import Checkpoint
 from app.runs.results import Result
-from data_gen.atomic import write_json
+from data_gen.base.atomic import write_json
 
 _BEAT_SECONDS = 0.5
 

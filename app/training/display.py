@@ -8,9 +8,9 @@ from app.config.training import LimitOptions
 from app.runs.history import Event
 from app.runs.results import Result
 from app.training.progress import Progress
+from data_gen.base.console import console, new_bar
+from data_gen.base.lines import normalise
 from data_gen.dataset import EvalSet
-from data_gen.lines import normalise
-from data_gen.progress import console, new_bar
 
 log = logging.getLogger(__name__)
 

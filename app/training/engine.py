@@ -7,22 +7,22 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from app.cluster.devices import usable_precision
-from app.cluster.team import Team
+from app.cluster.group import WorkerGroup
 from app.config.settings import Settings
-from app.decoding.loading import load_model
 from app.evaluation.evaluation import Evaluation
 from app.inputs.pipeline import Share, Split, build_pipeline
 from app.inputs.plan import BatchPlan
 from app.runs.checkpoints import WEIGHTS
 from app.runs.directory import Run
 from app.runs.results import Result
+from app.runtime.devices import usable_precision
 from app.training.memory import check_host_memory, too_large
 from app.training.optimizer import Optimizer
 from app.training.progress import Progress
 from app.training.recipe import Recipe
 from app.training.schedule import rate_factor
-from app.training.update import Outcome, Updater, UpdateRule
+from app.training.step import Outcome, Updater, UpdateRule
+from app.translation.loading import load_model
 from data_gen.dataset import Dataset, EvalSet
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ _WORTH_COMPILING = 1_000_000  # Parameters. On a CPU, a smaller model hardly win
 
 
 class Engine:
-    def __init__(self, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress, team: Team) -> None:
+    def __init__(self, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress, team: WorkerGroup) -> None:
         self._run, self._recipe, self._progress, self._team = run, recipe, progress, team
         strategy, on_gpu = team.strategy, "GPU" in team.devices[0]
         self._plan = BatchPlan(dataset.corpora, recipe.batch, recipe.seed)

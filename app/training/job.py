@@ -7,20 +7,20 @@ import logging
 import time
 import uuid
 
-from app.cluster.process import load_tensorflow
-from app.cluster.team import Team
+from app.cluster.group import WorkerGroup
 from app.config.cluster import ClusterOptions, DeviceOptions, EvaluatorOptions
 from app.config.general import GeneralOptions, LocationOptions
 from app.config.settings import Settings, names_of
 from app.config.training import StartOptions
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice
+from app.runtime.process import load_tensorflow
 from app.training.delegation import Delegation
 from app.training.preparation import prepare
 from app.training.progress import Progress
 from app.training.recipe import Recipe
 from app.training.stopping import nothing_left
-from data_gen.atomic import write_json
+from data_gen.base.atomic import write_json
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 
@@ -31,7 +31,7 @@ _OWN_FLAGS = names_of(GeneralOptions, LocationOptions, DeviceOptions, ClusterOpt
 _VISIBLE_WITHIN_SECONDS = 60  # A network file system may show a new file late.
 
 
-def train(settings: Settings, team: Team) -> None:
+def train(settings: Settings, team: WorkerGroup) -> None:
     run = Run(settings.section(LocationOptions).run)
     with team.joined(), contextlib.ExitStack() as held:
         progress = _start(settings, team, run, held)
@@ -53,7 +53,7 @@ def train(settings: Settings, team: Team) -> None:
         log.info("%s", summary)
 
 
-def _start(settings: Settings, team: Team, run: Run, held: contextlib.ExitStack) -> Progress:
+def _start(settings: Settings, team: WorkerGroup, run: Run, held: contextlib.ExitStack) -> Progress:
     """The chief takes the run and prepares it. The others check that they see the same, and wait."""
     exchange = Exchange(run.path)
     seconds = min(settings.section(ClusterOptions).peer_timeout, _VISIBLE_WITHIN_SECONDS)
@@ -92,7 +92,9 @@ def _view(run: Run) -> str:
     return hashlib.sha256(seen + str(run.steps()).encode()).hexdigest()
 
 
-def _run_loop(settings: Settings, team: Team, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress) -> str:
+def _run_loop(
+    settings: Settings, team: WorkerGroup, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress
+) -> str:
     load_tensorflow()
     from app.training.engine import Engine
     from app.training.loop import Loop

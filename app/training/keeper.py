@@ -21,7 +21,7 @@ from app.training.progress import Progress
 from app.training.recipe import Recipe
 from app.training.schedule import rate_factor
 from app.training.stopping import note_scores
-from data_gen.atomic import atomic_file
+from data_gen.base.atomic import atomic_file
 from data_gen.dataset import EvalSet
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import time
 import tensorflow as tf
 
 from app.cluster.exits import Interrupted
-from app.cluster.team import Team
+from app.cluster.group import WorkerGroup
 from app.runs.directory import Run
 from app.runs.results import Result
 from app.training import stopping
@@ -17,7 +17,7 @@ from app.training.engine import Engine
 from app.training.keeper import Keeper
 from app.training.progress import Progress
 from app.training.recipe import Recipe
-from app.training.update import Outcome
+from app.training.step import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Loop:
         run: Run,
         recipe: Recipe,
         progress: Progress,
-        team: Team,
+        team: WorkerGroup,
         engine: Engine,
         delegation: Delegation,
         profiled: range,

@@ -15,12 +15,12 @@ from app.inputs.plan import BatchPlan
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Record, Run
 from app.runs.results import scoring_basis
-from app.runs.snapshot import Snapshot
+from app.runs.trained_model import TrainedModel
 from app.training.progress import Progress
 from app.training.recipe import SHAPING, Recipe
 from app.training.resumption import check_changes, rebase, resume_point, undone_if_refused
 from app.training.stopping import check_selection
-from data_gen.build import ensure_dataset
+from data_gen.build.stages import ensure_dataset
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -76,16 +76,16 @@ def _refuse_foreign_files(run: Run, data_dir: Path) -> None:
         raise UserError(f"{run.path} has {found} but no run.json, so it is not a run. Give another --output_dir.")
 
 
-def _parent(settings: Settings, stored: dict[str, Any]) -> Snapshot | None:
+def _parent(settings: Settings, stored: dict[str, Any]) -> TrainedModel | None:
     """The weights that a new run starts from, if it is to be fine-tuned."""
     if path := settings.section(StartOptions, stored).warm_start_from:
-        return Snapshot.open(
+        return TrainedModel.open(
             local_path("warm_start_from", path), settings.section(CheckpointOptions, stored).checkpoint
         )
     return None
 
 
-def _recipe(settings: Settings, stored: dict[str, Any], parent: Snapshot | None, resuming: bool) -> Recipe:
+def _recipe(settings: Settings, stored: dict[str, Any], parent: TrainedModel | None, resuming: bool) -> Recipe:
     if parent:
         stored = stored | dataclasses.asdict(parent.run.section(ModelOptions))
     elif "checkpoint" in settings.typed and "warm_start_from" not in settings.given:

@@ -17,9 +17,9 @@ from app.config.training import (
     ScheduleOptions,
     SelectionOptions,
 )
+from data_gen.base.schema import Section
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
-from data_gen.schema import Section
 
 _DEFAULT_STEPS = 100_000
 # The sections that alter the updates.

@@ -11,7 +11,7 @@ from app.runs.errors import DamagedCheckpoint
 from app.training.progress import Progress
 from app.training.recipe import Recipe
 from app.training.stopping import limit_reached
-from data_gen.atomic import atomic_file
+from data_gen.base.atomic import atomic_file
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from data_gen import atomic
+from data_gen.base import atomic
+from data_gen.base.json_shapes import parse_json
 from data_gen.download.transfer import Remote, download, locked
 from data_gen.errors import UserError
-from data_gen.json_shapes import parse_json
 
 _SIZES = "sizes.json"
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)

@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from data_gen import demo
-from data_gen.atomic import atomic_file
+from data_gen.base.atomic import atomic_file
+from data_gen.base.paths import expand_home
+from data_gen.download import demo
 from data_gen.download.archives import add_pairs, build_once, fetch_original
 from data_gen.download.standard_sets import fetch_test_set, is_test_set
 from data_gen.download.transfer import Remote, download
 from data_gen.errors import UserError
-from data_gen.paths import expand_home
 
 NAMES = "demo, multi30k, wmt14, opus:CORPUS/VERSION (opus:Europarl/v8) or sacrebleu:SET (sacrebleu:wmt14/full)"
 

@@ -14,8 +14,8 @@ import filelock
 import requests
 import urllib3
 
+from data_gen.base.console import progress
 from data_gen.errors import UserError
-from data_gen.progress import progress
 
 MIRROR_VARIABLE = "LOCKSTEP_MIRROR"
 

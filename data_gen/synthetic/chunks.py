@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from data_gen.atomic import atomic_file
-from data_gen.json_shapes import parse_json
+from data_gen.base.atomic import atomic_file
+from data_gen.base.json_shapes import parse_json
 
 # A chunk of very long lines ends early, so that memory is bounded whatever the input.
 _MOST_CHARACTERS = 4_000_000

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from data_gen.atomic import atomic_file
+from data_gen.base.atomic import atomic_file
+from data_gen.base.lines import read_lines
 from data_gen.errors import UserError
-from data_gen.lines import read_lines
 from data_gen.synthetic.chunks import Chunk, Fault, Origin, cut, text_sha256
 
 log = logging.getLogger(__name__)

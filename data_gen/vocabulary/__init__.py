@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from data_gen.charsets import UNDECODABLE, decode
+from data_gen.base.charsets import UNDECODABLE, decode
+from data_gen.base.lines import split_lines
 from data_gen.errors import UserError
-from data_gen.lines import split_lines
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 from data_gen.vocabulary.subwords import SubwordVocabulary
 from data_gen.vocabulary.token_list import TokenListVocabulary

@@ -15,8 +15,8 @@ import time
 import numpy as np
 import sentencepiece
 
-from data_gen import demo
-from data_gen.alignment import check, measure
+from data_gen.checks import check, measure
+from data_gen.download import demo
 from tests.data_gen.planted_faults import LANGUAGES, join_in_text_order, real_lines, shuffle, slip
 
 OFFSETS = (1, -1, 2, -2, 3, -5, 10, -50)

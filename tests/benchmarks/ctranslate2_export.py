@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from app.cluster.process import load_tensorflow, prepare_process
+from app.runtime.process import load_tensorflow, prepare_process
 
 prepare_process(verbose=False)
 load_tensorflow()
@@ -23,12 +23,12 @@ from app.api import load  # noqa: E402
 from app.config.decoding import SearchOptions  # noqa: E402
 from app.export.ctranslate2_model import CTranslate2Export  # noqa: E402
 from app.export.source import Source  # noqa: E402
-from app.runs.snapshot import Snapshot  # noqa: E402
-from data_gen.lines import normalise  # noqa: E402
+from app.runs.trained_model import TrainedModel  # noqa: E402
+from data_gen.base.lines import normalise  # noqa: E402
 
 
 def exports(path, quantizations):
-    snapshot = Snapshot.open(Path(path), "best")
+    snapshot = TrainedModel.open(Path(path), "best")
     test = snapshot.run.sets("test")[0]
     pairs = list(zip(test.sources, map(normalise, test.references[0]), strict=True))
     source = dataclasses.replace(Source.of(snapshot, ["CPU:0"], SearchOptions(), None, []), probes=pairs)

@@ -9,7 +9,7 @@ shared machine's speed drifts. Nothing else may run meanwhile.
 import statistics
 import time
 
-from app.cluster.process import load_tensorflow, prepare_process
+from app.runtime.process import load_tensorflow, prepare_process
 
 ROUNDS, TOKENS, SQUARE = 15, 2048, 2048
 # How many kernels of each shape the model has, the embedding table among them.

@@ -5,16 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app import commands
-from app.t2t import programs
-from app.t2t.data_folder import DataFolder
-from app.t2t.flag_tables import TRANSLATED
-from app.t2t.hparam_tables import DEFAULTS
-from app.t2t.hparam_tables import TRANSLATED as HPARAMS
-from app.t2t.models import read_hparams
-from app.t2t.options import ImportOptions
-from app.t2t.problems import Problem
-from app.t2t.shards import Shards
-from app.t2t.train_folder import TrainFolder
+from app.importing.t2t.data_folder import DataFolder
+from app.importing.t2t.hparam_tables import DEFAULTS
+from app.importing.t2t.hparam_tables import TRANSLATED as HPARAMS
+from app.importing.t2t.models import read_hparams
+from app.importing.t2t.options import ImportOptions
+from app.importing.t2t.problems import Problem
+from app.importing.t2t.programs import dispatch as programs
+from app.importing.t2t.programs.flag_tables import TRANSLATED
+from app.importing.t2t.shards import Shards
+from app.importing.t2t.train_folder import TrainFolder
 from data_gen.vocabulary.token_list import TokenListVocabulary
 from tests.data_gen.samples import seeded
 from tests.fuzz.inputs import NUMBERS, altered_json, damaged, jumble, may_refuse

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from app import commands
-from app.t2t.programs import is_tensor2tensor
+from app.importing.t2t.programs.dispatch import is_tensor2tensor
 from data_gen.download.transfer import MIRROR_VARIABLE
 from tests import t2t_files
 from tests.corpora import ROOT

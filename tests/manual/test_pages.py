@@ -5,8 +5,8 @@ import re
 import pytest
 
 from app import commands
+from app.importing.t2t.programs.flag_tables import DEFAULTS
 from app.main import run
-from app.t2t.flag_tables import DEFAULTS
 from docs import flag_reference
 from tests.corpora import ROOT
 from tests.manual.pages import PAGES, anchors, inline_code, links

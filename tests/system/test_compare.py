@@ -5,7 +5,7 @@ import pytest
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
-from data_gen import demo
+from data_gen.download import demo
 from tests.processes import lockstep, refusal
 from tests.runs_on_disk import events
 

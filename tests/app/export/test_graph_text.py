@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from app.export.graph_text import GraphSplitter, normalise
 from app.runs.directory import Run
-from data_gen import lines
+from data_gen.base import lines
 
 
 def test_the_graph_normalises_as_python_does():

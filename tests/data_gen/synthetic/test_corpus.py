@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
+from data_gen.corpora import read_part
+from data_gen.corpora.columns import Wanted
 from data_gen.errors import UserError
-from data_gen.formats import read_part
-from data_gen.formats.columns import Wanted
 from data_gen.synthetic.chunks import cut
 from data_gen.synthetic.corpus import SyntheticCorpus
 

@@ -1,6 +1,6 @@
 import pytest
 
-from data_gen.build import ensure_dataset
+from data_gen.build.stages import ensure_dataset
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 from data_gen.vocabulary import load_vocabulary

@@ -1,0 +1,1 @@
+"""Other systems' data and models, one folder for each source."""

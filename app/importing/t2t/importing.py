@@ -1,0 +1,131 @@
+"""Works out what an import's flags refer to, and imports the data, the model, or both."""
+
+import logging
+from pathlib import Path
+
+from app.config.general import LocationOptions, local_path
+from app.config.settings import Settings
+from app.importing.t2t.data_folder import DataFolder
+from app.importing.t2t.models import StoredModel, read_hparams
+from app.importing.t2t.options import ImportOptions
+from app.importing.t2t.problems import Problem
+from app.importing.t2t.shards import Shards
+from app.importing.t2t.train_folder import TrainFolder
+from app.runs.directory import Run
+from data_gen.dataset import Dataset
+from data_gen.errors import UserError
+from data_gen.options import DataOptions
+from data_gen.vocabulary import Vocabulary, load_vocabulary
+
+log = logging.getLogger(__name__)
+
+
+def import_all(settings: Settings) -> list[str]:
+    """Returns a summary of what is now stored."""
+    options, location = settings.section(ImportOptions), settings.section(LocationOptions)
+    data, train = _originals(options, location)
+    hparams = read_hparams(train, options) if train else None
+    problem = _problem(options, data, train)
+    chosen = settings.section(DataOptions, {"max_length": hparams.max_length} if hparams else None)
+    # Beside a model, a folder with nothing but a vocabulary will do.
+    shards = data if data and (data.problems() or location.data_dir or not train) else None
+    if location.data_dir and not shards and not Dataset.exists(location.dataset):
+        raise UserError(
+            f"--data_dir={location.data_dir} has no imported dataset. Give tensor2tensor's data as --t2t_data_dir, "
+            "or leave --data_dir out to import the model alone."
+        )
+    dataset = Dataset.open(location.dataset) if location.data_dir and not shards else None
+    vocabulary = _vocabulary(chosen.vocab_file, problem, data, train, dataset)
+    languages = _languages(settings, problem, dataset)
+
+    model = StoredModel(train, hparams, vocabulary, options) if train and hparams else None
+    if model:
+        model.check(Run(location.run))
+    if shards:
+        if not problem or problem.base not in shards.problems():
+            found = f"It has {', '.join(shards.problems())}" if shards.problems() else "Check --t2t_data_dir"
+            raise UserError(f"{shards.path} has no shards of {problem.base if problem else 'any problem'}. {found}.")
+        dataset = Shards(shards, problem, vocabulary).import_to(location.dataset, languages, chosen.max_length)
+    summary = dataset.summary() if dataset else []
+    if model:
+        run = Run(location.run)
+        model.import_to(run, languages, dataset)
+        direction, steps = "{source_lang} to {target_lang}".format(**languages), ", ".join(map(str, run.steps()))
+        summary.append(f"Run {run.path}: {direction}, with the weights of step {steps}")
+    return summary
+
+
+def _originals(options: ImportOptions, location: LocationOptions) -> tuple[DataFolder | None, TrainFolder | None]:
+    data = train = None
+    if options.t2t_data_dir:
+        data = DataFolder(local_path("t2t_data_dir", options.t2t_data_dir))
+        if not data.path.is_dir():
+            raise UserError(f"--t2t_data_dir={data.path} is not a folder. Give tensor2tensor's --data_dir.")
+    if options.t2t_train_dir and not (train := TrainFolder.find(local_path("t2t_train_dir", options.t2t_train_dir))):
+        raise UserError(
+            f"--t2t_train_dir={options.t2t_train_dir} has no checkpoint (model.ckpt-STEP.index). "
+            "Give tensor2tensor's --output_dir."
+        )
+    if not (data or train):
+        raise UserError("there is nothing to import. Give --t2t_data_dir, --t2t_train_dir or both.")
+    originals = [folder.path.resolve() for folder in (data, train) if folder]
+    written = {"output_dir": location.run} if train else {}
+    for flag, path in {**written, "data_dir": location.dataset}.items():
+        if path.resolve() in originals:
+            raise UserError(f"--{flag}={path} holds tensor2tensor's own files, which are only read. Give a new folder.")
+    return data, train
+
+
+def _problem(options: ImportOptions, data: DataFolder | None, train: TrainFolder | None) -> Problem | None:
+    if name := options.t2t_problem or (train and train.flags.get("problem")):
+        return Problem(name)
+    names = data.problems() if data else []
+    if data and len(names) > 1:
+        raise UserError(f"{data.path} has several problems: {', '.join(names)}. Choose one with --t2t_problem.")
+    if train and names:
+        log.warning(
+            "%s names no problem, so it is taken as %s. If it was _rev, give --t2t_problem.", train.path, *names
+        )
+    return Problem(names[0]) if names else None
+
+
+def _vocabulary(
+    named: str | None,
+    problem: Problem | None,
+    data: DataFolder | None,
+    train: TrainFolder | None,
+    dataset: Dataset | None,
+) -> Vocabulary:
+    file: Path | None = local_path("vocab_file", named) if named else None
+    if dataset and not file and not data:
+        return dataset.vocabulary
+    folders = [data] if data else list(map(DataFolder, train.data_folders() if train else ()))
+    file = file or next(filter(None, (folder.vocabulary_file(problem) for folder in folders)), None)
+    if not file:
+        raise UserError(f"{folders[0].path} has no vocabulary (vocab.*). Give the problem's as --vocab_file.")
+    vocabulary = load_vocabulary(file)
+    if vocabulary.kind == "sentencepiece":
+        raise UserError(f"{file} is a SentencePiece model. Give tensor2tensor's vocabulary as --vocab_file.")
+    if dataset and dataset.vocabulary.sha256 != vocabulary.sha256:
+        raise UserError(f"the dataset in {dataset.path} has another vocabulary than {file}. Check --data_dir.")
+    if vocabulary.kind == "tokens":
+        log.warning("%s is for text that is already split, so input must be split too, and BLEU counts pieces.", file)
+    return vocabulary
+
+
+def _languages(settings: Settings, problem: Problem | None, dataset: Dataset | None) -> dict[str, str]:
+    guessed = (problem or Problem("")).languages()
+    if dataset and not (problem and problem.names_languages):
+        guessed = {name: dataset.manifest[name] for name in guessed}
+    elif not (problem and problem.names_languages) and not guessed.keys() & settings.given.keys():
+        log.info("Taking the languages as %s to %s. --source_lang and --target_lang name others.", *guessed.values())
+    languages = {name: settings.given.get(name, code) for name, code in guessed.items()}
+    if dataset:
+        imported_as = dataset.manifest.get("imported", {}).get("problem")
+        is_opposite = problem and imported_as and Problem(imported_as).is_reversed != problem.is_reversed
+        if is_opposite or any(dataset.manifest[name] != code for name, code in languages.items()):
+            raise UserError(
+                f"the dataset in {dataset.path} has another direction or other languages than the model. "
+                "Check --t2t_problem, --source_lang and --target_lang, or give --t2t_data_dir and a new --data_dir."
+            )
+    return languages

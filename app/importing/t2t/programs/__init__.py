@@ -1,0 +1,1 @@
+"""tensor2tensor's command lines, translated to Lockstep's commands."""

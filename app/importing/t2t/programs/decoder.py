@@ -1,0 +1,103 @@
+"""`t2t-decoder`."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from app.importing.t2t.hparams import Hparams
+from app.importing.t2t.models import LENGTH_LIMIT
+from app.importing.t2t.programs.command_line import CommandLine
+from app.importing.t2t.programs.originals import as_run, original_model
+from app.importing.t2t.train_folder import step_of
+from app.importing.t2t.values import parse_pairs, typed
+from app.runs.directory import Run
+from data_gen.base.atomic import atomic_file
+from data_gen.errors import UserError
+
+_DECODE_HPARAMS = {
+    "beam_size": 4,
+    "alpha": 0.6,
+    "extra_length": LENGTH_LIMIT["extra_length"],
+    "batch_size": 0,
+    "return_beams": False,
+    "write_beam_scores": False,
+    "log_results": True,
+}
+
+
+def decoder(line: CommandLine) -> None:
+    decoding = _decode_hparams(line["decode_hparams"])
+    Hparams().updated(parse_pairs("hparams", line["hparams"]), "--hparams").require("--hparams", training=False)
+    task = _task(line, decoding)
+    model, checkpoint = _model(line)
+    with as_run(line, model) as run:
+        options = {"output_dir": run, "checkpoint": checkpoint, **task, **line.device_options()}
+        if task.get("output_format") == "jsonl" and task["output"]:
+            _translate_with_scores(line, options)
+        else:
+            line.run("translate", options)
+
+
+def _decode_hparams(text: str) -> dict[str, Any]:
+    pairs = parse_pairs("decode_hparams", text)
+    if lacking := [name for name in pairs if name not in _DECODE_HPARAMS]:
+        raise UserError(
+            f"--decode_hparams: {', '.join(lacking)} is not supported. Choose from {', '.join(_DECODE_HPARAMS)}."
+        )
+    given = {name: typed(f"--decode_hparams: {name}", pairs[name], _DECODE_HPARAMS[name]) for name in pairs}
+    return _DECODE_HPARAMS | given
+
+
+def _task(line: CommandLine, decoding: dict[str, Any]) -> dict[str, Any]:
+    output = line.path("decode_to_file", "a file") if line["decode_to_file"] else None
+    if line["score_file"]:
+        return {"score_pairs": line["score_file"], "output": output}
+    if line["decode_interactive"]:
+        source = output = None
+    elif line["decode_from_file"]:
+        source = line.path("decode_from_file", "the text to translate")
+        # tensor2tensor's own name for it.
+        labels = [line["model"], line["hparams_set"], line["problem"], f"beam{decoding['beam_size']}"]
+        output = output or Path(".".join([str(source), *filter(None, labels), f"alpha{decoding['alpha']}.decodes"]))
+    else:
+        raise UserError(
+            "there is nothing to decode. Give --decode_from_file, --decode_interactive or --score_file. "
+            "`lockstep inspect --split=dev` prints the dev set as text."
+        )
+    task = {
+        "input": source,
+        "output": output,
+        **{name: decoding[name] for name in ("beam_size", "alpha", "extra_length")},
+        "max_length_ratio": LENGTH_LIMIT["max_length_ratio"],
+        "min_length": 0,
+        "decode_batch_size": decoding["batch_size"] or None,
+    }
+    if decoding["return_beams"]:
+        task |= {"n_best": decoding["beam_size"], "output_format": "jsonl" if decoding["write_beam_scores"] else "text"}
+    return task
+
+
+def _model(line: CommandLine) -> tuple[Path, str]:
+    """The run or the tensor2tensor model, and the `--checkpoint` to take from it."""
+    if not line["checkpoint_path"]:
+        return line.path("output_dir", "the folder of the model"), "last"
+    path = line.path("checkpoint_path", "a checkpoint")
+    if original_model(path):
+        return path, "last"
+    # A script may go on naming a run's checkpoints as tensor2tensor did: RUN/model.ckpt-STEP.
+    run = next((folder for folder in (path.parent, path.parent.parent) if Run(folder).exists()), None)
+    if not run or (step := step_of(path.name)) is None:
+        raise UserError(f"--checkpoint_path={path} is not a checkpoint. Give FOLDER/model.ckpt-STEP.")
+    return run, str(step)
+
+
+def _translate_with_scores(line: CommandLine, options: dict[str, Any]) -> None:
+    """Writes each line's beams as TEXT<TAB>SCORE<TAB>TEXT<TAB>SCORE..."""
+    with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch, atomic_file(options["output"]) as output:
+        beams = Path(scratch, "beams.jsonl")
+        line.run("translate", {**options, "output": beams})
+        with beams.open("rb") as rows:
+            for row in map(json.loads, rows):
+                cells = (f"{each['text']}\t{each['score']:.2f}" for each in row["translations"])
+                output.write("\t".join(cells).encode() + b"\n")

@@ -1,0 +1,90 @@
+"""What happens when a flag names a folder that still holds tensor2tensor's own files."""
+
+import contextlib
+import logging
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from app.importing.t2t.data_folder import DataFolder
+from app.importing.t2t.programs.command_line import CommandLine, spell
+from app.importing.t2t.train_folder import TrainFolder
+from app.runs.directory import Run
+from data_gen.base.paths import expand_home
+from data_gen.dataset import Dataset
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def original_model(path: Path) -> TrainFolder | None:
+    return None if Run(path).exists() else TrainFolder.find(path)
+
+
+def import_command(model: Path | None, data_dir: str | None, problem: str | None = None) -> str:
+    """The command, ready to paste, that imports a model with its data, or the data alone."""
+    data = DataFolder(expand_home(data_dir)) if data_dir else None
+    options: dict[str, Any] = {"t2t_data_dir": data.path if data and data.problems() else None, "t2t_problem": problem}
+    if model:
+        folder = model if model.is_dir() else model.parent
+        options |= {"t2t_train_dir": model, "output_dir": f"{folder.resolve()}-lockstep"}
+    elif data:
+        options["data_dir"] = f"{data.path.resolve()}-lockstep"
+    return f"lockstep {shlex.join(spell('import_t2t', options))}"
+
+
+def refuse_originals(given: Mapping[str, Any]) -> None:
+    """For Lockstep's own commands, which read only what has been imported."""
+    data_dir = given.get("data_dir")
+    for flag in ("output_dir", "warm_start_from"):
+        if given.get(flag) and original_model(path := expand_home(given[flag])):
+            raise UserError(
+                f"--{flag}={given[flag]} holds a tensor2tensor model. "
+                f"Import it, and use the new run in its place: {import_command(path, data_dir)}"
+            )
+    if data_dir and not (given.get("train") or given.get("download")):
+        path = expand_home(data_dir)
+        if not Dataset.exists(path) and DataFolder(path).problems():
+            raise UserError(
+                f"--data_dir={data_dir} holds tensor2tensor's shards. "
+                f"Import them, and use the new dataset in their place: {import_command(None, data_dir)}"
+            )
+
+
+def vocabulary_options(line: CommandLine) -> dict[str, Any]:
+    """What lets `import_t2t` find a model's vocabulary in the command line's --data_dir, and import no data."""
+    if "vocab_file" in line.native or not line["data_dir"]:
+        return {}
+    folder = DataFolder(line.path("data_dir", "the data folder"))
+    if Dataset.exists(folder.path) and not folder.problems():
+        return {"data_dir": folder.path}
+    return {"vocab_file": folder.vocabulary_file(line.problem)}
+
+
+@contextlib.contextmanager
+def as_run(line: CommandLine, path: Path, checkpoints: int = 1) -> Iterator[Path]:
+    """Yields `path`, or if that is a tensor2tensor model, an import of it that lasts as long as the block."""
+    if not (model := original_model(path)):
+        yield path
+        return
+    options = {
+        "t2t_train_dir": path,
+        "t2t_checkpoints": checkpoints,
+        "t2t_problem": line.given.get("problem"),
+        "t2t_hparams_set": None if model.hparams_file.exists() else line.given.get("hparams_set"),
+        "t2t_hparams": line.given.get("hparams"),
+        **vocabulary_options(line),
+    }
+    with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
+        import_quietly(line, {**options, "output_dir": scratch})
+        log.info("To keep the import: %s", import_command(path, line["data_dir"], line.given.get("problem")))
+        yield Path(scratch)
+
+
+def import_quietly(line: CommandLine, options: Mapping[str, Any]) -> None:
+    """An import on the way to something else, whose results alone belong on stdout."""
+    with contextlib.redirect_stdout(sys.stderr):
+        line.run("import_t2t", options)

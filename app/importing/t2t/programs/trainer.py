@@ -1,0 +1,117 @@
+"""`t2t-trainer`."""
+
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+from app.config.stop_metric import METRIC_SIGNS
+from app.importing.t2t.hparams import Hparams
+from app.importing.t2t.programs.command_line import CommandLine
+from app.importing.t2t.programs.datagen import dataset_options, problem_data
+from app.importing.t2t.programs.evaluator import evaluator
+from app.importing.t2t.programs.flag_tables import TRANSLATED
+from app.importing.t2t.programs.originals import import_command, import_quietly, original_model, vocabulary_options
+from app.runs.directory import Run
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_TRAINING = ("continuous_train_and_eval", "train_and_evaluate", "train")
+_EVALUATING = ("evaluate", "continuous_eval")
+_EVERY_CHECKPOINT = 1_000_000
+
+
+def trainer(line: CommandLine) -> None:
+    output_dir, schedule = line.path("output_dir", "the folder of the run"), line["schedule"]
+    if idle := [name for name in line.given if name.startswith("decode_") and name in TRANSLATED and line[name]]:
+        log.warning("the trainer does not use --%s. To decode, start with `lockstep translate`.", ", --".join(idle))
+    if schedule in _TRAINING:
+        _train(line, output_dir)
+    elif schedule == "continuous_eval" and not original_model(output_dir):
+        line.run("evaluate", {"output_dir": output_dir, "watch": True, **line.device_options()})
+    elif schedule in _EVALUATING:
+        evaluator(line, output_dir)
+    else:
+        raise UserError(f"--schedule={schedule} is not supported. Choose from {', '.join(_TRAINING + _EVALUATING)}.")
+
+
+def _train(line: CommandLine, output_dir: Path) -> None:
+    if original_model(output_dir):
+        raise UserError(
+            f"--output_dir={output_dir} holds a tensor2tensor model, which is only read. To train on from it, give a "
+            f"new --output_dir and --warm_start_from={output_dir}; steps then count from 0. "
+            f"To import it: {import_command(output_dir, line['data_dir'], line.given.get('problem'))}"
+        )
+    if not line["hparams_set"]:
+        raise UserError("--hparams_set is missing: give one such as transformer_base.")
+    hparams = Hparams.of_set(line["hparams_set"]).overridden("hparams", line["hparams"])
+    hparams.require("--hparams", training=True)
+    options = {
+        **hparams.model_options(),
+        **hparams.training_options(line["worker_gpu"]),
+        **_intervals(line),
+        **_early_stopping(line),
+        **line.device_options(),
+        "train_steps": line["train_steps"],
+        "xla": line["xla_compile"] or None,
+    }
+    folder, problem = problem_data(line)
+    if problem.base in folder.problems():
+        data: dict[str, Any] = {"data_dir": output_dir / "data"}
+        shards = {"t2t_data_dir": folder.path, "t2t_problem": problem.name, "max_length": hparams.max_length}
+        import_quietly(line, {**shards, **data})
+    else:
+        data = dataset_options(line, folder.path, problem)
+        if "max_length=" in line["hparams"].replace(" ", ""):
+            data["max_length"] = hparams.max_length
+    start = {"seed": line.given.get("random_seed"), **_warm_start(line, output_dir)}
+    line.run("train", {"output_dir": output_dir, **data, **options, **start})
+
+
+def _intervals(line: CommandLine) -> dict[str, Any]:
+    every, seconds = line["local_eval_frequency"], line["save_checkpoints_secs"]
+    scores_on_the_way = line["schedule"] != "train" or line["eval_early_stopping_steps"]
+    return {
+        "log_every": line.given.get("log_step_count_steps"),
+        "eval_every": every if scores_on_the_way else 0,
+        "checkpoint_every": 0 if seconds else every,
+        "checkpoint_minutes": seconds / 60,
+        "keep_checkpoints": line["keep_checkpoint_max"] or _EVERY_CHECKPOINT,
+    }
+
+
+def _early_stopping(line: CommandLine) -> dict[str, Any]:
+    if not (steps := line["eval_early_stopping_steps"]):
+        return {}
+    if not line["local_eval_frequency"]:
+        raise UserError("--eval_early_stopping_steps needs evaluations. Give --local_eval_frequency above 0.")
+    metric = line["eval_early_stopping_metric"].rpartition("/")[2]  # It may be a whole TensorBoard tag.
+    if metric not in METRIC_SIGNS:
+        raise UserError(
+            f"--eval_early_stopping_metric={metric} is not computed. Choose from {', '.join(METRIC_SIGNS)}."
+        )
+    minimized = METRIC_SIGNS[metric] < 0
+    if line.given.get("eval_early_stopping_metric_minimize", minimized) != minimized:
+        better = "lower" if minimized else "higher"
+        raise UserError(
+            f"--eval_early_stopping_metric_minimize contradicts {metric}, where {better} is better. Remove it."
+        )
+    return {
+        "patience": math.ceil(steps / line["local_eval_frequency"]),
+        "stop_metric": metric,
+        "min_gain": line["eval_early_stopping_metric_delta"],
+    }
+
+
+def _warm_start(line: CommandLine, output_dir: Path) -> dict[str, Any]:
+    if not line["warm_start_from"] or Run(output_dir).steps():
+        return {}
+    parent = line.path("warm_start_from", "the model to start from")
+    if folder := original_model(parent):
+        # Not a temporary folder: the printed commands should work again.
+        model, parent = {"t2t_train_dir": parent, "t2t_checkpoints": 1}, output_dir / "warm_start"
+        if not (folder.hparams_file.exists() or folder.flags.get("hparams_set")):  # Bare checkpoint files.
+            model |= {"t2t_hparams_set": line["hparams_set"], "t2t_hparams": line.given.get("hparams")}
+        import_quietly(line, {**model, **vocabulary_options(line), "output_dir": parent})
+    return {"warm_start_from": parent, "checkpoint": "last"}

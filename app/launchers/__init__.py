@@ -1,0 +1,1 @@
+"""Files that start Lockstep on a cluster."""

@@ -1,0 +1,1 @@
+"""Starting TensorFlow, and the devices of this process."""

@@ -1,0 +1,65 @@
+"""Spreads independent batches over this process's devices."""
+
+import math
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import tensorflow as tf
+
+from app.runtime.process import cpu_batches
+from data_gen.errors import UserError
+
+
+class DeviceMap:
+    """Runs one graph function over batches that need nothing from each other, on all replicas at once.
+
+    Each replica takes the next batch when it is free. With no collective and no lock step, a replica
+    that gets no batch has nothing to pad, and nobody waits for it.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], signature: Sequence[tf.TensorSpec], devices: Sequence[str]
+    ) -> None:
+        self._function, self._signature, self._devices = function, signature, devices
+        self._traced: dict[str, Callable[..., Any]] = {}
+        self._tracing = threading.Lock()
+
+    def __call__(self, batches: Sequence[Sequence[Any]], done: Callable[[int], None]) -> list[Any]:
+        """The results as NumPy arrays, in order. `done` gets each batch's number, and may raise to give up."""
+        free: queue.SimpleQueue[str] = queue.SimpleQueue()
+        each = math.ceil(cpu_batches() / len(self._devices)) if "CPU" in self._devices[0] else 1
+        slots = list(self._devices) * each
+        for device in slots:
+            free.put(device)
+
+        def run(batch: Sequence[Any]) -> Any:
+            device = free.get()
+            try:
+                with tf.device(device):
+                    tensors = [tf.constant(part, spec.dtype) for part, spec in zip(batch, self._signature, strict=True)]
+                    return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._on(device)(*tensors))
+            except tf.errors.ResourceExhaustedError:
+                raise UserError("decoding ran out of memory. Lower --decode_batch_size or --beam_size.") from None
+            finally:
+                free.put(device)
+
+        pool = ThreadPoolExecutor(len(slots))
+        try:
+            results = []
+            for number, result in enumerate(pool.map(run, batches)):
+                results.append(result)
+                done(number)
+            return results
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _on(self, device: str) -> Callable[..., Any]:
+        # Traced under its device, a function reads that device's copy of each mirrored variable.
+        with self._tracing:
+            if device not in self._traced:
+                function = tf.function(lambda *tensors: self._function(*tensors), autograph=False)
+                self._traced[device] = function.get_concrete_function(*self._signature)
+            return self._traced[device]

@@ -1,0 +1,63 @@
+"""Chooses this process's devices."""
+
+import logging
+
+import tensorflow as tf
+
+from app.config.cluster import DeviceOptions
+from data_gen.base.machine import available_cores
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def configure_devices(options: DeviceOptions, sharing_cores: int = 1, gpu_share: tuple[int, int] = (0, 1)) -> list[str]:
+    """Sets up the devices, which TensorFlow allows only before its first operation, and returns their names.
+
+    `gpu_share` is (this process, processes) where the machine's GPUs are to be divided.
+    """
+    gpus = _choose_gpus(options, *gpu_share)
+    names = [f"GPU:{n}" for n in range(len(gpus))] or [f"CPU:{n}" for n in range(options.num_replicas or 1)]
+    try:
+        tf.config.set_visible_devices(gpus, "GPU")
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        if len(names) > 1 and not gpus:
+            logical = [tf.config.LogicalDeviceConfiguration() for _ in names]
+            tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], logical)
+        if sharing_cores > 1 and not gpus:
+            tf.config.threading.set_intra_op_parallelism_threads(max(1, available_cores() // sharing_cores))
+    except RuntimeError:
+        # A notebook may have started TensorFlow already. Its devices will do if there are enough.
+        if not {f"/device:{name}" for name in names} <= {d.name for d in tf.config.list_logical_devices()}:
+            raise UserError("TensorFlow has already started with other devices. Restart Python first.") from None
+    return names
+
+
+def _choose_gpus(options: DeviceOptions, process: int, processes: int) -> list[tf.config.PhysicalDevice]:
+    if options.device.lower() == "cpu":
+        return []
+    gpus = tf.config.list_physical_devices("GPU")
+    if any(number >= len(gpus) for number in options.gpu_numbers):
+        raise UserError(
+            f"--device={options.device}, but TensorFlow finds {len(gpus)} GPUs. "
+            "Install the `cuda` extra and check the driver, or give --device=cpu."
+        )
+    gpus = [gpus[number] for number in options.gpu_numbers] or gpus
+    each = options.num_replicas or max(1, len(gpus) // processes)
+    if gpus and each * processes > len(gpus):
+        raise UserError(
+            f"{processes} workers of {each} replicas need more than the {len(gpus)} GPUs here. "
+            "Lower --num_replicas or --num_workers, or give --device=cpu."
+        )
+    return gpus[process * each : (process + 1) * each]
+
+
+def usable_precision(precision: str) -> str:
+    """bfloat16 needs compute capability 8.0; an older GPU falls back to float32."""
+    for gpu in tf.config.get_visible_devices("GPU") if precision == "bfloat16" else ():
+        details = tf.config.experimental.get_device_details(gpu)
+        if details.get("compute_capability", (8, 0)) < (8, 0):
+            log.warning("%s has no bfloat16, so training uses float32.", details.get("device_name", gpu.name))
+            return "float32"
+    return precision

@@ -1,0 +1,115 @@
+"""Text that flows through a command: read in chunks as it arrives, and written to a file, a pipe or stdout."""
+
+import contextlib
+import io
+import itertools
+import os
+import select
+import stat
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from app.config.general import local_path
+from data_gen.base.atomic import atomic_file
+from data_gen.base.decompression import read_blocks
+from data_gen.base.lines import decode, normalise, split_lines
+from data_gen.errors import UserError
+
+T = TypeVar("T")
+
+# Enough to sort by length and fill batches with little padding.
+CHUNK_LINES = 2048
+_BLOCK_BYTES = 1 << 18
+_GATHER_SECONDS = 0.005
+
+
+def in_chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(itertools.islice(remaining, CHUNK_LINES)):
+        yield chunk
+
+
+class InputLines:
+    """The lines of `--input`, or of stdin.
+
+    A file is read through once first, so that a bad line is reported before any work. `count` is None for a
+    pipe or a terminal, which can be read only once.
+    """
+
+    def __init__(self, value: str | None, encoding: str | None) -> None:
+        self._path = None if value in (None, "-") else local_path("input", value)
+        self._encoding, self.name = encoding, str(self._path or "stdin")
+        self.count: int | None = None
+        if self._path is None and sys.stdin.seekable() and not sys.stdin.isatty():
+            start = os.lseek(sys.stdin.fileno(), 0, os.SEEK_CUR)
+            self.count = sum(map(len, self._arrivals()))
+            os.lseek(sys.stdin.fileno(), start, os.SEEK_SET)
+        elif self._path and not _is_stream(self._path):
+            self.count = sum(map(len, self._arrivals()))
+
+    def chunks(self) -> Iterator[list[str]]:
+        """Normalised lines. A chunk never waits for a line that has not been sent yet."""
+        if self.count is None:
+            for lines in self._arrivals():
+                yield from in_chunks(map(normalise, lines))
+        else:  # Only the lines that were counted: the output may be appended to this very file.
+            counted = itertools.islice(itertools.chain.from_iterable(self._arrivals()), self.count)
+            yield from in_chunks(map(normalise, counted))
+
+    def _arrivals(self) -> Iterator[list[str]]:
+        return split_lines(decode(self._blocks(), self.name, self._encoding), self.name, live=True)
+
+    def _blocks(self) -> Iterator[bytes]:
+        if self._path is None:
+            yield from _as_they_come(sys.stdin.fileno())
+        elif _is_stream(self._path):
+            with self._path.open("rb", buffering=0) as file:
+                yield from _as_they_come(file.fileno())
+        else:
+            yield from read_blocks(self._path)
+
+
+def _as_they_come(descriptor: int) -> Iterator[bytes]:
+    """Waits for some bytes, then takes what follows within a moment: a fast writer fills a block."""
+    while True:
+        block = io.BytesIO()
+        deadline: float | None = None
+        while block.tell() < _BLOCK_BYTES:
+            patience = None if deadline is None else max(0.0, deadline - time.monotonic())
+            if not select.select([descriptor], [], [], patience)[0]:
+                break
+            if not block.write(os.read(descriptor, _BLOCK_BYTES)):
+                yield from filter(None, [block.getvalue()])
+                return
+            deadline = deadline or time.monotonic() + _GATHER_SECONDS
+        yield block.getvalue()
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device() or path.is_socket()
+
+
+@contextlib.contextmanager
+def open_output(value: str | None) -> Iterator[BinaryIO]:
+    """`--output`, or stdout. A regular file is replaced only once all is written, so it may also be the input."""
+    path = None if value in (None, "-") else local_path("output", value)
+    if path is None or (path.exists() and os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))):
+        yield sys.stdout.buffer
+        return
+    if path.is_dir():
+        raise UserError(f"--output={value} is a folder. Give the name of a file.")
+    with contextlib.ExitStack() as stack:
+        try:
+            # A descriptor that the shell opened must stay the file that it is.
+            if _is_stream(path) or str(path).startswith(("/dev/fd/", "/dev/std", "/proc/")):
+                file: BinaryIO = stack.enter_context(path.open("ab"))
+            else:
+                file = stack.enter_context(atomic_file(path.resolve()))
+                if path.exists():
+                    os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+        except OSError as error:
+            raise UserError(f"--output={value} cannot be written: {error.strerror}. Give another path.") from None
+        yield file

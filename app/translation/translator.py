@@ -1,0 +1,119 @@
+"""Text to text: the one path that `translate`, `evaluate` and training's own evaluation all take."""
+
+import dataclasses
+import logging
+import zlib
+from collections.abc import Callable, Sequence
+
+import tensorflow as tf
+
+from app.decoding.batching import by_length, pad
+from app.decoding.decoder import Decoder
+from app.decoding.search import IMPOSSIBLE
+from app.runtime.device_map import DeviceMap
+from app.translation.splitting import Splitter
+from app.translation.tokenizer import Tokenizer
+from data_gen.base.lines import normalise
+from data_gen.vocabulary import add_tag, tag_token
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_PIECE = 128  # A model copes with a somewhat longer line better than with half a sentence.
+TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
+
+
+@dataclasses.dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float = 0.0  # The log-probability over the length penalty.
+    log_probability: float = 0.0
+    tokens: int = 0  # With EOS.
+    cut_off: bool = False  # It reached the length limit.
+    pieces: int = 1  # More than one for a line that was too long to translate whole.
+
+
+class Translator:
+    def __init__(self, decoder: Decoder, devices: Sequence[str], longest_source: int) -> None:
+        self.decoder = decoder
+        self.tokenizer = Tokenizer(decoder.vocabulary)
+        self.piece_length = max(longest_source, _SHORTEST_PIECE)
+        self._split = Splitter(decoder.vocabulary, self.piece_length)
+        signature = [
+            tf.TensorSpec([None, None], tf.int32),
+            tf.TensorSpec([None], tf.int32),
+            tf.TensorSpec([None], tf.int64),
+        ]
+        self._search = DeviceMap(decoder, signature, devices)
+
+    def translate(
+        self,
+        lines: Sequence[str],
+        *,
+        tag: str | None = None,
+        seed: int = 0,
+        first_line: int = 0,
+        advance: Callable[[float], None] = lambda _: None,
+    ) -> list[list[Translation]]:
+        """The n best translations of each line, in order; a blank line gives one blank translation.
+
+        A sample depends on `seed` and on its line's number, counted from `first_line`, and on nothing else.
+        `advance` is told how many lines each finished batch was worth.
+        """
+        (prefix,) = self.tokenizer.encode([tag_token(tag)]) if tag else ([],)
+        eos = self.decoder.vocabulary.eos_id
+        owners, sources, keys = [], [], []
+        for number, ids in enumerate(self.tokenizer.encode([add_tag(tag, normalise(line)) for line in lines])):
+            for place, piece in enumerate(self._split(ids) if ids else ()):
+                owners.append(number)
+                sources.append([*(prefix if place else ()), *piece, eos])
+                keys.append(zlib.crc32(f"{seed}/{first_line + number}/{place}".encode()))
+        found = self._translate_ids(sources, keys, lambda count: advance(count * len(lines) / len(sources)))
+        by_line: list[list[list[Translation]]] = [[] for _ in lines]
+        for owner, translations in zip(owners, found, strict=True):
+            by_line[owner].append(translations)
+        return [[_join(ranked) for ranked in zip(*pieces, strict=False)] or [Translation("")] for pieces in by_line]
+
+    def _translate_ids(
+        self, sources: Sequence[Sequence[int]], keys: Sequence[int], advance: Callable[[int], None]
+    ) -> list[list[Translation]]:
+        size = self.decoder.search.decode_batch_size
+        batches = by_length([len(ids) for ids in sources], size, size * TOKENS_PER_SENTENCE)
+        inputs = [(*pad([sources[i] for i in batch]), [keys[i] for i in batch]) for batch in batches]
+        results: list[list[Translation]] = [[] for _ in sources]
+        for batch, found in zip(batches, self._search(inputs, lambda n: advance(len(batches[n]))), strict=True):
+            places = [(row, rank) for row, scores in enumerate(found.scores) for rank in range(len(scores))]
+            places = [at for at in places if at[1] == 0 or found.scores[at] > IMPOSSIBLE / 2]
+            texts = self.tokenizer.decode([found.ids[at][: found.lengths[at]].tolist() for at in places])
+            for at, text in zip(places, texts, strict=True):
+                ended, score, log_probability = (
+                    int(found.ended[at]),
+                    found.scores[at],
+                    found.log_probabilities[at],
+                )
+                translation = Translation(
+                    text, float(score), float(log_probability), int(found.lengths[at]) + ended, not ended
+                )
+                results[batch[at[0]]].append(translation)
+        return results
+
+
+def _join(pieces: Sequence[Translation]) -> Translation:
+    return Translation(
+        " ".join(piece.text for piece in pieces if piece.text),
+        sum(piece.score for piece in pieces),
+        sum(piece.log_probability for piece in pieces),
+        sum(piece.tokens for piece in pieces),
+        any(piece.cut_off for piece in pieces),
+        len(pieces),
+    )
+
+
+def warn_of_limits(split: int, cut_off: int, where: str) -> None:
+    if split:
+        log.warning("%s: %d long lines were translated in pieces.", where, split)
+    if cut_off:
+        log.warning(
+            "%s: %d translations reached the length limit (--max_length_ratio, --extra_length).",
+            where,
+            cut_off,
+        )

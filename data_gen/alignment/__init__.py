@@ -1,7 +1,0 @@
-"""Checks that the two sides of a corpus belong together, in any pair of languages."""
-
-from data_gen.alignment.features import measure
-from data_gen.alignment.languages import language_warnings
-from data_gen.alignment.verdict import Verdict, check
-
-__all__ = ["Verdict", "check", "language_warnings", "measure"]

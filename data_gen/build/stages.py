@@ -1,0 +1,176 @@
+"""Builds a dataset or its vocabulary, unless the data folder holds the same already."""
+
+import dataclasses
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+from data_gen import checks as alignment
+from data_gen.base import locks
+from data_gen.base.paths import refuse_url
+from data_gen.build.cleaning import Cleaner
+from data_gen.build.corpus_hashes import CorpusHashes
+from data_gen.build.encoding import encode_corpora
+from data_gen.build.later_sets import set_label, with_sets
+from data_gen.build.request import Request, Stored
+from data_gen.build.vocabulary_stage import (
+    copy_beside_dataset,
+    is_outdated,
+    learn_vocabulary,
+    own_vocabulary_warnings,
+    refuse_foreign_vocabulary,
+    store_vocabulary,
+    stored_vocabulary,
+)
+from data_gen.dataset.manifest import ROLES
+from data_gen.dataset.reader import Dataset, EvalSet, NewerFormatError
+from data_gen.dataset.recipe import Recipe
+from data_gen.dataset.writer import DatasetWriter, has_dataset_files, workspace
+from data_gen.errors import UserError
+from data_gen.options import DataOptions
+
+_log = logging.getLogger(__name__)
+
+
+def ensure_dataset(options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False) -> Dataset:
+    """Opens the dataset that the options describe, building it first if need be.
+
+    `given` names the options that the user set; the others come from what is stored. A stored dataset that
+    differs is an error. With `replace`, the dataset is built anew whether it differs or not.
+    """
+    refuse_url("data_dir", str(data_dir))
+    if replace or (not Dataset.exists(data_dir) and (options.train or options.download)):
+        with workspace(data_dir) as scratch:
+            # Another job may have built it while this one waited.
+            if replace or not Dataset.exists(data_dir):
+                return _build(options, given, data_dir, scratch, replace)
+    return _reuse(Dataset.open(data_dir), options, given)
+
+
+def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False) -> Path:
+    """As `ensure_dataset`, for the vocabulary alone. Returns its file."""
+    refuse_url("data_dir", str(data_dir))
+    with workspace(data_dir):
+        stored = _stored(Dataset.open(data_dir)) if Dataset.exists(data_dir) else stored_vocabulary(data_dir)
+        if stored and stored.is_dataset and replace:
+            raise UserError(f"The dataset in {data_dir} needs its vocabulary. Replace both: `datagen --rebuild`.")
+        request = Request(options, given, stored)
+        refuse_foreign_vocabulary(data_dir, request)
+        reusable = None if replace else stored
+        request.find_files(building=not (reusable or request.own_vocabulary))
+        cleaner = _cleaner(request.options, request.sets)
+        if reusable:
+            _refuse_changes(request, data_dir)
+            if not is_outdated(request, cleaner):
+                _log.info("The vocabulary is up to date, with %d pieces.", reusable.vocabulary.size)
+                if not (path := data_dir / reusable.vocabulary.filename).exists():
+                    copy_beside_dataset(data_dir, reusable.vocabulary)
+                return path
+        request.check_names([files.name for files in request.corpora], request.sets)
+        snapshot = CorpusHashes(request.corpora)
+        if vocabulary := request.own_vocabulary:
+            recipe = request.recipe(snapshot.entries({}), sampled=False)
+        else:
+            vocabulary, sample = learn_vocabulary(request, cleaner)
+            recipe = request.recipe(snapshot.entries(sample.text_digests), sample.is_partial)
+        store_vocabulary(data_dir, vocabulary, recipe, cleaner)
+        _log.info("The vocabulary has %d pieces.", vocabulary.size)
+        return data_dir / vocabulary.filename
+
+
+def _stored(dataset: Dataset) -> Stored:
+    recipe = dataset.manifest.get("recipe")
+    return Stored(dataset.vocabulary, Recipe.of(recipe) if recipe else None, is_dataset=True)
+
+
+def _cleaner(options: DataOptions, sets: dict[str, list[EvalSet]]) -> Cleaner:
+    return Cleaner(options, [each for members in sets.values() for each in members])
+
+
+def _retagged(sets: dict[str, list[EvalSet]], tags: dict[str, str]) -> dict[str, list[EvalSet]]:
+    return {role: [dataclasses.replace(each, tag=tags.get(each.name)) for each in sets[role]] for role in sets}
+
+
+def _refuse_changes(request: Request, data_dir: Path) -> None:
+    assert request.stored
+    if changes := request.changes():
+        kind = "dataset" if request.stored.is_dataset else "vocabulary"
+        model = data_dir / request.stored.vocabulary.filename
+        raise UserError(
+            f"The {kind} in {data_dir} was made from other input: "
+            f"{'; '.join(changes)}. Pass another --data_dir, or replace it with `datagen --rebuild`."
+            + ("" if request.stored.is_dataset else f" To keep it all the same, pass --vocab_file={model}.")
+        )
+
+
+def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Dataset:
+    languages = {name: dataset.manifest[name] for name in ("source_lang", "target_lang") if name not in given}
+    request = Request(dataclasses.replace(options, **languages), given, _stored(dataset))
+    request.find_files(building=False)
+    _refuse_changes(request, dataset.path)
+    if "corpus_tag" in given:
+        sets = _retagged(dataset.sets, dataset.tags | options.tags) | request.sets
+    else:
+        sets = _retagged(dataset.sets | request.sets, dataset.tags)
+    request.check_names(list(dataset.manifest["corpora"]), sets)
+    return with_sets(dataset, sets)
+
+
+def _replaceable(data_dir: Path) -> Dataset | None:
+    """The dataset to be replaced, or None if it is damaged."""
+    try:
+        dataset = Dataset.open(data_dir)
+    except UserError as error:
+        if isinstance(error, NewerFormatError):
+            raise
+        if not has_dataset_files(data_dir):
+            raise UserError(f"{data_dir} has a manifest.json but no dataset. Pass another --data_dir.") from None
+        dataset = None
+    with locks.replacing(data_dir):  # Refuses now, not after the whole build.
+        return dataset
+
+
+def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch: Path, replace: bool) -> Dataset:
+    if Dataset.exists(data_dir):
+        old = _replaceable(data_dir)
+        request = Request(options, given, _stored(old) if old else None)
+    else:
+        old, request = None, Request(options, given, stored_vocabulary(data_dir))
+        refuse_foreign_vocabulary(data_dir, request)
+    request.log_inherited()
+    request.find_files(building=True)
+    options, stored = request.options, request.stored
+    sets: dict[str, list[EvalSet]] = {role: [] for role in ROLES}
+    if old and (old.source_lang, old.target_lang) == (options.source_lang, options.target_lang):
+        sets = _retagged(old.sets, options.tags if "corpus_tag" in given else old.tags)
+    sets |= request.sets
+    request.check_names([files.name for files in request.corpora], sets)
+
+    snapshot, cleaner = CorpusHashes(request.corpora), _cleaner(options, sets)
+    vocabulary, sampled = request.own_vocabulary, False
+    if stored and stored.recipe and not replace:
+        _refuse_changes(request, data_dir)
+        if not is_outdated(request, cleaner):
+            vocabulary, sampled = stored.vocabulary, stored.recipe.sampled and not vocabulary
+    if not vocabulary:
+        vocabulary, sample = learn_vocabulary(request, cleaner)
+        sampled = sample.is_partial
+        del sample  # The largest thing in memory.
+
+    writer = DatasetWriter(data_dir, scratch, vocabulary)
+    findings = encode_corpora(request.corpora, cleaner, options, writer)
+    samples = {name: found.first_pairs for name, found in findings.items()}
+    warnings = [warning for found in findings.values() for warning in found.warnings]
+    warnings += own_vocabulary_warnings(request, [s for pairs in samples.values() for p in pairs for s in p if s])
+    for each in sets["dev"] + sets["test"]:
+        samples[set_label(each.name, findings)] = list(zip(each.sources, each.references[0], strict=True))[:2000]
+    recipe = request.recipe(snapshot.entries({name: found.text_digest for name, found in findings.items()}), sampled)
+    writer.publish(
+        sets,
+        source_lang=options.source_lang,
+        target_lang=options.target_lang,
+        recipe=dataclasses.asdict(recipe),
+        warnings=warnings + alignment.language_warnings(samples),
+    )
+    copy_beside_dataset(data_dir, vocabulary)
+    return Dataset.open(data_dir)

@@ -1,0 +1,53 @@
+"""What to tell the user about the alignment of one corpus."""
+
+import dataclasses
+
+import numpy as np
+
+from data_gen.checks.evidence import Evidence
+from data_gen.checks.search import Fault, find_faults
+
+_MIN_LINES_TO_REFUSE = 100
+_MAX_NAMED = 12
+_FAR = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """`parallel` is False only on firm evidence that most lines are paired wrongly."""
+
+    warnings: list[str]
+    parallel: bool
+
+
+def check(name: str, features: np.ndarray) -> Verdict:
+    """Judges a corpus by the rows that `measure` gave for all of its lines, in file order."""
+    if not len(features):
+        return Verdict([], parallel=True)
+    evidence = Evidence(features)
+    faults = sorted(find_faults(evidence), key=lambda fault: -fault.size)
+    warnings = [f"{name}: {_describe(fault)}" for fault in sorted(faults[:_MAX_NAMED], key=lambda fault: fault.start)]
+    if rest := faults[_MAX_NAMED:]:
+        lines = sum(fault.size for fault in rest)
+        warnings.append(f"{name}: shorter ranges do not match either ({len(rest)} more, with {lines} lines).")
+    filled = evidence.filled[0] & evidence.filled[1]
+    wrong = sum(int(filled[fault.start : fault.stop].sum()) for fault in faults)
+    return Verdict(warnings, parallel=wrong < _MIN_LINES_TO_REFUSE or 2 * wrong <= int(filled.sum()))
+
+
+def _describe(fault: Fault) -> str:
+    lines = f"lines {fault.start + 1}-{fault.stop}"
+    if fault.offset is None:
+        return (
+            f"{lines} (roughly) do not look like translations, and match at no nearby offset. "
+            "Check that both sides come from the same corpus, in the same order."
+        )
+    middle = (fault.start + fault.stop) // 2 + 1
+    if abs(fault.offset) > _FAR:
+        remedy = "Check that the parts of both sides were joined in the same order."
+    else:
+        remedy = f"Look for lost or extra lines near line {fault.start + 1}."
+    return (
+        f"{lines} (roughly) are shifted by {fault.offset:+d}: source line {middle} belongs with target line "
+        f"{middle + fault.offset}. {remedy}"
+    )

@@ -1,0 +1,186 @@
+"""Writes a dataset. Its files go under names made from their content, and the manifest comes last.
+
+So a reader finds the old dataset or the new one, wherever a writer is stopped.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data_gen.base import atomic, locks
+from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, fingerprint_of
+from data_gen.dataset.reader import FORMAT, OFFSET_TYPE, EvalSet
+from data_gen.errors import UserError
+from data_gen.vocabulary import Vocabulary
+
+_OWN_NAMES = re.compile(r"train-[0-9a-f]{16}|set-[0-9a-f]{16}\.json")
+
+# The sentences of one side, as their ids end to end and the length of each.
+Tokens = tuple[np.ndarray, np.ndarray]
+
+
+def id_type(vocabulary: Vocabulary) -> np.dtype:
+    return np.dtype("<u2" if vocabulary.size <= 1 << 16 else "<u4")
+
+
+def flatten(rows: Sequence[Sequence[int]], dtype: np.dtype) -> Tokens:
+    lengths = np.fromiter(map(len, rows), np.int32, len(rows))
+    return np.fromiter(itertools.chain.from_iterable(rows), dtype, lengths.sum()), lengths
+
+
+class _SideWriter:
+    def __init__(self, stem: Path, files: contextlib.ExitStack) -> None:
+        self._ids, self._offsets = (
+            files.enter_context(Path(f"{stem}.{kind}").open("wb"))  # noqa: SIM115
+            for kind in ("ids", "offsets")
+        )
+        self._offsets.write(bytes(OFFSET_TYPE.itemsize))
+        self._digest = hashlib.sha256()
+        self._offsets_digest = hashlib.sha256(bytes(OFFSET_TYPE.itemsize))
+        self._tokens = self._longest = 0
+
+    def add(self, ids: np.ndarray, lengths: np.ndarray) -> None:
+        offsets = (self._tokens + np.cumsum(lengths, dtype=np.int64)).astype(OFFSET_TYPE)
+        self._ids.write(ids.data)
+        self._digest.update(ids.data)
+        self._offsets.write(offsets.data)
+        self._offsets_digest.update(offsets.data)
+        self._tokens += len(ids)
+        self._longest = max(self._longest, int(lengths.max(initial=0)))
+
+    def entry(self) -> dict[str, Any]:
+        return {
+            "tokens": self._tokens,
+            "longest": self._longest,
+            "ids_sha256": self._digest.hexdigest(),
+            "offsets_sha256": self._offsets_digest.hexdigest(),
+        }
+
+
+class DatasetWriter:
+    """Collects corpora in a scratch folder. Nothing shows in the dataset's folder before `publish`."""
+
+    def __init__(self, data_dir: Path, scratch: Path, vocabulary: Vocabulary) -> None:
+        self._data_dir = data_dir
+        self.scratch = scratch
+        self._folder = scratch / "train"
+        self._folder.mkdir()
+        self.vocabulary = vocabulary
+        self.corpora: dict[str, dict[str, Any]] = {}
+
+    def add_corpus(self, name: str, chunks: Iterable[Sequence[Tokens]]) -> dict[str, Any]:
+        """Stores chunks of (source, target) tokens. Returns the corpus's manifest entry, to be filled in."""
+        index, kept = len(self.corpora), 0
+        with contextlib.ExitStack() as files:
+            writers = [_SideWriter(self._folder / f"{index}.{side}", files) for side in SIDES]
+            for chunk in chunks:
+                for writer, tokens in zip(writers, chunk, strict=True):
+                    writer.add(*tokens)
+                kept += len(chunk[0][1])
+        self.corpora[name] = {
+            "index": index,
+            "tag": None,
+            "read": kept,
+            "kept": kept,
+            "dropped": {},
+            "repaired": {},
+            "examples": {},
+            **{side: writer.entry() for side, writer in zip(SIDES, writers, strict=True)},
+        }
+        return self.corpora[name]
+
+    def publish(self, sets: Mapping[str, Sequence[EvalSet]], **fields: Any) -> None:
+        """Makes the dataset current. `sets` are by role, and `fields` go into the manifest."""
+        vocabulary = self.vocabulary
+        fingerprint = fingerprint_of(vocabulary.sha256, self.corpora)
+        folder = self._data_dir / f"train-{fingerprint[:16]}"
+        (self._folder / vocabulary.filename).write_bytes(vocabulary.content)
+        with locks.replacing(self._data_dir):
+            _move_in(self._folder, folder)
+            manifest = {
+                "format": FORMAT,
+                "fingerprint": fingerprint,
+                "folder": folder.name,
+                "id_type": id_type(vocabulary).str,
+                "vocabulary": {
+                    "kind": vocabulary.kind,
+                    "file": vocabulary.filename,
+                    "size": vocabulary.size,
+                    "sha256": vocabulary.sha256,
+                },
+                "corpora": self.corpora,
+                "warnings": [],
+                **{role: [store_set(self._data_dir, each) for each in sets[role]] for role in ROLES},
+                **fields,
+            }
+            atomic.write_json(self._data_dir / MANIFEST, manifest)
+            _remove_unused(self._data_dir, manifest)
+
+
+def _move_in(finished: Path, folder: Path) -> None:
+    if not folder.exists():
+        with atomic.atomic_directory(folder) as scratch:
+            for file in finished.iterdir():
+                file.replace(scratch / file.name)
+        return
+    # A folder of this name has the same content unless it is damaged, so it is mended file by file.
+    for file in finished.iterdir():
+        with file.open("rb") as content, atomic.atomic_file(folder / file.name) as copy:
+            shutil.copyfileobj(content, copy)
+
+
+def has_dataset_files(data_dir: Path) -> bool:
+    return any(_OWN_NAMES.fullmatch(path.name) for path in data_dir.iterdir())
+
+
+def _remove_unused(data_dir: Path, manifest: dict[str, Any]) -> None:
+    used = {manifest["folder"]} | {entry["file"] for role in ROLES for entry in manifest[role]}
+    for path in data_dir.iterdir():
+        if _OWN_NAMES.fullmatch(path.name) and path.name not in used:
+            if path.is_dir():
+                atomic.remove_directory(path)
+            else:
+                path.unlink()
+
+
+def set_entry(eval_set: EvalSet) -> tuple[dict[str, Any], bytes]:
+    """A set's manifest entry, and the content of its file."""
+    text = {"sources": eval_set.sources, "references": eval_set.references}
+    content = json.dumps(text, ensure_ascii=False, indent=0).encode() + b"\n"
+    digest = hashlib.sha256(content).hexdigest()
+    entry = {"name": eval_set.name, "tag": eval_set.tag, "file": f"set-{digest[:16]}.json", "sha256": digest}
+    return entry, content
+
+
+def store_set(data_dir: Path, eval_set: EvalSet) -> dict[str, Any]:
+    entry, content = set_entry(eval_set)
+    with atomic.atomic_file(data_dir / entry["file"]) as file:
+        file.write(content)
+    return entry
+
+
+@contextlib.contextmanager
+def workspace(data_dir: Path) -> Iterator[Path]:
+    """Takes the writer's lock, and yields a scratch folder on the dataset's own file system."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locks.writing(data_dir))
+        except OSError as error:
+            if not (locks.is_read_only(error) or isinstance(error, FileExistsError | NotADirectoryError)):
+                raise
+            raise UserError(
+                f"Cannot write a dataset in {data_dir}: {error.strerror}. Pass another --data_dir."
+            ) from None
+        atomic.remove_leftovers(data_dir)
+        scratch = data_dir / ".partial-build"
+        scratch.mkdir()
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        yield scratch

@@ -1,0 +1,42 @@
+"""There is no GPU to test on, so TensorFlow is told of imaginary ones."""
+
+import pytest
+import tensorflow as tf
+
+from app.config.cluster import DeviceOptions
+from app.runtime.devices import _choose_gpus, usable_precision
+from data_gen.errors import UserError
+
+GPUS = [tf.config.PhysicalDevice(f"/physical_device:GPU:{number}", "GPU") for number in range(4)]
+
+
+@pytest.fixture(autouse=True)
+def _four_gpus(monkeypatch):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda _kind: GPUS)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _kind: GPUS)
+
+
+@pytest.mark.parametrize(
+    ("options", "share", "numbers"),
+    [
+        ({}, (0, 1), [0, 1, 2, 3]),
+        ({"device": "cpu"}, (0, 1), []),
+        ({"device": "3,1"}, (0, 1), [3, 1]),
+        ({"num_replicas": 2}, (0, 1), [0, 1]),
+        ({}, (1, 2), [2, 3]),
+    ],
+)
+def test_gpus_are_chosen_and_divided_among_local_workers(options, share, numbers):
+    assert _choose_gpus(DeviceOptions(**options), *share) == [GPUS[number] for number in numbers]
+
+
+def test_more_replicas_than_gpus_are_refused():
+    with pytest.raises(UserError, match="more than the 4 GPUs here"):
+        _choose_gpus(DeviceOptions(num_replicas=3), 0, 2)
+
+
+@pytest.mark.parametrize(("capability", "precision"), [((7, 5), "float32"), ((8, 0), "bfloat16")])
+def test_an_old_gpu_falls_back_to_float32_with_a_warning(monkeypatch, caplog, capability, precision):
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _gpu: {"compute_capability": capability})
+    assert usable_precision("bfloat16") == precision
+    assert ("has no bfloat16" in caplog.text) == (precision == "float32")

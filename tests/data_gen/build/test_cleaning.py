@@ -1,0 +1,178 @@
+import random
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from data_gen.base.lines import read_lines
+from data_gen.build import encoding
+from data_gen.build.cleaning import Cleaner
+from data_gen.build.duplicates import DuplicateFinder
+from data_gen.corpora.batch import Batch
+from data_gen.errors import UserError
+from tests.corpora import shared_data
+from tests.data_gen.samples import TEXT, build, make_pairs, options, read_pairs, seeded, stored_pairs, write_corpus
+
+GOOD, DEV = make_pairs(40), make_pairs(3, start=1000)
+DIRTY = [
+    ("", "x"),
+    ("a", "\xa0"),
+    ("the dog " * 200, "der Hund " * 200),
+    ("Hi", "der alte Hund " * 5),
+    ("Berlin", "Berlin"),
+    GOOD[0],
+    DEV[0],
+    ("other words here", DEV[1][1]),
+]
+
+
+@pytest.fixture
+def dirty(tmp_path):
+    return {"train": write_corpus(tmp_path / "c", GOOD + DIRTY), "dev": write_corpus(tmp_path / "dev", DEV)}
+
+
+def test_each_dropped_pair_is_counted_under_one_reason_with_its_line(tmp_path, dirty):
+    dataset = build(tmp_path / "data", **dirty)
+    corpus = dataset.manifest["corpora"]["train"]
+    assert stored_pairs(dataset) == GOOD
+    lines = {reason: [int(e["where"][5:]) for e in found] for reason, found in corpus["examples"].items()}
+    assert lines == {
+        "empty": [41, 42],
+        "too_long": [43],
+        "length_ratio": [44],
+        "untranslated": [45],
+        "duplicate": [46],
+        "overlap": [47, 48],
+    }
+    assert corpus["dropped"] == {reason: len(found) for reason, found in lines.items()}
+    assert corpus["examples"]["duplicate"][0]["target"] == GOOD[0][1]
+    assert "48 pairs read, 40 kept" in dataset.summary()[1]
+    assert "  dropped 2: overlap (line 47, line 48)" in dataset.summary()
+
+
+def test_each_rule_can_be_turned_off(tmp_path, dirty):
+    keep = {"keep_copies": True, "keep_duplicates": True, "keep_overlap": True}
+    dataset = build(tmp_path / "data", **dirty, **keep, length_ratio=0, max_length=999)
+    assert dataset.manifest["corpora"]["train"]["dropped"] == {"empty": 2}
+
+
+def test_the_length_limit_counts_eos_and_the_tag(tmp_path):
+    train = write_corpus(tmp_path / "c", [("a a", "b b b"), ("a a a", "b"), ("a", "b b b b")])
+    dataset = build(tmp_path / "data", train=train, max_length=4, corpus_tag="train:t")
+    assert stored_pairs(dataset) == [("<t> a a", "b b b")]
+    assert dataset.corpora[0].source.longest == dataset.corpora[0].target.longest == 4
+
+
+def test_control_characters_are_removed_and_counted(tmp_path):
+    dataset = build(tmp_path / "data", train=write_corpus(tmp_path / "c", [("a\0b c", "x\x1ay"), ("d", "z")]))
+    assert stored_pairs(dataset) == [("ab c", "xy"), ("d", "z")]
+    assert dataset.manifest["corpora"]["train"]["repaired"] == {"control_characters": 1}
+
+
+def test_undecodable_pairs_can_be_dropped_and_counted(tmp_path):
+    train = write_corpus(tmp_path / "c", [("", "gut"), ("", "Kaffee"), ("", "Ende")])
+    (tmp_path / "c.en").write_bytes(b"ok\ncaf\xe9\nend\n")
+    dataset = build(tmp_path / "data", train=train, skip_undecodable=True)
+    assert stored_pairs(dataset) == [("ok", "gut"), ("end", "Ende")]
+    assert dataset.manifest["corpora"]["train"]["dropped"] == {"undecodable": 1}
+
+
+def test_losing_most_pairs_warns_and_losing_all_is_an_error(tmp_path):
+    flags = {"train": write_corpus(tmp_path / "c", [*GOOD, ("a" * 5_000_000, "b")]), "data_processes": 1}
+    [warning] = build(tmp_path / "some", **flags, max_length=8).manifest["warnings"]
+    assert "too long" in warning and "--max_length" in warning
+    with pytest.raises(UserError, match=r"No training pair is left.*41 too long.*--max_length"):
+        build(tmp_path / "none", **flags, max_length=2)
+    assert not (tmp_path / "none").exists()
+
+
+def test_a_limit_takes_the_first_pairs(tmp_path):
+    assert stored_pairs(build(tmp_path / "data", train=write_corpus(tmp_path / "c", GOOD), limit=7)) == GOOD[:7]
+
+
+@pytest.mark.parametrize("languages", [("en", "zh"), ("zh", "uk"), ("en", "uk")])
+def test_the_defaults_keep_good_text_in_any_script(languages):
+    columns = [list(read_lines(shared_data("ntrex") / f"news.{language}")) for language in languages]
+    screened = Cleaner(options(), []).screen(Batch(range(1997), columns))
+    assert len(screened.kept) >= 1995
+
+
+def test_repeats_are_found_across_spills_to_disk(tmp_path):
+    digests = np.random.default_rng(0).integers(0, 40, (3000, 2), np.uint64)
+    finder, seen, expected = DuplicateFinder(tmp_path, rows_in_memory=1000), set(), []
+    for chunk in np.split(digests, 10):
+        finder.add(chunk)
+    for digest in map(tuple, digests):
+        expected.append(digest in seen)
+        seen.add(digest)
+    assert finder.repeats().tolist() == expected
+
+
+def test_the_vocabulary_is_learnt_from_a_seeded_sample_of_the_whole(tmp_path):
+    tail = [(f"кошка спит {number}", f"кішка спить {number}") for number in range(300)]
+    train = write_corpus(tmp_path / "c", make_pairs(2700) + tail)
+    first, second = (build(tmp_path / f"{seed}", train=train, vocab_sample=200, seed=seed) for seed in (1, 2))
+    assert "▁кошка" in set(first.vocabulary.pieces()) & set(second.vocabulary.pieces())
+    assert first.vocabulary.sha256 != second.vocabulary.sha256
+
+
+@pytest.fixture(scope="module")
+def multi30k():
+    return list(read_pairs(str(shared_data("multi30k") / "val"), options()))
+
+
+def test_a_shifted_range_is_named(tmp_path, multi30k):
+    sources, targets = map(list, zip(*multi30k, strict=True))
+    targets.insert(699, targets.pop(299))
+    train = write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True)))
+    [warning] = build(tmp_path / "data", train=train, vocab_size=500).manifest["warnings"]
+    assert warning.startswith("train: lines ") and "shifted by -1" in warning
+
+
+def test_a_very_large_corpus_is_checked_in_parts(tmp_path, multi30k, monkeypatch):
+    monkeypatch.setattr(encoding, "_ALIGNMENT_ROWS", 600)
+    sources, targets = map(list, zip(*multi30k, strict=True))
+    targets.insert(900, targets.pop(700))
+    train = write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True)))
+    [warning] = build(tmp_path / "data", train=train, vocab_size=500).manifest["warnings"]
+    assert warning.startswith("train, counting from its line 508: lines ") and "shifted by -1" in warning
+
+
+def test_a_corpus_that_is_not_parallel_is_refused_unless_allowed(tmp_path, multi30k):
+    sources, targets = map(list, zip(*multi30k, strict=True))
+    random.Random(0).shuffle(targets)
+    flags = {"train": write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True))), "vocab_size": 500}
+    with pytest.raises(UserError, match=r"not parallel.*--allow_misaligned"):
+        build(tmp_path / "data", **flags)
+    assert build(tmp_path / "data", **flags, allow_misaligned=True).manifest["warnings"]
+
+
+def test_a_swapped_or_copied_corpus_is_named_and_a_clean_one_is_not(tmp_path, multi30k):
+    corpora = {
+        "good": multi30k[:300],
+        "swapped": [pair[::-1] for pair in multi30k[300:600]],
+        "copied": [(source, source) for source, _ in multi30k[600:700]],
+    }
+    dataset = build(tmp_path / "data", train=[write_corpus(tmp_path / n, p) for n, p in corpora.items()])
+    warnings = "\n".join(dataset.manifest["warnings"])
+    assert "swapped: its languages look swapped" in warnings
+    assert "copied: both sides are the same" in warnings
+    assert "good:" not in warnings
+    assert [corpus.name for corpus in dataset.corpora] == ["good", "swapped"]
+
+
+@seeded(40)
+@example([("0▅", "▅")])
+@example([("<unk>", "</s>"), ("<0x41>", "<pad>")])
+@example([("▁", "▁▁")])
+@given(st.lists(st.tuples(*[TEXT.map("".join).map(lambda text: text.replace("\n", " "))] * 2), max_size=3))
+def test_any_text_builds_or_gives_a_message(tmp_path_factory, pairs):
+    folder = tmp_path_factory.mktemp("any")
+    train = write_corpus(folder / "c", pairs)
+    try:
+        dataset = build(folder / "data", train=train)
+    except UserError as error:
+        assert "No training pair is left" in str(error)
+    else:
+        assert set(stored_pairs(dataset)) <= set(read_pairs(train, options()))
