@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
 from data_gen.base import atomic
-from data_gen.base.json_shapes import parse_json
+from data_gen.base.stored import INVALID
 from data_gen.download.transfer import Remote, download, locked
 from data_gen.errors import UserError
 
@@ -83,9 +85,9 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
 
 def _is_whole(folder: Path) -> bool:
     try:
-        sizes = parse_json((folder / _SIZES).read_bytes(), {str: int})
+        sizes = msgspec.json.decode((folder / _SIZES).read_bytes(), type=dict[str, int])
         return all((folder / name).stat().st_size == size for name, size in sizes.items())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, *INVALID):
         return False
 
 
