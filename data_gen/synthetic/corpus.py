@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from data_gen.base.atomic import atomic_file
+from data_gen.base.atomic import is_descriptor, output_file
 from data_gen.base.lines import read_lines
 from data_gen.errors import UserError
 from data_gen.synthetic.chunks import Chunk, Fault, Origin, cut, text_sha256
@@ -35,6 +35,10 @@ class SyntheticCorpus:
             raise UserError(f"--input={source} is not a file. Give one that can be read again, not a pipe or a folder.")
         if output.is_dir() or (output.exists() and output.samefile(source)):
             raise UserError(f"--output={output} is a folder, or the input itself. Give a new file.")
+        if is_descriptor(output) or output.is_char_device():
+            raise UserError(
+                f"--output={output} has no folder in which to keep the chunks. Give a file or a named pipe."
+            )
         self.output, self.folder = output, output.with_name(f"{output.name}.chunks")
         self._source, self._encoding, self._chunk_lines = source, encoding, chunk_lines
         self._model_sha256, self._settings = model_sha256, {"--chunk_lines": chunk_lines, **settings}
@@ -78,7 +82,7 @@ class SyntheticCorpus:
         """Writes the corpus, whole or not at all, and returns its number of pairs."""
         self._refuse(["stale", "foreign", "damaged", "missing"])
         pairs = 0
-        with atomic_file(self.output) as file:
+        with output_file(self.output) as file:
             for chunk in self.chunks:
                 if isinstance(records := chunk.read(), Fault):
                     raise _refusal([(chunk.path, records)])
