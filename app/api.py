@@ -83,7 +83,8 @@ class Model:
             if "beam_size" in settings.typed:
                 raise UserError(f"--n_best={self._count} needs a --beam_size of at least {self._count}.")
             self._search = dataclasses.replace(self._search, beam_size=self._count)
-        self._team = WorkerGroup(settings.section(DeviceOptions))
+        self._team, self._devices = WorkerGroup(), settings.section(DeviceOptions)
+        self.decoding_batches: float | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> "Model":
@@ -145,6 +146,7 @@ class Model:
 
     @functools.cached_property
     def _networks(self) -> list["Transformer"]:
+        self._team.start(self._devices, decoding_batches=self.decoding_batches)
         strategy = self._team.strategy
         from app.translation.loading import load_model
 

@@ -1,6 +1,7 @@
 """What the fork server imports once, so that the commands it starts need not each spend seconds on it."""
 
-from app.runtime.process import load_tensorflow, prepare_process
+from app.runtime.process import prepare_process
+from app.runtime.startup import load_tensorflow
 
 prepare_process(verbose=False)
 load_tensorflow()

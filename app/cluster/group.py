@@ -1,8 +1,8 @@
-"""The workers of one job as seen from one of them. A lone process is a team of one."""
+"""The workers of one job as seen from one of them. A lone process is a group of one."""
 
 import contextlib
-import functools
 import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from app.cluster.local_workers import gpu_share
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.runs.errors import RunFailure
-from app.runtime.process import load_tensorflow
+from app.runtime.startup import start_tensorflow
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -20,107 +20,102 @@ T = TypeVar("T")
 
 
 class WorkerGroup:
-    """Every worker must make the same calls of `together`, `on_chief` and `require_same`, in the same order."""
+    """Every worker must make the same calls of `all_gather`, `on_chief` and `require_same`, in the same order.
 
-    def __init__(
-        self, devices: DeviceOptions, topology: Topology | None = None, options: ClusterOptions | None = None
-    ) -> None:
-        self.topology = topology or Topology()
+    Several workers must call `start` before those. A lone worker need not, so it reports bad input at once.
+    """
+
+    def __init__(self, topology: Topology | None = None, options: ClusterOptions | None = None) -> None:
+        self.topology, self._options = topology or Topology(), options or ClusterOptions()
         self.rank, self.size = self.topology.rank, self.topology.size
         self.is_chief = self.rank == 0
-        self._devices, self._options = devices, options or ClusterOptions()
         self.stop = StopRequest()
+        self.strategy: Any = None
+        self.devices: list[str] = []
 
-    @functools.cached_property
-    def strategy(self) -> Any:
-        """Made on first use, so that a lone process reports bad input without waiting for TensorFlow."""
-        load_tensorflow()
-        from app.cluster import strategies
-        from app.runtime import devices
+    def start(self, devices: DeviceOptions, *, decoding_batches: float | None = None) -> None:
+        """Starts TensorFlow, joins the cluster, and sets `strategy` and `devices`. A second call does nothing."""
+        if self.devices:
+            return
+        names = start_tensorflow(
+            devices,
+            decoding_batches=decoding_batches,
+            sharing_cores=self.topology.on_this_host,
+            gpu_share=gpu_share(self.topology),
+        )
+        from app.cluster import collectives
 
-        names = devices.configure_devices(self._devices, self.topology.on_this_host, gpu_share(self.topology))
         if self.size == 1:
-            return strategies.mirrored(names)
-        log.info("This is %s. Waiting for all %d workers.", self.topology.name, self.size)
-        return strategies.multi_worker(self.topology, self._options, names)
-
-    @property
-    def devices(self) -> list[str]:
-        return list(self.strategy.extended.worker_devices)
+            self.strategy = collectives.mirrored(names)
+        else:
+            log.info("This is %s. Waiting for all %d workers.", self.topology.name, self.size)
+            self.strategy = collectives.multi_worker(self.topology, self._options, names)
+        self.devices = list(self.strategy.extended.worker_devices)
 
     @contextlib.contextmanager
-    def joined(self) -> Iterator[None]:
-        """The time of working together. Losing a peer during it ends this worker with a retryable code."""
-        if self.size == 1:
-            yield
-            return
-        load_tensorflow()
-        from app.cluster.messages import PEER_ERRORS
-
+    def connected(self) -> Iterator[None]:
+        """Turns the loss of a peer into `Interrupted`, and waits for the other workers on leaving."""
         try:
-            _ = self.strategy
             yield
-        except PEER_ERRORS as error:
-            if not _about_peers(error.message):
+        except Exception as error:
+            if self.size == 1 or "tensorflow" not in sys.modules:
                 raise
-            cause = next((line for line in error.message.splitlines() if "task" in line), "").strip()[:200]
+            from app.cluster.collectives import lost_peer
+
+            if (cause := lost_peer(error)) is None:
+                raise
             raise Interrupted(
                 f"Error: a worker was lost, or silent for --peer_timeout={self._options.peer_timeout:g} s. "
                 f"Run the same command again to continue from the last checkpoint. {cause}".strip()
             ) from None
-        self._part()
+        self._last_exchange()
 
-    def together(self, work: Callable[[], T]) -> list[T]:
+    def all_gather(self, work: Callable[[], T]) -> list[T]:
         """Runs `work` on every worker and returns the results, by rank. One worker's error is raised on all."""
         if self.size == 1:
             return [work()]
-        from app.cluster.messages import all_gather
+        from app.cluster.collectives import all_gather
 
         failure: Exception | None = None
         try:
             report: dict[str, Any] = {"value": work()}
-        except (UserError, RunFailure, Interrupted, OSError) as error:
-            failure, report = error, {"error": type(error).__name__, "text": str(error)}
+        except Interrupted as error:
+            failure, report = error, {"error": str(error), "code": error.code}
+        except (UserError, RunFailure, OSError) as error:
+            failure, report = error, {"error": str(error), "is_user_error": isinstance(error, UserError)}
         reports = all_gather(report, self.topology)
         for name, report in zip(self.topology.tasks, reports, strict=True):
+            if "code" in report:
+                raise self.fail_together(failure or Interrupted(report["error"], report["code"]))
             if "error" in report:
-                self._part()
-                if report["error"] == "Interrupted":
-                    raise failure or Interrupted(report["text"], self.stop.exit_code)
-                kind = UserError if report["error"] in ("UserError", "DamagedCheckpoint") else RunFailure
-                raise failure or kind(f"{name}: {report['text']}")
+                kind = UserError if report["is_user_error"] else RunFailure
+                raise self.fail_together(failure or kind(f"{name}: {report['error']}"))
         return [report["value"] for report in reports]
 
     def on_chief(self, work: Callable[[], T]) -> T:
         """Runs `work` on the chief, while the others wait for its result."""
-        result: Any = self.together(lambda: work() if self.is_chief else None)[0]
+        result: Any = self.all_gather(lambda: work() if self.is_chief else None)[0]
         return result
 
     def require_same(self, values: Mapping[str, Any], remedy: str) -> None:
-        chief, *others = self.together(lambda: values)
+        chief, *others = self.all_gather(lambda: values)
         for name, theirs in zip(list(self.topology.tasks)[1:], others, strict=True):
             if differing := sorted(key for key in {*chief, *theirs} if chief.get(key) != theirs.get(key)):
-                self._part()
                 found = "; ".join(
                     f"{key} is {theirs.get(key, 'not set')} there and {chief.get(key, 'not set')} on the chief"
                     for key in differing
                 )
-                raise UserError(f"{name} differs from the chief: {found}. {remedy}")
+                raise self.fail_together(UserError(f"{name} differs from the chief: {found}. {remedy}"))
 
     def fail_together(self, error: Exception) -> Exception:
         """Returns an error that every worker has met at the same point, once it is safe to leave."""
-        if self.size > 1:
-            self._part()
+        self._last_exchange()
         return error
 
-    def _part(self) -> None:
-        """A last exchange, so that nobody leaves while another still needs its previous message."""
-        from app.cluster.messages import PEER_ERRORS, all_gather
+    def _last_exchange(self) -> None:
+        """Keeps a worker from leaving while another still needs its previous message."""
+        if self.size > 1 and self.devices:
+            from app.cluster.collectives import PEER_ERRORS, all_gather
 
-        with contextlib.suppress(*PEER_ERRORS):
-            all_gather(None, self.topology)
-
-
-def _about_peers(message: str) -> bool:
-    """TensorFlow uses the same error classes for faults of its own, which a restart would not cure."""
-    return any(word in message.lower() for word in ("collective", "coordination", "grpc", "nccl", "/job:"))
+            with contextlib.suppress(*PEER_ERRORS):
+                all_gather(None, self.topology)

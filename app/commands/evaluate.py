@@ -15,7 +15,6 @@ from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.evaluation.chosen_sets import chosen_sets, named_sets, with_checked_tags
 from app.runs.trained_model import TrainedModel
-from app.runtime.process import load_tensorflow
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -46,7 +45,7 @@ def run(settings: Settings) -> None:
     from app.evaluation.evaluator import Watcher
     from app.evaluation.text_scores import TextScorer
 
-    path, team = settings.section(LocationOptions).run, WorkerGroup(settings.section(DeviceOptions))
+    path, team = settings.section(LocationOptions).run, WorkerGroup()
     if settings.section(WatchOptions).watch:
         Watcher(path, settings, team, lambda run: with_checked_tags(run, named_sets(settings, run, ["test"]))).watch()
         return
@@ -60,7 +59,8 @@ def run(settings: Settings) -> None:
     for each in sets:
         scorer.check_references(each.name, each.references)
 
-    load_tensorflow()
+    batches = max(len(each.references) for each in sets) / settings.section(SearchOptions, stored).decode_batch_size
+    team.start(settings.section(DeviceOptions), decoding_batches=batches)
     from app.evaluation.evaluation import Evaluation
     from app.translation.loading import load_model
 

@@ -11,7 +11,6 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
@@ -19,6 +18,7 @@ from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
 from app.evaluation.chosen_sets import chosen_sets, with_checked_tags
 from app.runs.trained_model import TrainedModel
+from app.runtime.startup import start_tensorflow
 from data_gen.base.atomic import atomic_directory
 from data_gen.base.schema import Section, option
 from data_gen.dataset import EvalSet
@@ -106,7 +106,7 @@ def _check_format(kind: str, vocabulary_kind: str) -> None:
 
 def _source(snapshot: TrainedModel, search: SearchOptions, tag: str | None, sets: list[EvalSet]) -> "Source":
     # On the CPU, where both sides of the check compute in full float32.
-    devices = WorkerGroup(DeviceOptions(device="cpu")).devices
+    devices = start_tensorflow(DeviceOptions(device="cpu"))
     from app.export.source import Source
 
     return Source.of(snapshot, devices, search, tag, sets)

@@ -44,14 +44,14 @@ def run(settings: Settings) -> None:
     from app.evaluation.evaluator import Watcher
     from app.training.job import train
 
-    options, devices = settings.section(cluster.ClusterOptions), settings.section(cluster.DeviceOptions)
+    options = settings.section(cluster.ClusterOptions)
     location, topology = settings.section(LocationOptions).run, Topology.detect(options)
     if topology.role == "evaluator":
-        Watcher(location, settings, WorkerGroup(devices, Topology(role="evaluator")), lambda _: ()).watch()
+        Watcher(location, settings, WorkerGroup(Topology(role="evaluator")), lambda _: ()).watch()
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
         sys.exit(run_local_workers(settings.arguments(), options.num_workers))
     else:
         follow_launcher()
         if topology.rank:
             logging.getLogger("app").info("This is %s. The chief's log shows the progress.", topology.name)
-        train(settings, WorkerGroup(devices, topology, options))
+        train(settings, WorkerGroup(topology, options))

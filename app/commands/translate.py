@@ -16,7 +16,6 @@ from app.config.decoding import SearchOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.settings import Settings
 from app.config.translating import TranslationOptions, warn_of_idle_flags
-from app.runtime.process import prepare_for_decoding
 from app.translation.given_pairs import GivenPairs
 from app.translation.streams import InputLines, in_chunks, open_output
 from data_gen.base.console import progress
@@ -68,7 +67,7 @@ def run(settings: Settings) -> None:
         output = stack.enter_context(open_output(streams.output))
         if given.count == 0:
             return
-        prepare_for_decoding((given.count or 1) / settings.section(SearchOptions).decode_batch_size)
+        model.decoding_batches = (given.count or 1) / settings.section(SearchOptions).decode_batch_size
         task = "Scoring" if options.score_pairs else "Translating"
         # A bar would garble text that is typed or shown on the same terminal.
         silent = given.count is None or output.isatty()

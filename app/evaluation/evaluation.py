@@ -38,7 +38,7 @@ class Evaluation:
     def score(self, eval_set: EvalSet, step: int) -> Result:
         """Every worker must call this."""
         team = self._team
-        shares = team.together(lambda: self._own_share(eval_set, slice(team.rank, None, team.size)))
+        shares = team.all_gather(lambda: self._own_share(eval_set, slice(team.rank, None, team.size)))
         hypotheses = [""] * len(eval_set.sources)
         for rank, share in enumerate(shares):
             hypotheses[rank :: team.size] = share["hypotheses"]

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
-from app.config.cluster import EvaluatorOptions
+from app.config.cluster import DeviceOptions, EvaluatorOptions
 from app.config.settings import Settings, names_of
 from app.config.training import LimitOptions
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice, subject_of
 from app.runs.results import Result, scoring_basis
-from app.runtime.process import load_tensorflow
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 
@@ -45,8 +44,7 @@ class Watcher:
         timeout = self._settings.section(EvaluatorOptions).evaluator_timeout
         log.info("Watching %s.", self._path)
         with self._exchange.alive("evaluator"):
-            load_tensorflow()
-            _ = self._team.strategy
+            self._team.start(self._settings.section(DeviceOptions))
             self._team.stop.listen()
             heard = time.monotonic()
             while not self._is_over(notice := self._exchange.notice()):

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from app.runtime.process import cpu_batches
+from app.runtime.startup import cpu_batches
 from data_gen.errors import UserError
 
 

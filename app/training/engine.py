@@ -45,7 +45,7 @@ class Engine:
         with tf.device(team.devices[0]):
             self.optimizer = Optimizer(recipe.optimizer, {name: tuple(v.shape) for name, v in variables.items()})
             saved = team.on_chief(lambda: progress.step in run.steps())
-            team.together(lambda: self._restore(saved))
+            team.all_gather(lambda: self._restore(saved))
         self.optimizer.copy_to(variables)
         precision = usable_precision(recipe.optimizer.precision)
         parameters = sum(math.prod(variable.shape) for variable in variables.values())
@@ -101,7 +101,7 @@ class Engine:
         if step == self._progress.step:
             self.optimizer.copy_to(variables, averaged=True)
         else:
-            self._team.together(lambda: self._model.assign(self._run.checkpoint(str(step)).inference_weights()))
+            self._team.all_gather(lambda: self._model.assign(self._run.checkpoint(str(step)).inference_weights()))
         results = [self._evaluation.score(each, step) for each in sets]
         self.optimizer.copy_to(variables)
         return results

@@ -14,7 +14,6 @@ from app.config.settings import Settings, names_of
 from app.config.training import StartOptions
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice
-from app.runtime.process import load_tensorflow
 from app.training.delegation import Delegation
 from app.training.preparation import prepare
 from app.training.progress import Progress
@@ -33,7 +32,9 @@ _VISIBLE_WITHIN_SECONDS = 60  # A network file system may show a new file late.
 
 def train(settings: Settings, team: WorkerGroup) -> None:
     run = Run(settings.section(LocationOptions).run)
-    with team.joined(), contextlib.ExitStack() as held:
+    with team.connected(), contextlib.ExitStack() as held:
+        if team.size > 1:
+            team.start(settings.section(DeviceOptions))
         progress = _start(settings, team, run, held)
         recipe = Recipe.stored(run.record.options)
         if reason := team.on_chief(lambda: nothing_left(run, progress, recipe.limits)):
@@ -42,7 +43,7 @@ def train(settings: Settings, team: WorkerGroup) -> None:
             )
         else:
             datasets: list[Dataset] = []
-            team.together(lambda: datasets.append(_open_dataset(settings, run, held)))
+            team.all_gather(lambda: datasets.append(_open_dataset(settings, run, held)))
             team.on_chief(lambda: Exchange(run.path).post(Notice()))
             reason = _run_loop(settings, team, run, recipe, datasets[0], progress)
             best = "" if progress.best_step is None else f" The best checkpoint is step {progress.best_step}."
@@ -79,9 +80,9 @@ def _start(settings: Settings, team: WorkerGroup, run: Run, held: contextlib.Exi
             time.sleep(0.2)
 
     claimed = team.on_chief(claim)
-    team.together(lambda: await_view(claimed))
+    team.all_gather(lambda: await_view(claimed))
     start, prepared = team.on_chief(lambda: (dataclasses.asdict(prepare(settings, run, held)), _view(run)))
-    team.together(lambda: await_view(prepared))
+    team.all_gather(lambda: await_view(prepared))
     return Progress(**start)
 
 
@@ -95,7 +96,7 @@ def _view(run: Run) -> str:
 def _run_loop(
     settings: Settings, team: WorkerGroup, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress
 ) -> str:
-    load_tensorflow()
+    team.start(settings.section(DeviceOptions))
     from app.training.engine import Engine
     from app.training.loop import Loop
 

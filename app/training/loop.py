@@ -127,7 +127,7 @@ class Loop:
     def _settle(self, wait: bool = False) -> str | None:
         """Scores the steps that wait for it, or with `wait` sees them all scored. Returns any reason to stop."""
         while True:
-            step, waiting, reason = self._team.together(lambda: self._next_to_score(wait))[0]
+            step, waiting, reason = self._team.all_gather(lambda: self._next_to_score(wait))[0]
             if step is not None:
                 results = self._engine.score(step, self._dev)
                 self._team.on_chief(lambda: self._note_dev(step, results))  # noqa: B023

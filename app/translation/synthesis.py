@@ -15,7 +15,6 @@ from app.config.synthetic import ChunkOptions, text_and_corpus
 from app.config.translating import warn_of_idle_flags
 from app.runs.checkpoints import weights_sha256
 from app.runs.trained_model import TrainedModel
-from app.runtime.process import load_tensorflow, prepare_for_decoding
 from data_gen.base.console import progress
 from data_gen.options import DataOptions
 from data_gen.synthetic.chunks import Chunk
@@ -85,13 +84,12 @@ class Synthesis:
         return dict(zip(languages if self._reads != self._writes else ["source", "target"], sides, strict=True))
 
     def _translate(self, chunks: list[Chunk]) -> None:
-        prepare_for_decoding(chunks[0].origin.lines / self._search.decode_batch_size)
-        load_tensorflow()
+        team, batches = WorkerGroup(), chunks[0].origin.lines / self._search.decode_batch_size
+        team.start(self._settings.section(DeviceOptions), decoding_batches=batches)
         from app.decoding.decoder import Decoder
         from app.translation.loading import load_model
         from app.translation.translator import Translator, warn_of_limits
 
-        team = WorkerGroup(self._settings.section(DeviceOptions))
         model = load_model(self._run, self._snapshot.weights, team.strategy)
         decoder = Decoder([model], self._run.vocabulary, self._search, self._sampling)
         translator = Translator(decoder, team.devices, self._run.record.longest_source)

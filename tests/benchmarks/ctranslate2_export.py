@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from app.runtime.process import load_tensorflow, prepare_process
+from app.runtime.process import prepare_process
+from app.runtime.startup import load_tensorflow
 
 prepare_process(verbose=False)
 load_tensorflow()

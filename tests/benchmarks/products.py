@@ -9,7 +9,8 @@ shared machine's speed drifts. Nothing else may run meanwhile.
 import statistics
 import time
 
-from app.runtime.process import load_tensorflow, prepare_process
+from app.runtime.process import prepare_process
+from app.runtime.startup import load_tensorflow
 
 ROUNDS, TOKENS, SQUARE = 15, 2048, 2048
 # How many kernels of each shape the model has, the embedding table among them.

@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from app.runtime.process import load_tensorflow, prepare_process
-from app.runtime.xla_flags import has_avx512_bf16
+from app.runtime.process import prepare_process
+from app.runtime.startup import has_avx512_bf16, load_tensorflow
 from tests.benchmarks import peers
 from tests.benchmarks.measuring import LOCKSTEP, MULTI30K, events, measure
 from tests.benchmarks.products import FLOP_PER_TOKEN, matrix_multiply_limit

@@ -14,7 +14,7 @@ from app.importing.t2t.options import ImportOptions
 from app.importing.t2t.train_folder import TrainFolder
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint, weights_sha256
 from app.runs.directory import Record, Run
-from app.runtime.process import load_tensorflow
+from app.runtime.startup import load_tensorflow
 from data_gen.base.atomic import atomic_directory, remove_leftovers
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from app.importing.t2t.data_folder import DataFolder
 from app.importing.t2t.problems import Problem
-from app.runtime.process import load_tensorflow
+from app.runtime.startup import load_tensorflow
 from data_gen.base.console import progress
 from data_gen.build.cleaning import TOO_LONG
 from data_gen.build.tally import Tally, example

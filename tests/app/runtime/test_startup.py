@@ -1,6 +1,6 @@
 import pytest
 
-from app.runtime import xla_flags
+from app.runtime import startup
 
 OLD_CPU, NEW_CPU = "flags\t\t: fma avx2 avx512f\n", "flags\t\t: fma avx2 avx512f avx512_bf16 clzero\n"
 ONEDNN = "--xla_cpu_experimental_onednn_custom_call"
@@ -8,7 +8,7 @@ ONEDNN = "--xla_cpu_experimental_onednn_custom_call"
 
 @pytest.fixture
 def cpu_info(monkeypatch, tmp_path):
-    monkeypatch.setattr(xla_flags, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(startup, "_CPU_INFO", tmp_path / "cpuinfo")
     monkeypatch.delenv("XLA_FLAGS", raising=False)
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
     return tmp_path / "cpuinfo"
@@ -21,10 +21,10 @@ def test_xla_multiplies_with_onednn_only_where_that_is_quicker_and_allowed(cpu_i
     if cpu:
         cpu_info.write_text(cpu)
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", setting)
-    assert (f"{ONEDNN}=true" in xla_flags.xla_flags().split()) == used
+    assert (f"{ONEDNN}=true" in startup.xla_flags().split()) == used
 
 
 def test_the_users_own_flags_come_last(cpu_info, monkeypatch):
     cpu_info.write_text(NEW_CPU)
     monkeypatch.setenv("XLA_FLAGS", f"{ONEDNN}=false")
-    assert xla_flags.xla_flags().split()[-2:] == [f"{ONEDNN}=true", f"{ONEDNN}=false"]
+    assert startup.xla_flags().split()[-2:] == [f"{ONEDNN}=true", f"{ONEDNN}=false"]
