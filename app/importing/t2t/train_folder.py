@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from data_gen.base.json_shapes import parse_json
 from data_gen.base.lines import read_lines, read_verbatim
 from data_gen.base.paths import expand_home
 from data_gen.errors import UserError
@@ -50,10 +49,11 @@ class TrainFolder:
         if not file.is_file():
             return None
         try:
-            stored = parse_json("\n".join(read_verbatim(file)))
+            # tensor2tensor may write Infinity, which msgspec refuses.
+            stored = json.loads("\n".join(read_verbatim(file)))
         except json.JSONDecodeError as error:
             raise UserError(f"{file}, line {error.lineno}: not valid JSON ({error.msg}). Restore the file.") from None
-        except ValueError:
+        except (ValueError, RecursionError):
             stored = None
         if not isinstance(stored, dict) or "num_heads" not in stored:
             raise UserError(f"{file} does not hold a Transformer's hparams. Restore the file, or check the folder.")
