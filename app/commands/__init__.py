@@ -1,4 +1,4 @@
-"""The commands. Each module here is one: its docstring is its help, and it has `NAME`, `SECTIONS` and `run`.
+"""The commands. Each public module is one: its docstring is its help, and it has `NAME`, `SECTIONS` and `run`.
 `BORROWED`, if present, names the few data options that it reads without taking their whole section.
 
 Every module is imported to parse any command line, so TensorFlow is imported only inside `run`.
@@ -17,7 +17,8 @@ from data_gen.options import DataOptions
 
 
 def all_commands() -> dict[str, ModuleType]:
-    modules = [importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)]
+    names = [found.name for found in pkgutil.iter_modules(__path__) if not found.name.startswith("_")]
+    modules = [importlib.import_module(f"{__name__}.{name}") for name in names]
     return {module.NAME: module for module in modules}
 
 

@@ -10,16 +10,14 @@ import json
 import logging
 from collections.abc import Iterator
 
-from app import api
+from app.commands._choices import RunListOptions, chosen_sets, listed_runs, text_scorer
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions, TextFileOptions
-from app.config.settings import Settings, names_of
-from app.config.several_runs import RunListOptions, listed_runs
-from app.evaluation.chosen_sets import chosen_sets
-from app.evaluation.text_files import read_aligned
+from app.config.settings import Settings
 from app.runs.trained_model import TrainedModel, require_same_languages
+from app.translation.pipeline import Pipeline
 from data_gen.base.console import console, progress
 from data_gen.base.lines import read_verbatim
 from data_gen.base.schema import Section, option
@@ -45,27 +43,26 @@ BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", 
 
 def run(settings: Settings) -> None:
     from app.evaluation.significance import as_table, paired_bootstrap
-    from app.evaluation.text_scores import TextScorer
+    from app.evaluation.text_scores import read_aligned
 
     files = settings.section(TextFileOptions)
     names = listed_runs(settings, others_given=len(files.hypotheses) > 1)
     if len(names) + len(files.hypotheses) < 2:
         raise UserError("there must be two systems or more to compare. Give --runs=RUN or --hypotheses=FILE for each.")
-    snapshots = [TrainedModel.named("runs", name, settings.section(CheckpointOptions).checkpoint) for name in names]
-    stored = snapshots[0].run.record.options if snapshots else {}
-    data = settings.section(DataOptions, stored)
-    scorer = TextScorer(settings.section(ScoringOptions, stored), data.target_lang)
-    if snapshots:
-        require_same_languages("runs", snapshots)
-        sets = _sets(settings, snapshots[0], files)
-        texts = [_read_for(sets[0], name, data.encoding) for name in files.hypotheses]
+    trained = [TrainedModel.named("runs", name, settings.section(CheckpointOptions).checkpoint) for name in names]
+    scorer = text_scorer(settings, trained[0].run if trained else None)
+    encoding = settings.section(DataOptions, trained[0].run.record.options if trained else None).encoding
+    if trained:
+        require_same_languages("runs", trained)
+        sets = _sets(settings, trained[0], files)
+        texts = [_read_for(sets[0], name, encoding) for name in files.hypotheses]
     elif flag := next((name for name in ("test", "dev") if name in settings.typed and settings.given[name]), None):
         raise UserError(f"--{flag} is for runs to translate. Score files alone against --references, without it.")
     else:
-        texts, references = read_aligned(files, data.encoding)
+        texts, references = read_aligned(files, encoding)
         sets = [EvalSet(files.references[0], [], references)]
-    own = {name: settings.given[name] for name in names_of(SearchOptions, DeviceOptions) if name in settings.given}
-    models = [api.Model([snapshot], Settings(own)) for snapshot in snapshots]
+    devices = settings.section(DeviceOptions)
+    models = [Pipeline([each], devices, settings.section(SearchOptions, each.run.record.options)) for each in trained]
     for each in sets:
         scorer.check_references(each.name, each.references)
         systems = list(zip([*names, *files.hypotheses], [*_translations(models, each), *texts], strict=True))
@@ -96,8 +93,8 @@ def _read_for(eval_set: EvalSet, value: str, encoding: str | None) -> list[str]:
     return lines
 
 
-def _translations(models: list[api.Model], eval_set: EvalSet) -> Iterator[list[str]]:
-    runs = [model.snapshots[0].run for model in models]
+def _translations(models: list[Pipeline], eval_set: EvalSet) -> Iterator[list[str]]:
+    runs = [model.trained[0].run for model in models]
     # A fine-tuned run may know a tag that its parent does not. A tag that no run knows is a mistake.
     knowing = [each.knows_tag(eval_set.tag) for each in runs]
     for model, each, knows in zip(models, runs, knowing, strict=True):

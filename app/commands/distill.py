@@ -13,6 +13,4 @@ BORROWED = backtranslate.BORROWED
 
 
 def run(settings: Settings) -> None:
-    from app.translation.synthesis import Synthesis
-
-    Synthesis(settings, backward=False).complete()
+    backtranslate.run(settings, backward=False)

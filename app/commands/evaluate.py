@@ -8,13 +8,12 @@ import dataclasses
 import json
 
 from app.cluster.group import WorkerGroup
+from app.commands._choices import chosen_sets, named_sets, text_scorer, trained_model, with_checked_tags
 from app.config.cluster import DeviceOptions, EvaluatorOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
-from app.evaluation.chosen_sets import chosen_sets, named_sets, with_checked_tags
-from app.runs.trained_model import TrainedModel
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -43,27 +42,28 @@ BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", 
 
 def run(settings: Settings) -> None:
     from app.evaluation.evaluator import Watcher
-    from app.evaluation.text_scores import TextScorer
 
-    path, team = settings.section(LocationOptions).run, WorkerGroup()
+    path, group, devices = settings.section(LocationOptions).run, WorkerGroup(), settings.section(DeviceOptions)
     if settings.section(WatchOptions).watch:
-        Watcher(path, settings, team, lambda run: with_checked_tags(run, named_sets(settings, run, ["test"]))).watch()
+        Watcher(path, settings, group, lambda run: with_checked_tags(run, named_sets(settings, run, ["test"]))).watch()
         return
-    snapshot = TrainedModel.open(path, settings.section(CheckpointOptions).checkpoint)
-    trained = snapshot.run
-    sets = with_checked_tags(trained, chosen_sets(settings, trained, ["dev", "test"]))
+    trained = trained_model(settings)
+    sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run, ["dev", "test"]))
     if not sets:
         raise UserError(f"there is nothing to evaluate: the run in {path} has no dev or test set. Give --test=CORPUS.")
-    stored = trained.record.options
-    scorer = TextScorer(settings.section(ScoringOptions, stored), settings.section(DataOptions, stored).target_lang)
+    scorer, stored = text_scorer(settings, trained.run), trained.run.record.options
     for each in sets:
         scorer.check_references(each.name, each.references)
+    search, scoring = settings.section(SearchOptions, stored), settings.section(ScoringOptions, stored)
+    target_lang = settings.section(DataOptions, stored).target_lang
 
-    batches = max(len(each.references) for each in sets) / settings.section(SearchOptions, stored).decode_batch_size
-    team.start(settings.section(DeviceOptions), decoding_batches=batches)
+    group.start(devices)
     from app.evaluation.evaluation import Evaluation
     from app.translation.loading import load_model
 
-    evaluation = Evaluation(load_model(trained, snapshot.weights, team.strategy), trained, settings, team)
+    model = load_model(trained.run, trained.weights, group.strategy)
+    evaluation = Evaluation(
+        model, trained.run, group, search, scoring, settings.section(DataOptions, stored).target_lang
+    )
     for each in sets:
-        print(json.dumps(evaluation.score(each, snapshot.checkpoint.step).event, ensure_ascii=False), flush=True)
+        print(json.dumps(evaluation.score(each, trained.checkpoint.step).event, ensure_ascii=False), flush=True)

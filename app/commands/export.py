@@ -4,24 +4,24 @@ The export is loaded back and compared with its source; if they differ, nothing 
 says how to call it, and gives its own scores on the sets that --test names, or else on the run's.
 """
 
+import contextlib
 import dataclasses
 import importlib.util
 import json
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from app.commands._choices import chosen_sets, text_scorer, trained_model, with_checked_tags
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
-from app.evaluation.chosen_sets import chosen_sets, with_checked_tags
-from app.runs.trained_model import TrainedModel
 from app.runtime.startup import start_tensorflow
 from data_gen.base.atomic import atomic_directory
 from data_gen.base.schema import Section, option
-from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 
 if TYPE_CHECKING:
@@ -51,43 +51,38 @@ BORROWED = ("test", "dev", "encoding", "columns", "corpus_tag")
 
 
 def run(settings: Settings) -> None:
-    from app.evaluation.text_scores import TextScorer
-    from app.export.card import model_card
-
     options = settings.section(ExportOptions)
-    folder = _free_folder(options.export_dir)
-    snapshot = TrainedModel.open(settings.section(LocationOptions).run, settings.section(CheckpointOptions).checkpoint)
-    trained = snapshot.run
-    _check_format(options.format, trained.vocabulary.kind)
+    folder, trained = _free_folder(options.export_dir), trained_model(settings)
+    _check_format(options.format, trained.run.vocabulary.kind)
     if options.format == "ctranslate2" and (idle := settings.typed & {*names_of(SearchOptions)} - {"beam_size"}):
         log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
-    search = settings.section(SearchOptions, trained.record.options)
-    tag = trained.check_tag(settings.section(TagOptions).source_tag)
-    sets = with_checked_tags(trained, chosen_sets(settings, trained))
-    scorer = TextScorer(settings.section(ScoringOptions, trained.record.options), trained.languages[1])
-    log.info("Converting step %d, and checking the result against it.", snapshot.checkpoint.step)
-    with atomic_directory(folder) as scratch:
-        export = _write(options, _source(snapshot, search, tag, sets), scratch)
-        check = export.check()
-        log.info("%s", check)
-        scores = [
-            {
-                "set": each.name,
-                "sentences": len(each.sources),
-                **scorer.score(export.translate(each.sources, each.tag), each.references),
-            }
-            for each in sets
-        ]
-        card = model_card(options.format, snapshot, search, tag, scores, {**export.facts, "check": check})
+    search = settings.section(SearchOptions, trained.run.record.options)
+    tag = trained.run.check_tag(settings.section(TagOptions).source_tag)
+    sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run))
+    scorer, step = text_scorer(settings, trained.run), trained.checkpoint.step
+    log.info("Converting step %d, and checking the result against it.", step)
+    with _filling(folder) as scratch:
+        start_tensorflow(DeviceOptions(device="cpu"))
+        from app.export.card import model_card
+        from app.export.source import Source
+
+        source = Source(trained, search, tag, sets)
+        export = _write(options, source, scratch)
+        log.info("%s", check := export.check())
+        scores = []
+        for each in sets:
+            found = scorer.score(export.translate(each.sources, each.tag), each.references)
+            scores.append({"set": each.name, "sentences": len(each.sources), **found})
+        card = model_card(options.format, source, scores, {**export.facts, "check": check})
         (scratch / "README.md").write_text(card, encoding="utf-8")
-    log.info("Exported step %d. %s says how to call it.", snapshot.checkpoint.step, folder / "README.md")
-    summary = {"export_dir": str(folder), "format": options.format, "step": snapshot.checkpoint.step, "scores": scores}
+    log.info("Exported step %d. %s says how to call it.", step, folder / "README.md")
+    summary = {"export_dir": str(folder), "format": options.format, "step": step, "scores": scores}
     print(json.dumps(summary, ensure_ascii=False))
 
 
 def _free_folder(value: str | None) -> Path:
     folder = local_path("export_dir", value, "the folder to create").resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir()) or folder.is_mount()):
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"--export_dir={value} exists already. Give a new folder, or remove that one first.")
     if file := next((parent for parent in folder.parents if parent.is_file()), None):
         raise UserError(f"--export_dir={value}: {file} is a file. Give a folder.")
@@ -104,12 +99,16 @@ def _check_format(kind: str, vocabulary_kind: str) -> None:
         )
 
 
-def _source(snapshot: TrainedModel, search: SearchOptions, tag: str | None, sets: list[EvalSet]) -> "Source":
-    # On the CPU, where both sides of the check compute in full float32.
-    devices = start_tensorflow(DeviceOptions(device="cpu"))
-    from app.export.source import Source
-
-    return Source.of(snapshot, devices, search, tag, sets)
+@contextlib.contextmanager
+def _filling(folder: Path) -> Iterator[Path]:
+    """Yields a scratch folder. A `folder` that exists may be a mount or have its own mode, so it is filled in place."""
+    exists = folder.exists()
+    with atomic_directory(folder / ".export" if exists else folder) as scratch:
+        yield scratch
+    if exists:
+        for entry in list((folder / ".export").iterdir()):
+            entry.rename(folder / entry.name)
+        (folder / ".export").rmdir()
 
 
 def _write(options: ExportOptions, source: "Source", folder: Path) -> "SavedModelExport | CTranslate2Export":

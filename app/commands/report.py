@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from app.commands._choices import RunListOptions, listed_runs
 from app.config.general import LocationOptions, StreamOptions, local_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
-from app.config.several_runs import RunListOptions, listed_runs
 from app.runs.directory import Run
 from app.translation.streams import open_output
 from data_gen.errors import UserError

@@ -2,6 +2,7 @@
 
 import json
 
+from app.commands._choices import text_scorer
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
 from data_gen.errors import UserError
@@ -13,13 +14,12 @@ BORROWED = ("target_lang", "encoding")
 
 
 def run(settings: Settings) -> None:
-    from app.evaluation.text_files import read_aligned
-    from app.evaluation.text_scores import TextScorer
+    from app.evaluation.text_scores import read_aligned
 
     files, data = settings.section(TextFileOptions), settings.section(DataOptions)
     if not files.hypotheses:
         raise UserError("--hypotheses is missing: give the file of translations.")
-    scorer = TextScorer(settings.section(ScoringOptions), data.target_lang)
+    scorer = text_scorer(settings, None)
     systems, references = read_aligned(files, data.encoding)
     scorer.check_references(files.references[0], references)
     for name, lines in zip(files.hypotheses, systems, strict=True):

@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
 from app import api
-from app.config.decoding import SearchOptions
+from app.commands._choices import warn_of_idle_flags
+from app.config.decoding import TranslationOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.settings import Settings
-from app.config.translating import TranslationOptions, warn_of_idle_flags
 from app.translation.given_pairs import GivenPairs
+from app.translation.pipeline import LimitCounts
 from app.translation.streams import InputLines, in_chunks, open_output
 from data_gen.base.console import progress
 from data_gen.base.schema import Section, option
@@ -67,7 +68,7 @@ def run(settings: Settings) -> None:
         output = stack.enter_context(open_output(streams.output))
         if given.count == 0:
             return
-        model.decoding_batches = (given.count or 1) / settings.section(SearchOptions).decode_batch_size
+        model.start(given.count or 1)
         task = "Scoring" if options.score_pairs else "Translating"
         # A bar would garble text that is typed or shown on the same terminal.
         silent = given.count is None or output.isatty()
@@ -90,7 +91,7 @@ def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: b
         model.translate(["."])  # Builds the graph now, so that the first line does not wait for it.
         if output.isatty():
             log.info("Ready to translate from %s to %s. Ctrl-D ends.", model.source_lang, model.target_lang)
-    done = split = cut_off = 0
+    done, limits = 0, LimitCounts()
     for chunk in lines.chunks():
         found = model.n_best(chunk, first_line=done, advance=advance)
         if as_json:
@@ -99,11 +100,8 @@ def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: b
         else:
             _write(output, ("\t".join(each.text for each in ranked) for ranked in found))
         done += len(chunk)
-        split += sum(ranked[0].pieces > 1 for ranked in found)
-        cut_off += sum(ranked[0].cut_off for ranked in found)
-    from app.translation.translator import warn_of_limits
-
-    warn_of_limits(split, cut_off, lines.name)
+        limits.add(found)
+    limits.warn(lines.name)
 
 
 def _score(model: api.Model, pairs: GivenPairs, output: BinaryIO, as_json: bool, advance: _Advance) -> None:

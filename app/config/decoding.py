@@ -31,3 +31,13 @@ class TagOptions(Section):
     """Source tags."""
 
     source_tag: str | None = option(None, "A tag from training (--corpus_tag) to put before each source line.")
+
+
+@dataclasses.dataclass(frozen=True)
+class TranslationOptions(Section):
+    """Ensembles and n-best lists."""
+
+    ensemble: tuple[str, ...] = option(
+        (), "Another run with the same vocabulary, as RUN[:CHECKPOINT], whose probabilities are averaged in."
+    )
+    n_best: int = option(1, "Translations of each line: the best of the beam, or samples.", minimum=1, maximum=256)

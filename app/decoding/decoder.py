@@ -27,8 +27,8 @@ class Decoder:
     models: Sequence[Transformer]
     vocabulary: Vocabulary
     search: SearchOptions
-    sampling: SamplingOptions = dataclasses.field(default_factory=SamplingOptions)
-    n_best: int = 1
+    sampling: SamplingOptions
+    n_best: int
 
     @property
     def beams(self) -> int:

@@ -23,6 +23,7 @@ class TokenScores(NamedTuple):
     mean_log_probabilities: np.ndarray  # Over the whole vocabulary: what label smoothing adds to the loss.
     in_top5: np.ndarray
     predictions: np.ndarray
+    targets: np.ndarray
 
 
 class PairScorer:
@@ -66,6 +67,7 @@ class PairScorer:
             tf.reduce_mean(log_probabilities, axis=-1),
             tf.math.in_top_k(ids, log_probabilities, 5),
             tf.argmax(log_probabilities, axis=-1, output_type=tf.int32),
+            ids,
         )
         return [tf.reshape(part, tf.shape(target)) for part in values]
 

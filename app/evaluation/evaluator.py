@@ -99,5 +99,5 @@ class Watcher:
 
         if not self._loaded or self._loaded[0] != basis:
             model = load_model(run, None, self._team.strategy)
-            self._loaded = basis, model, Evaluation(model, run, Settings({}), self._team)
+            self._loaded = basis, model, Evaluation(model, run, self._team)
         return self._loaded[1:]

@@ -8,11 +8,8 @@ from typing import NamedTuple
 import ctranslate2
 import numpy as np
 
-from app.decoding.decoder import Decoder
-from app.decoding.forced import PairScorer
 from app.export.ctranslate2_spec import piece_names, transformer_spec
 from app.export.source import Source, failed_check
-from app.translation.translator import Translator
 from data_gen.base.lines import normalise
 from data_gen.vocabulary import add_tag
 
@@ -35,7 +32,7 @@ class CTranslate2Export:
         self._source, self._vocabulary, self._quantization = source, source.run.vocabulary, quantization
         self._pieces = piece_names(self._vocabulary)
         self._positions = max(_LONGEST_INPUT, 4 * source.run.record.longest_source)
-        spec = transformer_spec(source.network.options, source.weights, self._vocabulary, self._positions)
+        spec = transformer_spec(source.model.options, source.trained.weights, self._vocabulary, self._positions)
         spec.optimize(quantization)
         spec.save(str(folder))
         self._engine = ctranslate2.Translator(str(folder))
@@ -73,14 +70,12 @@ class CTranslate2Export:
         source, vocabulary = self._source, self._vocabulary
         lines, targets = zip(*source.probes, strict=True)
         tagged = [add_tag(source.tag, line) for line in lines]
-        scorer = PairScorer([source.network], vocabulary.eos_id, source.devices)
-        ours = scorer.score(vocabulary.encode(tagged), vocabulary.encode(targets))
+        # The two count a minimum length differently, so it is off; the limit is applied to both alike.
+        greedy = dataclasses.replace(source.search, beam_size=1, min_length=0, max_length_ratio=2.0, extra_length=10)
+        translator = source.translator(greedy)
+        ours = translator.score(lines, targets, source.tag)
         theirs = self._engine.score_batch(self._encode(tagged), self._encode(targets), max_batch_size=32)
         gaps = np.abs(np.concatenate([a.log_probabilities - b.log_probs for a, b in zip(ours, theirs, strict=True)]))
-
-        # The two count a minimum length differently, so it is off; the limit is applied to both alike.
-        search = dataclasses.replace(source.search, beam_size=1, min_length=0, max_length_ratio=2.0, extra_length=10)
-        translator = Translator(Decoder([source.network], vocabulary, search), source.devices, _LONGEST_INPUT)
         expected = [best.text for best, *_ in translator.translate(lines, tag=source.tag)]
         limits = [min(self._positions, 2 * (len(ids) + 1) + 10) for ids in vocabulary.encode(tagged)]
         results = self._engine.translate_batch(

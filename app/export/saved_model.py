@@ -9,7 +9,7 @@ import tensorflow_text
 from app.decoding.decoder import Decoder
 from app.export.graph_text import GraphSplitter, normalise
 from app.export.source import Source, failed_check
-from app.translation.translator import TOKENS_PER_SENTENCE, Translator
+from app.translation.translator import TOKENS_PER_SENTENCE
 from data_gen.vocabulary import tag_token
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")
@@ -22,9 +22,8 @@ _Outputs = dict[str, tf.Tensor]
 class SavedModelExport:
     def __init__(self, source: Source, folder: Path) -> None:
         self._source = source
-        decoder = Decoder([source.network], source.run.vocabulary, source.search)
-        self._translator = Translator(decoder, source.devices, source.run.record.longest_source)
-        _save(_Graph(decoder, self._translator.piece_length, source.run.record.tags), source.tag or "", folder)
+        self._translator = translator = source.translator(source.search)
+        _save(_Graph(translator.decoder, translator.piece_length, source.run.record.tags), source.tag or "", folder)
         self._loaded = tf.saved_model.load(str(folder))
         self.facts = {"piece_length": self._translator.piece_length}
 

@@ -1,24 +1,21 @@
 """The model that is exported, and the sentences on which an export is compared with it."""
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 
 import tensorflow as tf
 
 from app.config.decoding import SearchOptions
-from app.model.transformer import Transformer
-from app.runs.checkpoints import Arrays
-from app.runs.directory import Run
 from app.runs.errors import RunFailure
 from app.runs.trained_model import TrainedModel
 from app.translation.loading import load_model
+from app.translation.translator import Translator
 from data_gen.base.lines import normalise
 from data_gen.dataset import EvalSet
-from data_gen.vocabulary import Vocabulary
+from data_gen.vocabulary import add_tag
 
 _MOST_PROBES = 200
-_LONGEST_PROBE = 128  # In tokens.
+_LONGEST_PROBE = 128  # In tokens. `Translator` never splits a line this short.
 # Any text shows whether two implementations compute the same, whatever language the model expects.
 _SPARE_PROBES = (
     ("A man rides a bicycle down the street.", "Ein Mann fährt mit dem Fahrrad die Straße hinunter."),
@@ -27,37 +24,23 @@ _SPARE_PROBES = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
 class Source:
-    run: Run
-    weights: Arrays
-    network: Transformer  # Holds `weights`.
-    devices: Sequence[str]
-    search: SearchOptions
-    tag: str | None
-    probes: Sequence[tuple[str, str]]
-
-    @classmethod
-    def of(
-        cls,
-        snapshot: TrainedModel,
-        devices: Sequence[str],
-        search: SearchOptions,
-        tag: str | None,
-        sets: Sequence[EvalSet],
-    ) -> "Source":
+    def __init__(self, trained: TrainedModel, search: SearchOptions, tag: str | None, sets: Sequence[EvalSet]) -> None:
+        self.trained, self.run, self.search, self.tag = trained, trained.run, search, tag
         # Plain variables: mirrored ones would tie a SavedModel to this machine's devices.
-        network = load_model(snapshot.run, snapshot.weights, tf.distribute.get_strategy())
-        return cls(
-            snapshot.run, snapshot.weights, network, devices, search, tag, _probes(sets, snapshot.run.vocabulary)
+        self.model = load_model(trained.run, trained.weights, tf.distribute.get_strategy())
+        pairs = (pair for each in sets for pair in zip(each.sources, map(normalise, each.references[0]), strict=True))
+        usable = (pair for pair in pairs if self._has_ordinary_length(*pair))
+        self.probes = list(itertools.islice(usable, _MOST_PROBES)) or list(_SPARE_PROBES)
+
+    def translator(self, search: SearchOptions) -> Translator:
+        """On the CPU, where both sides of a check compute in full float32."""
+        return Translator([self.run], [self.model], ["CPU:0"], search)
+
+    def _has_ordinary_length(self, source: str, target: str) -> bool:
+        return all(
+            0 < len(ids) <= _LONGEST_PROBE for ids in self.run.vocabulary.encode([add_tag(self.tag, source), target])
         )
-
-
-def _probes(sets: Sequence[EvalSet], vocabulary: Vocabulary) -> list[tuple[str, str]]:
-    """Pairs of ordinary length. A run without sets still gets a few."""
-    pairs = (pair for each in sets for pair in zip(each.sources, map(normalise, each.references[0]), strict=True))
-    usable = (pair for pair in pairs if all(0 < len(ids) <= _LONGEST_PROBE for ids in vocabulary.encode(pair)))
-    return list(itertools.islice(usable, _MOST_PROBES)) or list(_SPARE_PROBES)
 
 
 def failed_check(finding: str) -> RunFailure:

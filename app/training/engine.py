@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 import tensorflow as tf
 
 from app.cluster.group import WorkerGroup
-from app.config.settings import Settings
 from app.evaluation.evaluation import Evaluation
 from app.inputs.pipeline import Share, Split, build_pipeline
 from app.inputs.plan import BatchPlan
@@ -93,7 +92,7 @@ class Engine:
 
     @functools.cached_property
     def _evaluation(self) -> Evaluation:
-        return Evaluation(self._model, self._run, Settings({}), self._team)
+        return Evaluation(self._model, self._run, self._team)
 
     def score(self, step: int, sets: Sequence[EvalSet]) -> list[Result]:
         """Scores this step or a saved one, with all workers. The live weights are never touched."""

@@ -5,18 +5,15 @@ import io
 import itertools
 import os
 import select
-import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from app.config.general import local_path
-from data_gen.base.atomic import atomic_file
+from data_gen.base.atomic import is_stream, output_file
 from data_gen.base.decompression import read_blocks
 from data_gen.base.lines import decode, normalise, split_lines
-from data_gen.errors import UserError
 
 T = TypeVar("T")
 
@@ -47,7 +44,7 @@ class InputLines:
             start = os.lseek(sys.stdin.fileno(), 0, os.SEEK_CUR)
             self.count = sum(map(len, self._arrivals()))
             os.lseek(sys.stdin.fileno(), start, os.SEEK_SET)
-        elif self._path and not _is_stream(self._path):
+        elif self._path and not is_stream(self._path):
             self.count = sum(map(len, self._arrivals()))
 
     def chunks(self) -> Iterator[list[str]]:
@@ -65,7 +62,7 @@ class InputLines:
     def _blocks(self) -> Iterator[bytes]:
         if self._path is None:
             yield from _as_they_come(sys.stdin.fileno())
-        elif _is_stream(self._path):
+        elif is_stream(self._path):
             with self._path.open("rb", buffering=0) as file:
                 yield from _as_they_come(file.fileno())
         else:
@@ -88,28 +85,8 @@ def _as_they_come(descriptor: int) -> Iterator[bytes]:
         yield block.getvalue()
 
 
-def _is_stream(path: Path) -> bool:
-    return path.is_fifo() or path.is_char_device() or path.is_socket()
-
-
-@contextlib.contextmanager
-def open_output(value: str | None) -> Iterator[BinaryIO]:
-    """`--output`, or stdout. A regular file is replaced only once all is written, so it may also be the input."""
-    path = None if value in (None, "-") else local_path("output", value)
-    if path is None or (path.exists() and os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))):
-        yield sys.stdout.buffer
-        return
-    if path.is_dir():
-        raise UserError(f"--output={value} is a folder. Give the name of a file.")
-    with contextlib.ExitStack() as stack:
-        try:
-            # A descriptor that the shell opened must stay the file that it is.
-            if _is_stream(path) or str(path).startswith(("/dev/fd/", "/dev/std", "/proc/")):
-                file: BinaryIO = stack.enter_context(path.open("ab"))
-            else:
-                file = stack.enter_context(atomic_file(path.resolve()))
-                if path.exists():
-                    os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
-        except OSError as error:
-            raise UserError(f"--output={value} cannot be written: {error.strerror}. Give another path.") from None
-        yield file
+def open_output(value: str | None) -> contextlib.AbstractContextManager[BinaryIO]:
+    """`--output`, or stdout."""
+    return (
+        contextlib.nullcontext(sys.stdout.buffer) if value in (None, "-") else output_file(local_path("output", value))
+    )

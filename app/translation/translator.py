@@ -1,22 +1,23 @@
-"""Text to text: the one path that `translate`, `evaluate` and training's own evaluation all take."""
+"""Joins loaded models to a tokenizer and a search. Translating, evaluating and checking an export all use this."""
 
 import dataclasses
-import logging
 import zlib
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from app.config.decoding import SamplingOptions, SearchOptions
 from app.decoding.batching import by_length, pad
 from app.decoding.decoder import Decoder
+from app.decoding.forced import PairScorer, TokenScores
 from app.decoding.search import IMPOSSIBLE
+from app.model.transformer import Transformer
+from app.runs.directory import Run
 from app.runtime.device_map import DeviceMap
 from app.translation.splitting import Splitter
 from app.translation.tokenizer import Tokenizer
 from data_gen.base.lines import normalise
 from data_gen.vocabulary import add_tag, tag_token
-
-log = logging.getLogger(__name__)
 
 _SHORTEST_PIECE = 128  # A model copes with a somewhat longer line better than with half a sentence.
 TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
@@ -33,17 +34,29 @@ class Translation:
 
 
 class Translator:
-    def __init__(self, decoder: Decoder, devices: Sequence[str], longest_source: int) -> None:
-        self.decoder = decoder
-        self.tokenizer = Tokenizer(decoder.vocabulary)
-        self.piece_length = max(longest_source, _SHORTEST_PIECE)
-        self._split = Splitter(decoder.vocabulary, self.piece_length)
+    """Has one model for each run; several make an ensemble. Each call uses the weights that the models then hold."""
+
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        models: Sequence[Transformer],
+        devices: Sequence[str],
+        search: SearchOptions,
+        sampling: SamplingOptions | None = None,
+        n_best: int = 1,
+    ) -> None:
+        vocabulary = runs[0].vocabulary
+        self.decoder = Decoder(models, vocabulary, search, sampling or SamplingOptions(), n_best)
+        self.tokenizer = Tokenizer(vocabulary)
+        self.piece_length = max(min(run.record.longest_source for run in runs), _SHORTEST_PIECE)
+        self._split = Splitter(vocabulary, self.piece_length)
+        self._scorer = PairScorer(models, vocabulary.eos_id, devices)
         signature = [
             tf.TensorSpec([None, None], tf.int32),
             tf.TensorSpec([None], tf.int32),
             tf.TensorSpec([None], tf.int64),
         ]
-        self._search = DeviceMap(decoder, signature, devices)
+        self._search = DeviceMap(self.decoder, signature, devices)
 
     def translate(
         self,
@@ -73,6 +86,13 @@ class Translator:
             by_line[owner].append(translations)
         return [[_join(ranked) for ranked in zip(*pieces, strict=False)] or [Translation("")] for pieces in by_line]
 
+    def score(
+        self, sources: Sequence[str], targets: Sequence[str], tag: str | None, check: Callable[[], None] = lambda: None
+    ) -> list[TokenScores]:
+        """The teacher-forced scores of each target's tokens. `check` is called after each batch, and may raise."""
+        sides = [add_tag(tag, normalise(line)) for line in sources], list(map(normalise, targets))
+        return self._scorer.score(self.tokenizer.encode(sides[0]), self.tokenizer.encode(sides[1]), check)
+
     def _translate_ids(
         self, sources: Sequence[Sequence[int]], keys: Sequence[int], advance: Callable[[int], None]
     ) -> list[list[Translation]]:
@@ -85,15 +105,9 @@ class Translator:
             places = [at for at in places if at[1] == 0 or found.scores[at] > IMPOSSIBLE / 2]
             texts = self.tokenizer.decode([found.ids[at][: found.lengths[at]].tolist() for at in places])
             for at, text in zip(places, texts, strict=True):
-                ended, score, log_probability = (
-                    int(found.ended[at]),
-                    found.scores[at],
-                    found.log_probabilities[at],
-                )
-                translation = Translation(
-                    text, float(score), float(log_probability), int(found.lengths[at]) + ended, not ended
-                )
-                results[batch[at[0]]].append(translation)
+                score, log_probability = float(found.scores[at]), float(found.log_probabilities[at])
+                tokens, cut_off = int(found.lengths[at] + found.ended[at]), not found.ended[at]
+                results[batch[at[0]]].append(Translation(text, score, log_probability, tokens, cut_off))
         return results
 
 
@@ -106,14 +120,3 @@ def _join(pieces: Sequence[Translation]) -> Translation:
         any(piece.cut_off for piece in pieces),
         len(pieces),
     )
-
-
-def warn_of_limits(split: int, cut_off: int, where: str) -> None:
-    if split:
-        log.warning("%s: %d long lines were translated in pieces.", where, split)
-    if cut_off:
-        log.warning(
-            "%s: %d translations reached the length limit (--max_length_ratio, --extra_length).",
-            where,
-            cut_off,
-        )

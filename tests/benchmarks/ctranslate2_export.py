@@ -6,7 +6,6 @@
 `speed` gives BLEU and the best of three timings from text to text, without start-up, on every core.
 """
 
-import dataclasses
 import sys
 import tempfile
 import time
@@ -29,10 +28,11 @@ from data_gen.base.lines import normalise  # noqa: E402
 
 
 def exports(path, quantizations):
-    snapshot = TrainedModel.open(Path(path), "best")
-    test = snapshot.run.sets("test")[0]
+    trained = TrainedModel.open(Path(path), "best")
+    test = trained.run.sets("test")[0]
     pairs = list(zip(test.sources, map(normalise, test.references[0]), strict=True))
-    source = dataclasses.replace(Source.of(snapshot, ["CPU:0"], SearchOptions(), None, []), probes=pairs)
+    source = Source(trained, SearchOptions(), None, [])
+    source.probes = pairs
     for quantization in quantizations:
         with tempfile.TemporaryDirectory() as folder:
             export = CTranslate2Export(source, Path(folder), quantization)

@@ -30,7 +30,7 @@ def variants():
 @pytest.mark.parametrize("options", variants(), ids=lambda options: "+".join(options))
 def test_ctranslate2_computes_the_same_for_every_architecture(trained, tmp_path, options):
     run = random_run(tmp_path / "run", Run(trained).vocabulary, options)
-    source = Source.of(TrainedModel.open(run.path, "last"), ["CPU:0"], SearchOptions(), None, Run(trained).sets("test"))
+    source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), None, Run(trained).sets("test"))
     found = CTranslate2Export(source, tmp_path, "float32").agreement()
     assert found.largest_gap < 1e-3 and found.same_text == found.pairs == 20
 

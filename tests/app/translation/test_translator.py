@@ -4,7 +4,6 @@ import pytest
 import tensorflow as tf
 
 from app.config.decoding import SearchOptions
-from app.decoding.decoder import Decoder
 from app.decoding.forced import PairScorer
 from app.runs.directory import Run
 from app.translation.loading import load_model
@@ -16,7 +15,7 @@ from app.translation.translator import Translator
 def translator(trained):
     run = Run(trained)
     model = load_model(run, run.checkpoint("best").inference_weights(), tf.distribute.get_strategy())
-    return Translator(Decoder([model], run.vocabulary, SearchOptions()), ["CPU:0"], run.record.longest_source)
+    return Translator([run], [model], ["CPU:0"], SearchOptions())
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,18 @@
 import random
 
+import numpy as np
 import pytest
 import sacrebleu
 
 from app.config.stop_metric import parse_stop_metric
-from app.evaluation import token_overlap, token_sums
+from app.decoding.forced import TokenScores
+from app.evaluation.token_metrics import add, divide, sentence_sums
 
 
 def scores(pairs, parts=1):
-    sums = [{"sentences": 1, **token_overlap.sentence_sums(*pair)} for pair in pairs]
-    return token_overlap.divide(token_sums.add(token_sums.add(sums[part::parts]) for part in range(parts)))
+    sums = [sentence_sums(TokenScores(*np.zeros((3, len(pair[0]))), *np.array(pair))) for pair in pairs]
+    found = divide(add(add(sums[part::parts]) for part in range(parts)), label_smoothing=0)
+    return {name: found[name] for name in ("approx_bleu_score", "rouge_2_fscore", "rouge_L_fscore")}
 
 
 def random_pairs(count):

@@ -1,0 +1,147 @@
+"""Trained runs as one object that translates text. `translate`, `compare`, synthetic corpora and the API use it."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from app.cluster.group import WorkerGroup
+from app.config.cluster import DeviceOptions
+from app.config.decoding import SamplingOptions, SearchOptions
+from app.runs.trained_model import TrainedModel, require_same_languages
+from data_gen.corpora.corpus import NOT_UNICODE
+from data_gen.errors import UserError
+
+if TYPE_CHECKING:
+    from app.translation.translator import Translation, Translator
+
+log = logging.getLogger(__name__)
+
+_SEEDS = 2**31  # No --seed reaches this, so the second sample of one seed is never the first of another.
+
+
+@dataclasses.dataclass(frozen=True)
+class PairScore:
+    loss: float  # The mean negative log-likelihood of a target token.
+    log_probability: float
+    tokens: int  # With EOS.
+
+
+@dataclasses.dataclass
+class LimitCounts:
+    """How many lines were too long to translate whole, and how many translations reached the length limit."""
+
+    split: int = 0
+    cut_off: int = 0
+
+    def add(self, found: Sequence[Sequence["Translation"]]) -> None:
+        self.split += sum(best.pieces > 1 for best, *_ in found)
+        self.cut_off += sum(best.cut_off for best, *_ in found)
+
+    def warn(self, where: str) -> None:
+        if self.split:
+            log.warning("%s: %d long lines were translated in pieces.", where, self.split)
+        if self.cut_off:
+            flags = "--max_length_ratio, --extra_length"
+            log.warning("%s: %d translations reached the length limit (%s).", where, self.cut_off, flags)
+
+
+class Pipeline:
+    """A run, or an ensemble of runs. Making one checks them; TensorFlow starts in `start`, or on the first use."""
+
+    def __init__(
+        self,
+        trained: Sequence[TrainedModel],
+        devices: DeviceOptions,
+        search: SearchOptions,
+        sampling: SamplingOptions | None = None,
+        *,
+        n_best: int = 1,
+        seed: int = 0,
+        source_tag: str | None = None,
+    ) -> None:
+        self.trained, first = trained, trained[0].run
+        for other in trained[1:]:
+            if other.run.vocabulary.sha256 != first.vocabulary.sha256:
+                raise UserError(
+                    f"--ensemble: {other.run.path} has another vocabulary than {first.path}. "
+                    "Train the runs of an ensemble on one --data_dir, or with one --vocab_file."
+                )
+        require_same_languages("ensemble", trained)
+        self.source_lang, self.target_lang = first.languages
+        self.search, self.sampling, self.seed = search, sampling or SamplingOptions(), seed
+        self.source_tag = self._known(source_tag)
+        self._devices, self._count = devices, n_best
+        self._translator: Translator | None = None
+
+    def start(self, lines_at_once: int | None = None) -> "Translator":
+        """Loads the models, once. A process that only translates gives `lines_at_once`, to tune TensorFlow for that."""
+        if not self._translator:
+            group = WorkerGroup()
+            group.start(self._devices, decoding_batches=lines_at_once and lines_at_once / self.search.decode_batch_size)
+            from app.translation.loading import load_model
+            from app.translation.translator import Translator
+
+            runs = [each.run for each in self.trained]
+            models = [load_model(each.run, each.weights, group.strategy) for each in self.trained]
+            self._translator = Translator(runs, models, group.devices, self.search, self.sampling, self._count)
+        return self._translator
+
+    def translate(self, lines: Iterable[str], source_tag: str | None = None) -> list[str]:
+        """The best translation of each line. A blank line gives a blank one."""
+        return [best.text for best, *_ in self.n_best(lines, source_tag)]
+
+    def n_best(
+        self,
+        lines: Iterable[str],
+        source_tag: str | None = None,
+        *,
+        first_line: int = 0,
+        advance: Callable[[float], None] = lambda _: None,
+    ) -> list[list["Translation"]]:
+        """The `n_best` translations of each line, with their scores, best first.
+
+        A sample depends on the seed and on its line's number, counted from `first_line`. `advance` is told how
+        many more lines are done.
+        """
+        texts, tag = _checked(lines), self._known(source_tag or self.source_tag)
+        draws = self._count if self.sampling.sampling else 1
+        rounds = [
+            self.start().translate(
+                texts,
+                tag=tag,
+                seed=self.seed + draw * _SEEDS,
+                first_line=first_line,
+                advance=lambda done: advance(done / draws),
+            )
+            for draw in range(draws)
+        ]
+        if draws == 1:
+            return rounds[0]
+        return [
+            sorted((each for (each,) in drawn), key=lambda each: -each.score) for drawn in zip(*rounds, strict=True)
+        ]
+
+    def score(self, sources: Iterable[str], targets: Iterable[str], source_tag: str | None = None) -> list[PairScore]:
+        """How likely the model finds each target as the translation of its source."""
+        tag, left, right = self._known(source_tag or self.source_tag), _checked(sources), _checked(targets)
+        if len(left) != len(right):
+            raise UserError(f"there are {len(left)} sources but {len(right)} targets. Give one target for each.")
+        found = [scores.log_probabilities for scores in self.start().score(left, right, tag)]
+        totals = [(float(each.sum(dtype="float64")), len(each)) for each in found]
+        return [PairScore(abs(total) / tokens, total, tokens) for total, tokens in totals]
+
+    def _known(self, tag: str | None) -> str | None:
+        """Refuses a tag unless every run was trained with it."""
+        first, *_ = [each.run.check_tag(tag) for each in self.trained]
+        return first
+
+
+def _checked(lines: Iterable[str]) -> list[str]:
+    if isinstance(lines, str | bytes):
+        raise UserError("give a list of sentences, not one string: [text].")
+    texts = list(lines)
+    for index, text in enumerate(texts):
+        if not isinstance(text, str) or NOT_UNICODE.search(text):
+            raise UserError(f"item {index} is not valid text: {text!r:.60}. Give a string for each sentence.")
+    return texts
