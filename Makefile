@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Together with .ci/check-install, these use every library in pyproject.toml.
+LIBRARY_TESTS := $(addprefix tests/data_gen/,base corpora dataset download vocabulary) \
+	$(addprefix tests/app/,config export importing/t2t/test_shards.py runs) tests/system/test_scoring.py
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint bench flags check-wheel pins
+.PHONY: demo test lint bench flags check-wheel check-lowest pins
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
@@ -23,7 +26,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.products
 	$(BIN)/python -m tests.benchmarks.race
 
-# Writes the flag reference anew from the options.
+# Generates docs/flags.md from the options.
 flags: $(INSTALLED)
 	$(BIN)/python -m docs.flag_reference
 
@@ -34,6 +37,16 @@ check-wheel:
 	build/venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	build/venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt dist/*.whl
 	.ci/check-install build/venv
+	rm -rf build
+
+# Installs the lowest version of each library that pyproject.toml allows, and runs commands and tests that use each one.
+check-lowest:
+	rm -rf build
+	$(PYTHON) -m venv build/venv
+	build/venv/bin/python .ci/lowest-versions > build/lowest.txt
+	build/venv/bin/python -m pip install --quiet --no-compile --constraint build/lowest.txt '.[ctranslate2]' pytest
+	.ci/check-install build/venv
+	build/venv/bin/python -m pytest --quiet $(LIBRARY_TESTS)
 	rm -rf build
 
 $(INSTALLED): pyproject.toml constraints.txt
