@@ -4,7 +4,9 @@ import json
 import shutil
 
 from app import commands
+from app.config.general import LocationOptions
 from app.importing.t2t.importing import import_all
+from app.importing.t2t.options import DATA_FLAGS, ImportOptions
 from tests.corpora import shared_data
 
 PROBLEM = "translate_m30k"
@@ -33,7 +35,9 @@ def copy_of(name, folder):
 
 
 def import_t2t(**flags):
-    return import_all(commands.parser().parse([f"--{name}={value}" for name, value in flags.items()])[1])
+    _, settings = commands.parser().parse([f"--{name}={value}" for name, value in flags.items()])
+    given = {name: value for name, value in settings.given.items() if name in DATA_FLAGS}
+    return import_all(settings.section(ImportOptions), settings.section(LocationOptions), given)
 
 
 def read_shard(path):

@@ -62,8 +62,6 @@ def run(settings: Settings) -> None:
     from app.translation.loading import load_model
 
     model = load_model(trained.run, trained.weights, group.strategy)
-    evaluation = Evaluation(
-        model, trained.run, group, search, scoring, settings.section(DataOptions, stored).target_lang
-    )
+    evaluation = Evaluation(model, trained.run, group, search, scoring, target_lang)
     for each in sets:
         print(json.dumps(evaluation.score(each, trained.checkpoint.step).event, ensure_ascii=False), flush=True)

@@ -16,4 +16,5 @@ BORROWED = DATA_FLAGS
 def run(settings: Settings) -> None:
     from app.importing.t2t.importing import import_all
 
-    print(*import_all(settings), sep="\n")
+    given = {name: value for name, value in settings.given.items() if name in DATA_FLAGS}
+    print(*import_all(settings.section(ImportOptions), settings.section(LocationOptions), given), sep="\n")

@@ -9,7 +9,7 @@ from data_gen.base.lines import read_verbatim
 from data_gen.base.paths import expand_home
 from data_gen.errors import UserError
 
-_SHIPPED = Path(__file__).parents[2] / "configs"  # Importing it could find a folder of the user's instead.
+_SHIPPED = Path(__file__).parents[2] / "configs"  # `import configs` could find a folder of the user's instead.
 _LINE = re.compile(
     r"""(?P<flag>-[^\s=]+) (?: (?:\s*=\s*?|\s+) (?!\#) (?P<value> "[^"]*" | '[^']*' | .*? ) )??
         (?: \s+\#.* | \s+\\ )?""",

@@ -1,1 +1,1 @@
-"""What tensor2tensor left behind: its data, its checkpoints and its command lines. Only this package knows them."""
+"""Reads tensor2tensor's data and checkpoints. `programs` translates its command lines."""

@@ -1,33 +1,31 @@
-"""Works out what an import's flags refer to, and imports the data, the model, or both."""
+"""`import_t2t`: finds the originals, and imports the data, the model, or both."""
 
 import logging
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 from app.config.general import LocationOptions, local_path
-from app.config.settings import Settings
-from app.importing.t2t.data_folder import DataFolder
+from app.importing.t2t.data_folder import DataFolder, Problem, read_vocabulary
 from app.importing.t2t.models import StoredModel, read_hparams
 from app.importing.t2t.options import ImportOptions
-from app.importing.t2t.problems import Problem
 from app.importing.t2t.shards import Shards
 from app.importing.t2t.train_folder import TrainFolder
 from app.runs.directory import Run
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
-from data_gen.vocabulary import Vocabulary, load_vocabulary
+from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 
-def import_all(settings: Settings) -> list[str]:
-    """Returns a summary of what is now stored."""
-    options, location = settings.section(ImportOptions), settings.section(LocationOptions)
+def import_all(options: ImportOptions, location: LocationOptions, given: Mapping[str, Any]) -> list[str]:
+    """`given` has those of `DATA_FLAGS` that the user set. Returns a summary of what is now stored."""
     data, train = _originals(options, location)
     hparams = read_hparams(train, options) if train else None
     problem = _problem(options, data, train)
-    chosen = settings.section(DataOptions, {"max_length": hparams.max_length} if hparams else None)
-    # Beside a model, a folder with nothing but a vocabulary will do.
+    chosen = DataOptions(**{"max_length": hparams.max_length, **given} if hparams else given)
+    # When a model is imported, the data folder may hold only its vocabulary.
     shards = data if data and (data.problems() or location.data_dir or not train) else None
     if location.data_dir and not shards and not Dataset.exists(location.dataset):
         raise UserError(
@@ -36,7 +34,7 @@ def import_all(settings: Settings) -> list[str]:
         )
     dataset = Dataset.open(location.dataset) if location.data_dir and not shards else None
     vocabulary = _vocabulary(chosen.vocab_file, problem, data, train, dataset)
-    languages = _languages(settings, problem, dataset)
+    languages = _languages(given, problem, dataset)
 
     model = StoredModel(train, hparams, vocabulary, options) if train and hparams else None
     if model:
@@ -96,14 +94,10 @@ def _vocabulary(
     train: TrainFolder | None,
     dataset: Dataset | None,
 ) -> Vocabulary:
-    file: Path | None = local_path("vocab_file", named) if named else None
-    if dataset and not file and not data:
+    if dataset and not named and not data:
         return dataset.vocabulary
     folders = [data] if data else list(map(DataFolder, train.data_folders() if train else ()))
-    file = file or next(filter(None, (folder.vocabulary_file(problem) for folder in folders)), None)
-    if not file:
-        raise UserError(f"{folders[0].path} has no vocabulary (vocab.*). Give the problem's as --vocab_file.")
-    vocabulary = load_vocabulary(file)
+    file, vocabulary = read_vocabulary(named, folders, problem)
     if vocabulary.kind == "sentencepiece":
         raise UserError(f"{file} is a SentencePiece model. Give tensor2tensor's vocabulary as --vocab_file.")
     if dataset and dataset.vocabulary.sha256 != vocabulary.sha256:
@@ -113,13 +107,13 @@ def _vocabulary(
     return vocabulary
 
 
-def _languages(settings: Settings, problem: Problem | None, dataset: Dataset | None) -> dict[str, str]:
+def _languages(given: Mapping[str, Any], problem: Problem | None, dataset: Dataset | None) -> dict[str, str]:
     guessed = (problem or Problem("")).languages()
     if dataset and not (problem and problem.names_languages):
         guessed = {name: dataset.manifest[name] for name in guessed}
-    elif not (problem and problem.names_languages) and not guessed.keys() & settings.given.keys():
+    elif not (problem and problem.names_languages) and not guessed.keys() & given.keys():
         log.info("Taking the languages as %s to %s. --source_lang and --target_lang name others.", *guessed.values())
-    languages = {name: settings.given.get(name, code) for name, code in guessed.items()}
+    languages = {name: given.get(name, code) for name, code in guessed.items()}
     if dataset:
         imported_as = dataset.manifest.get("imported", {}).get("problem")
         is_opposite = problem and imported_as and Problem(imported_as).is_reversed != problem.is_reversed

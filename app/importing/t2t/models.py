@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from app.config.model import ModelOptions, RegularizationOptions
-from app.config.settings import Settings
+from app.config.settings import names_of
 from app.importing.t2t.hparam_tables import FIXED_IN_TRAINING
 from app.importing.t2t.hparams import Hparams
 from app.importing.t2t.options import ImportOptions
@@ -32,7 +32,7 @@ def require_transformer(where: str, model: str) -> None:
 
 
 def refuse_foreign_files(run: Run, vocabulary: Vocabulary) -> None:
-    """A new run would overwrite these. A dataset in the same folder may have the very same vocabulary."""
+    """Refuses a folder whose files a new run would overwrite. A copy of the same vocabulary is harmless."""
     for name, own in ((vocabulary.filename, vocabulary.content), ("sets.json", None)):
         if not run.exists() and (file := run.path / name).exists() and file.read_bytes() != own:
             raise UserError(f"{run.path} has {name} but no run.json, so it is not a run. Give another --output_dir.")
@@ -104,9 +104,9 @@ class StoredModel:
         return {**self.hparams.model_options(), "source_bias": self.hparams.values["use_target_space_embedding"]}
 
     def _weights(self) -> Iterator[tuple[int, Arrays]]:
-        settings = Settings(self._model_options())
-        settings.section(RegularizationOptions)
-        model = settings.section(ModelOptions)
+        options = self._model_options()
+        model = ModelOptions(**{name: options[name] for name in names_of(ModelOptions) if name in options})
+        RegularizationOptions(**{name: options[name] for name in names_of(RegularizationOptions)})  # Checks them.
         load_tensorflow()
         from app.importing.t2t.weights import read_weights
 

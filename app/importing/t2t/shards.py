@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from app.importing.t2t.data_folder import DataFolder
-from app.importing.t2t.problems import Problem
+from app.importing.t2t.data_folder import DataFolder, Problem
 from app.runtime.startup import load_tensorflow
 from data_gen.base.console import progress
 from data_gen.build.cleaning import TOO_LONG
@@ -147,13 +146,13 @@ def _records(shard: Path) -> Iterator[list[list[int]]]:
             yield [features[name].int64_list.value[:] for name in ("inputs", "targets")]
             count, read = count + 1, read + len(record) + _FRAME_BYTES
     except (tf.errors.DataLossError, DecodeError):
-        pass  # Told below, with the cuts that the reader takes for the end of the file.
+        pass  # Reported below. The size check also finds truncation that the reader takes for the end of the file.
     if read != shard.stat().st_size:
         raise UserError(f"{shard}, record {count + 1}: the shard is truncated or damaged. Copy or generate it again.")
 
 
 def _check_even(counts: Mapping[Path, int]) -> None:
-    """tensor2tensor deals records to shards in turn, which is all that shows a cut between two records."""
+    """tensor2tensor fills shards evenly. A low count is the only sign of a shard truncated between two records."""
     most = max(counts.values(), default=0)
     for shard, count in counts.items():
         if count < most - 1:

@@ -19,7 +19,7 @@ _TARGET_SPACE_COUNT = 32
 
 
 def read_weights(prefix: Path, options: ModelOptions, vocab_size: int, target_space: int | None) -> Arrays:
-    """Every variable of the model must find its place, so that no part of it is silently left out."""
+    """Refuses a checkpoint that has a variable with no counterpart in Lockstep's model."""
     try:
         variables = _Variables(prefix, options)
         weights = {"embedding/table": variables.table(vocab_size)}

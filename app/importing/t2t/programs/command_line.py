@@ -10,10 +10,10 @@ from typing import Any
 from app.config.flagfiles import split_arguments
 from app.config.general import local_path
 from app.config.settings import SHORT_NAMES, Parser, Settings, names_of
+from app.importing.t2t.data_folder import Problem
+from app.importing.t2t.hparams import typed
 from app.importing.t2t.options import DATA_FLAGS, ImportOptions
-from app.importing.t2t.problems import Problem
 from app.importing.t2t.programs.flag_tables import DEFAULTS, UNSUPPORTED
-from app.importing.t2t.values import typed
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def spell(command: str, options: Mapping[str, Any]) -> list[str]:
 @dataclasses.dataclass(frozen=True)
 class CommandLine:
     given: Mapping[str, Any]  # tensor2tensor's flags.
-    native: Mapping[str, Any]  # Any of Lockstep's own among them. They win.
+    native: Mapping[str, Any]  # Lockstep's own flags on the same line, which override the translated ones.
     dispatch: Dispatch
 
     @classmethod

@@ -4,8 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from app.importing.t2t.data_folder import DataFolder
-from app.importing.t2t.problems import Problem
+from app.importing.t2t.data_folder import DataFolder, Problem
 from app.importing.t2t.programs.command_line import CommandLine
 from data_gen.dataset.reader import Dataset, read_manifest
 from data_gen.errors import UserError
@@ -32,7 +31,7 @@ def dataset_options(line: CommandLine, data_dir: Path, problem: Problem) -> dict
     if line.native.get("train") or line.native.get("download"):
         return {"data_dir": data_dir, **problem.languages()}
     manifest = read_manifest(data_dir) if Dataset.exists(data_dir) else None
-    # With the flags of its download, a dataset checks for itself that it is the one asked for.
+    # Given the download's flags again, `datagen` checks that the existing dataset was built from them.
     was_downloaded = manifest and manifest.get("recipe", {}).get("download")
     if (was_downloaded or not manifest) and (download := problem.download_options()):
         return {"data_dir": data_dir, **download, "download_dir": line.given.get("tmp_dir")}

@@ -5,14 +5,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from app.importing.t2t.hparams import Hparams
+from app.importing.t2t.hparams import Hparams, parse_pairs, typed
 from app.importing.t2t.models import LENGTH_LIMIT
 from app.importing.t2t.programs.command_line import CommandLine
 from app.importing.t2t.programs.originals import as_run, original_model
 from app.importing.t2t.train_folder import step_of
-from app.importing.t2t.values import parse_pairs, typed
 from app.runs.directory import Run
-from data_gen.base.atomic import atomic_file
+from data_gen.base.atomic import output_file
 from data_gen.errors import UserError
 
 _DECODE_HPARAMS = {
@@ -57,7 +56,7 @@ def _task(line: CommandLine, decoding: dict[str, Any]) -> dict[str, Any]:
         source = output = None
     elif line["decode_from_file"]:
         source = line.path("decode_from_file", "the text to translate")
-        # tensor2tensor's own name for it.
+        # The output's default name is the one that tensor2tensor gives it.
         labels = [line["model"], line["hparams_set"], line["problem"], f"beam{decoding['beam_size']}"]
         output = output or Path(".".join([str(source), *filter(None, labels), f"alpha{decoding['alpha']}.decodes"]))
     else:
@@ -94,7 +93,10 @@ def _model(line: CommandLine) -> tuple[Path, str]:
 
 def _translate_with_scores(line: CommandLine, options: dict[str, Any]) -> None:
     """Writes each line's beams as TEXT<TAB>SCORE<TAB>TEXT<TAB>SCORE..."""
-    with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch, atomic_file(options["output"]) as output:
+    with (
+        tempfile.TemporaryDirectory(prefix="lockstep-") as scratch,
+        output_file(options["output"], "decode_to_file") as output,
+    ):
         beams = Path(scratch, "beams.jsonl")
         line.run("translate", {**options, "output": beams})
         with beams.open("rb") as rows:

@@ -1,4 +1,4 @@
-"""The layer in front of Lockstep's flags: tells which of tensor2tensor's programs a command line was for."""
+"""Tells whether a command line is tensor2tensor's, and which of its programs it was for."""
 
 import logging
 from collections.abc import Callable, Sequence

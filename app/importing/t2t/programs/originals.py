@@ -1,4 +1,4 @@
-"""What happens when a flag names a folder that still holds tensor2tensor's own files."""
+"""Folders that still hold tensor2tensor's own files: its programs import them, and Lockstep's commands refuse them."""
 
 import contextlib
 import logging
@@ -55,7 +55,7 @@ def refuse_originals(given: Mapping[str, Any]) -> None:
 
 
 def vocabulary_options(line: CommandLine) -> dict[str, Any]:
-    """What lets `import_t2t` find a model's vocabulary in the command line's --data_dir, and import no data."""
+    """The flags with which `import_t2t` takes the vocabulary from --data_dir, without importing its data."""
     if "vocab_file" in line.native or not line["data_dir"]:
         return {}
     folder = DataFolder(line.path("data_dir", "the data folder"))
@@ -85,6 +85,6 @@ def as_run(line: CommandLine, path: Path, checkpoints: int = 1) -> Iterator[Path
 
 
 def import_quietly(line: CommandLine, options: Mapping[str, Any]) -> None:
-    """An import on the way to something else, whose results alone belong on stdout."""
+    """Imports with the summary on stderr, so that stdout holds only the results of the command that follows."""
     with contextlib.redirect_stdout(sys.stderr):
         line.run("import_t2t", options)

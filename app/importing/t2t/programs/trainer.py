@@ -1,17 +1,24 @@
-"""`t2t-trainer`."""
+"""`t2t-trainer`. Its `--schedule` says whether it trains, or scores a model on the dev shard of `--problem`."""
 
 import logging
 import math
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from app.config.stop_metric import METRIC_SIGNS
+from app.importing.t2t.data_folder import DataFolder, read_vocabulary
 from app.importing.t2t.hparams import Hparams
 from app.importing.t2t.programs.command_line import CommandLine
 from app.importing.t2t.programs.datagen import dataset_options, problem_data
-from app.importing.t2t.programs.evaluator import evaluator
 from app.importing.t2t.programs.flag_tables import TRANSLATED
-from app.importing.t2t.programs.originals import import_command, import_quietly, original_model, vocabulary_options
+from app.importing.t2t.programs.originals import (
+    as_run,
+    import_command,
+    import_quietly,
+    original_model,
+    vocabulary_options,
+)
 from app.runs.directory import Run
 from data_gen.errors import UserError
 
@@ -31,7 +38,7 @@ def trainer(line: CommandLine) -> None:
     elif schedule == "continuous_eval" and not original_model(output_dir):
         line.run("evaluate", {"output_dir": output_dir, "watch": True, **line.device_options()})
     elif schedule in _EVALUATING:
-        evaluator(line, output_dir)
+        _evaluate(line, output_dir)
     else:
         raise UserError(f"--schedule={schedule} is not supported. Choose from {', '.join(_TRAINING + _EVALUATING)}.")
 
@@ -115,3 +122,28 @@ def _warm_start(line: CommandLine, output_dir: Path) -> dict[str, Any]:
             model |= {"t2t_hparams_set": line["hparams_set"], "t2t_hparams": line.given.get("hparams")}
         import_quietly(line, {**model, **vocabulary_options(line), "output_dir": parent})
     return {"warm_start_from": parent, "checkpoint": "last"}
+
+
+def _evaluate(line: CommandLine, model: Path) -> None:
+    with as_run(line, model) as run, tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
+        dev = _dev_text(line, Path(scratch))
+        line.run("evaluate", {"output_dir": run, "checkpoint": "last", "dev": dev, **line.device_options()})
+
+
+def _dev_text(line: CommandLine, scratch: Path) -> str | None:
+    """The dev shard as a corpus in `scratch`. Without one, `evaluate` takes the run's own sets."""
+    if not (line["data_dir"] and line.problem) or line.native.keys() & {"dev", "test"}:
+        return None
+    folder = DataFolder(line.path("data_dir", "the folder of the dev shard"))
+    if not folder.problems():
+        return None
+    if not folder.shards(line.problem, "dev"):
+        raise UserError(f"{folder.path} has no {line.problem.base}-dev shard. Check --problem and --data_dir.")
+    _, vocabulary = read_vocabulary(line.native.get("vocab_file"), [folder], line.problem)
+    from app.importing.t2t.shards import Shards  # Every command imports this module, and few read shards.
+
+    (dev,) = Shards(folder, line.problem, vocabulary).dev_sets()
+    sides = {scratch / "source": dev.sources, scratch / "reference": dev.references[0]}
+    for path, lines in sides.items():
+        path.write_bytes("".join(f"{text}\n" for text in lines).encode())
+    return ",".join(map(str, sides))
