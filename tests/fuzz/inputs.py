@@ -21,14 +21,14 @@ JSON_VALUES = st.sampled_from([*_ATOMS, [], {}, [None], ["x"], [[]], [{}], {"x":
 
 
 @contextlib.contextmanager
-def may_refuse():
-    """Lets pass what `app.main` reports as the user's error."""
+def may_refuse(valid=False):
+    """Lets pass what `app.main` reports as the user's error, unless the input is known to be `valid`."""
     try:
         yield
     except UserError as error:
-        assert str(error).strip()
+        assert str(error).strip() and not valid
     except OSError as error:
-        assert error.errno == errno.ENAMETOOLONG
+        assert error.errno == errno.ENAMETOOLONG and not valid
 
 
 def jumble(fragments, most=12):

@@ -65,7 +65,9 @@ def test_what_a_library_wrote_is_read_back_in_blocks_of_any_size(tmp_path, name,
 def test_damage_in_one_place_leaves_the_other_pairs_whole_and_in_order(tmp_path, name, data):
     whole = WRITERS[name](NUMBERED).encode()
     content = data.draw(damaged(whole, start=whole.index(b"101")))
-    with may_refuse():
+    assert read(tmp_path / name, whole, skip_undecodable=True) == NUMBERED
+    # These formats have a record a line, so damage costs some rows and never the file.
+    with may_refuse(valid=name in ("c.tsv", "c.csv", "c.jsonl")):
         pairs = read(tmp_path / name, content, skip_undecodable=True)
         kept = [pair for pair in pairs if pair in NUMBERED]
         assert kept == sorted(set(kept))
@@ -101,10 +103,26 @@ def among_files(tmp_path, monkeypatch):
 SPECS = jumble(["c", "p", "1", "sub/", "**/", "*", "*", "?", ".en", ".de", ".tsv", "gone", *",,=[]x \0", "~none"], 5)
 
 
+FOUND = {
+    "c": [("c.en", "c.de")],
+    "c.tsv": [("c.tsv",)],
+    "p*": [("p1.en", "p1.de"), ("p10.en", "p10.de")],
+    "x=sub/c": [("sub/c.en", "sub/c.de")],
+    "[x]": [("[x].en", "[x].de")],
+    "c.de,c.en": [("c.de", "c.en")],
+}
+
+
+@pytest.mark.parametrize("spec", FOUND)
+def test_a_valid_spec_gives_its_files(among_files, spec):
+    (corpus,) = locate([spec], "dev", options())
+    assert [tuple(map(str, part)) for part in corpus.parts] == FOUND[spec]
+
+
 @seeded(200)
-@given(st.lists(SPECS, min_size=1, max_size=2))
+@given(st.lists(SPECS | st.sampled_from(list(FOUND)), min_size=1, max_size=2))
 def test_a_spec_gives_files_that_exist_and_none_of_them_twice(among_files, specs):
-    with may_refuse():
+    with may_refuse(valid=len(specs) == 1 and specs[0] in FOUND):
         for spec, corpus in zip(specs, locate(specs, "dev", options()), strict=True):
             assert corpus.name and "/" not in corpus.name
             assert corpus.paths and all(path.is_file() or path.is_symlink() for path in corpus.paths)

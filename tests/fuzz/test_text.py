@@ -36,8 +36,10 @@ def lines_of(content, size, encoding=None):
 def test_a_damaged_archive_is_read_whole_or_not_at_all(tmp_path, compress, data):
     first, second = map(compress, PARTS)
     content = data.draw(damaged(first + second, start=10))  # The first bytes are what says that it is an archive.
+    (tmp_path / "whole").write_bytes(first + second)
+    assert b"".join(read_blocks(tmp_path / "whole")) == b"".join(PARTS)
     (tmp_path / "text").write_bytes(content)
-    with may_refuse():
+    with may_refuse(valid=content in (first, first + second)):
         assert b"".join(read_blocks(tmp_path / "text")) == b"".join(PARTS[:1] if content == first else PARTS)
 
 
@@ -48,9 +50,16 @@ def test_a_damaged_archive_is_read_whole_or_not_at_all(tmp_path, compress, data)
 )
 def test_any_bytes_in_any_encoding_give_lines_of_valid_text(tmp_path, content, encoding):
     (tmp_path / "text").write_bytes(content)
-    with may_refuse():
+    with may_refuse(valid=encoding is None and content.isascii() and b"\0" not in content):
         for line in read_lines(tmp_path / "text", encoding):
             assert line.encode().decode() == normalise(line) == line
+
+
+@seeded(100)
+@given(st.lists(jumble(["a dog", " ", "Tür", "\0", "犬", "😀"], 5), min_size=1, max_size=4))
+def test_utf8_comes_back_without_its_nuls(tmp_path, lines):
+    (tmp_path / "text").write_bytes("".join(f"{line}\n" for line in lines).encode())
+    assert list(read_lines(tmp_path / "text")) == list(map(normalise, lines))
 
 
 @seeded(100)
@@ -73,5 +82,5 @@ def test_text_comes_back_in_the_encoding_that_is_named(tmp_path, lines, encoding
     lines = ["Größe und Maße", *lines]
     (tmp_path / "text").write_bytes("".join(line + end for line in lines).encode(encoding))
     assert list(read_lines(tmp_path / "text", encoding)) == lines
-    with may_refuse():  # The name may leave the byte order out.
-        assert list(read_lines(tmp_path / "text", encoding.removesuffix("-le").removesuffix("-be"))) == lines
+    # The name may leave the byte order out.
+    assert list(read_lines(tmp_path / "text", encoding.removesuffix("-le").removesuffix("-be"))) == lines

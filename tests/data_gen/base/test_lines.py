@@ -97,6 +97,30 @@ def test_a_named_encoding_is_used_except_on_a_file_that_is_utf8(saved):
         assert list(read_lines(saved("café\n".encode(encoding)), "cp1252")) == ["café"]
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("谢谢", "gbk"),
+        ("谢谢\n" * 99 + "谢谢", "gb18030"),
+        ("谢谢\n小小\n你好", "gbk"),
+        ("学校\n小时\n一些\n什么", "gbk"),
+        ("치킨", "euc_kr"),
+        ("Её\nДа\nНет", "cp1251"),
+    ],
+    ids=range(6),
+)
+def test_the_named_encoding_wins_where_the_text_also_fits_utf8(saved, text, encoding):
+    assert text.partition("\n")[0].encode(encoding).decode("utf-8")
+    assert list(read_lines(saved(f"{text}\n".encode(encoding)), encoding)) == text.split("\n")
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "shift_jis", "cp1251", "latin-1"])
+def test_the_other_side_may_be_utf8_and_the_choice_is_stated(saved, caplog, encoding):
+    text = ["Ein Mann mit einer grünen Mütze läuft über die Straße.", "Zwei Mädchen spielen im Garten."]
+    assert list(read_lines(saved("\n".join(text).encode()), encoding)) == text
+    assert "is read as utf-8" in caplog.text or encoding == "shift_jis"
+
+
 @pytest.mark.parametrize("encoding", ["klingon", "hex", "idna", "utf-7", "a\0"])
 def test_an_unknown_encoding_is_refused(saved, encoding):
     with pytest.raises(UserError, match="--encoding"):
@@ -147,6 +171,12 @@ def test_naming_a_wide_encoding_leaves_utf8_files_readable(saved, encoding):
 def test_one_damaged_line_does_not_turn_a_utf8_file_into_mojibake(saved, encoding):
     with pytest.raises(UserError, match=r"line 3: .* no --encoding fits .*--skip_undecodable"):
         list(read_lines(saved("Tür\ngroß\n".encode() + b"caf\xe9\n"), encoding))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_chinese_utf16_needs_no_bom(saved, encoding):
+    text = ["上海是中国最大的城市。", "我们明天在学校见面。"] * 3
+    assert list(read_lines(saved("\r\n".join(text).encode(encoding)))) == text
 
 
 def test_many_nuls_are_not_taken_for_utf16(saved):
