@@ -1,4 +1,4 @@
-"""Text out of downloaded archives, into a folder that is whole or absent."""
+"""Unpacks text from downloaded archives. A folder appears only when all its files are written."""
 
 import gzip
 import logging

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from data_gen.base.atomic import atomic_file
-from data_gen.base.paths import expand_home
+from data_gen.base.paths import expand_home, refuse_url
 from data_gen.download import demo
 from data_gen.download.archives import add_pairs, build_once, fetch_original
 from data_gen.download.standard_sets import fetch_test_set, is_test_set
@@ -82,8 +82,7 @@ def fetch_corpus(name: str, source_lang: str, target_lang: str, download_dir: st
         raise UserError(f"--download={name} is not known. Use {NAMES}; `sacrebleu --list` shows sacreBLEU's sets.")
     if source_lang == target_lang or not all(map(_LANGUAGE.fullmatch, (source_lang, target_lang))):
         raise UserError(f"--download={name} needs two different codes as --source_lang and --target_lang.")
-    if download_dir and "://" in download_dir:
-        raise UserError(f"--download_dir={download_dir} is a URL. Mount the storage, and give its path.")
+    refuse_url("download_dir", download_dir or "")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
     root = expand_home(download_dir or cache / "lockstep").absolute()
     try:

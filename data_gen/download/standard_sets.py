@@ -1,18 +1,25 @@
 """The standard test sets that sacreBLEU knows. It gives the addresses, the checksums and the text."""
 
-import copy
 import logging
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
-from typing import Any
 
-from sacrebleu.dataset import DATASETS
+from sacrebleu import DATASETS
 
 from data_gen.download.archives import build_once, extract, fetch_original
 from data_gen.download.transfer import Remote
 from data_gen.errors import UserError
 
 _ARCHIVES = (".tgz", ".tar.gz", ".zip")
+# sacreBLEU reads the place of its cache from $SACREBLEU when it is imported, so it runs in a process of its own.
+_LIST_FILES = """
+import os, sys, sacrebleu
+for path in sacrebleu.get_source_file(*sys.argv[1:]), *sacrebleu.get_reference_files(*sys.argv[1:]):
+    print(os.path.relpath(path, sacrebleu.SACREBLEU_DIR))
+"""
 
 _log = logging.getLogger(__name__)
 
@@ -32,14 +39,16 @@ def fetch_test_set(name: str, source_lang: str, target_lang: str, root: Path) ->
 
     def fill(folder: Path) -> None:
         work = folder / "work"
-        dataset = _unpacked(name, pair, work, root)
-        source, references = dataset.get_source_file(pair), dataset.get_reference_files(pair)
+        _fill_cache(name, pair, work, root)
+        command = [sys.executable, "-P", "-c", _LIST_FILES, name, pair]
+        listing = subprocess.check_output(command, env=os.environ | {"SACREBLEU": str(work)}, text=True)
+        source, *references = (work / path for path in listing.splitlines())
         if not references:
             raise UserError(f"--download=sacrebleu:{name} has no reference for {pair}. Choose another set.")
         if len(references) > 1:
             _log.warning("%s has %d references, and only the first is used.", name, len(references))
-        Path(source).replace(folder / f"test.{source_lang}")
-        Path(references[0]).replace(folder / f"test.{target_lang}")
+        source.replace(folder / f"test.{source_lang}")
+        references[0].replace(folder / f"test.{target_lang}")
         shutil.rmtree(work)
 
     folder = root / "sacrebleu" / name.replace("/", "_") / pair
@@ -47,13 +56,10 @@ def fetch_test_set(name: str, source_lang: str, target_lang: str, root: Path) ->
     return folder / "test"
 
 
-def _unpacked(name: str, pair: str, work: Path, root: Path) -> Any:
-    """A copy of sacreBLEU's dataset that finds its raw files in `work`, and has nothing left to download.
-
-    sacreBLEU's own download has no resume, retry or mirror, and exits the process on an error.
-    """
-    dataset: Any = copy.copy(DATASETS[name])
-    raw = work / "raw"
+def _fill_cache(name: str, pair: str, cache: Path, root: Path) -> None:
+    """Puts the set's files where sacreBLEU looks for them. Its own download has no resume, retry or mirror."""
+    dataset = DATASETS[name]
+    raw = cache / dataset.name / "raw"
     raw.mkdir(parents=True)
     files = dataset.langpairs[pair]
     # A TSV file is listed as COLUMN:PATH.
@@ -61,9 +67,6 @@ def _unpacked(name: str, pair: str, work: Path, root: Path) -> Any:
     wanted = {member: raw / member for member in members}
     for url, checksum in zip(dataset.data, dataset.md5, strict=True):
         original = fetch_original(Remote(url, checksum, "md5"), root)
+        shutil.copyfile(original, raw / f"{dataset.name.replace('/', '_')}.{original.name}")
         if url.endswith(_ARCHIVES):
             extract(original, wanted.get)
-        else:
-            shutil.copyfile(original, raw / dataset._get_tarball_filename(url))
-    dataset.data, dataset.md5, dataset._outdir, dataset._rawdir = [], [], str(work), str(raw)
-    return dataset

@@ -5,7 +5,6 @@ import dataclasses
 import hashlib
 import logging
 import os
-import time
 from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
@@ -19,10 +18,9 @@ from data_gen.errors import UserError
 
 MIRROR_VARIABLE = "LOCKSTEP_MIRROR"
 
-_PAUSES = (1, 2, 4, 8)  # seconds before each retry
+_RETRY = urllib3.Retry(total=4, backoff_factor=1, status_forcelist=(408, 416, 429, 500, 502, 503, 504))
 _TIMEOUTS = (10, 60)  # seconds to connect, and of silence
 _BLOCK = 1 << 16
-_WORTH_RETRYING = {408, 416, 429, 500, 502, 503, 504}
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +47,7 @@ class Remote:
 
 
 class _Failure(Exception):
-    """An attempt failed, and the next one may not."""
+    """A failure that is worth retrying."""
 
 
 @contextlib.contextmanager
@@ -116,7 +114,8 @@ def _size(path: Path) -> int:
 
 
 def _receive_with_retries(remote: Remote, url: str, partial: Path) -> None:
-    furthest, failures = _size(partial), 0
+    """Retries here, because an HTTP adapter would not retry a body that was cut off. Progress resets the count."""
+    furthest, retry = _size(partial), _RETRY
     while True:
         try:
             resumed = _receive(remote, url, partial)
@@ -124,16 +123,16 @@ def _receive_with_retries(remote: Remote, url: str, partial: Path) -> None:
                 return
             partial.unlink()
             problem = f"what arrived does not have the {remote.algorithm} checksum {remote.checksum}"
-            # Only a file joined from pieces deserves another try: a whole one would arrive the same again.
+            # A resumed file may have had a bad first part. One that arrived whole would be the same next time.
             raise _Failure(problem) if resumed else UserError(problem)
         except _Failure as failure:
             if _size(partial) > furthest:
-                furthest, failures = _size(partial), 0
-            if failures == len(_PAUSES):
+                furthest, retry = _size(partial), _RETRY
+            if not retry.total:
                 raise
-            _log.warning("Trying again in %d s: %s.", _PAUSES[failures], failure)
-            time.sleep(_PAUSES[failures])
-            failures += 1
+            retry = retry.increment()
+            _log.warning("Trying again in %d s: %s.", retry.get_backoff_time(), failure)
+            retry.sleep()
 
 
 def _receive(remote: Remote, url: str, partial: Path) -> bool:
@@ -182,7 +181,7 @@ def _require_rest(response: requests.Response, start: int, partial: Path) -> Non
     problem = f"the server answered {status} {response.reason}"
     if status == HTTPStatus.NOT_FOUND:
         problem += " (check the name, its letter case and the languages)"
-    raise _Failure(problem) if status in _WORTH_RETRYING else UserError(problem)
+    raise _Failure(problem) if _RETRY.is_retry("GET", status) else UserError(problem)
 
 
 def _append(response: requests.Response, partial: Path, start: int, name: str) -> None:
