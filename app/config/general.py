@@ -4,7 +4,7 @@ import dataclasses
 import re
 from pathlib import Path
 
-from data_gen.base.paths import expand_home
+from data_gen.base.paths import expand_home, refuse_url
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 
@@ -13,8 +13,7 @@ def local_path(flag: str, value: str | None, purpose: str = "") -> Path:
     """The path that a flag must hold. `purpose` completes the message when it is missing."""
     if not value:
         raise UserError(f"--{flag} is missing: give {purpose or 'a path'}.")
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", value):
-        raise UserError(f"--{flag}={value} is a URL. Mount that storage and give the path of the mount.")
+    refuse_url(flag, value)
     return expand_home(value)
 
 

@@ -10,19 +10,13 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from app.config.general import local_path
 from app.config.scoring import ScoringOptions, TextFileOptions
 from data_gen.base.lines import read_verbatim
+from data_gen.corpora.languages import base_language
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_THREE_LETTER_CODES = {
-    "zho": "zh",
-    "chi": "zh",
-    "cmn": "zh",
-    "yue": "zh",
-    "jpn": "ja",
-    "jp": "ja",
-    "kor": "ko",
-}
+# Cantonese needs the Chinese tokenizer, and users write the country code jp for Japanese.
+_TOKENIZED_AS = {"yue": "zh", "jp": "ja"}
 
 
 class TextScorer:
@@ -31,8 +25,8 @@ class TextScorer:
     def __init__(self, options: ScoringOptions, target_lang: str) -> None:
         if options.tokenize and options.tokenize not in BLEU.TOKENIZERS:
             raise UserError(f"--tokenize={options.tokenize} is unknown. Choose from {', '.join(BLEU.TOKENIZERS)}.")
-        language = target_lang.lower().replace("_", "-").partition("-")[0]
-        language = _THREE_LETTER_CODES.get(language, language)
+        language = base_language(target_lang)
+        language = _TOKENIZED_AS.get(language, language)
         try:
             bleu = BLEU(lowercase=options.lowercase, tokenize=options.tokenize, trg_lang=language, force=True)
         except (RuntimeError, ImportError, OSError) as error:

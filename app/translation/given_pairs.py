@@ -1,6 +1,7 @@
 """Reads the pairs of `--score_pairs`. Scores are matched to pairs by position, so none may be dropped."""
 
 import contextlib
+import functools
 import logging
 import shutil
 import tempfile
@@ -8,11 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from data_gen.base.lines import normalise, raw_lines
-from data_gen.corpora import read_part
-from data_gen.corpora.batch import TITLE
-from data_gen.corpora.corpus import NOT_UNICODE, wanted_columns
+from data_gen.corpora.corpus import read_strictly, wanted_columns
 from data_gen.corpora.specs import locate
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
@@ -21,7 +19,7 @@ _Part = tuple[Path, ...]
 
 
 class GivenPairs:
-    """Making one reads the corpus through, so that a bad row is reported before any work.
+    """The constructor reads the whole corpus once, so that a bad row is reported before any work.
 
     A pipe cannot be read twice, so it is copied to a temporary file that lasts as long as `stack`.
     """
@@ -31,19 +29,17 @@ class GivenPairs:
         self._wanted, self._encoding = wanted_columns(corpus.name, options), options.encoding
         parts = [tuple(_rereadable(path, stack) for path in part) for part in corpus.parts]
         self._parts = [(part, self._is_plain(part)) for part in parts]
-        self._titles: set[tuple[Path, int]] = set()
+        self._warn_once = functools.cache(log.warning)
         self.count = sum(1 for _ in self)
-        for path, line in sorted(self._titles):
-            log.warning("%s, line %d looks like a title, so it gets no score.", path, line)
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         for part, plain in self._parts:
             rows = (
                 (line.partition("\t")[::2] for line in raw_lines(part[0], self._encoding))
                 if plain
-                else self._rows(part)
+                else read_strictly(part, self._wanted, self._encoding, "score_pairs", self._warn_once)
             )
-            yield from ((normalise(source), normalise(target)) for source, target in rows)
+            yield from ((normalise(row[0]), normalise(row[1])) for row in rows)
 
     def _is_plain(self, part: _Part) -> bool:
         """Whether each line is SOURCE<TAB>TARGET or blank. The reader of tables would pass over blank rows."""
@@ -55,21 +51,6 @@ class GivenPairs:
             if number == 1 and self._wanted.find(line.split("\t"), f"{part[0]}, line 1"):
                 return False
         return True
-
-    def _rows(self, part: _Part) -> Iterator[tuple[str, str]]:
-        for batch in read_part(part, self._wanted, self._encoding):
-            for index, (source, target) in enumerate(zip(*batch.columns[:2], strict=True)):
-                fault = batch.faults.get(index)
-                if fault and fault.reason == TITLE:
-                    self._titles.add((part[0], batch.lines[index]))
-                elif fault or NOT_UNICODE.search(source + target):
-                    cause = fault.reason.replace("_", " ") if fault else "invalid Unicode"
-                    raise UserError(
-                        f"{part[0]}, line {batch.lines[index]}: {cause}. "
-                        "Every row of --score_pairs needs one source and one target, so mend or remove this one."
-                    )
-                else:
-                    yield source, target
 
 
 def _rereadable(path: Path, stack: contextlib.ExitStack) -> Path:

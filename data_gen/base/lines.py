@@ -1,4 +1,4 @@
-"""The one reader of lines, and the one normalisation, for training, translation and scoring alike."""
+"""Reads and normalises lines of text, in the same way for training, translation and scoring."""
 
 import itertools
 import re
@@ -65,6 +65,6 @@ def split_lines(texts: Iterable[str], name: str, live: bool = False) -> Iterator
 
 
 def _may_have_only_returns(start: str, live: bool) -> bool:
-    """An editor adds an LF to the end of such a file. One CR before that is likelier a stray one in a lone line."""
+    """Whether CR may end this file's lines: there is no LF, or only a final one that an editor added after CRs."""
     first, feed, after = start.partition("\n")
     return not feed or (not live and not after and first.rstrip("\r").count("\r") > 1)

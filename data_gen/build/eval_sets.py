@@ -3,9 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from data_gen.corpora import read_part
-from data_gen.corpora.batch import TITLE
-from data_gen.corpora.corpus import NOT_UNICODE, wanted_columns
+from data_gen.corpora.corpus import read_strictly, wanted_columns
 from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
@@ -20,21 +18,8 @@ def read_eval_sets(specs: Sequence[str], role: str, options: DataOptions) -> lis
 
 
 def _read(files: CorpusFiles, role: str, options: DataOptions) -> EvalSet:
-    rows = []
-    for part in files.parts:
-        for batch in read_part(part, wanted_columns(files.name, options), options.encoding):
-            for index, row in enumerate(zip(*batch.columns, strict=True)):
-                fault = batch.faults.get(index)
-                if fault and fault.reason == TITLE:
-                    _log.warning("%s, line %d is taken for a title, and is not scored.", part[0], batch.lines[index])
-                    continue
-                if fault or any(map(NOT_UNICODE.search, row)):
-                    cause = fault.reason.replace("_", " ") if fault else "invalid Unicode"
-                    raise UserError(
-                        f"{part[0]}, line {batch.lines[index]}: {cause}. "
-                        f"Every row of a --{role} set is scored, so mend or remove this one."
-                    )
-                rows.append(row)
+    wanted = wanted_columns(files.name, options)
+    rows = [row for part in files.parts for row in read_strictly(part, wanted, options.encoding, role, _log.warning)]
     eval_set = EvalSet.of_rows(files.name, rows, options.tags.get(files.name))
     if not eval_set.has_text():
         paths = ", ".join(map(str, files.parts[0]))

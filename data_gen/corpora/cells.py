@@ -72,7 +72,7 @@ class Dialect:
         cells, unclosed = self.split("\n".join(lines))
         if len(lines) == 1 or unclosed or (width is not None and len(cells) != width):
             return None
-        # Whole rows between two stray quotes are likelier than a cell whose every line looks like a row.
+        # If every line has the width of a row, these are rows between two stray quotes, not one cell.
         is_one_cell = sum("\n" in cell for cell in cells) == 1
         if len(lines) > 2 and is_one_cell and all(len(self.split(line)[0]) == len(cells) for line in lines):
             return None

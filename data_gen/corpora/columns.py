@@ -66,7 +66,7 @@ def _closeness(label: str, wanted: str) -> int:
 
 
 def _after_role(label: str) -> str:
-    """The `de` of `source_de`. It says more than the role, which is the other way round in a reverse model."""
+    """The `de` of `source_de`. The language decides, because a reverse model swaps source and target."""
     words = languages.subtags(label)
     # A source_id column holds a number, not Indonesian.
     return "-".join(words[1:]) if words and words[0] in set.union(*_GENERIC) and words[1:] != ["id"] else ""
@@ -74,5 +74,5 @@ def _after_role(label: str) -> str:
 
 def _is_generic(label: str, side: int) -> bool:
     words = languages.subtags(label)
-    # A source_lang column holds a code, not the text.
+    # A source_lang column holds a language code, not the text.
     return len(words) == 1 and words[0] in _GENERIC[side] and not label.strip().casefold().endswith("lang")

@@ -1,13 +1,15 @@
-"""Reads a corpus in any format."""
+"""Reads a corpus in any format: leniently for training, and strictly where every row is scored."""
 
 import collections
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from data_gen.corpora import read_part
-from data_gen.corpora.batch import Batch
+from data_gen.corpora.batch import TITLE, Batch
 from data_gen.corpora.columns import Wanted
 from data_gen.corpora.specs import CorpusFiles
+from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 # Invalid bytes, or half a character written as a JSON escape.
@@ -31,8 +33,24 @@ def read_batches(
             batch.file = number if len(files.parts) > 1 else 0
             if options.limit is not None and count + len(batch) >= options.limit:
                 yield batch.first(options.limit - count)
-                if len(part) > 1:  # Only their ends can show that two files are out of step.
+                if len(part) > 1:  # Read to the end, so that unequal line counts are still reported.
                     collections.deque(batches, maxlen=0)
                 return
             count += len(batch)
             yield batch
+
+
+def read_strictly(
+    part: Sequence[Path], wanted: Wanted, encoding: str | None, flag: str, warn: Callable[[str], None]
+) -> Iterator[tuple[str, ...]]:
+    """The rows of files that are scored. A title is skipped with a warning, and any other bad row is an error."""
+    for batch in read_part(part, wanted, encoding):
+        for index, row in enumerate(zip(*batch.columns, strict=True)):
+            fault, place = batch.faults.get(index), f"{part[0]}, line {batch.lines[index]}"
+            if fault and fault.reason == TITLE:
+                warn(f"{place} is taken for a title, and is not scored.")
+            elif fault or any(map(NOT_UNICODE.search, row)):
+                cause = fault.reason.replace("_", " ") if fault else "invalid Unicode"
+                raise UserError(f"{place}: {cause}. Every row of --{flag} is scored, so mend or remove this one.")
+            else:
+                yield row

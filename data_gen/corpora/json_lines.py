@@ -12,8 +12,8 @@ from data_gen.corpora.batch import MALFORMED, MISSING_SIDE, Fault, Row
 from data_gen.corpora.columns import Wanted
 from data_gen.errors import UserError
 
-# A file whose first so many records hold no pair is not read to its end.
-_PATIENCE = 10_000
+# A file is refused once this many records at its start have held no pair.
+_MOST_RECORDS_WITHOUT_PAIR = 10_000
 _MOST_OBJECTS = 20
 # Numbers stay as they were written, and raw tabs inside a string are let through.
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
@@ -26,7 +26,7 @@ def read(lines: Iterator[tuple[int, str]], name: str, wanted: Wanted) -> Iterato
         if (numbers := wanted.numbers) is not None:
             return numbers if all(0 <= number < len(keys) for number in numbers) else None
         objects, inner = ([key.rpartition(".")[part] for key in keys] for part in (0, 2))
-        # Both languages in one object outweigh an `id` or a `source` beside it.
+        # Prefer an object that holds both languages to an `id` or `source` key elsewhere in the record.
         for outer in list(dict.fromkeys(["", *objects]))[:_MOST_OBJECTS]:
             labels = [label if owner == outer else "" for owner, label in zip(objects, inner, strict=True)]
             if found := Wanted(wanted.labels, explicit=True).find(labels, name):
@@ -46,7 +46,7 @@ def read(lines: Iterator[tuple[int, str]], name: str, wanted: Wanted) -> Iterato
         yield number, Fault(MISSING_SIDE if fields else MALFORMED, text)
         if not matched:
             seen = seen or dict.fromkeys(fields)
-            if count == _PATIENCE:
+            if count == _MOST_RECORDS_WITHOUT_PAIR:
                 break
     if count and not matched:
         if not seen:
@@ -83,7 +83,7 @@ def _records(lines: Iterable[tuple[int, str]], name: str) -> Iterator[tuple[int,
 
 
 def _records_across_lines(number: int, lines: Iterator[str], name: str) -> Iterator[tuple[int, Any, str]]:
-    """One JSON array, or indented records. A mistake there leaves no next line to go on from."""
+    """One JSON array, or indented records. Invalid JSON is an error, because the next record cannot be found."""
     kept, size = [], 0
     for line in lines:
         kept.append(line)

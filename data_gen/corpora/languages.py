@@ -1,25 +1,40 @@
-"""Recognises a language in a column heading, a JSON key or a TMX attribute."""
+"""Language codes, and the language that a column heading, a JSON key or a TMX attribute names."""
 
+import contextlib
+import functools
 import re
 
-# The two-letter code, then the three-letter codes, the English name and the language's own.
-_SPELLINGS = """
-    ar ara arabic العربية; bg bul bulgarian български; bn ben bengali; ca cat catalan català;
-    cs ces cze czech čeština; da dan danish dansk; de deu ger german deutsch; el ell gre greek ελληνικά;
-    en eng english englisch anglais inglés; es spa spanish español; et est estonian eesti; fa fas per persian;
-    fi fin finnish suomi; fr fra fre french français; he heb hebrew עברית; hi hin hindi; hr hrv croatian;
-    hu hun hungarian magyar; id ind indonesian; is isl ice icelandic; it ita italian italiano;
-    ja jpn japanese 日本語; ko kor korean 한국어; lt lit lithuanian; lv lav latvian;
-    nl nld dut dutch nederlands;
-    no nor norwegian norsk; pl pol polish polski; pt por portuguese português; ro ron rum romanian română;
-    ru rus russian русский; sk slk slo slovak; sl slv slovenian; sr srp serbian; sv swe swedish svenska;
-    sw swa swahili; ta tam tamil; th tha thai; tr tur turkish türkçe; uk ukr ukrainian українська;
-    ur urd urdu; vi vie vietnamese; zh zho chi chinese 中文
+# Headings are looked up for these languages only: "dog", "yes" and "src" are also the codes of rarer ones.
+_COMMON = """
+    ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id is it ja ko lt lv nl no pl pt ro ru sk sl sr sv sw
+    ta th tr uk ur vi zh
 """
-_CODES = {spelling: entry.split()[0] for entry in _SPELLINGS.split(";") for spelling in entry.split()}
+_OTHER_NAMES = {"englisch": "en", "anglais": "en", "inglés": "en", "bengali": "bn"}
 _FILLERS = {"text", "sentence", "sentences", "segment", "lang"}
 # A language with at most a script and a region: en, pt-BR, zho_Hans, English (US). Not "en el sur".
 _SHAPE = re.compile(r"\w+([-_.]\w+){0,3}( text| sentences?)?( ?\([\w -]+\))?")
+
+
+def base_language(code: str) -> str:
+    """The shortest code of the language, without script or region: zh for zho_Hans, cmn or zh-TW."""
+    import langcodes  # Slow to import, and most commands do not need it.
+
+    first = re.split("[-_]", code.lower())[0]
+    with contextlib.suppress(ValueError):
+        return langcodes.Language.get(first).prefer_macrolanguage().language or first
+    return first
+
+
+@functools.cache
+def _codes() -> dict[str, str]:
+    """Each common language's code, by its two- and three-letter codes, its English name and its own name."""
+    import langcodes
+
+    return _OTHER_NAMES | {
+        spelling.casefold(): str(each)
+        for each in map(langcodes.Language.get, _COMMON.split())
+        for spelling in (str(each), each.to_alpha3(), each.to_alpha3("B"), each.display_name(), each.autonym())
+    }
 
 
 def subtags(label: str) -> list[str]:
@@ -28,11 +43,11 @@ def subtags(label: str) -> list[str]:
     if len(label) > 40 or not _SHAPE.fullmatch(label):
         return []
     words = [word for word in re.split(r"[-_. ()]+", label) if word and word not in _FILLERS]
-    return [_CODES.get(words[0], words[0]), *words[1:]] if words else []
+    return [_codes().get(words[0], words[0]), *words[1:]] if words else []
 
 
 def is_language(label: str) -> bool:
-    return any(code in _CODES for code in subtags(label)[:1])
+    return any(code in _codes() for code in subtags(label)[:1])
 
 
 def closeness(label: str, language: str) -> int:

@@ -125,7 +125,7 @@ def _choose_delimiter(head: list[tuple[int, str]], name: str, wanted: Wanted, su
 
 
 def _possible_headers(head: list[tuple[int, str]], delimiter: str) -> _Records:
-    """The sample, with the rows emptied that a stronger mark separates: "English, German" may be in a sentence."""
+    """The sample, with rows emptied if they hold a likelier delimiter: "English, German" may be in a sentence."""
     stronger = {"\t": "", ",": "\t;"}.get(delimiter, "\t")
     return [
         (number, [] if any(mark in "".join(cells) for mark in stronger) else cells)
@@ -145,9 +145,9 @@ def _find_header(sample: _Records, name: str, wanted: Wanted) -> tuple[int, list
             headed = all(0 <= column < len(cells) and is_heading(cells[column]) for column in numbers)
             columns = numbers if headed else None
         if columns:
-            # A title can look like a pair, but "English" and "Deutsch" after most of the pairs are one too.
+            # Rows above a header are titles. If they outnumber the rows below, this row is itself a pair.
             pairs_above = sum(len(_filled(row)) >= len(_filled(cells)) for _, row in sample[:index])
-            # Columns chosen by number take any heading, even the "English" and "Englisch" of a real pair.
+            # With numbered columns any language name passes for a heading, so fewer rows may stand above it.
             rows_below = len(sample) - index - 1 if numbers is None else 0
             return (index, columns) if pairs_above <= max(rows_below, 2 * (len(cells[columns[0]]) <= 5)) else None
     return None
