@@ -1,6 +1,7 @@
 """The one tf.data pipeline of a run. It deals the rows of each step to the replicas."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from app.inputs.plan import BatchPlan, Cursor
+from data_gen.errors import UserError
 
 _PREFETCH_STEPS = 16  # Enough to hide the packing of a new window.
 
@@ -47,7 +49,7 @@ def shares(plan: BatchPlan, cursor: Cursor, split: Split, replicas: range) -> It
 
 
 def build_pipeline(plan: BatchPlan, cursor: Cursor, split: Split, replicas: range) -> Iterator[Share]:
-    """An endless iterator over the shares of this worker's replicas.
+    """An endless iterator over the shares of this worker's replicas. `next` raises `UserError` for damaged data.
 
     The plan has dealt the rows already, so tf.distribute's own iterators would add only their cost.
     """
@@ -61,5 +63,16 @@ def build_pipeline(plan: BatchPlan, cursor: Cursor, split: Split, replicas: rang
     )
     options = tf.data.Options()
     options.autotune.enabled = False  # There is nothing to tune, and its thread can delay the end by a minute.
-    dataset = tf.data.Dataset.from_generator(lambda: shares(plan, cursor, split, replicas), output_signature=signature)
-    return iter(dataset.prefetch(_PREFETCH_STEPS).with_options(options))
+    errors: list[UserError] = []
+
+    def generate() -> Iterator[Share]:
+        try:
+            yield from shares(plan, cursor, split, replicas)
+        except UserError as error:  # tf.data would log a traceback, and raise an error of its own.
+            errors.append(error)
+
+    def fail() -> Share:
+        raise errors[0]
+
+    dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
+    return itertools.chain(iter(dataset.prefetch(_PREFETCH_STEPS).with_options(options)), iter(fail, None))

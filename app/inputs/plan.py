@@ -80,14 +80,13 @@ class BatchPlan:
 def _copy_sentences(
     side: TokenArray, pairs: np.ndarray, places: np.ndarray, segments: np.ndarray, out: np.ndarray
 ) -> None:
-    starts = side.offsets[pairs]
-    lengths = side.offsets[pairs + 1] - starts
+    ids, lengths = side.take(pairs)
     before = np.cumsum(lengths) - lengths
     row_starts = np.maximum.accumulate(np.where(segments == 1, before, 0))
     sentence = np.repeat(np.arange(len(pairs)), lengths)  # Of each token.
     positions = np.arange(len(sentence)) - before[sentence]
     rows, columns = places[sentence], (before - row_starts)[sentence] + positions
-    out[rows, 0, columns] = side.ids[starts[sentence] + positions]
+    out[rows, 0, columns] = ids
     out[rows, 1, columns] = segments[sentence]
     out[rows, 2, columns] = positions
 

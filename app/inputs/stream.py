@@ -68,8 +68,7 @@ class RowStream:
         pairs = (blocks[:, None] * self._block_size + np.arange(self._block_size)).ravel()
         pairs = pairs[pairs < len(self.corpus)]
         pairs = pairs[permutation(len(pairs), *self._key, passes, window, "pairs")]
-        source, target = self.corpus.source.offsets, self.corpus.target.offsets
-        rows = pack(source[pairs + 1] - source[pairs], target[pairs + 1] - target[pairs], *self._row_shape)
+        rows = pack(self.corpus.source.lengths(pairs), self.corpus.target.lengths(pairs), *self._row_shape)
         numbers = pairs.tolist()
         order = permutation(len(rows), *self._key, passes, window, "rows").tolist()
         return [[numbers[member] for member in rows[row]] for row in order]

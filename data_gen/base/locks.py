@@ -8,10 +8,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_gen.errors import UserError
+import filelock
 
-_BUILD = ".build.lock"
-_USE = ".use.lock"
+from data_gen.base.atomic import make_directory
+from data_gen.errors import UserError
 
 
 def is_read_only(error: OSError) -> bool:
@@ -19,71 +19,43 @@ def is_read_only(error: OSError) -> bool:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, mode: int) -> Iterator[int]:
-    descriptor = os.open(path, mode | os.O_CREAT | os.O_NOFOLLOW, 0o666)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextlib.contextmanager
 def writing(data_dir: Path) -> Iterator[None]:
-    """Makes this process the folder's only writer, after waiting for any other. It leaves no trace."""
-    path, is_new = data_dir / _BUILD, not data_dir.exists()
-    while True:
-        data_dir.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as stack:
-            lock = None
-            try:
-                lock = stack.enter_context(_opened(path, os.O_RDWR))
-                if not _try_exclusive(lock):
-                    logging.getLogger(__name__).info("Waiting for another job that is writing %s.", data_dir)
-                    fcntl.flock(lock, fcntl.LOCK_EX)
-                # The writer before this one has removed the file that it held.
-                if not os.path.samestat(os.fstat(lock), path.stat()):
-                    continue
-            except FileNotFoundError:
-                if lock is None and data_dir.exists():
-                    raise
-                continue
-            try:
-                yield
-            finally:
-                path.unlink(missing_ok=True)
-                if is_new:
-                    with contextlib.suppress(OSError):
-                        data_dir.rmdir()  # Only if it is empty.
-            return
-
-
-def _try_exclusive(lock: int) -> bool:
+    """Makes this process the folder's only writer, after waiting for any other. It leaves no file behind."""
+    path, is_new = data_dir / ".build.lock", not data_dir.exists()
+    lock, timeout = filelock.FileLock(path), 0
+    while not lock.is_locked:
+        make_directory(data_dir)
+        try:
+            lock.acquire(timeout)
+        except (filelock.Timeout, FileNotFoundError):  # A writer that fails removes the folder that it made.
+            logging.getLogger(__name__).info("Waiting for another job that is writing %s.", data_dir)
+            timeout = -1
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        if is_new:
+            with contextlib.suppress(OSError):
+                data_dir.rmdir()  # Only if it is empty.
+        lock.release()
 
 
 @contextlib.contextmanager
-def using(data_dir: Path) -> Iterator[None]:
-    """Keeps `replacing` out. Any number of processes can hold this at once."""
+def using(data_dir: Path, *, exclusive: bool = False) -> Iterator[None]:
+    """Any number of readers can hold this lock at once. Replacing the dataset needs it `exclusive`."""
+    # filelock's shared lock is a database, which a read-only copy cannot open.
+    mode, kind = (os.O_RDWR, fcntl.LOCK_EX | fcntl.LOCK_NB) if exclusive else (os.O_RDONLY, fcntl.LOCK_SH)
     with contextlib.ExitStack() as stack:
         try:
-            fcntl.flock(stack.enter_context(_opened(data_dir / _USE, os.O_RDONLY)), fcntl.LOCK_SH)
-        except OSError as error:
-            # A read-only copy may have come without its lock file.
-            if not is_read_only(error):
-                raise
-        yield
-
-
-@contextlib.contextmanager
-def replacing(data_dir: Path) -> Iterator[None]:
-    with _opened(data_dir / _USE, os.O_RDWR) as lock:
-        if not _try_exclusive(lock):
+            descriptor = os.open(data_dir / ".use.lock", mode | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, kind)
+        except BlockingIOError:
             raise UserError(
                 f"The dataset in {data_dir} is in use by a running job, so it cannot be replaced. "
                 "Wait for that job, or pass another --data_dir."
-            )
+            ) from None
+        except OSError as error:
+            if exclusive or not is_read_only(error):  # A read-only copy may have come without its lock file.
+                raise
         yield

@@ -1,24 +1,25 @@
-"""Decides which pairs of a batch are fit to train on. A pair is counted under the first rule it breaks."""
+"""Decides which pairs are fit to train on, and reports the rest. A pair counts under the first rule it breaks."""
 
+import collections
 import dataclasses
 import hashlib
 import json
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from data_gen.base.lines import CONTROL, normalise
-from data_gen.build.tally import Tally, example
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.corpus import NOT_UNICODE
 from data_gen.dataset import EvalSet
+from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 EMPTY, TOO_LONG, DUPLICATE = "empty", "too_long", "duplicate"
 # What to do about a rule that drops too much.
-REMEDIES = {
+_REMEDIES = {
     TOO_LONG: "raise --max_length",
     "length_ratio": "raise --length_ratio",
     "untranslated": "pass --keep_copies if the two sides are meant to be the same text",
@@ -26,6 +27,9 @@ REMEDIES = {
     "overlap": "pass --keep_overlap to train on dev and test sentences",
     "undecodable": "name the --encoding",
 }
+_LARGE_SHARE = 0.2
+_EXAMPLES = 3
+_EXAMPLE_CHARACTERS = 120
 
 # No vocabulary has pieces this long, so a longer line is too long without being encoded.
 _MOST_CHARACTERS_A_TOKEN = 32
@@ -34,6 +38,33 @@ _RATIO_SLACK = 5
 # Han, kana and Hangul say in one character what an alphabet says in about three.
 _DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")
 _SUSPECT = re.compile(f"{CONTROL.pattern[:-1]}{NOT_UNICODE.pattern[1:]}")
+
+
+def example(file: int, line: int, source: str, target: str) -> dict[str, str]:
+    """A pair as the manifest shows it. It names no path, so that the manifest is the same anywhere."""
+    source, target = (
+        normalise(text[:_EXAMPLE_CHARACTERS]).encode(errors="replace").decode() for text in (source, target)
+    )
+    return {"where": f"line {line} of file {file}" if file else f"line {line}", "source": source, "target": target}
+
+
+@dataclasses.dataclass
+class Tally:
+    """Counts pairs by reason, and keeps the first few examples of each."""
+
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    examples: dict[str, list[dict[str, str]]] = dataclasses.field(default_factory=dict)
+
+    def add(self, reason: str, rows: Sequence[int] | np.ndarray, show: Callable[[int], dict[str, str]]) -> None:
+        if len(rows):
+            self.counts[reason] += len(rows)
+            examples = self.examples.setdefault(reason, [])
+            examples += map(show, rows[: _EXAMPLES - len(examples)])
+
+    def merge(self, later: "Tally") -> None:
+        self.counts.update(later.counts)
+        for reason, examples in later.examples.items():
+            self.examples[reason] = (self.examples.get(reason, []) + examples)[:_EXAMPLES]
 
 
 @dataclasses.dataclass
@@ -62,7 +93,7 @@ class Screened:
         return [self.sources[index] for index in indices], [self.targets[index] for index in indices]
 
     def content(self) -> bytes:
-        """Stands for the text alone: not its format, its encoding or its empty rows."""
+        """The hashes of the pairs that have text. They do not depend on the file's format or encoding."""
         return self.digests[(self.digests != _digests([""], [""])).any(axis=1)].tobytes()
 
 
@@ -132,3 +163,32 @@ class Cleaner:
 
     def _lopsided(self, lengths: np.ndarray) -> np.ndarray:
         return lengths.max(axis=0) > self._options.length_ratio * (lengths.min(axis=0) + _RATIO_SLACK)
+
+
+def _account(dropped: Tally) -> str:
+    ranked = sorted(dropped.counts.items(), key=lambda item: (-item[1], item[0]))
+    counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in ranked)
+    reason = ranked[0][0]
+    remedy = f", or {_REMEDIES[reason]}" if reason in _REMEDIES else ""
+    return f"({counts}). Look at {dropped.examples[reason][0]['where']}{remedy}."
+
+
+def loss_warnings(name: str, read: int, dropped: Tally) -> list[str]:
+    lost = dropped.counts.total()
+    if not read:
+        return [f"Corpus {name} is empty, and is left out."]
+    if lost == read:
+        return [f"Corpus {name} is left out: all of its {read:,} pairs were dropped {_account(dropped)}"]
+    if lost > _LARGE_SHARE * read:
+        return [f"Corpus {name} lost {lost / read:.0%} of its pairs {_account(dropped)}"]
+    return []
+
+
+def nothing_left(dropped: Mapping[str, Tally]) -> UserError:
+    causes = [
+        f"Every pair of corpus {name} was dropped {_account(tally)}"
+        if tally.counts
+        else f"Corpus {name} is empty. Check --train."
+        for name, tally in dropped.items()
+    ]
+    return UserError(" ".join(["No training pair is left.", *causes]))

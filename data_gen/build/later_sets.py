@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from data_gen import checks as alignment
 from data_gen.base import atomic, locks
 from data_gen.base.lines import normalise
-from data_gen.dataset.manifest import MANIFEST, ROLES
-from data_gen.dataset.reader import Dataset, EvalSet, TokenArray, read_manifest
+from data_gen.checks.languages import language_warnings
+from data_gen.dataset import Dataset, EvalSet, TokenArray
+from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
 from data_gen.vocabulary import Vocabulary, add_tag
 
@@ -71,8 +71,8 @@ def _language_warnings(dataset: Dataset, eval_set: EvalSet) -> list[str]:
         sides = ([side[index][:-1].tolist() for index in first] for side in (corpus.source, corpus.target))
         samples[corpus.name] = list(zip(*map(dataset.vocabulary.decode, sides), strict=True))
     label = set_label(eval_set.name, dataset.manifest["corpora"])
-    samples[label] = list(zip(eval_set.sources, eval_set.references[0], strict=True))[:_LANGUAGE_PAIRS]
-    return [text for text in alignment.language_warnings(samples) if text.startswith(f"{label}: ")]
+    samples[label] = eval_set.pairs()[:_LANGUAGE_PAIRS]
+    return [text for text in language_warnings(samples) if text.startswith(f"{label}: ")]
 
 
 def _overlap_warnings(dataset: Dataset, eval_set: EvalSet) -> list[str]:
@@ -91,15 +91,14 @@ def _overlap_warnings(dataset: Dataset, eval_set: EvalSet) -> list[str]:
 
 
 def _occurring(texts: Sequence[str], stored: TokenArray, vocabulary: Vocabulary) -> np.ndarray:
-    """Which texts are stored sentences. A sum of random weights finds the few that are worth comparing."""
+    """Which texts are stored sentences. Only sentences with the same hash, a sum of random weights, are compared."""
     weights = np.random.default_rng(0).integers(0, 2**64, vocabulary.size, np.uint64)
     rows = [(*ids, vocabulary.eos_id) for ids in vocabulary.encode(texts)]
     sums = np.unique([weights[list(row)].sum() for row in rows])
     wanted, present = set(rows), set()
     for start in range(0, len(stored), _SCAN_SENTENCES):
-        offsets = np.asarray(stored.offsets[start : start + _SCAN_SENTENCES + 1])
-        ids = np.asarray(stored.ids[offsets[0] : offsets[-1]])
-        here = np.add.reduceat(weights.take(ids, mode="clip"), offsets[:-1] - offsets[0])
+        ids, lengths = stored.take(np.arange(start, min(start + _SCAN_SENTENCES, len(stored))))
+        here = np.add.reduceat(weights[ids], np.cumsum(lengths) - lengths)
         for index in np.flatnonzero(sums.take(np.searchsorted(sums, here), mode="clip") == here).tolist():
             present |= wanted & {tuple(stored[start + index].tolist())}
     return np.array([row in present for row in rows])

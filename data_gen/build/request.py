@@ -1,29 +1,35 @@
-"""Turns the data flags into what is asked for: options, files and sets, given what is stored already."""
+"""What the data flags ask for (options, files and sets), and how that differs from what is stored."""
 
 import dataclasses
 import functools
+import hashlib
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from data_gen.base.paths import expand_home, refuse_url
-from data_gen.build.corpus_hashes import changed_text
+from data_gen.build.cleaning import normalised
 from data_gen.build.eval_sets import read_eval_sets
+from data_gen.build.workers import Workers
+from data_gen.corpora.batch import Batch
 from data_gen.corpora.specs import CorpusFiles, locate
-from data_gen.dataset import EvalSet
+from data_gen.dataset import EvalSet, check_set_name
 from data_gen.dataset.manifest import ROLES
-from data_gen.dataset.recipe import Recipe, kept_options
+from data_gen.dataset.provenance import STORED_OPTIONS, CorpusHashes, Provenance
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
+_log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Stored:
-    """What a data folder holds: a dataset, or a vocabulary alone. An imported dataset has no recipe."""
+    """What a data folder holds: a dataset, or a vocabulary alone. An imported dataset has no provenance."""
 
     vocabulary: Vocabulary
-    recipe: Recipe | None
+    provenance: Provenance | None
     is_dataset: bool
     # Of a vocabulary alone: the digest of the `Cleaner` that chose its text.
     cleaning: str | None = None
@@ -32,17 +38,18 @@ class Stored:
 class Request:
     def __init__(self, options: DataOptions, given: Collection[str], stored: Stored | None) -> None:
         self.given, self.stored = given, stored
-        self.options = stored.recipe.fill_in(options, given) if stored and stored.recipe else options
+        self.earlier = stored.provenance if stored else None
+        self.options = self.earlier.fill_in(options, given) if self.earlier else options
         self.download = None if options.train else options.download
         self.corpora: list[CorpusFiles] = []
-        # By role; a role that no flag speaks of is absent.
+        # By role. A role is absent if no flag gives it.
         self.sets: dict[str, list[EvalSet]] = {}
 
     def find_files(self, building: bool) -> None:
         """Locates the corpora and reads the sets. A download that is stored already needs no network."""
-        options, recipe = self.options, self.stored and self.stored.recipe
+        options, earlier = self.options, self.earlier
         specs = {flag: getattr(options, flag) for flag in ("train", *ROLES)}
-        if self.download and (building or not recipe or recipe.download != self.download):
+        if self.download and (building or not earlier or earlier.download != self.download):
             from data_gen.download import fetch_corpus  # Its libraries are slow to import.
 
             fetched = fetch_corpus(self.download, options.source_lang, options.target_lang, options.download_dir)
@@ -56,13 +63,15 @@ class Request:
         }
 
     def check_names(self, corpora: Sequence[str], sets: Mapping[str, Sequence[EvalSet]]) -> None:
-        """No two sets share a name, and a flag that uses a name must mean something."""
+        """Each set needs a name of its own, and a name in a flag must be that of a corpus or a set."""
         set_names = [each.name for members in sets.values() for each in members]
+        for name in set_names:
+            check_set_name(name)
         names = dict.fromkeys([*corpora, *set_names])
         if clash := next((name for name in set_names if name == "train" or set_names.count(name) > 1), None):
             raise UserError(f"The name {clash} is taken, so a set cannot have it. Give another as NAME=PATH.")
         for flag, used in (("corpus_tag", self.options.tags), ("columns", self.options.chosen_columns)):
-            inherited = self.stored.recipe.options[flag] if self.stored and self.stored.recipe else []
+            inherited = getattr(self.earlier.options, flag) if self.earlier else ()
             for name in used:
                 if name and name not in names and not any(old.startswith(f"{name}:") for old in inherited):
                     raise UserError(f"--{flag} names {name}, but the corpora and sets are: {', '.join(names)}.")
@@ -73,37 +82,87 @@ class Request:
 
     @functools.cached_property
     def own_vocabulary(self) -> Vocabulary | None:
-        """The vocabulary that the user brings now, or brought before."""
+        """The vocabulary of --vocab_file, given now or when the stored data was made."""
         if self.options.vocab_file:
             refuse_url("vocab_file", self.options.vocab_file)
             return load_vocabulary(expand_home(self.options.vocab_file))
-        stored = self.stored
-        brought = stored and stored.recipe and stored.recipe.own_vocabulary and "vocab_file" not in self.given
-        return stored.vocabulary if stored and brought else None
+        brought = self.earlier and self.earlier.own_vocabulary and "vocab_file" not in self.given
+        return self.stored.vocabulary if self.stored and brought else None
 
     def changes(self) -> list[str]:
         """How the request differs from what is stored, in ways that would give other bytes."""
         assert self.stored
-        recipe, own = self.stored.recipe, self.own_vocabulary
+        earlier, own = self.earlier, self.own_vocabulary
         if own and own.sha256 != self.stored.vocabulary.sha256:
             return ["--vocab_file is another vocabulary"]
         if own and not self.stored.is_dataset:
             return []
-        if not recipe:
+        if not earlier:
             return ["it was imported, not built from text"] if self.corpora else []
-        if recipe.own_vocabulary and not own:
+        if earlier.own_vocabulary and not own:
             return ["its vocabulary came from --vocab_file"]
-        # Where there is text, a vocabulary alone follows other cleaning by being learnt again.
+        # Other cleaning is no conflict for a vocabulary alone, which can be learnt again from the given text.
         cleaning = self.stored.is_dataset or not self.corpora
-        changes = recipe.changed_options(self.options, bool(self.corpora), cleaning)
-        return changes or (changed_text(recipe, self.corpora, self.options) if self.corpora else [])
+        changes = earlier.changed_options(self.options, bool(self.corpora), cleaning)
+        return changes or (_changed_text(earlier, self.corpora, self.options) if self.corpora else [])
 
-    def recipe(self, corpora: list[dict[str, Any]], sampled: bool) -> Recipe:
-        return Recipe(kept_options(self.options), corpora, self.download, self.own_vocabulary is not None, sampled)
+    def hash_files(self) -> None:
+        """Call this before the corpora are read, and `provenance` after, which checks that they did not change."""
+        self._states = self._file_states()
+        self._digests = {files.name: _file_digests(files) for files in self.corpora}
+
+    def provenance(self, text_digests: Mapping[str, str], sampled: bool) -> Provenance:
+        if changed := next((path for path, state in self._file_states().items() if state != self._states[path]), None):
+            raise UserError(f"{changed} changed while it was being read. Run the command again once it is whole.")
+        corpora = [CorpusHashes(name, digests, text_digests.get(name)) for name, digests in self._digests.items()]
+        return Provenance(self.options, corpora, self.download, self.own_vocabulary is not None, sampled)
+
+    def _file_states(self) -> dict[Path, tuple[int, ...] | None]:
+        states = {path: path.stat() if path.exists() else None for files in self.corpora for path in files.paths}
+        return {path: s and (s.st_ino, s.st_size, s.st_mtime_ns) for path, s in states.items()}
 
     def log_inherited(self) -> None:
-        defaults = kept_options(DataOptions())
-        for name, value in kept_options(self.options).items():
-            if self.stored and name not in self.given and value != defaults[name]:
-                shown = ", ".join(value) if isinstance(value, tuple) else value
-                logging.getLogger(__name__).info("Keeping the stored --%s (%s).", name, shown)
+        for name in STORED_OPTIONS if self.stored else ():
+            if name not in self.given and (value := getattr(self.options, name)) != getattr(DataOptions, name):
+                _log.info("Keeping the stored --%s (%s).", name, ", ".join(value) if type(value) is tuple else value)
+
+
+def _changed_text(earlier: Provenance, corpora: Sequence[CorpusFiles], options: DataOptions) -> list[str]:
+    """Describes the corpora whose text differs. Files that were only moved or saved anew are the same."""
+    old, new = [corpus.name for corpus in earlier.corpora], [files.name for files in corpora]
+    if old != new:
+        return [f"the training corpora were {', '.join(old)} and are now {', '.join(new)}"]
+    return [
+        f"the text of corpus {files.name} ({files.paths[0]}) has changed"
+        for corpus, files in zip(earlier.corpora, corpora, strict=True)
+        if not (earlier.reads_alike(options) and corpus.files == _file_digests(files))
+        and corpus.text != _text_digest(files, options)
+    ]
+
+
+def _file_digests(files: CorpusFiles) -> list[str]:
+    with ThreadPoolExecutor(4) as threads:
+        return list(threads.map(_file_digest, files.paths))
+
+
+def _file_digest(path: Path) -> str:
+    if path.exists() and not path.is_file():
+        raise UserError(f"{path} is a pipe or a device, but a corpus is read more than once. Save it to a file.")
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _content(batch: Batch, _tag: str | None) -> bytes:
+    return normalised(batch).content()
+
+
+def _text_digest(files: CorpusFiles, options: DataOptions) -> str:
+    _log.info("The files of corpus %s differ, so their text is compared.", files.name)
+    digest = hashlib.sha256()
+    with Workers(_content, [files], options) as workers:
+        for content in workers.run("Comparing", files):
+            digest.update(content)
+    return digest.hexdigest()

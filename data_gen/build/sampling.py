@@ -9,15 +9,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from data_gen.build.cleaning import Cleaner
-from data_gen.build.report import nothing_left
-from data_gen.build.tally import Tally
+from data_gen.build.cleaning import Cleaner, Tally, nothing_left
 from data_gen.build.workers import Workers
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.options import DataOptions
 
-# About the bytes of ordinary text that SentencePiece learns from within one gigabyte of memory.
+# SentencePiece needs about a gigabyte of memory to learn from this many bytes of ordinary text.
 _MOST_COST = 100_000_000
 # SentencePiece skips a sentence of over 4,192 bytes.
 _SENTENCE_CHARACTERS = 1000
@@ -55,7 +53,7 @@ class Sample:
         self._cost = int(self._ranks[0][:, 1].sum())
 
     def sentences(self) -> Iterator[str]:
-        # Sorted by text, so that the seed leaves no trace when the sample is everything.
+        # Sorted by text, so that the seed has no effect when the sample is the whole corpus.
         return (side for pair in sorted(self._pairs) for side in pair.decode().split("\n"))
 
 
@@ -91,5 +89,5 @@ def _candidates(
 
 
 def _unspaced(texts: list[str]) -> np.ndarray:
-    """How many characters each text has beyond those that its spaces would explain."""
+    """The characters of each text beyond ten for each space."""
     return np.fromiter((len(text) - 10 * text.count(" ") for text in texts), int).clip(min=0)

@@ -5,26 +5,17 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
-from data_gen import checks as alignment
 from data_gen.base import locks
 from data_gen.base.paths import refuse_url
+from data_gen.build import vocabulary_stage
 from data_gen.build.cleaning import Cleaner
-from data_gen.build.corpus_hashes import CorpusHashes
-from data_gen.build.encoding import encode_corpora
+from data_gen.build.encoding import SAMPLE_PAIRS, encode_corpora
 from data_gen.build.later_sets import set_label, with_sets
 from data_gen.build.request import Request, Stored
-from data_gen.build.vocabulary_stage import (
-    copy_beside_dataset,
-    is_outdated,
-    learn_vocabulary,
-    own_vocabulary_warnings,
-    refuse_foreign_vocabulary,
-    store_vocabulary,
-    stored_vocabulary,
-)
-from data_gen.dataset.manifest import ROLES
-from data_gen.dataset.reader import Dataset, EvalSet, NewerFormatError
-from data_gen.dataset.recipe import Recipe
+from data_gen.checks.languages import language_warnings
+from data_gen.dataset import Dataset, EvalSet
+from data_gen.dataset.manifest import ROLES, NewerFormatError
+from data_gen.dataset.provenance import Provenance
 from data_gen.dataset.writer import DatasetWriter, has_dataset_files, workspace
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -51,36 +42,37 @@ def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Pa
     """As `ensure_dataset`, for the vocabulary alone. Returns its file."""
     refuse_url("data_dir", str(data_dir))
     with workspace(data_dir):
-        stored = _stored(Dataset.open(data_dir)) if Dataset.exists(data_dir) else stored_vocabulary(data_dir)
-        if stored and stored.is_dataset and replace:
+        has_dataset = Dataset.exists(data_dir)
+        stored = _stored(Dataset.open(data_dir)) if has_dataset else vocabulary_stage.stored_alone(data_dir)
+        if has_dataset and replace:
             raise UserError(f"The dataset in {data_dir} needs its vocabulary. Replace both: `datagen --rebuild`.")
         request = Request(options, given, stored)
-        refuse_foreign_vocabulary(data_dir, request)
+        vocabulary_stage.refuse_overwriting(data_dir, request)
         reusable = None if replace else stored
         request.find_files(building=not (reusable or request.own_vocabulary))
         cleaner = _cleaner(request.options, request.sets)
         if reusable:
             _refuse_changes(request, data_dir)
-            if not is_outdated(request, cleaner):
+            if not vocabulary_stage.is_outdated(request, cleaner):
                 _log.info("The vocabulary is up to date, with %d pieces.", reusable.vocabulary.size)
                 if not (path := data_dir / reusable.vocabulary.filename).exists():
-                    copy_beside_dataset(data_dir, reusable.vocabulary)
+                    vocabulary_stage.copy_beside_dataset(data_dir, reusable.vocabulary)
                 return path
         request.check_names([files.name for files in request.corpora], request.sets)
-        snapshot = CorpusHashes(request.corpora)
+        request.hash_files()
         if vocabulary := request.own_vocabulary:
-            recipe = request.recipe(snapshot.entries({}), sampled=False)
+            provenance = request.provenance({}, sampled=False)
         else:
-            vocabulary, sample = learn_vocabulary(request, cleaner)
-            recipe = request.recipe(snapshot.entries(sample.text_digests), sample.is_partial)
-        store_vocabulary(data_dir, vocabulary, recipe, cleaner)
+            vocabulary, sample = vocabulary_stage.learn(request, cleaner)
+            provenance = request.provenance(sample.text_digests, sample.is_partial)
+        vocabulary_stage.store(data_dir, vocabulary, provenance, cleaner)
         _log.info("The vocabulary has %d pieces.", vocabulary.size)
         return data_dir / vocabulary.filename
 
 
 def _stored(dataset: Dataset) -> Stored:
-    recipe = dataset.manifest.get("recipe")
-    return Stored(dataset.vocabulary, Recipe.of(recipe) if recipe else None, is_dataset=True)
+    record = dataset.manifest.get("recipe")
+    return Stored(dataset.vocabulary, Provenance.from_json(record) if record else None, is_dataset=True)
 
 
 def _cleaner(options: DataOptions, sets: dict[str, list[EvalSet]]) -> Cleaner:
@@ -126,7 +118,7 @@ def _replaceable(data_dir: Path) -> Dataset | None:
         if not has_dataset_files(data_dir):
             raise UserError(f"{data_dir} has a manifest.json but no dataset. Pass another --data_dir.") from None
         dataset = None
-    with locks.replacing(data_dir):  # Refuses now, not after the whole build.
+    with locks.using(data_dir, exclusive=True):  # Refuses a dataset in use now, not after the whole build.
         return dataset
 
 
@@ -135,8 +127,8 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
         old = _replaceable(data_dir)
         request = Request(options, given, _stored(old) if old else None)
     else:
-        old, request = None, Request(options, given, stored_vocabulary(data_dir))
-        refuse_foreign_vocabulary(data_dir, request)
+        old, request = None, Request(options, given, vocabulary_stage.stored_alone(data_dir))
+        vocabulary_stage.refuse_overwriting(data_dir, request)
     request.log_inherited()
     request.find_files(building=True)
     options, stored = request.options, request.stored
@@ -146,14 +138,15 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     sets |= request.sets
     request.check_names([files.name for files in request.corpora], sets)
 
-    snapshot, cleaner = CorpusHashes(request.corpora), _cleaner(options, sets)
+    request.hash_files()
+    cleaner = _cleaner(options, sets)
     vocabulary, sampled = request.own_vocabulary, False
-    if stored and stored.recipe and not replace:
+    if stored and stored.provenance and not replace:
         _refuse_changes(request, data_dir)
-        if not is_outdated(request, cleaner):
-            vocabulary, sampled = stored.vocabulary, stored.recipe.sampled and not vocabulary
+        if not vocabulary_stage.is_outdated(request, cleaner):
+            vocabulary, sampled = stored.vocabulary, stored.provenance.sampled and not vocabulary
     if not vocabulary:
-        vocabulary, sample = learn_vocabulary(request, cleaner)
+        vocabulary, sample = vocabulary_stage.learn(request, cleaner)
         sampled = sample.is_partial
         del sample  # The largest thing in memory.
 
@@ -161,16 +154,17 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     findings = encode_corpora(request.corpora, cleaner, options, writer)
     samples = {name: found.first_pairs for name, found in findings.items()}
     warnings = [warning for found in findings.values() for warning in found.warnings]
-    warnings += own_vocabulary_warnings(request, [s for pairs in samples.values() for p in pairs for s in p if s])
+    texts = [text for pairs in samples.values() for pair in pairs for text in pair if text]
+    warnings += vocabulary_stage.own_warnings(request, texts)
     for each in sets["dev"] + sets["test"]:
-        samples[set_label(each.name, findings)] = list(zip(each.sources, each.references[0], strict=True))[:2000]
-    recipe = request.recipe(snapshot.entries({name: found.text_digest for name, found in findings.items()}), sampled)
+        samples[set_label(each.name, findings)] = each.pairs()[:SAMPLE_PAIRS]
+    provenance = request.provenance({name: found.text_digest for name, found in findings.items()}, sampled)
     writer.publish(
         sets,
         source_lang=options.source_lang,
         target_lang=options.target_lang,
-        recipe=dataclasses.asdict(recipe),
-        warnings=warnings + alignment.language_warnings(samples),
+        recipe=provenance.to_json(),
+        warnings=warnings + language_warnings(samples),
     )
-    copy_beside_dataset(data_dir, vocabulary)
+    vocabulary_stage.copy_beside_dataset(data_dir, vocabulary)
     return Dataset.open(data_dir)

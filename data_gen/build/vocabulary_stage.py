@@ -1,31 +1,43 @@
 """The vocabulary as a stage of its own: learnt from a sample, and left in the data folder for `datagen`."""
 
 import dataclasses
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from data_gen.base import atomic
-from data_gen.base.json_shapes import parse_json
+from data_gen.base.stored import INVALID
 from data_gen.build.cleaning import Cleaner
 from data_gen.build.request import Request, Stored
 from data_gen.build.sampling import Sample, draw_sample
 from data_gen.build.workers import cores
-from data_gen.dataset.recipe import RECIPE_SHAPE, Recipe
+from data_gen.dataset.manifest import FileName
+from data_gen.dataset.provenance import Provenance
 from data_gen.errors import UserError
-from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
-from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary, learn
+from data_gen.vocabulary import Vocabulary, load_vocabulary, sentence_piece, tag_token
 
-_RECIPE = "vocab.recipe.json"
+_RECORD = "vocab.recipe.json"
 
 _log = logging.getLogger(__name__)
 
 
-def learn_vocabulary(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, Sample]:
+@dataclasses.dataclass(frozen=True)
+class _Record:
+    file: FileName
+    sha256: str
+    recipe: Any
+    cleaning: str | None = None
+
+
+def learn(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, Sample]:
     options = request.options
     sample = draw_sample(request.corpora, cleaner, options)
     _log.info("Learning the vocabulary from %s pairs.", f"{len(sample):,}")
-    vocabulary = learn(sample.sentences(), options.vocab_size, _tag_tokens(request), cores(options))
+    vocabulary = sentence_piece.learn(sample.sentences(), options.vocab_size, _tag_tokens(request), cores(options))
     if vocabulary.size < options.vocab_size:
         _log.info("The text supports %d pieces, fewer than --vocab_size=%d.", vocabulary.size, options.vocab_size)
     return vocabulary, sample
@@ -36,8 +48,8 @@ def _tag_tokens(request: Request) -> list[str]:
     return sorted({tag_token(tag) for tag in tags if tag})
 
 
-def own_vocabulary_warnings(request: Request, texts: Sequence[str]) -> list[str]:
-    """What a model that was not learnt here does to some of the training text."""
+def own_warnings(request: Request, texts: Sequence[str]) -> list[str]:
+    """Warns where the vocabulary of --vocab_file cannot spell these texts or the tags."""
     if not (vocabulary := request.own_vocabulary):
         return []
     warnings = []
@@ -54,20 +66,18 @@ def own_vocabulary_warnings(request: Request, texts: Sequence[str]) -> list[str]
     return warnings
 
 
-def stored_vocabulary(data_dir: Path) -> Stored | None:
+def stored_alone(data_dir: Path) -> Stored | None:
     """What `vocab` left in a folder without a dataset, if that is whole."""
     try:
-        record = parse_json((data_dir / _RECIPE).read_bytes(), {"file": str, "sha256": str, "recipe": RECIPE_SHAPE})
-        vocabulary = load_vocabulary(data_dir / record["file"])
-    except (OSError, ValueError, UserError):
+        record = msgspec.convert(json.loads((data_dir / _RECORD).read_bytes()), _Record)
+        vocabulary, provenance = load_vocabulary(data_dir / record.file), Provenance.from_json(record.recipe)
+    except (OSError, UserError, *INVALID):
         return None
-    if record["sha256"] != vocabulary.sha256:
-        return None
-    return Stored(vocabulary, Recipe.of(record["recipe"]), is_dataset=False, cleaning=record.get("cleaning"))
+    return Stored(vocabulary, provenance, False, record.cleaning) if record.sha256 == vocabulary.sha256 else None
 
 
 def is_outdated(request: Request, cleaner: Cleaner) -> bool:
-    """Whether what `vocab` left was learnt from other pairs of the same text than `cleaner` keeps."""
+    """Whether the vocabulary that `vocab` left was learnt with other cleaning rules, or other sets held out."""
     stored = request.stored
     if not stored or stored.is_dataset or request.own_vocabulary or not request.corpora:
         return False
@@ -76,9 +86,9 @@ def is_outdated(request: Request, cleaner: Cleaner) -> bool:
     return outdated
 
 
-def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
+def refuse_overwriting(data_dir: Path, request: Request) -> None:
     own = request.own_vocabulary
-    path = data_dir / (own or SentencePieceVocabulary).filename
+    path = data_dir / (own or sentence_piece.SentencePieceVocabulary).filename
     if path.exists() and not request.stored and not (own and path.is_file() and path.read_bytes() == own.content):
         raise UserError(
             f"{path} was not made by Lockstep, and would be overwritten. "
@@ -86,19 +96,14 @@ def refuse_foreign_vocabulary(data_dir: Path, request: Request) -> None:
         )
 
 
-def store_vocabulary(data_dir: Path, vocabulary: Vocabulary, recipe: Recipe, cleaner: Cleaner) -> None:
+def store(data_dir: Path, vocabulary: Vocabulary, provenance: Provenance, cleaner: Cleaner) -> None:
     """Leaves a vocabulary for `datagen`, in a folder without a dataset."""
-    record = {"file": vocabulary.filename, "sha256": vocabulary.sha256, "cleaning": cleaner.digest()}
-    atomic.write_json(data_dir / _RECIPE, {**record, "recipe": dataclasses.asdict(recipe)})
-    _write(data_dir, vocabulary)
+    record = _Record(vocabulary.filename, vocabulary.sha256, provenance.to_json(), cleaner.digest())
+    atomic.write_json(data_dir / _RECORD, dataclasses.asdict(record))
+    atomic.write_bytes(data_dir / vocabulary.filename, vocabulary.content)
 
 
 def copy_beside_dataset(data_dir: Path, vocabulary: Vocabulary) -> None:
-    """Writes the file that people use. Its recipe is in the manifest from now on."""
-    _write(data_dir, vocabulary)
-    (data_dir / _RECIPE).unlink(missing_ok=True)
-
-
-def _write(data_dir: Path, vocabulary: Vocabulary) -> None:
-    with atomic.atomic_file(data_dir / vocabulary.filename) as file:
-        file.write(vocabulary.content)
+    """Writes the copy for other tools. The manifest now holds the provenance, so its own file is removed."""
+    atomic.write_bytes(data_dir / vocabulary.filename, vocabulary.content)
+    (data_dir / _RECORD).unlink(missing_ok=True)

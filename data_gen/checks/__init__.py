@@ -1,7 +1,1 @@
-"""Checks that the two sides of a corpus belong together, in any pair of languages."""
-
-from data_gen.checks.features import measure
-from data_gen.checks.languages import language_warnings
-from data_gen.checks.verdict import Verdict, check
-
-__all__ = ["Verdict", "check", "language_warnings", "measure"]
+"""Checks of the text, each in a module or package of its own. A check gives warnings, and imports no other check."""

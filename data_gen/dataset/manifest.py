@@ -1,45 +1,125 @@
-"""A dataset's `manifest.json`: what it must hold."""
+"""A dataset's `manifest.json`: what it must hold, and reading it. docs/dataset-format.md describes the keys."""
 
 import hashlib
-import re
+import json
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from data_gen.base.json_shapes import check_shape
-from data_gen.dataset.recipe import RECIPE_SHAPE
+import msgspec
 
+from data_gen.base.stored import INVALID
+from data_gen.dataset.provenance import Provenance
+from data_gen.errors import UserError
+
+FORMAT = 1
 MANIFEST = "manifest.json"
 SIDES = ("source", "target")
 ROLES = ("dev", "test")
 
-_FILE_NAME = re.compile(r"\w[\w.-]*")
-_SIDE = {"tokens": int, "longest": int, "ids_sha256": str, "offsets_sha256": str}
-_CORPUS = {
-    "tag": str | None,
-    "dropped": {str: int},
-    "repaired": {str: int},
-    "examples": {str: [{"where": str}]},
-    **dict.fromkeys(("index", "read", "kept"), int),
-    **dict.fromkeys(SIDES, _SIDE),
-}
-_SETS = [{"name": str, "tag": str | None, "file": _FILE_NAME, "sha256": str}]
-_SHAPE = {
-    "folder": _FILE_NAME,
-    "id_type": re.compile("<u[24]"),
-    "vocabulary": {"file": _FILE_NAME, "size": int, "sha256": str},
-    "corpora": {str: _CORPUS},
-    "warnings": [str],
-    **dict.fromkeys(("fingerprint", "source_lang", "target_lang"), str),
-    **dict.fromkeys(ROLES, _SETS),
-}
-_ORIGINS = {"recipe": RECIPE_SHAPE, "imported": {"problem": str}}
+# The name of a file or folder that cannot lie outside its parent.
+FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.+-]*\Z")]
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_MOST_NAME_BYTES = 255
 
 
-def check_manifest(manifest: dict[str, Any]) -> None:
-    """Raises `ValueError` for a manifest that no writer left."""
-    check_shape(manifest, _SHAPE | {key: _ORIGINS[key] for key in _ORIGINS if key in manifest}, "manifest")
+class _Side(TypedDict):
+    tokens: _Count
+    longest: _Count
+    ids_sha256: str
+    offsets_sha256: str
+
+
+class _Example(TypedDict):
+    where: str
+
+
+class _Corpus(TypedDict):
+    index: _Count
+    tag: str | None
+    read: _Count
+    kept: _Count
+    dropped: dict[str, _Count]
+    repaired: dict[str, _Count]
+    examples: dict[str, list[_Example]]
+    source: _Side
+    target: _Side
+
+
+class _File(TypedDict):
+    file: FileName
+    sha256: str
+
+
+class _Set(_File):
+    name: FileName
+    tag: str | None
+
+
+class _Import(TypedDict):
+    problem: str
+
+
+class _Manifest(TypedDict):
+    fingerprint: str
+    folder: FileName
+    id_type: Literal["<u2", "<u4"]
+    source_lang: str
+    target_lang: str
+    vocabulary: _File
+    corpora: Annotated[dict[str, _Corpus], msgspec.Meta(min_length=1)]
+    dev: list[_Set]
+    test: list[_Set]
+    warnings: list[str]
+    imported: NotRequired[_Import]
+
+
+class NewerFormatError(UserError):
+    """The dataset is whole, but this version cannot read it."""
+
+
+def read_manifest(data_dir: Path) -> dict[str, Any]:
+    if not (file := data_dir / MANIFEST).is_file():
+        raise UserError(f"There is no dataset in {data_dir}. Check --data_dir, or build one with --train.")
+    try:
+        manifest = json.loads(file.read_bytes())
+        number = manifest.get("format") if isinstance(manifest, dict) else None
+        if isinstance(number, int) and number <= FORMAT:
+            _validate(manifest)
+            return manifest
+    except (OSError, UserError, *INVALID) as error:
+        raise damaged(data_dir, error) from None
+    if not isinstance(number, int):
+        raise UserError(f"{file} is not a dataset's manifest. Pass another --data_dir.")
+    raise NewerFormatError(
+        f"The dataset in {data_dir} has format {number}, but this version reads format "
+        f"{FORMAT}. Upgrade Lockstep, or build the dataset again in another --data_dir."
+    )
+
+
+def _validate(manifest: dict[str, Any]) -> None:
+    msgspec.convert(manifest, _Manifest)
+    if "recipe" in manifest:
+        Provenance.from_json(manifest["recipe"])
     if manifest["fingerprint"] != fingerprint_of(manifest["vocabulary"]["sha256"], manifest["corpora"]):
         raise ValueError("its fingerprint is not that of the files in its manifest")
+
+
+def damaged(data_dir: Path, cause: Exception | str) -> UserError:
+    return UserError(
+        f"The dataset in {data_dir} is damaged ({str(cause).rstrip('.')}). "
+        "Restore it, or build it again with `datagen --rebuild` and its data flags."
+    )
+
+
+def check_set_name(name: str) -> None:
+    """A run keeps the translations of each set in a folder of that name."""
+    too_long = len(name.encode(errors="replace")) > _MOST_NAME_BYTES
+    if too_long or name in ("", ".", "..") or "/" in name or not name.isprintable():
+        raise UserError(
+            f"{name!r} cannot be the name of a set, which must be one folder name of at most {_MOST_NAME_BYTES} "
+            "bytes. Give another as --dev=NAME=PATH or --test=NAME=PATH."
+        )
 
 
 def in_order(corpora: Mapping[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

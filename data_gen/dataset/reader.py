@@ -7,40 +7,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from data_gen.base import locks
-from data_gen.base.json_shapes import parse_json
 from data_gen.base.lines import normalise
-from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, check_manifest, in_order
-from data_gen.dataset.summary import summarise
+from data_gen.base.stored import INVALID
+from data_gen.dataset.arrays import MOST_HASHED_BYTES, OFFSET_TYPE, CheckedFile, TokenArray
+from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, damaged, in_order, read_manifest
 from data_gen.errors import UserError
-from data_gen.vocabulary import Vocabulary, load_vocabulary
-
-FORMAT = 1
-OFFSET_TYPE = np.dtype("<i8")
-# A larger file of ids is checked by its size alone, so that a dataset of any size opens at once.
-_MOST_HASHED_BYTES = 1 << 24
-
-
-class NewerFormatError(UserError):
-    """The dataset is whole, but this version cannot read it."""
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class TokenArray:
-    """One side of a corpus: sentence i is `ids[offsets[i]:offsets[i + 1]]`, and ends in EOS."""
-
-    ids: np.ndarray
-    offsets: np.ndarray
-    longest: int
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    def __getitem__(self, index: int) -> np.ndarray:
-        index = range(len(self))[index]
-        return self.ids[self.offsets[index] : self.offsets[index + 1]]
+from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -71,6 +47,10 @@ class EvalSet:
         references = [[text.replace("\n", " ").rstrip() for text in column] for column in zip(*rows, strict=True)]
         return cls(name, [normalise(row[0]) for row in rows], references[1:], tag)
 
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each source with its first reference."""
+        return list(zip(self.sources, self.references[0], strict=True))
+
     def has_text(self) -> bool:
         return any(self.sources) and any(map(any, self.references))
 
@@ -93,14 +73,14 @@ class Dataset:
 
     @classmethod
     def open(cls, data_dir: Path) -> "Dataset":
-        """Maps the training ids, and reads only small files of them, so this is quick for any size."""
+        """Maps the training ids without reading the large files, so this is quick for any size."""
         manifest = read_manifest(data_dir)
         try:
             return _load(data_dir, manifest)
-        except (OSError, ValueError, UserError) as error:
+        except (OSError, UserError, *INVALID) as error:
             if read_manifest(data_dir) != manifest:  # It was replaced meanwhile.
                 return cls.open(data_dir)
-            raise _damaged(data_dir, error) from None
+            raise damaged(data_dir, error) from None
 
     @property
     def sets(self) -> dict[str, list[EvalSet]]:
@@ -124,32 +104,30 @@ class Dataset:
 
     def summary(self) -> list[str]:
         """What a person should know of the data before training on it."""
-        return summarise(self.manifest, self.sets)
-
-
-def read_manifest(data_dir: Path) -> dict[str, Any]:
-    if not (file := data_dir / MANIFEST).is_file():
-        raise UserError(f"There is no dataset in {data_dir}. Check --data_dir, or build one with --train.")
-    try:
-        manifest = parse_json(file.read_bytes())
-        if not (isinstance(manifest, dict) and isinstance(manifest.get("format"), int)):
-            raise UserError(f"{file} is not a dataset's manifest. Pass another --data_dir.")
-        if manifest["format"] > FORMAT:
-            raise NewerFormatError(
-                f"The dataset in {data_dir} has format {manifest['format']}, but this version reads format "
-                f"{FORMAT}. Upgrade Lockstep, or build the dataset again in another --data_dir."
+        lines = [
+            f"Dataset {self.fingerprint[:12]}: {self.source_lang} to {self.target_lang}, "
+            f"with a vocabulary of {self.vocabulary.size:,} pieces"
+        ]
+        for name, entry in in_order(self.manifest["corpora"]).items():
+            lines.append(
+                f"Corpus {name}{_tagged(entry['tag'])}: {entry['read']:,} pairs read, {entry['kept']:,} kept; "
+                f"{entry['source']['tokens']:,} source and {entry['target']['tokens']:,} target tokens"
             )
-        check_manifest(manifest)
-    except (OSError, ValueError) as error:
-        raise _damaged(data_dir, error) from None
-    return manifest
+            for verb in ("dropped", "repaired"):
+                for reason, count in entry[verb].items():
+                    places = [example["where"] for example in entry["examples"].get(reason, [])]
+                    places += ["..."] if count > len(places) else []
+                    lines.append(f"  {verb} {count:,}: {reason.replace('_', ' ')} ({', '.join(places)})")
+        for role, sets in self.sets.items():
+            for each in sets:
+                size = f"{len(each.sources):,} sentences"
+                size += f", {len(each.references)} references" if len(each.references) > 1 else ""
+                lines.append(f"{role.capitalize()} set {each.name}{_tagged(each.tag)}: {size}")
+        return lines + [f"Warning: {warning}" for warning in self.manifest["warnings"]]
 
 
-def _damaged(data_dir: Path, cause: Exception) -> UserError:
-    return UserError(
-        f"The dataset in {data_dir} is damaged ({str(cause).rstrip('.')}). "
-        "Restore it, or build it again with `datagen --rebuild` and its data flags."
-    )
+def _tagged(tag: str | None) -> str:
+    return f", tagged {tag_token(tag)}" if tag else ""
 
 
 def _load(data_dir: Path, manifest: dict[str, Any]) -> Dataset:
@@ -163,44 +141,25 @@ def _load(data_dir: Path, manifest: dict[str, Any]) -> Dataset:
         if entry["kept"] or entry["source"]["tokens"]
     ]
     dev, test = ([_load_set(data_dir, entry) for entry in manifest[role]] for role in ROLES)
-    return Dataset(
-        path=data_dir,
-        manifest=manifest,
-        fingerprint=manifest["fingerprint"],
-        vocabulary=vocabulary,
-        source_lang=manifest["source_lang"],
-        target_lang=manifest["target_lang"],
-        corpora=corpora,
-        dev_sets=dev,
-        test_sets=test,
-    )
+    languages = manifest["source_lang"], manifest["target_lang"]
+    return Dataset(data_dir, manifest, manifest["fingerprint"], vocabulary, *languages, corpora, dev, test)
 
 
 def _map_side(folder: Path, entry: dict[str, Any], side: str, id_type: str) -> TokenArray:
     stem, facts = f"{entry['index']}.{side}", entry[side]
-    ids = _map(folder / f"{stem}.ids", np.dtype(id_type), facts["tokens"], facts["ids_sha256"])
-    offsets = _map(folder / f"{stem}.offsets", OFFSET_TYPE, entry["kept"] + 1, facts["offsets_sha256"])
-    if offsets[0] != 0 or offsets[-1] != len(ids):
+    ids = CheckedFile(folder / f"{stem}.ids", np.dtype(id_type), facts["tokens"], facts["ids_sha256"])
+    offsets = CheckedFile(folder / f"{stem}.offsets", OFFSET_TYPE, entry["kept"] + 1, facts["offsets_sha256"])
+    if offsets.values[0] != 0 or offsets.values[-1] != facts["tokens"]:
         raise ValueError(f"{stem}.offsets does not match {stem}.ids")
-    if offsets.nbytes <= _MOST_HASHED_BYTES and np.diff(offsets).max() != facts["longest"]:
+    if offsets.values.nbytes <= MOST_HASHED_BYTES and np.diff(offsets.values).max() != facts["longest"]:
         raise ValueError(f"the longest sentence of {stem}.ids is not the one in its manifest")
-    return TokenArray(ids, offsets, facts["longest"])
-
-
-def _map(path: Path, dtype: np.dtype, count: int, sha256: str) -> np.ndarray:
-    if (size := path.stat().st_size) != count * dtype.itemsize:
-        raise ValueError(f"{path.name} has {size:,} bytes instead of {count * dtype.itemsize:,}")
-    if size <= _MOST_HASHED_BYTES:
-        _read_checked(path, sha256)
-    return np.memmap(path, dtype, mode="r")
-
-
-def _read_checked(path: Path, sha256: str) -> bytes:
-    if hashlib.sha256(content := path.read_bytes()).hexdigest() != sha256:
-        raise ValueError(f"{path.name} has changed")
-    return content
+    return TokenArray(ids.values, offsets.values, facts["longest"], (ids, offsets))
 
 
 def _load_set(data_dir: Path, entry: dict[str, Any]) -> EvalSet:
-    text = parse_json(_read_checked(data_dir / entry["file"], entry["sha256"]), {"sources": list, "references": list})
-    return EvalSet(entry["name"], text["sources"], text["references"], entry["tag"])
+    if hashlib.sha256(content := (data_dir / entry["file"]).read_bytes()).hexdigest() != entry["sha256"]:
+        raise ValueError(f"{entry['file']} has changed")
+    eval_set = msgspec.convert(msgspec.json.decode(content, type=dict) | entry, EvalSet)
+    if {len(lines) for lines in eval_set.references} != {len(eval_set.sources)}:
+        raise ValueError(f"{entry['file']} lacks a reference for some source")
+    return eval_set

@@ -5,7 +5,6 @@ So a reader finds the old dataset or the new one, wherever a writer is stopped.
 
 import contextlib
 import hashlib
-import itertools
 import json
 import re
 import shutil
@@ -16,53 +15,42 @@ from typing import Any
 import numpy as np
 
 from data_gen.base import atomic, locks
-from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, fingerprint_of
-from data_gen.dataset.reader import FORMAT, OFFSET_TYPE, EvalSet
+from data_gen.dataset import arrays
+from data_gen.dataset.arrays import OFFSET_TYPE, EncodedText
+from data_gen.dataset.manifest import FORMAT, MANIFEST, ROLES, SIDES, fingerprint_of
+from data_gen.dataset.reader import EvalSet
 from data_gen.errors import UserError
 from data_gen.vocabulary import Vocabulary
 
 _OWN_NAMES = re.compile(r"train-[0-9a-f]{16}|set-[0-9a-f]{16}\.json")
-
-# The sentences of one side, as their ids end to end and the length of each.
-Tokens = tuple[np.ndarray, np.ndarray]
 
 
 def id_type(vocabulary: Vocabulary) -> np.dtype:
     return np.dtype("<u2" if vocabulary.size <= 1 << 16 else "<u4")
 
 
-def flatten(rows: Sequence[Sequence[int]], dtype: np.dtype) -> Tokens:
-    lengths = np.fromiter(map(len, rows), np.int32, len(rows))
-    return np.fromiter(itertools.chain.from_iterable(rows), dtype, lengths.sum()), lengths
-
-
 class _SideWriter:
     def __init__(self, stem: Path, files: contextlib.ExitStack) -> None:
-        self._ids, self._offsets = (
-            files.enter_context(Path(f"{stem}.{kind}").open("wb"))  # noqa: SIM115
-            for kind in ("ids", "offsets")
-        )
+        self._paths = {kind: Path(f"{stem}.{kind}") for kind in ("ids", "offsets")}
+        self._ids, self._offsets = (files.enter_context(path.open("wb")) for path in self._paths.values())
         self._offsets.write(bytes(OFFSET_TYPE.itemsize))
-        self._digest = hashlib.sha256()
-        self._offsets_digest = hashlib.sha256(bytes(OFFSET_TYPE.itemsize))
         self._tokens = self._longest = 0
 
-    def add(self, ids: np.ndarray, lengths: np.ndarray) -> None:
-        offsets = (self._tokens + np.cumsum(lengths, dtype=np.int64)).astype(OFFSET_TYPE)
-        self._ids.write(ids.data)
-        self._digest.update(ids.data)
-        self._offsets.write(offsets.data)
-        self._offsets_digest.update(offsets.data)
-        self._tokens += len(ids)
-        self._longest = max(self._longest, int(lengths.max(initial=0)))
+    def add(self, text: EncodedText) -> None:
+        self._ids.write(text.ids.data)
+        self._offsets.write((self._tokens + np.cumsum(text.lengths, dtype=np.int64)).astype(OFFSET_TYPE).data)
+        self._tokens += len(text.ids)
+        self._longest = max(self._longest, int(text.lengths.max(initial=0)))
 
-    def entry(self) -> dict[str, Any]:
-        return {
-            "tokens": self._tokens,
-            "longest": self._longest,
-            "ids_sha256": self._digest.hexdigest(),
-            "offsets_sha256": self._offsets_digest.hexdigest(),
-        }
+    def finish(self) -> dict[str, Any]:
+        """Stores the checksums of the closed files, and returns the side's manifest entry."""
+        entry: dict[str, Any] = {"tokens": self._tokens, "longest": self._longest}
+        for kind, path in self._paths.items():
+            sha256, checksums = arrays.scan(path)
+            entry[f"{kind}_sha256"] = sha256
+            if path.stat().st_size > arrays.MOST_HASHED_BYTES:
+                arrays.checksums_path(path, sha256).write_bytes(checksums.tobytes())
+        return entry
 
 
 class DatasetWriter:
@@ -76,15 +64,15 @@ class DatasetWriter:
         self.vocabulary = vocabulary
         self.corpora: dict[str, dict[str, Any]] = {}
 
-    def add_corpus(self, name: str, chunks: Iterable[Sequence[Tokens]]) -> dict[str, Any]:
-        """Stores chunks of (source, target) tokens. Returns the corpus's manifest entry, to be filled in."""
+    def add_corpus(self, name: str, chunks: Iterable[Sequence[EncodedText]]) -> dict[str, Any]:
+        """Stores chunks of (source, target) text. Returns the corpus's manifest entry, to be filled in."""
         index, kept = len(self.corpora), 0
         with contextlib.ExitStack() as files:
             writers = [_SideWriter(self._folder / f"{index}.{side}", files) for side in SIDES]
             for chunk in chunks:
-                for writer, tokens in zip(writers, chunk, strict=True):
-                    writer.add(*tokens)
-                kept += len(chunk[0][1])
+                for writer, text in zip(writers, chunk, strict=True):
+                    writer.add(text)
+                kept += len(chunk[0].lengths)
         self.corpora[name] = {
             "index": index,
             "tag": None,
@@ -93,7 +81,7 @@ class DatasetWriter:
             "dropped": {},
             "repaired": {},
             "examples": {},
-            **{side: writer.entry() for side, writer in zip(SIDES, writers, strict=True)},
+            **{side: writer.finish() for side, writer in zip(SIDES, writers, strict=True)},
         }
         return self.corpora[name]
 
@@ -103,7 +91,7 @@ class DatasetWriter:
         fingerprint = fingerprint_of(vocabulary.sha256, self.corpora)
         folder = self._data_dir / f"train-{fingerprint[:16]}"
         (self._folder / vocabulary.filename).write_bytes(vocabulary.content)
-        with locks.replacing(self._data_dir):
+        with locks.using(self._data_dir, exclusive=True):
             _move_in(self._folder, folder)
             manifest = {
                 "format": FORMAT,
@@ -162,8 +150,7 @@ def set_entry(eval_set: EvalSet) -> tuple[dict[str, Any], bytes]:
 
 def store_set(data_dir: Path, eval_set: EvalSet) -> dict[str, Any]:
     entry, content = set_entry(eval_set)
-    with atomic.atomic_file(data_dir / entry["file"]) as file:
-        file.write(content)
+    atomic.write_bytes(data_dir / entry["file"], content)
     return entry
 
 

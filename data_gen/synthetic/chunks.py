@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from data_gen.base.atomic import atomic_file
-from data_gen.base.json_shapes import parse_json
+import msgspec
+
+from data_gen.base.atomic import write_bytes
+from data_gen.base.stored import INVALID
 
 # A chunk of very long lines ends early, so that memory is bounded whatever the input.
 _MOST_CHARACTERS = 4_000_000
@@ -22,7 +24,13 @@ class Origin:
     lines: int
     input_sha256: str
     model_sha256: str
-    settings: dict[str, Any]  # By the name that a message should give them.
+    settings: dict[str, Any]  # Keyed by the names that messages use, such as --beam_size.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Header:
+    origin: Origin
+    records_sha256: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,9 +66,8 @@ class Chunk:
 
     def write(self, pairs: Sequence[Mapping[str, str]]) -> None:
         records = "".join(json.dumps({"translation": pair}, ensure_ascii=False) + "\n" for pair in pairs).encode()
-        header = {"origin": dataclasses.asdict(self.origin), "records_sha256": hashlib.sha256(records).hexdigest()}
-        with atomic_file(self.path) as file:
-            file.write(json.dumps(header).encode() + b"\n" + records)
+        header = _Header(self.origin, hashlib.sha256(records).hexdigest())
+        write_bytes(self.path, json.dumps(dataclasses.asdict(header)).encode() + b"\n" + records)
 
     def fault(self) -> Fault | None:
         """What the header alone shows to be wrong."""
@@ -74,14 +81,14 @@ class Chunk:
     def _open(self, whole: bool) -> bytes | Fault:
         try:
             with self.path.open("rb") as file:
-                header = parse_json(file.readline(), {"origin": {"settings": dict}, "records_sha256": str})
-                fault, expected = self._compare(Origin(**header["origin"])), header["records_sha256"]
+                header = msgspec.json.decode(file.readline(), type=_Header)
+                fault = self._compare(header.origin)
                 records = file.read() if whole and not fault else b""
         except FileNotFoundError:
             return Fault("missing", "it has not been translated")
-        except (ValueError, TypeError):
+        except INVALID:
             return Fault("damaged", "its header cannot be read")
-        if whole and not fault and hashlib.sha256(records).hexdigest() != expected:
+        if whole and not fault and hashlib.sha256(records).hexdigest() != header.records_sha256:
             return Fault("damaged", "its records do not match their checksum")
         return fault or records
 

@@ -51,7 +51,7 @@ class SyntheticCorpus:
             raise UserError(f"--input={source} holds no text. Give one sentence a line.")
 
     def to_do(self, shard: int, shards: int, redo: bool) -> list[Chunk]:
-        """The chunks that one job must translate. Others' work is refused now rather than at the join."""
+        """The chunks that one job must translate. Chunks of another model or input are refused before any work."""
         if redo:
             for path in self._surplus():
                 path.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ import time
 import numpy as np
 import sentencepiece
 
-from data_gen.checks import check, measure
+from data_gen.checks.alignment import check, measure
 from data_gen.download import demo
 from tests.data_gen.planted_faults import LANGUAGES, join_in_text_order, real_lines, shuffle, slip
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from app.runs import directory
-from data_gen.dataset import reader as dataset
+from data_gen.dataset import manifest as dataset
 from data_gen.download import demo
 from tests.processes import lockstep
 from tests.runs_on_disk import events

@@ -1,5 +1,6 @@
 """What Lockstep wrote itself, and finds damaged or edited: datasets, vocabularies and synthetic chunks."""
 
+import contextlib
 import json
 import shutil
 
@@ -35,6 +36,20 @@ def fresh_copy(folder, tmp_path):
     return shutil.copytree(folder, tmp_path / "copy")
 
 
+def attempt(action, is_valid):
+    """The action's result, or None if it refused. Valid input must not be refused."""
+    with contextlib.nullcontext() if is_valid else may_refuse():
+        return action()
+    return None
+
+
+def edit_json(path, data):
+    """Saves the file again, with one part changed or with none. Returns whether it says the same."""
+    text = json.dumps(json.loads(path.read_text()))
+    path.write_text(edited := data.draw(altered_json(json.loads(text))) if data.draw(st.integers(0, 9)) else text)
+    return edited == text
+
+
 def what_training_reads(dataset):
     corpora = [(stored_pairs(dataset, n), c.source.longest, c.target.longest) for n, c in enumerate(dataset.corpora)]
     return dataset.fingerprint, corpora
@@ -44,9 +59,9 @@ def what_training_reads(dataset):
 @given(st.data())
 def test_an_edited_manifest_gives_the_same_pairs_or_none(originals, tmp_path, data):
     whole, copy = Dataset.open(originals / "data"), fresh_copy(originals / "data", tmp_path)
-    (copy / "manifest.json").write_text(data.draw(altered_json(whole.manifest)))
-    with may_refuse():
-        dataset = build(copy, train=[originals / "a", originals / "b"], test=originals / "later")
+    is_valid = edit_json(copy / "manifest.json", data)
+    flags = {"train": [originals / "a", originals / "b"], "test": originals / "later"}
+    if dataset := attempt(lambda: build(copy, **flags), is_valid):
         assert what_training_reads(dataset) == what_training_reads(whole)
         assert all(isinstance(line, str) for line in dataset.summary())
 
@@ -56,9 +71,8 @@ def test_an_edited_manifest_gives_the_same_pairs_or_none(originals, tmp_path, da
 def test_a_damaged_file_gives_the_same_dataset_or_none(originals, tmp_path, data):
     whole, copy = Dataset.open(originals / "data"), fresh_copy(originals / "data", tmp_path)
     name, content = data.draw(st.sampled_from(sorted(contents(copy).items())))
-    (copy / name).write_bytes(data.draw(damaged(content)))
-    with may_refuse():
-        dataset = Dataset.open(copy)
+    (copy / name).write_bytes(edited := data.draw(st.just(content) | damaged(content)))
+    if dataset := attempt(lambda: Dataset.open(copy), edited == content or name in ("vocab.model", ".use.lock")):
         assert what_training_reads(dataset) == what_training_reads(whole)
         assert [each.references for each in dataset.dev_sets] == [each.references for each in whole.dev_sets]
 
@@ -67,11 +81,9 @@ def test_a_damaged_file_gives_the_same_dataset_or_none(originals, tmp_path, data
 @given(st.data())
 def test_an_edited_vocabulary_recipe_gives_a_whole_vocabulary_or_none(originals, tmp_path, data):
     copy = fresh_copy(originals / "vocab", tmp_path)
-    recipe = json.loads((copy / "vocab.recipe.json").read_text())
-    (copy / "vocab.recipe.json").write_text(data.draw(altered_json(recipe)))
-    with may_refuse():
-        flags = {"train": originals / "a", "vocab_size": 320}
-        assert load_vocabulary(ensure_vocabulary(options(**flags), flags, copy)).size == 320
+    is_valid, flags = edit_json(copy / "vocab.recipe.json", data), {"train": originals / "a", "vocab_size": 320}
+    if path := attempt(lambda: ensure_vocabulary(options(**flags), flags, copy), is_valid):
+        assert load_vocabulary(path).size == 320
 
 
 def use(path, text):
@@ -89,8 +101,9 @@ def use(path, text):
 @seeded(100)
 @given(st.data())
 def test_a_damaged_sentencepiece_model_works_or_is_refused(originals, tmp_path, data):
-    (tmp_path / "vocab").write_bytes(data.draw(damaged((originals / "vocab/vocab.model").read_bytes())))
-    with may_refuse():
+    content = (originals / "vocab/vocab.model").read_bytes()
+    (tmp_path / "vocab").write_bytes(edited := data.draw(st.just(content) | damaged(content)))
+    if attempt(lambda: load_vocabulary(tmp_path / "vocab"), edited == content):
         assert isinstance(use(tmp_path / "vocab", f"{PAIRS[0][1]} ▁ 犬"), str)
 
 
@@ -106,7 +119,7 @@ def test_any_list_of_subwords_spells_any_text(tmp_path, pieces, text, line):
 @given(st.lists(ODD_TEXT, max_size=6), ODD_TEXT.map(normalise))
 def test_any_list_of_tokens_gives_a_token_for_each_word(tmp_path, tokens, text):
     (tmp_path / "vocab").write_bytes("\n".join(["<pad>", "<EOS>", "UNK", *tokens]).encode())
-    with may_refuse():
+    if attempt(lambda: load_vocabulary(tmp_path / "vocab"), all(" " not in token.strip() for token in tokens)):
         assert len(use(tmp_path / "vocab", text).split()) == len(text.split())
 
 
@@ -116,6 +129,7 @@ def test_a_damaged_chunk_gives_its_own_records_or_a_fault(tmp_path, data):
     chunk = Chunk(tmp_path / "0.chunk", Origin(0, 2, "text", "model", {"--beam_size": 4}))
     chunk.write([{"en": source, "de": target} for source, target in PAIRS[:2]])
     header, _, records = (whole := chunk.path.read_bytes()).partition(b"\n")
+    assert chunk.read() == records
     edited = altered_json(json.loads(header)).map(lambda text: text.encode() + b"\n" + records)
     chunk.path.write_bytes(data.draw(damaged(whole) | edited))
     assert isinstance(found := chunk.read(), Fault) or found == records

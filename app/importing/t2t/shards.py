@@ -11,10 +11,10 @@ from typing import NamedTuple
 from app.importing.t2t.data_folder import DataFolder, Problem
 from app.runtime.startup import load_tensorflow
 from data_gen.base.console import progress
-from data_gen.build.cleaning import TOO_LONG
-from data_gen.build.tally import Tally, example
+from data_gen.build.cleaning import TOO_LONG, Tally, example
 from data_gen.dataset import Dataset, EvalSet
-from data_gen.dataset.writer import DatasetWriter, Tokens, flatten, id_type, workspace
+from data_gen.dataset.arrays import EncodedText
+from data_gen.dataset.writer import DatasetWriter, id_type, workspace
 from data_gen.errors import UserError
 from data_gen.vocabulary import Vocabulary
 
@@ -76,7 +76,7 @@ class Shards:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
-    def _chunks(self, pairs: Iterable[_Pair], max_length: int, dropped: Tally) -> Iterator[list[Tokens]]:
+    def _chunks(self, pairs: Iterable[_Pair], max_length: int, dropped: Tally) -> Iterator[list[EncodedText]]:
         """Shards hold pairs of any length, and tensor2tensor drops the long ones as it trains."""
 
         def fits(pair: _Pair) -> bool:
@@ -88,7 +88,7 @@ class Shards:
 
         kept, dtype = filter(fits, pairs), id_type(self.vocabulary)
         while chunk := list(itertools.islice(kept, _CHUNK_PAIRS)):
-            yield [flatten([pair.source for pair in chunk], dtype), flatten([pair.target for pair in chunk], dtype)]
+            yield [EncodedText.of(rows, dtype) for rows in zip(*(pair[:2] for pair in chunk), strict=True)]
 
     def _sets(self, name: str, shards: Sequence[Path]) -> list[EvalSet]:
         if empty := next((shard for shard in shards if not shard.stat().st_size), None):

@@ -6,9 +6,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from data_gen.base.lines import read_lines
-from data_gen.build import encoding
 from data_gen.build.cleaning import Cleaner
 from data_gen.build.duplicates import DuplicateFinder
+from data_gen.checks import alignment
 from data_gen.corpora.batch import Batch
 from data_gen.errors import UserError
 from tests.corpora import shared_data
@@ -131,7 +131,7 @@ def test_a_shifted_range_is_named(tmp_path, multi30k):
 
 
 def test_a_very_large_corpus_is_checked_in_parts(tmp_path, multi30k, monkeypatch):
-    monkeypatch.setattr(encoding, "_ALIGNMENT_ROWS", 600)
+    monkeypatch.setattr(alignment, "_PART_ROWS", 600)
     sources, targets = map(list, zip(*multi30k, strict=True))
     targets.insert(900, targets.pop(700))
     train = write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True)))

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from data_gen.checks import language_warnings
+from data_gen.checks.languages import language_warnings
 from data_gen.download import demo
 from tests.data_gen.planted_faults import LANGUAGES, real_lines
 

@@ -1,13 +1,16 @@
 import errno
+import hashlib
 import json
 import os
 
 import pytest
 
-from data_gen.dataset import Dataset, EvalSet
-from data_gen.dataset.writer import DatasetWriter, flatten, id_type, workspace
+from data_gen.dataset import Dataset, EvalSet, check_set_name
+from data_gen.dataset.arrays import EncodedText
+from data_gen.dataset.writer import DatasetWriter, id_type, workspace
 from data_gen.errors import UserError
 from data_gen.vocabulary.sentence_piece import learn
+from tests.data_gen.disk_events import disk_events
 from tests.data_gen.samples import build, contents, make_pairs, write_corpus
 
 DEV = EvalSet("dev", ["a", ""], [["x ", "y"]])
@@ -18,7 +21,8 @@ def write_dataset(data_dir, vocabulary, corpora, dev_sets):
     with workspace(data_dir) as scratch:
         writer = DatasetWriter(data_dir, scratch, vocabulary)
         for name, pairs in corpora.items():
-            writer.add_corpus(name, [[flatten(rows, id_type(vocabulary)) for rows in zip(*pairs, strict=True)]])
+            sides = [EncodedText.of(rows, id_type(vocabulary)) for rows in zip(*pairs, strict=True)]
+            writer.add_corpus(name, [sides])
         writer.publish({"dev": dev_sets, "test": []}, source_lang="en", target_lang="fr")
     return Dataset.open(data_dir)
 
@@ -71,6 +75,47 @@ def test_a_changed_id_is_noticed(dataset):
     path.write_bytes(b"\x09" + path.read_bytes()[1:])
     with pytest.raises(UserError, match=r"0\.source\.ids has changed"):
         Dataset.open(dataset.path)
+
+
+@pytest.mark.parametrize("name", ["../../x", "..", "", "a\0b", "语" * 90])
+def test_a_set_name_must_be_one_folder_name(name):
+    check_set_name("语" * 85)
+    with pytest.raises(UserError, match="one folder name"):
+        check_set_name(name)
+
+
+def test_a_set_name_that_is_too_long_is_refused_before_anything_is_built(tmp_path):
+    text = write_corpus(tmp_path / "c", make_pairs(3))
+    with pytest.raises(UserError, match="at most 255 bytes"):
+        build(tmp_path / "data", train=text, dev=f"{'语' * 90}={text}")
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_stored_set_cannot_name_a_place_outside_a_run(dataset):
+    dataset.manifest["dev"][0]["name"] = "../../x"
+    (dataset.path / "manifest.json").write_text(json.dumps(dataset.manifest))
+    with pytest.raises(UserError, match=r"is damaged.*dev\[0\]\.name"):
+        Dataset.open(dataset.path)
+
+
+@pytest.mark.parametrize("text", [{"sources": [1], "references": [["x"]]}, {"sources": ["a"], "references": [[]]}])
+def test_a_stored_set_of_the_wrong_shape_is_refused_even_with_the_right_hash(dataset, text):
+    (entry,), content = dataset.manifest["dev"], json.dumps(text).encode()
+    (dataset.path / entry["file"]).write_bytes(content)
+    entry["sha256"] = hashlib.sha256(content).hexdigest()
+    (dataset.path / "manifest.json").write_text(json.dumps(dataset.manifest))
+    with pytest.raises(UserError, match="is damaged"):
+        Dataset.open(dataset.path)
+
+
+def test_a_new_dataset_is_on_the_disk_before_the_old_one_is_deleted(dataset, vocabulary):
+    with disk_events() as events:
+        new = write_dataset(dataset.path, vocabulary, {"b": [([5, 1], [6, 1])]}, [EvalSet("dev", ["b"], [["y"]])])
+    before = events[: next(place for place, (kind, _) in enumerate(events) if kind == "delete")]
+    for name in (new.manifest["folder"], new.manifest["dev"][0]["file"], "manifest.json"):
+        assert before[before.index(("rename", new.path / name)) + 1] == ("sync", new.path)
+    stored = {path.name for path in (new.path / new.manifest["folder"]).iterdir()}
+    assert stored <= {path.name for kind, path in before if kind == "sync"}
 
 
 def test_an_absent_or_newer_dataset_is_explained(dataset, tmp_path):

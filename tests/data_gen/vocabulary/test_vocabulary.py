@@ -7,7 +7,7 @@ import sentencepiece
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_gen.build import tokens
+from data_gen.build import encoding
 from data_gen.errors import UserError
 from data_gen.vocabulary import add_tag
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary, learn
@@ -45,8 +45,8 @@ def test_any_normalised_text_survives_the_vocabulary(vocabulary, text):
 @seeded(100)
 @given(st.lists(SENTENCES | st.sampled_from([*TEXT, "<bt> the dog<bt> <bt>s"]), max_size=4))
 def test_encoding_word_by_word_gives_the_same_ids(vocabulary, monkeypatch, texts):
-    monkeypatch.setattr(tokens, "_CACHE_BYTES", 2000)
-    encoder = tokens.BulkEncoder(vocabulary)
+    monkeypatch.setattr(encoding, "_CACHE_BYTES", 2000)
+    encoder = encoding.BulkEncoder(vocabulary)
     for batch in (texts, texts + TEXT[:9], texts):
         ids, lengths = encoder.encode(batch)
         rows = [[*row, 1] for row in vocabulary.encode(batch)]

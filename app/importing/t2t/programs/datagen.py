@@ -6,7 +6,8 @@ from typing import Any
 
 from app.importing.t2t.data_folder import DataFolder, Problem
 from app.importing.t2t.programs.command_line import CommandLine
-from data_gen.dataset.reader import Dataset, read_manifest
+from data_gen.dataset import Dataset
+from data_gen.dataset.manifest import read_manifest
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)

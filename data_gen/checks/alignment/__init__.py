@@ -1,12 +1,21 @@
-"""What to tell the user about the alignment of one corpus."""
+"""Checks that the two sides of a corpus are translations line by line, in any pair of languages."""
 
 import dataclasses
+import itertools
+from collections.abc import Callable
 
 import numpy as np
 
-from data_gen.checks.evidence import Evidence
-from data_gen.checks.search import Fault, find_faults
+from data_gen.checks.alignment.evidence import Evidence
+from data_gen.checks.alignment.features import FEATURES, measure
+from data_gen.checks.alignment.search import Fault, find_faults
+from data_gen.errors import UserError
+from data_gen.options import DataOptions
 
+__all__ = ["FEATURES", "Verdict", "check", "check_corpus", "measure"]
+
+# The check takes some 50 bytes of memory a row, so a larger corpus is checked in parts.
+_PART_ROWS = 10_000_000
 _MIN_LINES_TO_REFUSE = 100
 _MAX_NAMED = 12
 _FAR = 100
@@ -18,6 +27,22 @@ class Verdict:
 
     warnings: list[str]
     parallel: bool
+
+
+def check_corpus(name: str, rows: int, features: Callable[[int, int], np.ndarray], options: DataOptions) -> list[str]:
+    """Returns warnings, or refuses the corpus. `features(start, stop)` gives what `measure` gave for those rows."""
+    count = -(-rows // _PART_ROWS)
+    verdicts = [
+        check(f"{name}, counting from its line {start + 1}" if start else name, features(start, stop))
+        for start, stop in itertools.pairwise(rows * index // count for index in range(count + 1))
+    ]
+    warnings = [warning for verdict in verdicts for warning in verdict.warnings]
+    if 2 * sum(not verdict.parallel for verdict in verdicts) >= count and not options.allow_misaligned:
+        raise UserError(
+            " ".join([f"Corpus {name} is refused, because most of it is not parallel.", *warnings[:5]])
+            + " Mend the files, or pass --allow_misaligned to train on them as they are."
+        )
+    return warnings
 
 
 def check(name: str, features: np.ndarray) -> Verdict:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data_gen.checks import Verdict, check, measure
+from data_gen.checks.alignment import Verdict, check, measure
 from data_gen.download import demo
 from tests.data_gen.planted_faults import LANGUAGES, join_in_text_order, real_lines, shuffle, slip
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_gen.checks.evidence import BLOCK, Evidence
+from data_gen.checks.alignment.evidence import BLOCK, Evidence
 
 # Thresholds are sums of log likelihood ratios.
-_SUSPECT = 12.0  # against a range, to look into it; and for one, to end the suspicion
-_UNMATCHED = 45.0  # against a range, to report it though no offset explains it
-_MATCH = 8.0  # for an offset, beyond what the best of so many tries reaches by chance
+_SUSPECT = 12.0  # A fall of the running sum by this much opens a suspect range, and such a rise closes it.
+_UNMATCHED = 45.0  # A range this far below zero is reported even if no offset explains it.
+_MATCH = 8.0  # An offset must beat by this much what the best of all tried offsets would reach by chance.
 
 _NEAR = 100  # offsets up to this are all tried
 _PROBE = 256  # lines tried at a time
@@ -38,7 +38,7 @@ def find_faults(evidence: Evidence) -> list[Fault]:
     pending = [fault for fault in _suspects(evidence) if evidence.unrelated(fault.start, fault.stop)]
     if not pending:
         return []
-    # A translation that has moved far lies in some suspect range itself.
+    # A target line that has moved far is in a suspect range too, so only those ranges are searched.
     displaced = np.concatenate([np.arange(fault.start, fault.stop) for fault in pending])
     faults, unexplained = [], []
     for _ in range(_MAX_SEARCHES):
@@ -57,7 +57,7 @@ def find_faults(evidence: Evidence) -> list[Fault]:
 
 
 def _joined(faults: list[Fault]) -> list[Fault]:
-    """A few lines that match by chance must not make two faults of one."""
+    """Joins neighbouring faults with the same offset, since the few lines between them match only by chance."""
     joined: list[Fault] = []
     for fault in faults:
         if joined and joined[-1].offset == fault.offset and fault.start - joined[-1].stop <= _MAX_GAP:

@@ -1,8 +1,8 @@
-"""How much likelier two lines are as translations than as strangers, by a model fitted to their corpus."""
+"""How much likelier two lines are to be translations than unrelated, by a model fitted to their corpus."""
 
 import numpy as np
 
-from data_gen.checks.features import lengths, marks
+from data_gen.checks.alignment.features import lengths, marks
 
 BLOCK = 1 << 16  # lines handled at a time
 
@@ -12,8 +12,8 @@ _WINDOW = 64
 _MAX_WINDOWS = 1024
 _TRUSTED_CORRELATION = 0.4
 _RHYTHMS = (2, 3, 4, 5)
-_STRAY_SHARE = 0.04  # of pairs in a good corpus that look like strangers
-_MAX_RATIO = 100  # no single pair proves much
+_STRAY_SHARE = 0.04  # of pairs in a good corpus that look unrelated
+_MAX_RATIO = 100  # limits the weight of any one pair
 
 Lines = slice | np.ndarray
 
@@ -38,7 +38,7 @@ class Evidence:
         if len(trusted):
             self._correlation = min(float(np.median(self._correlations(trusted))), 0.95)
         else:
-            # No stretch is parallel, or lengths say nothing here. What a translation would show decides.
+            # No stretch is clearly parallel, so use the correlation that a translation would be expected to have.
             self._correlation = max(_expected_correlation(float(self._spreads.min())), 0.0)
         self._mark_ratios = [_fit_mark(*codes[:, trusted.ravel()]) for codes in self._marks]
 
@@ -46,7 +46,7 @@ class Evidence:
         """The log likelihood ratio of each pair of lines; 0 with a blank one. Index arrays broadcast."""
         x, y, r = self.lengths[0][sources], self.lengths[1][targets], self._correlation
         ratio = np.exp((2 * r * x * y - r * r * (x * x + y * y)) / (2 * (1 - r * r)))
-        # The density has the power 0.5. Less of it is a handicap that lines alike by mere rhythm do not meet.
+        # The exact density has the power 0.5. A lower one reduces the score of lengths that agree by chance.
         ratio /= (1 - r * r) ** 0.35
         for codes, (differing, equal) in zip(self._marks, self._mark_ratios, strict=True):
             source, target = codes[0][sources], codes[1][targets]
@@ -57,7 +57,7 @@ class Evidence:
     def unrelated(self, start: int, stop: int) -> bool:
         """Whether lengths vary enough in a range to show a relation, and show none.
 
-        This asks nothing of the fitted model, so it clears a stretch that is merely unlike the rest.
+        This does not use the fitted model, so a parallel stretch in another style than the rest is not reported.
         """
         lines = start + np.flatnonzero(self.filled[:, start:stop].all(axis=0))
         if len(lines) < 3:
@@ -84,9 +84,9 @@ class Evidence:
         return trusted if len(trusted) >= 0.1 * len(windows) else trusted[:0]
 
     def _correlations(self, lines: np.ndarray) -> np.ndarray:
-        """Of the changes in length from line to line, beyond what nearby offsets show as well.
+        """The correlation between the two sides' changes in length from line to line, less that at nearby offsets.
 
-        Neither a document of long sentences nor a rhythm (Multi30k alternates short and long) is a match.
+        So a run of long sentences, or a regular pattern (Multi30k alternates short and long), does not count.
         """
         changes = np.diff(self.lengths[:, lines])
         x, y = changes / np.sqrt((changes * changes).sum(axis=-1, keepdims=True) + 1e-9)

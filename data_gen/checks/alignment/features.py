@@ -10,6 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+FEATURES = np.dtype((np.uint64, 2))  # One row of `measure`.
+
 _PUNCTUATION = (
     ",，、،",
     '"“”„«»「」『』',
@@ -27,7 +29,7 @@ _BATCH = 512  # lines whose weights stay in the processor's cache
 
 def measure(sources: Sequence[str], targets: Sequence[str]) -> np.ndarray:
     """Returns uint64 [pairs, 2]. A row depends on its pair alone."""
-    features = np.empty((len(sources), 2), np.uint64)
+    features = np.empty(len(sources), FEATURES)
     for side, lines in enumerate((sources, targets)):
         for start in range(0, len(lines), _BATCH):
             features[start : start + _BATCH, side] = _weigh(lines[start : start + _BATCH])

@@ -1,0 +1,73 @@
+"""What a dataset or a vocabulary was made from, and whether a new request asks for the same."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+
+from data_gen.options import DataOptions
+
+# These matter only through the text that they give.
+_READING = ("columns", "encoding", "skip_undecodable")
+_LEARNING = ("vocab_size", "vocab_sample")
+_SELECTING = ("source_lang", "target_lang", "limit")
+_CLEANING = ("max_length", "length_ratio", "keep_copies", "keep_duplicates", "keep_overlap")
+STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "seed", "corpus_tag", "allow_misaligned")
+
+
+@dataclasses.dataclass(frozen=True)
+class CorpusHashes:
+    name: str
+    files: list[str]
+    text: str | None  # Of the normalised pairs.
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """Stored under the key `recipe`. It holds no path and no time, so it is the same wherever the files lie."""
+
+    options: DataOptions  # Only STORED_OPTIONS are stored.
+    corpora: list[CorpusHashes]  # In flag order.
+    download: str | None
+    own_vocabulary: bool  # Whether it came from --vocab_file.
+    sampled: bool  # Whether the vocabulary was learnt from a part of the text, which the seed chose.
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Provenance":
+        provenance = msgspec.convert(stored, cls)
+        if missing := set(STORED_OPTIONS) - stored["options"].keys():
+            raise ValueError(f"its recipe lacks the option {min(missing)}")
+        return provenance
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"options": {name: getattr(self.options, name) for name in STORED_OPTIONS}}
+
+    def fill_in(self, options: DataOptions, given: Collection[str]) -> DataOptions:
+        """Takes from here every option that the user did not give."""
+        values = {name: getattr(self.options, name) for name in STORED_OPTIONS if name not in given}
+        if options.train or options.download:
+            # A corpus given without --limit means all of it, even if an earlier build used only its start.
+            values.pop("limit", None)
+        elif "corpus_tag" in given:
+            # Tagging a set that is added later must not untag the training corpora.
+            values["corpus_tag"] = self.options.corpus_tag + options.corpus_tag
+        return dataclasses.replace(options, **values)
+
+    def changed_options(self, options: DataOptions, reads_text: bool, cleaning: bool) -> list[str]:
+        """Describes the options that would give other bytes. `cleaning` includes the options of that step."""
+        names = [*_SELECTING, *(_CLEANING if cleaning else ()), *(() if self.own_vocabulary else _LEARNING)]
+        # Without a corpus, --seed is meant for training.
+        names += ["seed"] if self.sampled and reads_text else []
+        values = [(f"--{name}", getattr(self.options, name), getattr(options, name)) for name in names]
+        for name in (corpus.name for corpus in self.corpora):
+            values.append((f"the --corpus_tag of {name}", self.options.tags.get(name), options.tags.get(name)))
+        return [f"{what} was {_shown(old)} and is now {_shown(new)}" for what, old, new in values if old != new]
+
+    def reads_alike(self, options: DataOptions) -> bool:
+        """Whether these options would take the same text from the same files."""
+        return all(getattr(self.options, name) == getattr(options, name) for name in _READING)
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
