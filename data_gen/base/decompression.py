@@ -1,4 +1,4 @@
-"""Opens a file as a stream of bytes, whatever it is compressed with. The content decides, not the name."""
+"""Opens a file as a stream of bytes, whatever it is compressed with. Its first bytes give the format, not its name."""
 
 import bz2
 import contextlib
@@ -6,18 +6,14 @@ import gzip
 import io
 import lzma
 import re
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from data_gen.errors import UserError
+from backports import zstd
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from data_gen.errors import UserError
 
 SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 
@@ -67,7 +63,7 @@ def _uncompressed(file: io.BufferedReader) -> contextlib.AbstractContextManager[
 class _Streams(io.RawIOBase):
     """Compressed streams, one after another, as pbzip2 and `cat` write them.
 
-    `bz2.open` and `lzma.open` take a damaged later stream for trailing rubbish, and end without a word.
+    `bz2.open` and `lzma.open`, which xopen also uses, ignore a damaged later stream and report no error.
     """
 
     def __init__(self, file: io.BufferedReader, new_decompressor: Callable[[], Any]) -> None:
