@@ -10,8 +10,7 @@ from app.config.synthetic import ChunkOptions
 from app.runs.checkpoints import weights_sha256
 from app.translation.pipeline import LimitCounts, Pipeline
 from data_gen.base.console import progress
-from data_gen.synthetic.chunks import Chunk
-from data_gen.synthetic.corpus import SyntheticCorpus
+from data_gen.synthetic.corpus import Chunk, SyntheticCorpus
 
 log = logging.getLogger(__name__)
 

@@ -42,6 +42,12 @@ def _rename(old: Path, new: Path) -> None:
     _sync(new.parent)
 
 
+def move_file(old: Path, new: Path) -> None:
+    """Gives a finished file its name, on the same file system."""
+    _sync(old)
+    _rename(old, new)
+
+
 def make_directory(path: Path) -> None:
     """Creates a folder and its missing parents, so that they survive a power failure."""
     missing = [folder for folder in (path, *path.parents) if not folder.exists()]
@@ -58,8 +64,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
     try:
         with scratch.open("wb") as file:
             yield file
-        _sync(scratch)
-        _rename(scratch, path)
+        move_file(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from data_gen.build.cleaning import DUPLICATE, EMPTY, TOO_LONG, Cleaner, Tally, example, loss_warnings, nothing_left
 from data_gen.build.duplicates import DuplicateFinder
-from data_gen.build.workers import Workers
+from data_gen.build.workers import workers
 from data_gen.checks import alignment
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.specs import CorpusFiles
@@ -94,11 +94,11 @@ def encode_corpora(
     """Adds each corpus to the writer."""
     findings = {}
     job = functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), options)
-    with Workers(job, corpora, options) as workers:
+    with workers(job, "Encoding", corpora, options) as results:
         for files in corpora:
             with tempfile.TemporaryDirectory(dir=writer.scratch) as folder:
                 spool = _Spool(Path(folder))
-                findings[files.name] = found = spool.fill(workers.run("Encoding", files))
+                findings[files.name] = found = spool.fill(results(files))
                 if found.read:
                     found.warnings += alignment.check_corpus(files.name, found.read, spool.features, options)
                 entry = writer.add_corpus(files.name, spool.drain(found, writer.vocabulary, options))

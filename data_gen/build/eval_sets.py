@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from data_gen.corpora.corpus import read_strictly, wanted_columns
 from data_gen.corpora.specs import CorpusFiles, locate
-from data_gen.dataset import EvalSet
+from data_gen.dataset import EvalSet, check_set_name
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
@@ -18,6 +18,7 @@ def read_eval_sets(specs: Sequence[str], role: str, options: DataOptions) -> lis
 
 
 def _read(files: CorpusFiles, role: str, options: DataOptions) -> EvalSet:
+    check_set_name(files.name)
     wanted = wanted_columns(files.name, options)
     rows = [row for part in files.parts for row in read_strictly(part, wanted, options.encoding, role, _log.warning)]
     eval_set = EvalSet.of_rows(files.name, rows, options.tags.get(files.name))

@@ -1,6 +1,5 @@
 """Adds dev and test sets to a built dataset. Its training pairs and its fingerprint stay as they are."""
 
-import copy
 import dataclasses
 import logging
 import os
@@ -45,14 +44,13 @@ def with_sets(dataset: Dataset, sets: Mapping[str, list[EvalSet]]) -> Dataset:
 def _amended(
     manifest: dict[str, Any], new: Sequence[tuple[str, EvalSet]], warnings: Mapping[str, list[str]]
 ) -> dict[str, Any]:
-    manifest = copy.deepcopy(manifest)
+    manifest = dict(manifest)
     for role, each in new:
-        entries = {entry["name"]: entry for entry in manifest[role]}
         if any(entry["name"] == each.name for other in ROLES for entry in manifest[other]):
             _log.warning("The %s set %s replaces the stored one of that name.", role, each.name)
-        manifest[role] = list((entries | {each.name: set_entry(each)[0]}).values())
-        for other in set(ROLES) - {role}:
-            manifest[other] = [entry for entry in manifest[other] if entry["name"] != each.name]
+        entries = {entry["name"]: entry for entry in manifest[role]} | {each.name: set_entry(each)[0]}
+        manifest |= {other: [entry for entry in manifest[other] if entry["name"] != each.name] for other in ROLES}
+        manifest[role] = list(entries.values())
         label = set_label(each.name, manifest["corpora"])
         others = [text for text in manifest["warnings"] if not text.startswith((f"Set {each.name} ", f"{label}: "))]
         manifest["warnings"] = others + warnings[each.name]

@@ -11,7 +11,7 @@ from pathlib import Path
 from data_gen.base.paths import expand_home, refuse_url
 from data_gen.build.cleaning import normalised
 from data_gen.build.eval_sets import read_eval_sets
-from data_gen.build.workers import Workers
+from data_gen.build.workers import workers
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import EvalSet, check_set_name
@@ -64,9 +64,8 @@ class Request:
 
     def check_names(self, corpora: Sequence[str], sets: Mapping[str, Sequence[EvalSet]]) -> None:
         """Each set needs a name of its own, and a name in a flag must be that of a corpus or a set."""
-        set_names = [each.name for members in sets.values() for each in members]
-        for name in set_names:
-            check_set_name(name)
+        members = [each for role in sets for each in sets[role]]
+        set_names = [each.name for each in members]
         names = dict.fromkeys([*corpora, *set_names])
         if clash := next((name for name in set_names if name == "train" or set_names.count(name) > 1), None):
             raise UserError(f"The name {clash} is taken, so a set cannot have it. Give another as NAME=PATH.")
@@ -76,7 +75,8 @@ class Request:
                 if name and name not in names and not any(old.startswith(f"{name}:") for old in inherited):
                     raise UserError(f"--{flag} names {name}, but the corpora and sets are: {', '.join(names)}.")
         tags = {self.options.tags.get(name) for name in corpora}
-        for each in (each for members in sets.values() for each in members):
+        for each in members:
+            check_set_name(each.name)
             if each.tag and each.tag not in tags:
                 raise UserError(f"Set {each.name} has the tag {each.tag}, which no corpus has. Check --corpus_tag.")
 
@@ -124,7 +124,8 @@ class Request:
     def log_inherited(self) -> None:
         for name in STORED_OPTIONS if self.stored else ():
             if name not in self.given and (value := getattr(self.options, name)) != getattr(DataOptions, name):
-                _log.info("Keeping the stored --%s (%s).", name, ", ".join(value) if type(value) is tuple else value)
+                shown = ", ".join(value) if isinstance(value, tuple) else value
+                _log.info("Keeping the stored --%s (%s).", name, shown)
 
 
 def _changed_text(earlier: Provenance, corpora: Sequence[CorpusFiles], options: DataOptions) -> list[str]:
@@ -162,7 +163,7 @@ def _content(batch: Batch, _tag: str | None) -> bytes:
 def _text_digest(files: CorpusFiles, options: DataOptions) -> str:
     _log.info("The files of corpus %s differ, so their text is compared.", files.name)
     digest = hashlib.sha256()
-    with Workers(_content, [files], options) as workers:
-        for content in workers.run("Comparing", files):
+    with workers(_content, "Comparing", [files], options) as results:
+        for content in results(files):
             digest.update(content)
     return digest.hexdigest()

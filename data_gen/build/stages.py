@@ -60,12 +60,9 @@ def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Pa
                 return path
         request.check_names([files.name for files in request.corpora], request.sets)
         request.hash_files()
-        if vocabulary := request.own_vocabulary:
-            provenance = request.provenance({}, sampled=False)
-        else:
-            vocabulary, sample = vocabulary_stage.learn(request, cleaner)
-            provenance = request.provenance(sample.text_digests, sample.is_partial)
-        vocabulary_stage.store(data_dir, vocabulary, provenance, cleaner)
+        own = request.own_vocabulary
+        vocabulary, text_digests, sampled = (own, {}, False) if own else vocabulary_stage.learn(request, cleaner)
+        vocabulary_stage.store(data_dir, vocabulary, request.provenance(text_digests, sampled), cleaner)
         _log.info("The vocabulary has %d pieces.", vocabulary.size)
         return data_dir / vocabulary.filename
 
@@ -112,9 +109,9 @@ def _replaceable(data_dir: Path) -> Dataset | None:
     """The dataset to be replaced, or None if it is damaged."""
     try:
         dataset = Dataset.open(data_dir)
-    except UserError as error:
-        if isinstance(error, NewerFormatError):
-            raise
+    except NewerFormatError:
+        raise
+    except UserError:
         if not has_dataset_files(data_dir):
             raise UserError(f"{data_dir} has a manifest.json but no dataset. Pass another --data_dir.") from None
         dataset = None
@@ -146,9 +143,7 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
         if not vocabulary_stage.is_outdated(request, cleaner):
             vocabulary, sampled = stored.vocabulary, stored.provenance.sampled and not vocabulary
     if not vocabulary:
-        vocabulary, sample = vocabulary_stage.learn(request, cleaner)
-        sampled = sample.is_partial
-        del sample  # The largest thing in memory.
+        vocabulary, _, sampled = vocabulary_stage.learn(request, cleaner)
 
     writer = DatasetWriter(data_dir, scratch, vocabulary)
     findings = encode_corpora(request.corpora, cleaner, options, writer)

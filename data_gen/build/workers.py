@@ -6,9 +6,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from data_gen.base.console import progress
 from data_gen.base.machine import available_cores
@@ -34,37 +34,34 @@ def cores(options: DataOptions) -> int:
     return options.data_processes or min(available_cores(), _MOST_PROCESSES)
 
 
-class Workers(Generic[Result], contextlib.AbstractContextManager["Workers[Result]"]):
-    def __init__(self, job: Job[Result], corpora: Sequence[CorpusFiles], options: DataOptions) -> None:
-        self._job, self._options = job, options
-        is_small = sum(map(_size, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
-        self._count = 1 if is_small and not options.data_processes else cores(options)
-        self._pool = None
-        if self._count > 1:
-            # Forking is unsafe once TensorFlow has started its threads.
-            self._pool = ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _start, (job,))
+@contextlib.contextmanager
+def workers(
+    job: Job[Result], verb: str, corpora: Sequence[CorpusFiles], options: DataOptions
+) -> Iterator[Callable[[CorpusFiles], Iterator[Result]]]:
+    """Yields a function that gives the job's results for one of the corpora. `verb` labels its progress bar."""
+    is_small = sum(map(_size, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
+    count = 1 if is_small and not options.data_processes else cores(options)
+    # Forking is unsafe once TensorFlow has started its threads.
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (job,)) if count > 1 else None
 
-    def __exit__(self, *_: object) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-
-    def run(self, verb: str, files: CorpusFiles) -> Iterator[Result]:
-        tag = self._options.tags.get(files.name)
+    def results(files: CorpusFiles) -> Iterator[Result]:
+        tag = options.tags.get(files.name)
+        running: collections.deque[Future[Result]] = collections.deque()  # Executor.map would read all ahead.
         with progress(f"{verb} {files.name}", _size(files)) as advance:
-            yield from self._map(read_batches(files, self._options, advance), tag)
+            for batch in read_batches(files, options, advance):
+                if pool is None:
+                    yield job(batch, tag)
+                    continue
+                running.append(pool.submit(_work, batch, tag))
+                if len(running) > 3 * count:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
 
-    def _map(self, batches: Iterable[Batch], tag: str | None) -> Iterator[Result]:
-        # Executor.map would read the whole corpus ahead.
-        running: collections.deque[Future[Result]] = collections.deque()
-        for batch in batches:
-            if self._pool is None:
-                yield self._job(batch, tag)
-                continue
-            running.append(self._pool.submit(_work, batch, tag))
-            if len(running) > 3 * self._count:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    try:
+        yield results
+    finally:
+        if pool:
+            pool.shutdown(cancel_futures=True)
 
 
 def _size(files: CorpusFiles) -> int:

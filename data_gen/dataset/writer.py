@@ -57,11 +57,9 @@ class DatasetWriter:
     """Collects corpora in a scratch folder. Nothing shows in the dataset's folder before `publish`."""
 
     def __init__(self, data_dir: Path, scratch: Path, vocabulary: Vocabulary) -> None:
-        self._data_dir = data_dir
-        self.scratch = scratch
+        self._data_dir, self.scratch, self.vocabulary = data_dir, scratch, vocabulary
         self._folder = scratch / "train"
         self._folder.mkdir()
-        self.vocabulary = vocabulary
         self.corpora: dict[str, dict[str, Any]] = {}
 
     def add_corpus(self, name: str, chunks: Iterable[Sequence[EncodedText]]) -> dict[str, Any]:
@@ -92,7 +90,10 @@ class DatasetWriter:
         folder = self._data_dir / f"train-{fingerprint[:16]}"
         (self._folder / vocabulary.filename).write_bytes(vocabulary.content)
         with locks.using(self._data_dir, exclusive=True):
-            _move_in(self._folder, folder)
+            # If the folder exists, it has the same content unless it is damaged. So its files can be replaced singly.
+            atomic.make_directory(folder)
+            for file in list(self._folder.iterdir()):
+                atomic.move_file(file, folder / file.name)
             manifest = {
                 "format": FORMAT,
                 "fingerprint": fingerprint,
@@ -111,18 +112,6 @@ class DatasetWriter:
             }
             atomic.write_json(self._data_dir / MANIFEST, manifest)
             _remove_unused(self._data_dir, manifest)
-
-
-def _move_in(finished: Path, folder: Path) -> None:
-    if not folder.exists():
-        with atomic.atomic_directory(folder) as scratch:
-            for file in finished.iterdir():
-                file.replace(scratch / file.name)
-        return
-    # A folder of this name has the same content unless it is damaged, so it is mended file by file.
-    for file in finished.iterdir():
-        with file.open("rb") as content, atomic.atomic_file(folder / file.name) as copy:
-            shutil.copyfileobj(content, copy)
 
 
 def has_dataset_files(data_dir: Path) -> bool:

@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from data_gen.checks.alignment.evidence import Evidence
-from data_gen.checks.alignment.features import FEATURES, measure
+from data_gen.checks.alignment.evidence import FEATURES, Evidence, measure
 from data_gen.checks.alignment.search import Fault, find_faults
 from data_gen.errors import UserError
 from data_gen.options import DataOptions

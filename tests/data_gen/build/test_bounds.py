@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from data_gen.build.sampling import Sample
+from data_gen.build.vocabulary_stage import Sample
 from data_gen.errors import UserError
 from tests.data_gen.samples import build, make_pairs, stored_pairs, write_corpus
 

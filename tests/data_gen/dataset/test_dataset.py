@@ -112,10 +112,11 @@ def test_a_new_dataset_is_on_the_disk_before_the_old_one_is_deleted(dataset, voc
     with disk_events() as events:
         new = write_dataset(dataset.path, vocabulary, {"b": [([5, 1], [6, 1])]}, [EvalSet("dev", ["b"], [["y"]])])
     before = events[: next(place for place, (kind, _) in enumerate(events) if kind == "delete")]
-    for name in (new.manifest["folder"], new.manifest["dev"][0]["file"], "manifest.json"):
-        assert before[before.index(("rename", new.path / name)) + 1] == ("sync", new.path)
-    stored = {path.name for path in (new.path / new.manifest["folder"]).iterdir()}
-    assert stored <= {path.name for kind, path in before if kind == "sync"}
+    files = [path for path in new.path.rglob("[!.]*") if path.is_file()]
+    assert len(files) == 7
+    for path in files:
+        place = before.index(("rename", path))
+        assert (before[place - 1][0], before[place + 1]) == ("sync", ("sync", path.parent))
 
 
 def test_an_absent_or_newer_dataset_is_explained(dataset, tmp_path):

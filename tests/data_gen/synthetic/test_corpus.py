@@ -9,8 +9,7 @@ import pytest
 from data_gen.corpora import read_part
 from data_gen.corpora.columns import Wanted
 from data_gen.errors import UserError
-from data_gen.synthetic.chunks import cut
-from data_gen.synthetic.corpus import SyntheticCorpus
+from data_gen.synthetic.corpus import SyntheticCorpus, cut
 
 LINES = [f"Satz {number}" for number in range(23)]
 
