@@ -10,10 +10,12 @@ import re
 from types import ModuleType
 
 from app.commands import backtranslate, datagen, distill, train
-from app.config.cluster import ClusterOptions
-from app.config.general import LocationOptions
+from app.config.cluster import ClusterOptions, DeviceOptions
+from app.config.general import LocationOptions, StreamOptions
 from app.config.kubernetes import JobOptions, PodOptions
 from app.config.settings import Settings, names_of
+from app.config.synthetic import text_and_corpus
+from app.launchers.kubernetes.workload import SET_BY_THE_JOB, Workload
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -31,12 +33,9 @@ BORROWED = tuple(name for command in _COMMANDS.values() for name in _flags_of(co
 
 
 def run(settings: Settings) -> None:
-    from app.launchers.kubernetes.indexed_job import indexed_jobs
-    from app.launchers.kubernetes.kubeflow import tfjob
-    from app.launchers.kubernetes.workload import Workload
-    from app.launchers.kubernetes.yaml_text import to_yaml
+    from app.launchers.kubernetes.manifests import manifests
 
-    job = settings.section(JobOptions)
+    job, pod = settings.section(JobOptions), settings.section(PodOptions)
     command = _COMMANDS[job.job_command]
     passed = _flags_of(command)
     placed = _run_on_the_volume(settings, job) if command is train else None
@@ -46,7 +45,11 @@ def run(settings: Settings) -> None:
         flags.section(section)  # Each section checks its values when it is made.
     if unused := sorted(settings.typed & {*BORROWED} - {*passed, "num_workers"}):
         log.warning("%s does not use --%s.", command.NAME, ", --".join(unused))
-    workload = Workload(job, settings.section(PodOptions), settings.section(ClusterOptions).num_workers, flags)
+    workers, devices = settings.section(ClusterOptions).num_workers, flags.section(DeviceOptions)
+    arguments = {role: _arguments(flags, job, pod, role) for role in ("worker", "evaluator")}
+    workload = Workload(job, pod, workers, devices, flags.given, arguments)
+    if command in (backtranslate, distill):
+        text_and_corpus(flags.section(StreamOptions))
     if placed:
         log.info("The run will be in %s. --output_dir names another place.", placed)
     if "evaluator_gpus" in settings.typed and not job.evaluator:
@@ -55,7 +58,19 @@ def run(settings: Settings) -> None:
         log.warning("--max_restarts has no effect on a TFJob under --restart_policy=ExitCode, which has no limit.")
     if command is train:
         _warn_if_only_resumable(flags)
-    print(to_yaml(tfjob(workload) if job.is_tfjob else indexed_jobs(workload)), end="")
+    print(manifests(workload), end="")
+
+
+def _arguments(flags: Settings, job: JobOptions, pod: PodOptions, role: str) -> list[str]:
+    """The command and its flags for one role. The evaluator has devices of its own, and uses them all."""
+    left_out = {"num_workers", *SET_BY_THE_JOB, *(names_of(DeviceOptions) if role == "evaluator" else ())}
+    given = {name: value for name, value in flags.given.items() if name not in left_out}
+    if given.get("train") or given.get("download"):
+        # A pod sees all of its node's cores, and loses its home folder when it restarts.
+        given["data_processes"] = given.get("data_processes") or min(pod.threads, 256)
+        if not (given.get("train") or given.get("download_dir")):
+            given["download_dir"] = str(job.mount / "downloads")
+    return [job.job_command, *Settings(given).arguments()]
 
 
 def _run_on_the_volume(settings: Settings, job: JobOptions) -> str | None:

@@ -1,6 +1,7 @@
 """The options of a Kubernetes job. The TFJob's schema accepts almost any text, so they are checked here."""
 
 import dataclasses
+import math
 import posixpath
 import re
 from decimal import Decimal
@@ -31,7 +32,7 @@ _SYSTEM_FOLDERS = ("/", "/bin", "/dev", "/etc", "/lib", "/proc", "/sys", "/usr",
 
 
 def pod_path(text: str) -> PurePosixPath:
-    """A path in a pod, without `..` and doubled slashes. This machine's files have no say in it."""
+    """A path in a pod, without `..` and doubled slashes. It does not look at this machine's files."""
     return PurePosixPath(posixpath.normpath(re.sub("/+", "/", text)))
 
 
@@ -113,3 +114,7 @@ class PodOptions(Section):
     def cores(self) -> Decimal:
         amount = re.fullmatch(rf"{_NUMBER}(m?)", self.cpu)
         return Decimal(amount[1]) / (1000 if amount[2] else 1) if amount else Decimal(0)
+
+    @property
+    def threads(self) -> int:
+        return math.ceil(self.cores)

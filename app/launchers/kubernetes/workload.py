@@ -1,14 +1,13 @@
 """What a job is to run, checked for the mistakes that would otherwise show only inside a pod."""
 
 import dataclasses
-import math
 import re
+from collections.abc import Mapping
+from typing import Any
 
-from app.config.cluster import ClusterOptions, DeviceOptions
-from app.config.general import LocationOptions, StreamOptions, local_path
+from app.config.cluster import DeviceOptions
+from app.config.general import local_path
 from app.config.kubernetes import JobOptions, PodOptions
-from app.config.settings import Settings, names_of
-from app.config.synthetic import text_and_corpus
 from app.launchers.kubernetes.paths import check_paths
 from data_gen.errors import UserError
 
@@ -17,7 +16,7 @@ _REQUIRED = {
     "image": "the container image",
     "volume_claim": "the PersistentVolumeClaim that holds the data and the run",
 }
-_SET_BY_THE_JOB = ("worker_hosts", "task_index", "shard")
+SET_BY_THE_JOB = ("worker_hosts", "task_index", "shard")
 _LONGEST_HOST_NAME = 63
 
 
@@ -26,61 +25,45 @@ class Workload:
     job: JobOptions
     pod: PodOptions
     workers: int
-    flags: Settings  # Those of the command that the pods run.
+    devices: DeviceOptions
+    flags: Mapping[str, Any]  # What the user gave for the command that the pods run, by name.
+    arguments: Mapping[str, list[str]]  # The command line of a `worker`, and of the `evaluator`.
 
     def __post_init__(self) -> None:
         for flag, purpose in _REQUIRED.items():
             if not getattr(self.job, flag):
                 raise UserError(f"--{flag} is missing: give {purpose}.")
-        for argument in self.flags.arguments():
+        for argument in self.arguments["worker"]:
             if re.search("[\0\ud800-\udfff]", argument):
                 raise UserError(f"{argument!r} is not valid text, so a manifest cannot hold it. Correct that flag.")
-        for flag in _SET_BY_THE_JOB:
-            if self.flags.given.get(flag) is not None:
+        for flag in SET_BY_THE_JOB:
+            if self.flags.get(flag) is not None:
                 raise UserError(f"--{flag} differs from pod to pod, so the job sets it. Give --num_workers instead.")
         self._check_command()
         self._check_host_names()
         self._check_devices()
-        check_paths(self.flags.given, self.job)
+        check_paths(self.flags, self.job)
 
     @property
     def name(self) -> str:
         return str(self.job.job_name)
-
-    @property
-    def threads(self) -> int:
-        return math.ceil(self.pod.cores)
 
     def gpus(self, role: str) -> int:
         if role != "evaluator":
             return self.pod.gpus
         return min(self.pod.gpus, 1) if self.pod.evaluator_gpus is None else self.pod.evaluator_gpus
 
-    def arguments(self, role: str) -> list[str]:
-        """The command and its flags, as a `worker` or the `evaluator` should receive them."""
-        # The evaluator has devices of its own, and uses them all.
-        left_out = {"num_workers", *_SET_BY_THE_JOB, *(names_of(DeviceOptions) if role == "evaluator" else ())}
-        given = {name: value for name, value in self.flags.given.items() if name not in left_out}
-        if given.get("train") or given.get("download"):
-            # A pod sees all of its node's cores, and loses its home folder when it restarts.
-            given["data_processes"] = given.get("data_processes") or min(self.threads, 256)
-            if not (given.get("train") or given.get("download_dir")):
-                given["download_dir"] = str(self.job.mount / "downloads")
-        return [self.job.job_command, *Settings(given).arguments()]
-
     def _check_command(self) -> None:
-        command, given, location = self.job.job_command, self.flags.given, self.flags.section(LocationOptions)
+        command, given = self.job.job_command, self.flags
         if command == "datagen":
-            local_path("data_dir", location.data_dir or location.output_dir, "the folder of the dataset")
+            local_path("data_dir", given.get("data_dir") or given.get("output_dir"), "the folder of the dataset")
             if not any(given.get(name) for name in ("train", "download", "rebuild")):
                 raise UserError("--job_command=datagen has nothing to read. Give --train or --download.")
         else:
-            local_path("output_dir", location.output_dir, "the folder of the run, on the volume")
-        if command in ("backtranslate", "distill"):
-            text_and_corpus(self.flags.section(StreamOptions))
+            local_path("output_dir", given.get("output_dir"), "the folder of the run, on the volume")
         if self.workers > 1 and (command == "datagen" or given.get("join")):
             raise UserError(f"--num_workers={self.workers}: this is the work of one pod. Remove that flag.")
-        strategy = self.flags.section(ClusterOptions).strategy
+        strategy = given.get("strategy")
         if strategy == ("mirrored" if self.workers > 1 else "multi_worker"):
             raise UserError(f"--strategy={strategy} does not fit --num_workers={self.workers}. Remove --strategy.")
 
@@ -95,7 +78,7 @@ class Workload:
             )
 
     def _check_devices(self) -> None:
-        devices, gpus = self.flags.section(DeviceOptions), self.pod.gpus
+        devices, gpus = self.devices, self.pod.gpus
         if gpus and (self.job.job_command == "datagen" or devices.device.lower() == "cpu"):
             cause = "--device=cpu" if devices.device.lower() == "cpu" else "--job_command=datagen"
             raise UserError(f"--gpus={gpus} would be reserved and stay idle under {cause}. Remove one of them.")
