@@ -1,6 +1,7 @@
 """Spreads independent batches over this process's devices."""
 
 import math
+import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -8,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.framework import op_callbacks
 
 from app.runtime.startup import cpu_batches
 from data_gen.errors import UserError
@@ -26,6 +29,9 @@ class DeviceMap:
         self._function, self._signature, self._devices = function, signature, devices
         self._traced: dict[str, Callable[..., Any]] = {}
         self._tracing = threading.Lock()
+        # oneDNN compiles and keeps half a megabyte of code for each shape of a matrix product, and a search
+        # meets thousands. A process that also trains cannot turn it off, so these graphs avoid its operations.
+        self._avoid_onednn = "CPU" in devices[0] and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
 
     def __call__(self, batches: Sequence[Sequence[Any]], done: Callable[[int], None]) -> list[Any]:
         """The results as NumPy arrays, in order. `done` gets each batch's number, and may raise to give up."""
@@ -46,7 +52,7 @@ class DeviceMap:
             finally:
                 free.put(device)
 
-        pool = ThreadPoolExecutor(len(slots))
+        pool = ThreadPoolExecutor(len(slots), initializer=_avoid_onednn_in_this_thread if self._avoid_onednn else None)
         try:
             results = []
             for number, result in enumerate(pool.map(run, batches)):
@@ -63,3 +69,20 @@ class DeviceMap:
                 function = tf.function(lambda *tensors: self._function(*tensors), autograph=False)
                 self._traced[device] = function.get_concrete_function(*self._signature)
             return self._traced[device]
+
+
+def _avoid_onednn_in_this_thread() -> None:
+    """TensorFlow's public settings would change training's graphs too."""
+    options = context.context().function_call_options
+    config = tf.compat.v1.ConfigProto.FromString(options.config_proto_serialized)
+    config.graph_options.rewrite_options.remapping = "OFF"  # It fuses a product and its bias into one of oneDNN's.
+    options.config_proto_serialized = config
+    op_callbacks.add_op_callback(_plain_batch_product)
+
+
+def _plain_batch_product(kind: str, inputs: Any, _attributes: Any, outputs: Any, *_: Any, **__: Any) -> Any:
+    """While a graph is traced, replaces BatchMatMulV2 with V3, which is the same product but never oneDNN's."""
+    if kind != "BatchMatMulV2":
+        return None
+    (x, y), transposed = inputs, {name: outputs[0].op.get_attr(name) for name in ("adj_x", "adj_y")}
+    return [tf.raw_ops.BatchMatMulV3(x=x, y=y, Tout=x.dtype, **transposed)]

@@ -1,6 +1,7 @@
-"""Resident memory over a long run of configs/benchmark.flags.
+"""Resident memory over a long run of configs/benchmark.flags, or while a tiny model is scored again and again.
 
 python -m tests.benchmarks.memory [FLAG ...]
+python -m tests.benchmarks.memory scoring [FLAG ...]
 """
 
 import re
@@ -9,13 +10,25 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks.measuring import LOCKSTEP, MULTI30K
+from tests.benchmarks.measuring import LOCKSTEP, MULTI30K, measure
 from tests.corpora import ROOT
 
 
-def main(run, other_flags):
-    flags = ["--flagfile=configs/benchmark.flags", f"--train={MULTI30K}/train", f"--output_dir={run}"]
-    flags += ["--train_steps=2000", "--log_every=200", "--checkpoint_every=200", *other_flags]
+def training(run, other_flags):
+    flags = ["--flagfile=configs/benchmark.flags", "--train_steps=2000", "--log_every=200", "--checkpoint_every=200"]
+    follow(run, [*flags, *other_flags])
+
+
+def scoring(run, other_flags):
+    """Trains with an evaluation of 1,014 lines at every step, then runs `evaluate` and `translate` on those lines."""
+    flags = ["--flagfile=configs/test.flags", "--limit=2000", f"--dev={MULTI30K}/val", "--train_steps=40"]
+    follow(run, [*flags, "--log_every=1", "--eval_every=1", *other_flags])
+    for command in (["evaluate"], ["translate", f"--input={MULTI30K}/val.en.gz", f"--output={run}/val.de"]):
+        print(f"{command[0]}: peak {measure([*LOCKSTEP, *command, f'--output_dir={run}']).gigabytes:.2f} GB")
+
+
+def follow(run, flags):
+    flags = [f"--train={MULTI30K}/train", "--source_lang=en", "--target_lang=de", f"--output_dir={run}", *flags]
     with subprocess.Popen([*LOCKSTEP, *flags], stderr=subprocess.PIPE, text=True, cwd=ROOT) as process:
         for line in process.stderr:
             if step := re.match(r"step +(\d+)", line):
@@ -27,4 +40,7 @@ def main(run, other_flags):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(scratch, sys.argv[1:])
+        if sys.argv[1:2] == ["scoring"]:
+            scoring(scratch, sys.argv[2:])
+        else:
+            training(scratch, sys.argv[1:])

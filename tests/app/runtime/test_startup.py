@@ -1,4 +1,8 @@
+import math
+import types
+
 import pytest
+import tensorflow  # noqa: F401  Imported here, with the true environment.
 
 from app.runtime import startup
 
@@ -28,3 +32,15 @@ def test_the_users_own_flags_come_last(cpu_info, monkeypatch):
     cpu_info.write_text(NEW_CPU)
     monkeypatch.setenv("XLA_FLAGS", f"{ONEDNN}=false")
     assert startup.xla_flags().split()[-2:] == [f"{ONEDNN}=true", f"{ONEDNN}=false"]
+
+
+@pytest.mark.parametrize("owned", [False, True])
+def test_only_the_command_lines_own_process_is_tuned(monkeypatch, owned):
+    environment, tuned = {}, []
+    monkeypatch.setattr(startup.os, "environ", environment)
+    monkeypatch.setattr(startup, "_keep_freed_memory", lambda: tuned.append(True))
+    monkeypatch.setattr(startup.process, "is_owned", owned)
+    monkeypatch.setattr(startup, "sys", types.SimpleNamespace(modules={}))
+    startup.load_tensorflow(decoding_batches=math.inf)
+    assert bool(tuned) == ("XLA_FLAGS" in environment) == owned
+    assert environment.get("TF_ENABLE_ONEDNN_OPTS") == ("0" if owned else None)
