@@ -15,13 +15,13 @@ from typing import NoReturn
 from absl import app, flags
 
 from app import commands
-from app.cluster.exits import Interrupted
+from app.cluster.exits import Interrupted, Terminated, raise_on_stop_signals
 from app.config import usage
 from app.config.general import GeneralOptions
 from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
 from app.importing.t2t.programs.originals import refuse_originals
 from app.runs.errors import RunFailure
-from app.runtime.process import prepare_process
+from app.runtime.process import discard_output, open_closed_streams, prepare_process
 from data_gen.errors import UserError
 
 log = logging.getLogger("app")
@@ -88,7 +88,7 @@ def run(arguments: Sequence[str]) -> int:
         return _end("Interrupted.", 128 + signal.SIGINT)
     except BrokenPipeError:
         # The reader has seen enough, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -112,7 +112,14 @@ def _own_flags(argv: list[str]) -> list[str]:
 
 def _run_and_leave(arguments: Sequence[str]) -> NoReturn:
     try:
+        open_closed_streams()
+        raise_on_stop_signals()
         code = run(arguments)
+    except Terminated as stop:
+        # Everything is cleaned up. Dying of the signal tells the parent why the command ended.
+        signal.signal(stop.args[0], signal.SIG_DFL)
+        signal.raise_signal(stop.args[0])
+        code = 128 + stop.args[0]  # A container's first process outlives that.
     except Exception:
         traceback.print_exc()
         code = 1

@@ -40,7 +40,7 @@ def wait_for(condition, describe=str):
         time.sleep(0.02)
 
 
-def _child(arguments, environment, folder, cwd, file_size_limit):
+def _child(arguments, environment, folder, cwd, file_size_limit, before):
     os.environ.update(environment)
     os.chdir(cwd)
     for number, name in ((1, "stdout"), (2, "stderr")):
@@ -48,6 +48,8 @@ def _child(arguments, environment, folder, cwd, file_size_limit):
     if file_size_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_size_limit, file_size_limit))
     sys.stdin = (folder / "stdin").open()
+    if before:
+        before()
     sys.argv = ["lockstep", *arguments]
     from app.main import main
 
@@ -57,10 +59,11 @@ def _child(arguments, environment, folder, cwd, file_size_limit):
 class Running:
     """A command in a process of its own, forked from one that has imported TensorFlow but never used it.
 
-    With `fresh`, it is a new interpreter instead, exactly as a user starts it.
+    With `fresh`, it is a new interpreter instead, exactly as a user starts it. A forked process
+    first calls `before`, to do what a shell would.
     """
 
-    def __init__(self, *arguments, stdin=b"", env=None, cwd=ROOT, fresh=False, file_size_limit=None):
+    def __init__(self, *arguments, stdin=b"", env=None, cwd=ROOT, fresh=False, file_size_limit=None, before=None):
         self._scratch = tempfile.TemporaryDirectory()
         self._folder = folder = Path(self._scratch.name)
         for name, content in (("stdin", stdin), ("stdout", b""), ("stderr", b"")):
@@ -75,7 +78,7 @@ class Running:
                 process = subprocess.Popen(command, stdin=i, stdout=o, stderr=e, env=env, cwd=cwd)
             self.pid, self.poll = process.pid, process.poll
         else:
-            forked = _forks.Process(target=_child, args=(arguments, env, folder, cwd, file_size_limit))
+            forked = _forks.Process(target=_child, args=(arguments, env, folder, cwd, file_size_limit, before))
             forked.start()
             self.pid, self.poll = forked.pid, lambda: forked.exitcode
         STARTED.append(self)
@@ -99,6 +102,20 @@ class Running:
         assert code is None or finished.code == code, f"exit code {finished.code}, not {code}:\n{finished.stderr}"
         assert "Traceback" not in finished.stderr, finished.stderr
         return finished
+
+
+def children(pid):
+    listed = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True).splitlines()
+    return [child for child, parent in (map(int, line.split()) for line in listed) if parent == pid]
+
+
+def state(pid):
+    """T for a stopped process, Z or nothing for one that has ended."""
+    return subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()[:1]
+
+
+def is_running(pid):
+    return state(pid) not in ("", "Z")
 
 
 STARTED = []  # So that whatever a failing test leaves running can be ended.

@@ -1,1 +1,1 @@
-"""TF_CONFIG, strategies, local workers and Kubernetes manifests."""
+"""The workers of one job: who they are, how they meet and exchange messages, and how they stop."""

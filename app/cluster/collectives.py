@@ -11,6 +11,7 @@ from tensorflow.python.distribute import multi_worker_util
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
 from tensorflow.python.eager import context
 
+from app.cluster.local_workers import is_local_worker
 from app.cluster.rendezvous import await_everyone
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions
@@ -27,6 +28,7 @@ PEER_ERRORS = (
 )
 _MESSAGE_KEYS = 1 << 30  # Far above the keys that tf.distribute hands out.
 _JOINING_SECONDS = 15
+_A_YEAR = 365 * 86_400
 
 
 def mirrored(devices: list[str]) -> tf.distribute.Strategy:
@@ -43,18 +45,20 @@ def multi_worker(topology: Topology, options: ClusterOptions, devices: list[str]
         return _join(topology, options, devices)
     finally:
         signal.alarm(0)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # TensorFlow's handler would swallow it.
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # TensorFlow has put in its own handler.
 
 
 def _join(topology: Topology, options: ClusterOptions, devices: list[str]) -> tf.distribute.Strategy:
     spec = tf.train.ClusterSpec(topology.jobs)
     # The public constructor has no way to set the heartbeat's timeout. Collectives get no timeout of their
     # own, because a healthy chief may pause for as long as a dataset or a save takes.
+    # The launcher of `-j` watches its workers itself, and missed heartbeats would end a job that Ctrl-Z paused.
+    silence = _A_YEAR if is_local_worker() else options.peer_timeout
     jobs = context.coordination_config_pb2.CoordinatedJob
     context.context().configure_coordination_service(
         service_type="standalone",
         service_leader=multi_worker_util.coordination_leader(spec),
-        heartbeat_timeout_in_ms=round(1000 * options.peer_timeout),
+        heartbeat_timeout_in_ms=round(1000 * silence),
         coordinated_jobs=[jobs(name=job, num_tasks=len(tasks)) for job, tasks in topology.jobs.items()],
     )
     on_gpu = devices[0].startswith("GPU")

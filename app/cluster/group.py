@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from app.cluster.exits import Interrupted, StopRequest
-from app.cluster.local_workers import gpu_share
+from app.cluster.local_workers import is_local_worker
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.runs.errors import RunFailure
@@ -41,7 +41,7 @@ class WorkerGroup:
             devices,
             decoding_batches=decoding_batches,
             sharing_cores=self.topology.on_this_host,
-            gpu_share=gpu_share(self.topology),
+            gpu_share=(self.rank, self.size) if is_local_worker() else (0, 1),  # Others use every GPU that they see.
         )
         from app.cluster import collectives
 

@@ -15,15 +15,22 @@ from pathlib import Path
 from typing import IO
 
 import app
-from app.cluster.exits import PEER_LOST
-from app.cluster.topology import Topology
+from app.cluster.exits import PEER_LOST, on_stop_signals
+from app.config.cluster import ClusterOptions
+from app.runtime.memory import TENSORFLOW_BYTES, available_memory
+from data_gen.errors import UserError
 
 _MARKER = "LOCKSTEP_LOCAL_WORKER"
-_GRACE_SECONDS = 10
+_GRACE_SECONDS, _POLL_SECONDS = 10, 0.05
 
 
-def run_local_workers(arguments: Sequence[str], count: int) -> int:
+def run_local_workers(arguments: Sequence[str], count: int, peer_timeout: float = ClusterOptions.peer_timeout) -> int:
     """Runs `train` in `count` processes, showing only the chief's output, and returns the exit code."""
+    if (needed := count * TENSORFLOW_BYTES) > (present := available_memory()):
+        raise UserError(
+            f"--num_workers={count} (-j) needs at least {needed / 2**30:,.1f} GiB of memory, and there are "
+            f"{present / 2**30:,.1f}. Each worker loads its own TensorFlow, so give fewer."
+        )
     addresses = [f"127.0.0.1:{port}" for port in free_ports(count)]
     search_path = [str(Path(app.__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     workers: list[subprocess.Popen[bytes]] = []
@@ -33,11 +40,7 @@ def run_local_workers(arguments: Sequence[str], count: int) -> int:
         stack.callback(_end_all, workers)
         for index, output in enumerate(outputs):
             config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
-            added = {
-                "TF_CONFIG": json.dumps(config),
-                _MARKER: "1",
-                "PYTHONPATH": os.pathsep.join(search_path),
-            }
+            added = {"TF_CONFIG": json.dumps(config), _MARKER: "1", "PYTHONPATH": os.pathsep.join(search_path)}
             workers.append(
                 subprocess.Popen(
                     [sys.executable, "-P", "-m", "app.main", "train", *arguments],
@@ -45,28 +48,43 @@ def run_local_workers(arguments: Sequence[str], count: int) -> int:
                     stdin=subprocess.PIPE,  # Never written to: it closes when this process ends, however it ends.
                     stdout=output,
                     stderr=output,
-                    start_new_session=True,  # So that a Ctrl-C reaches each worker once, through this process.
+                    process_group=0,  # So that a Ctrl-C reaches each worker once, through this process.
                 )
             )
 
-        def forward(number: int, _frame: object) -> None:
+        def forward(number: int, _frame: object = None) -> None:
             for worker in workers:
                 worker.send_signal(number)
 
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, forward)
-        return _outcome(_wait(workers), outputs)
+        def pause(_number: int, _frame: object) -> None:
+            forward(signal.SIGSTOP)
+            signal.raise_signal(signal.SIGSTOP)  # Returns after `fg` or `bg`.
+            forward(signal.SIGCONT)
+
+        on_stop_signals(forward, signal.SIGINT)
+        signal.signal(signal.SIGTSTP, pause)
+        return _outcome(_wait(workers, peer_timeout), outputs)
 
 
-def _wait(workers: Sequence[subprocess.Popen[bytes]]) -> list[int | None]:
+def _wait(workers: Sequence[subprocess.Popen[bytes]], peer_timeout: float) -> list[int | None]:
     """Once one worker has ended the others cannot go on, so they get only a short time to follow."""
+    frozen_seconds = 0.0
     while all(worker.poll() is None for worker in workers):
-        time.sleep(0.05)
+        time.sleep(_POLL_SECONDS)
+        frozen_seconds = frozen_seconds + _POLL_SECONDS if _a_child_is_stopped() else 0
+        if frozen_seconds > peer_timeout:
+            return [None] * len(workers)
     deadline = time.monotonic() + _GRACE_SECONDS
     for worker in workers:
         with contextlib.suppress(subprocess.TimeoutExpired):
             worker.wait(max(0, deadline - time.monotonic()))
     return [worker.poll() for worker in workers]
+
+
+def _a_child_is_stopped() -> bool:
+    with contextlib.suppress(ChildProcessError, AttributeError):  # macOS has no waitid before Python 3.13.
+        return bool(os.waitid(os.P_ALL, 0, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
+    return False
 
 
 def _outcome(codes: Sequence[int | None], outputs: Sequence[IO[bytes] | None]) -> int:
@@ -79,7 +97,7 @@ def _outcome(codes: Sequence[int | None], outputs: Sequence[IO[bytes] | None]) -
             print(f"Worker {index} failed:\n{output.read().decode(errors='replace')}", end="", file=sys.stderr)
             return code
     if chief is None or chief < 0:
-        print("A worker was ended. Run the same command again to continue.", file=sys.stderr)
+        print("A worker was ended or frozen. Run the same command again to continue.", file=sys.stderr)
     return PEER_LOST if chief is None else chief if chief > 0 else 128 - chief
 
 
@@ -102,10 +120,10 @@ def follow_launcher() -> None:
         os.read(0, 1)
         os._exit(PEER_LOST)
 
-    if _MARKER in os.environ:
+    if is_local_worker():
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # `stty tostop` would stop the chief at its first line.
         threading.Thread(target=wait_for_launcher, daemon=True).start()
 
 
-def gpu_share(topology: Topology) -> tuple[int, int]:
-    """Workers that `-j` started divide the GPUs. Any other worker uses all that it can see."""
-    return (topology.rank, topology.size) if _MARKER in os.environ else (0, 1)
+def is_local_worker() -> bool:
+    return _MARKER in os.environ

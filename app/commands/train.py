@@ -49,7 +49,7 @@ def run(settings: Settings) -> None:
     if topology.role == "evaluator":
         Watcher(location, settings, WorkerGroup(Topology(role="evaluator")), lambda _: ()).watch()
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
-        sys.exit(run_local_workers(settings.arguments(), options.num_workers))
+        sys.exit(run_local_workers(settings.arguments(), options.num_workers, options.peer_timeout))
     else:
         follow_launcher()
         if topology.rank:

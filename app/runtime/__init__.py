@@ -1,1 +1,1 @@
-"""Starting TensorFlow, and the devices of this process."""
+"""This process: its settings, its memory, the start of TensorFlow, and its devices."""

@@ -41,6 +41,13 @@ def prepare_process(verbose: bool) -> None:
 
 
 def discard_output(descriptor: int) -> None:
-    sink = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(sink, descriptor)
-    os.close(sink)
+    with open(os.devnull, "wb") as sink:  # noqa: PTH123
+        os.dup2(sink.fileno(), descriptor)
+
+
+def open_closed_streams() -> None:
+    """After `>&-`, Python has no stdout, and the next file to be opened would get its descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)

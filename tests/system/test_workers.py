@@ -4,13 +4,12 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
 
 import pytest
 
 from app.runs.directory import Run
 from tests.clusters import addresses, finish, start_cluster, start_task
-from tests.processes import TEST_FLAGS, Running, lockstep, wait_for
+from tests.processes import TEST_FLAGS, Running, children, is_running, lockstep, refusal, wait_for
 from tests.runs_on_disk import assert_same_training, events, logged_step, weights_hash
 
 
@@ -119,14 +118,10 @@ def test_workers_that_see_different_things_all_refuse(short_flags, trained, tmp_
     assert not (tmp_path / "elsewhere").exists()
 
 
-def children(pid):
-    listed = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True).splitlines()
-    return [child for child, parent in (map(int, line.split()) for line in listed) if parent == pid]
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
+def test_more_local_workers_than_the_memory_holds_are_refused(short_flags, tmp_path):
+    message = refusal(*short_flags, "-j", "100000", f"--output_dir={tmp_path}/run")
+    assert "--num_workers=100000 (-j) needs at least 29,296.9 GiB of memory" in message
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("victim", ["launcher", "worker"])
