@@ -41,11 +41,12 @@ BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", 
 
 
 def run(settings: Settings) -> None:
-    from app.evaluation.evaluator import Watcher
+    from app.evaluation.evaluator import Evaluator
 
     path, group, devices = settings.section(LocationOptions).run, WorkerGroup(), settings.section(DeviceOptions)
     if settings.section(WatchOptions).watch:
-        Watcher(path, settings, group, lambda run: with_checked_tags(run, named_sets(settings, run, ["test"]))).watch()
+        evaluator = Evaluator(path, devices, settings.section(EvaluatorOptions))
+        evaluator.follow(lambda run: with_checked_tags(run, named_sets(settings, run, ["test"])))
         return
     trained = trained_model(settings)
     sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run, ["dev", "test"]))

@@ -13,6 +13,7 @@ from app.commands import backtranslate, datagen, distill, train
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.kubernetes import JobOptions, PodOptions
+from app.config.run_options import RunOptions
 from app.config.settings import Settings, names_of
 from app.config.synthetic import text_and_corpus
 from app.launchers.kubernetes.workload import SET_BY_THE_JOB, Workload
@@ -81,10 +82,8 @@ def _run_on_the_volume(settings: Settings, job: JobOptions) -> str | None:
 
 def _warn_if_only_resumable(flags: Settings) -> None:
     """The volume may hold a run that supplies what the flags lack, so this cannot be an error."""
-    from app.training.recipe import Recipe
-
     try:
-        Recipe.of(flags, {})
+        RunOptions.of({}, flags.given)
         if not any(flags.given.get(name) for name in ("train", "download", "data_dir")):
             raise UserError("there is no --train, --download or --data_dir.")
     except UserError as lack:

@@ -13,9 +13,12 @@ from app.config import cluster, training
 from app.config.decoding import SearchOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.model import ModelOptions, RegularizationOptions
+from app.config.run_options import RUN_SECTIONS
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from data_gen.options import DataOptions
+
+log = logging.getLogger(__name__)
 
 NAME = "train"
 SECTIONS = (
@@ -41,17 +44,26 @@ SECTIONS = (
 
 
 def run(settings: Settings) -> None:
-    from app.evaluation.evaluator import Watcher
-    from app.training.job import train
+    from app.evaluation.evaluator import Evaluator
+    from app.training.job import TrainingJob
+    from app.training.setup import TrainRequest
 
-    options = settings.section(cluster.ClusterOptions)
-    location, topology = settings.section(LocationOptions).run, Topology.detect(options)
+    options, devices = settings.section(cluster.ClusterOptions), settings.section(cluster.DeviceOptions)
+    run_dir, evaluator = settings.section(LocationOptions).run, settings.section(cluster.EvaluatorOptions)
+    topology = Topology.detect(options)
     if topology.role == "evaluator":
-        Watcher(location, settings, WorkerGroup(Topology(role="evaluator")), lambda _: ()).watch()
+        limits = settings.section(training.LimitOptions) if settings.given_of(training.LimitOptions) else None
+        Evaluator(run_dir, devices, evaluator).watch(limits)
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
         sys.exit(run_local_workers(settings.arguments(), options.num_workers, options.peer_timeout))
     else:
         follow_launcher()
         if topology.rank:
-            logging.getLogger("app").info("This is %s. The chief's log shows the progress.", topology.name)
-        train(settings, WorkerGroup(topology, options))
+            log.info("This is %s. The chief's log shows the progress.", topology.name)
+        if "checkpoint" in settings.typed and "warm_start_from" not in settings.given:
+            log.warning("--checkpoint has no effect without --warm_start_from: a run resumes from its newest one.")
+        data_flags = settings.given_of(DataOptions, LocationOptions)
+        del data_flags["output_dir"]
+        start, checkpoint = settings.section(training.StartOptions), settings.given.get("checkpoint")
+        request = TrainRequest(run_dir, settings.given_of(*RUN_SECTIONS), data_flags, start, checkpoint)
+        TrainingJob(request, WorkerGroup(topology, options), devices, options, evaluator).run()

@@ -28,6 +28,13 @@ def names_of(*sections: type[Section]) -> list[str]:
     return [field.name for section in sections for field in dataclasses.fields(section)]
 
 
+def section_of(kind: type[S], values: Mapping[str, Any]) -> S:
+    """Builds a section from those values, by flag name, that belong to it. The rest of it has its defaults."""
+    chosen = {name: values[name] for name in names_of(kind) if name in values}
+    # JSON, where stored values come from, has no tuples.
+    return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in chosen.items()})
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """The options that the user set, by name, and which of them came from the command line itself."""
@@ -37,10 +44,11 @@ class Settings:
 
     def section(self, kind: type[S], stored: Mapping[str, Any] | None = None) -> S:
         """Builds a section from the user's values, then `stored` ones, then the defaults."""
-        values = {**(stored or {}), **self.given}
-        chosen = {name: values[name] for name in names_of(kind) if name in values}
-        # JSON, where stored values come from, has no tuples.
-        return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in chosen.items()})
+        return section_of(kind, {**(stored or {}), **self.given})
+
+    def given_of(self, *sections: type[Section]) -> dict[str, Any]:
+        """The user's values for some sections, to be laid over stored ones that are not known yet."""
+        return {name: self.given[name] for name in names_of(*sections) if name in self.given}
 
     def arguments(self) -> list[str]:
         """A command line, without flagfiles, that gives these settings again."""

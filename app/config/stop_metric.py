@@ -1,7 +1,9 @@
-"""The syntax of `--stop_metric`: a weighted sum of dev-set metrics."""
+"""`--stop_metric`: a weighted sum of dev-set metrics."""
 
 import dataclasses
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from data_gen.errors import UserError
 
@@ -44,3 +46,11 @@ def parse_stop_metric(text: str) -> list[Term]:
             raise UserError(f"--stop_metric: the weight of {metric} must be a number above 0, not {number!r}.")
         terms.append(Term(set_name or None, metric, weight * METRIC_SIGNS[metric]))
     return terms
+
+
+def stop_score(text: str, metrics: Mapping[str, Mapping[str, Any]], first_set: str) -> float | None:
+    """The value of a stop metric, given one step's metrics by set. None if one that it needs is absent."""
+    found = [(term, metrics.get(term.set_name or first_set, {})) for term in parse_stop_metric(text)]
+    if all(term.metric in of_set for term, of_set in found):
+        return sum(term.weight * of_set[term.metric] for term, of_set in found)
+    return None

@@ -11,7 +11,7 @@ from app.evaluation import token_metrics
 from app.evaluation.text_scores import TextScorer
 from app.model.transformer import Transformer
 from app.runs.directory import Run
-from app.runs.results import Result
+from app.runs.results import Result, scoring_basis
 from app.translation.pipeline import LimitCounts
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
@@ -30,8 +30,9 @@ class Evaluation:
         target_lang: str | None = None,
     ) -> None:
         self._group, self._smoothing = group, run.section(RegularizationOptions).label_smoothing
-        self._translator = Translator([run], [model], group.devices, search or run.section(SearchOptions))
-        self._text = TextScorer(scoring or run.section(ScoringOptions), target_lang or run.languages[1])
+        self._search, self._scoring = search or run.section(SearchOptions), scoring or run.section(ScoringOptions)
+        self._translator = Translator([run], [model], group.devices, self._search)
+        self._text = TextScorer(self._scoring, target_lang or run.languages[1])
 
     def score(self, eval_set: EvalSet, step: int) -> Result:
         """Every worker must call this."""
@@ -50,6 +51,7 @@ class Evaluation:
             **token_metrics.divide(sums, self._smoothing),
             **group.on_chief(lambda: self._text.score(hypotheses, eval_set.references)),
             "cut_off": cut_off,
+            "basis": scoring_basis(self._search, self._scoring, [eval_set]),
         }
         return Result(event, hypotheses)
 

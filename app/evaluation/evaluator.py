@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING
 from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions, EvaluatorOptions
-from app.config.settings import Settings, names_of
 from app.config.training import LimitOptions
 from app.runs.directory import Run
-from app.runs.exchange import Exchange, Notice, subject_of
-from app.runs.results import Result, scoring_basis
+from app.runs.exchange import Exchange, subject_of
+from app.runs.results import Result
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 
@@ -28,27 +27,36 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
 
 
-class Watcher:
-    """Scores by the run's own options, whatever its flags say, so that its results are the chief's."""
+class Evaluator:
+    """Scores by the run's own options, so that its results are those that the workers would get."""
 
-    def __init__(
-        self, run_dir: Path, settings: Settings, team: WorkerGroup, extra_sets: Callable[[Run], Sequence[EvalSet]]
-    ) -> None:
-        self._path, self._settings, self._team, self._extra_sets = run_dir, settings, team, extra_sets
-        self._exchange = Exchange(run_dir)
+    def __init__(self, run_dir: Path, devices: DeviceOptions, options: EvaluatorOptions) -> None:
+        self._path, self._devices, self._timeout = run_dir, devices, options.evaluator_timeout
+        self._exchange, self._group = Exchange(run_dir), WorkerGroup()
+        self._extra_sets: Callable[[Run], Sequence[EvalSet]] = lambda _: ()
         self._loaded: tuple[str, Transformer, Evaluation] | None = None
         self._published: dict[int, str] = {}  # The subject of each result that the chief has yet to take.
 
-    def watch(self) -> None:
-        """Returns when the run has finished. Gives up when its chief has shown no sign of life for too long."""
-        timeout = self._settings.section(EvaluatorOptions).evaluator_timeout
+    def follow(self, extra_sets: Callable[[Run], Sequence[EvalSet]]) -> None:
+        """Watches for a person, who also wants scores on `extra_sets`, and one score even if the run is over."""
+        self._extra_sets = extra_sets
+        self.watch(None)
+        if not self._loaded:
+            self._score(Run(self._path).steps()[-1])
+
+    def watch(self, limits: LimitOptions | None) -> None:
+        """Returns when the run has finished. Gives up when its chief has shown no sign of life for too long.
+
+        A notice that the run has finished under other `limits` is an earlier job's, and is ignored.
+        """
+        timeout, ends = self._timeout, limits and dataclasses.asdict(limits)
         log.info("Watching %s.", self._path)
         with self._exchange.alive("evaluator"):
-            self._team.start(self._settings.section(DeviceOptions))
-            self._team.stop.listen()
+            self._group.start(self._devices)
+            self._group.stop.listen()
             heard = time.monotonic()
-            while not self._is_over(notice := self._exchange.notice()):
-                self._team.stop.check()
+            while not ((notice := self._exchange.notice()).finished and ends in (None, notice.limits)):
+                self._group.stop.check()
                 silence = self._exchange.silence("chief", listener="evaluator")
                 if silence is not None:
                     heard = max(heard, time.monotonic() - silence)
@@ -60,23 +68,12 @@ class Watcher:
                 self._published = {step: subject for step, subject in self._published.items() if step in notice.wanted}
                 if not any(self._score(step) for step in notice.wanted):
                     time.sleep(_POLL_SECONDS)
-        if not self._loaded and self._team.topology.role != "evaluator":
-            self._score(Run(self._path).steps()[-1])  # A person who came too late still gets an answer.
         log.info("The run has finished.")
-
-    def _is_over(self, notice: Notice) -> bool:
-        """An evaluator that starts before its chief, with higher limits, is reading the previous job's notice."""
-        if not any(name in self._settings.given for name in names_of(LimitOptions)):
-            return notice.finished
-        in_job = self._team.topology.role == "evaluator"
-        return notice.finished and (
-            not in_job or notice.limits == dataclasses.asdict(self._settings.section(LimitOptions))
-        )
 
     def _score(self, step: int) -> bool:
         run = Run(self._path)  # Afresh, since a restarted chief may have changed the options.
         dev = run.sets("dev")
-        basis = scoring_basis(run.record.options, dev)
+        basis = run.basis(dev)
         try:
             checkpoint = run.checkpoint(str(step))
             if (subject := subject_of(checkpoint, basis)) == self._published.get(step):
@@ -98,6 +95,6 @@ class Watcher:
         from app.translation.loading import load_model
 
         if not self._loaded or self._loaded[0] != basis:
-            model = load_model(run, None, self._team.strategy)
-            self._loaded = basis, model, Evaluation(model, run, self._team)
+            model = load_model(run, None, self._group.strategy)
+            self._loaded = basis, model, Evaluation(model, run, self._group)
         return self._loaded[1:]

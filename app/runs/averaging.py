@@ -1,6 +1,5 @@
 """Averages some of a run's checkpoints into `checkpoints/average`."""
 
-import collections
 import logging
 import tempfile
 from collections.abc import Sequence
@@ -8,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from app.config.stop_metric import parse_stop_metric
+from app.config.stop_metric import stop_score
 from app.config.training import SelectionOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
 from app.runs.errors import DamagedCheckpoint
-from app.runs.history import Event, History
 from data_gen.base.atomic import remove_directory
 from data_gen.errors import UserError
 
@@ -51,20 +49,9 @@ def best_steps(run: Run, count: int) -> list[int]:
 
 
 def _dev_scores(run: Run) -> dict[int, float]:
-    names = [each.name for each in run.sets("dev")]
-    if not names:
-        return {}
-    stop_metric = run.section(SelectionOptions).stop_metric
-    terms = [(term.set_name or names[0], term.metric, term.weight) for term in parse_stop_metric(stop_metric)]
-    by_step: dict[int, dict[str, Event]] = collections.defaultdict(dict)
-    for event in History(run.path).read():
-        if event["event"] == "eval":
-            by_step[event["step"]].setdefault(event["set"], event)
-    return {
-        step: sum(weight * events[name][metric] for name, metric, weight in terms)
-        for step, events in by_step.items()
-        if all(metric in events.get(name, ()) for name, metric, _ in terms)
-    }
+    dev, stop_metric = run.sets("dev"), run.section(SelectionOptions).stop_metric
+    scores = {step: stop_score(stop_metric, by_set, dev[0].name) for step, by_set in run.dev_scores().items()}
+    return {step: score for step, score in scores.items() if score is not None}
 
 
 def write_average(run: Run, steps: Sequence[int]) -> Checkpoint:

@@ -6,12 +6,14 @@ import json
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
 from app.runs.errors import DamagedCheckpoint
 from data_gen.base.atomic import atomic_directory, write_json
+from data_gen.base.stored import INVALID
 
 Arrays = dict[str, np.ndarray]
 
@@ -34,7 +36,7 @@ class Checkpoint:
     step: int
     vocabulary_sha256: str
     weights_sha256: str
-    parts: list[str]
+    parts: list[Annotated[str, msgspec.Meta(pattern=r"^\w+$")]]
     progress: dict[str, Any]  # The training loop's state; empty where training cannot go on from here.
 
     @classmethod
@@ -60,8 +62,8 @@ class Checkpoint:
             state = json.loads((path / "state.json").read_bytes())
             if state.pop("sha256") != _digest(state):
                 raise ValueError("state.json does not match its checksum")
-            return cls(path, **state)
-        except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError) as error:
+            return msgspec.convert({**state, "path": path}, cls)
+        except (*INVALID, FileNotFoundError, TypeError, KeyError, AttributeError) as error:
             raise _damaged(path, error) from None
 
     def read(self, part: str) -> Arrays:

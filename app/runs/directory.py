@@ -3,20 +3,27 @@
 import contextlib
 import dataclasses
 import functools
-import json
 import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import filelock
+import msgspec
 
-from app.config.settings import Settings
+from app.config.decoding import SearchOptions
+from app.config.run_options import RUN_SECTIONS
+from app.config.scoring import ScoringOptions
+from app.config.settings import section_of
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.errors import DamagedCheckpoint
+from app.runs.history import Event, History
+from app.runs.results import scoring_basis
 from data_gen.base.atomic import atomic_file, remove_directory, remove_leftovers, write_json
+from data_gen.base.lines import normalise
 from data_gen.base.schema import Section
+from data_gen.base.stored import INVALID, read_stored
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -25,6 +32,7 @@ from data_gen.vocabulary import Vocabulary, load_vocabulary
 log = logging.getLogger(__name__)
 
 S = TypeVar("S", bound=Section)
+T = TypeVar("T")
 
 FORMAT = 1
 
@@ -34,14 +42,29 @@ class Record:
     """What a run is, apart from its weights."""
 
     options: dict[str, Any]  # By flag name. An option that is absent has its default.
-    vocabulary_file: str
+    vocabulary_file: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]{0,99}\Z")]
     vocabulary_sha256: str
     data_fingerprint: str = ""
     data_summary: list[str] = dataclasses.field(default_factory=list)
     data_warnings: list[str] = dataclasses.field(default_factory=list)
     tags: list[str] = dataclasses.field(default_factory=list)
-    longest_source: int = 256  # In tokens: the model has seen nothing longer.
+    longest_source: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 256  # In tokens.
     format: int = FORMAT
+
+
+class _Origin(msgspec.Struct):
+    """The options of a record that belong to no stored section."""
+
+    source_lang: str
+    target_lang: str
+    data_dir: str | None = None
+    warm_start_from: str | None = None
+    checkpoint: str = ""
+
+
+class _Sets(msgspec.Struct):
+    dev: list[EvalSet]
+    test: list[EvalSet]
 
 
 class Run:
@@ -62,22 +85,24 @@ class Run:
     @functools.cached_property
     def record(self) -> Record:
         file = self.path / "run.json"
+        remedy = "Restore it, or use another --output_dir."
+        stored = read_stored(file, dict[str, Any], remedy)
+        if isinstance(version := stored.get("format"), int) and version > FORMAT:
+            raise UserError(f"{file} has format {version}, and this Lockstep reads up to {FORMAT}. Upgrade it.")
         try:
-            stored = json.loads(file.read_bytes())
-            if stored["format"] > FORMAT:
-                raise UserError(
-                    f"{file} has format {stored['format']}, and this Lockstep reads up to {FORMAT}. Upgrade it."
-                )
-            return Record(**stored)
-        except (ValueError, TypeError, KeyError) as error:
-            raise UserError(f"{file} is damaged ({error}). Restore it, or use another --output_dir.") from None
+            record = msgspec.convert({**stored, "format": version}, Record)
+            for kind in (*RUN_SECTIONS, DataOptions, _Origin):
+                msgspec.convert(record.options, kind)
+        except (*INVALID, UserError) as error:
+            raise UserError(f"{file} is damaged ({error}). {remedy}") from None
+        return record
 
     def stored_options(self) -> dict[str, Any]:
         return dict(self.record.options) if self.exists() else {}
 
     def section(self, kind: type[S]) -> S:
         """The options that the run was trained with, whatever the command line says."""
-        return Settings(self.record.options).section(kind)
+        return section_of(kind, self.record.options)
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -110,10 +135,33 @@ class Run:
     def sets(self, role: str) -> list[EvalSet]:
         """The run's `dev` or `test` sets."""
         file = self.path / "sets.json"
-        try:
-            return [EvalSet(**stored) for stored in json.loads(file.read_bytes())[role]] if file.exists() else []
-        except (ValueError, TypeError, KeyError) as error:
-            raise UserError(f"{file} is damaged ({error}). Delete it, and give --dev and --test again.") from None
+        remedy = "Delete it, and give --dev and --test again."
+        return getattr(read_stored(file, _Sets, remedy), role) if file.exists() else []
+
+    def basis(self, sets: Sequence[EvalSet]) -> str:
+        """The basis of a score on these sets under the run's own options."""
+        return scoring_basis(self.section(SearchOptions), self.section(ScoringOptions), sets)
+
+    def scores(self, role: str) -> list[Event]:
+        """The history's scores on the `dev` or `test` sets as they are now, by today's search and scoring options."""
+        events, found = [event for event in History(self.path).read() if event["event"] == "eval"], []
+        for each in self.sets(role):
+            own, expected = [event for event in events if event["set"] == each.name], {"basis": self.basis([each])}
+            if any("tokens" in event and "basis" not in event for event in own):
+                # Earlier releases stored no basis. Such a score must match the set in what it did store.
+                references = self.vocabulary.encode([normalise(line) for line in each.references[0]])
+                expected |= {"tokens": sum(len(ids) + 1 for ids in references), "signature": own[-1].get("signature")}
+            for event in own:
+                if all(event.get(key, expected[key]) == expected[key] for key in ({"basis"} & {*event} or expected)):
+                    found.append(event)
+        return sorted(found, key=lambda event: event["step"])
+
+    def dev_scores(self) -> dict[int, dict[str, Event]]:
+        """`scores("dev")` by step and by the name of the set."""
+        by_step: dict[int, dict[str, Event]] = {}
+        for event in self.scores("dev"):
+            by_step.setdefault(event["step"], {})[event["set"]] = event
+        return by_step
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -146,8 +194,21 @@ class Run:
             try:
                 return Checkpoint.open(self.checkpoint_path(step)).progress
             except DamagedCheckpoint:
+                if step not in self.steps():  # A newer one has replaced it since it was listed.
+                    return self.latest_progress()
                 log.warning("%s is damaged, and is passed over.", self.checkpoint_path(step))
         return {}
+
+    def load(self, choice: str, read: Callable[[Checkpoint], T]) -> tuple[Checkpoint, T]:
+        """Opens a checkpoint and reads from it. If training prunes it meanwhile, the choice is made again."""
+        while True:
+            steps = self.steps()
+            try:
+                checkpoint = self.checkpoint(choice)
+                return checkpoint, read(checkpoint)
+            except UserError:
+                if self.steps() == steps:
+                    raise
 
     def checkpoint(self, choice: str) -> Checkpoint:
         """Opens `best`, `last`, `average` or a step."""
@@ -189,8 +250,7 @@ class Run:
         return self.path / "eval" / set_name / f"step-{step}.txt"
 
     def describe(self, choice: str) -> dict[str, Any]:
-        checkpoint = self.checkpoint(choice)
-        weights = checkpoint.read(WEIGHTS)
+        checkpoint, weights = self.load(choice, lambda found: found.read(WEIGHTS))
         return {
             "step": checkpoint.step,
             "weights_sha256": checkpoint.weights_sha256,

@@ -6,11 +6,16 @@ import json
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from app.runs.checkpoints import Checkpoint
 from app.runs.results import Result
 from data_gen.base.atomic import write_json
+from data_gen.base.stored import INVALID
+
+T = TypeVar("T")
 
 _BEAT_SECONDS = 0.5
 
@@ -24,8 +29,14 @@ class Notice:
     limits: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those under which it finished.
 
 
+@dataclasses.dataclass(frozen=True)
+class _Reply:
+    subject: str = ""
+    results: list[Result] = dataclasses.field(default_factory=list)
+
+
 def subject_of(checkpoint: Checkpoint, basis: str) -> str:
-    """What a result is of. The step would not do, since a restart may give it other weights or another basis."""
+    """Identifies what was scored. The step is not enough: after a restart it may have other weights or sets."""
     return f"{checkpoint.weights_sha256}/{basis}"
 
 
@@ -71,22 +82,23 @@ class Exchange:
         write_json(self.path / "notice.json", dataclasses.asdict(notice))
 
     def notice(self) -> Notice:
-        return Notice(**self._read("notice.json"))
+        return self._read("notice.json", Notice)
 
     def publish(self, step: int, subject: str, results: Sequence[Result]) -> None:
         write_json(self.path / f"step-{step}.json", {"subject": subject, "results": results})
 
     def results(self, step: int, subject: str) -> list[Result] | None:
-        stored = self._read(f"step-{step}.json")
-        return [Result(*result) for result in stored["results"]] if stored.get("subject") == subject else None
+        reply = self._read(f"step-{step}.json", _Reply)
+        return reply.results if reply.subject == subject else None
 
     def discard_results(self, keep: Sequence[int]) -> None:
         for file in self.path.glob("step-*.json"):
             if file.name not in {f"step-{step}.json" for step in keep}:
                 file.unlink(missing_ok=True)
 
-    def _read(self, name: str) -> dict[str, Any]:
+    def _read(self, name: str, kind: type[T]) -> T:
+        """An absent or damaged message counts as an empty one."""
         try:
-            return dict(json.loads((self.path / name).read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
-            return {}
+            return msgspec.convert(json.loads((self.path / name).read_bytes()), kind)
+        except (*INVALID, FileNotFoundError):
+            return kind()

@@ -1,11 +1,24 @@
 """`metrics.jsonl`: one JSON object a line, each with `event` and `step`."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from app.config.stop_metric import METRIC_SIGNS
+from data_gen.base.stored import INVALID
+
 Event = dict[str, Any]
+
+_TRAIN_FIELDS = ("loss", "learning_rate", "epoch", "tokens", "tokens_per_second", "minutes")
+_EVAL_FIELDS = [("set", str), *((name, float, 0.0) for name in (*METRIC_SIGNS, "sentences", "tokens", "cut_off"))]
+_SHAPES = {
+    kind: msgspec.defstruct(kind, [("step", int), *fields])
+    for kind, fields in (("train", [(name, float) for name in _TRAIN_FIELDS]), ("eval", _EVAL_FIELDS))
+}
 
 
 class History:
@@ -28,11 +41,11 @@ class History:
             os.truncate(self.path, length)
 
     def read(self) -> list[Event]:
-        """Every whole event. A live run may be in the middle of its last line."""
+        """Every valid event. A live run may be in the middle of its last line."""
         events = []
         for line in self.path.read_bytes().split(b"\n")[:-1] if self.path.exists() else []:
-            try:
-                events.append(json.loads(line))
-            except ValueError:
-                continue
-        return [event for event in events if isinstance(event, dict) and "event" in event and "step" in event]
+            with contextlib.suppress(*INVALID, KeyError, TypeError):
+                event = json.loads(line)
+                msgspec.convert(event, _SHAPES[event["event"]])
+                events.append(event)
+        return events

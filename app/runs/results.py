@@ -3,12 +3,11 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from app.config.decoding import SearchOptions
 from app.config.scoring import ScoringOptions
-from app.config.settings import Settings
 from app.runs.history import Event
 from data_gen.dataset import EvalSet
 
@@ -18,8 +17,10 @@ class Result(NamedTuple):
     hypotheses: list[str]
 
 
-def scoring_basis(options: Mapping[str, Any], sets: Sequence[EvalSet]) -> str:
-    """A hash of everything but the weights that a result depends on. Only results of one basis compare."""
-    search = dataclasses.replace(Settings(options).section(SearchOptions), decode_batch_size=1)
-    parts: list[Any] = [search, Settings(options).section(ScoringOptions), *sets]
+def scoring_basis(search: SearchOptions, scoring: ScoringOptions, sets: Sequence[EvalSet]) -> str:
+    """A hash of everything but the weights that a score depends on. Only scores of one basis can be compared.
+
+    Stored runs hold these hashes, so a new field of a section or a set must not change them.
+    """
+    parts: list[Any] = [dataclasses.replace(search, decode_batch_size=1), scoring, *sets]
     return hashlib.sha256(json.dumps(list(map(dataclasses.asdict, parts))).encode()).hexdigest()[:16]

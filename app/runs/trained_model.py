@@ -23,8 +23,7 @@ class TrainedModel:
     def open(cls, path: Path, choice: str) -> "TrainedModel":
         run = Run.open(path)
         _ = run.vocabulary
-        checkpoint = run.checkpoint(choice)
-        return cls(run, checkpoint, checkpoint.inference_weights())
+        return cls(run, *run.load(choice, Checkpoint.inference_weights))
 
     @classmethod
     def named(cls, flag: str, value: str, default_choice: str) -> "TrainedModel":

@@ -1,1 +1,1 @@
-"""The update step, optimizers and schedules, the outer loop and stopping."""
+"""Training. `job` is one worker's whole story, and `loop` is the training loop."""

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Sequence
-from types import TracebackType
 
 from app.config.training import LimitOptions
 from app.runs.history import Event
 from app.runs.results import Result
-from app.training.progress import Progress
+from app.training.schedule import share_done
+from app.training.state import Progress
 from data_gen.base.console import console, new_bar
 from data_gen.base.lines import normalise
 from data_gen.dataset import EvalSet
@@ -21,28 +21,21 @@ _COLUMNS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER", "loss": "loss", "accur
 
 
 class Display:
-    def __init__(self, limits: LimitOptions) -> None:
-        self._limits = limits
+    def __init__(self, limits: LimitOptions, visible: bool) -> None:
+        self._limits, self._visible, self._first = limits, visible, True
         self._bar = new_bar()
-        bounded = limits.train_steps or limits.max_epochs or limits.max_minutes
-        self._task = self._bar.add_task("starting", total=_WHOLE if bounded else None, note="")
-        self._first = True
+        total = None if share_done(limits, Progress()) is None else _WHOLE
+        self._task = self._bar.add_task("starting", total=total, visible=visible, note="")
 
     def __enter__(self) -> "Display":
         self._bar.start()
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._bar.stop()
 
     def step(self, progress: Progress, loss: float, tokens_per_second: float) -> None:
-        limits = self._limits
-        pairs = (
-            (progress.step, limits.train_steps),
-            (progress.epoch, limits.max_epochs),
-            (progress.minutes, limits.max_minutes),
-        )
-        done = max((int(_WHOLE * used / limit) for used, limit in pairs if limit), default=0)
+        done = int(_WHOLE * (share_done(self._limits, progress) or 0))
         if self._first:  # What earlier processes did must not count as speed.
             self._bar.reset(self._task, completed=done)
             self._first = False
@@ -50,13 +43,15 @@ class Display:
         self._bar.update(self._task, description=f"step {progress.step:,}", completed=done, note=note)
 
     def trained(self, event: Event) -> None:
-        if not console.is_terminal:
+        if self._visible and not console.is_terminal:
             log.info(
                 "step %d  epoch %.2f  loss %.4f  rate %.3g  %.0f tokens/s",
                 *(event[key] for key in ("step", "epoch", "loss", "learning_rate", "tokens_per_second")),
             )
 
     def scored(self, results: Sequence[Result], sets: Sequence[EvalSet], best: bool) -> None:
+        if not self._visible:
+            return
         columns = {key: title for key, title in _COLUMNS.items() if key in results[0].event}
         width = max(len(each.name) for each in sets) + 2
         log.info("\n%8s  %s%s", "step", "set".ljust(width), "".join(f"{title:>10}" for title in columns.values()))

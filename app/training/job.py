@@ -6,126 +6,152 @@ import hashlib
 import logging
 import time
 import uuid
+from collections.abc import Iterator
 
 from app.cluster.group import WorkerGroup
 from app.config.cluster import ClusterOptions, DeviceOptions, EvaluatorOptions
-from app.config.general import GeneralOptions, LocationOptions
-from app.config.settings import Settings, names_of
-from app.config.training import StartOptions
-from app.runs.directory import Run
+from app.config.run_options import RunOptions
+from app.runs.directory import Record, Run
 from app.runs.exchange import Exchange, Notice
-from app.training.delegation import Delegation
-from app.training.preparation import prepare
-from app.training.progress import Progress
-from app.training.recipe import Recipe
-from app.training.stopping import nothing_left
+from app.training import setup
+from app.training.dev_scoring import DevScorer, EvaluatorClient
+from app.training.schedule import announce_end
+from app.training.state import TrainState
 from data_gen.base.atomic import write_json
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
-# Workers may mount the same folders in different places, and number their GPUs differently.
-_OWN_FLAGS = names_of(GeneralOptions, LocationOptions, DeviceOptions, ClusterOptions)
 _VISIBLE_WITHIN_SECONDS = 60  # A network file system may show a new file late.
 
 
-def train(settings: Settings, team: WorkerGroup) -> None:
-    run = Run(settings.section(LocationOptions).run)
-    with team.connected(), contextlib.ExitStack() as held:
-        if team.size > 1:
-            team.start(settings.section(DeviceOptions))
-        progress = _start(settings, team, run, held)
-        recipe = Recipe.stored(run.record.options)
-        if reason := team.on_chief(lambda: nothing_left(run, progress, recipe.limits)):
-            summary = (
-                f"This run has already finished, at step {progress.step}: it reached {reason}. Raise that to train on."
-            )
-        else:
-            datasets: list[Dataset] = []
-            team.all_gather(lambda: datasets.append(_open_dataset(settings, run, held)))
-            team.on_chief(lambda: Exchange(run.path).post(Notice()))
-            reason = _run_loop(settings, team, run, recipe, datasets[0], progress)
-            best = "" if progress.best_step is None else f" The best checkpoint is step {progress.best_step}."
-            summary = f"Finished at step {progress.step} ({reason}) after {progress.minutes:.1f} minutes.{best}"
-        team.on_chief(lambda: Exchange(run.path).post(Notice(finished=True, limits=dataclasses.asdict(recipe.limits))))
-        for line in progress.test_lines if team.is_chief and run.sets("test") else ():
-            print(line, flush=True)
-        log.info("%s", summary)
+@dataclasses.dataclass(frozen=True)
+class TrainingJob:
+    request: setup.TrainRequest
+    group: WorkerGroup
+    devices: DeviceOptions
+    cluster: ClusterOptions
+    evaluator: EvaluatorOptions
 
+    def run(self) -> TrainState:
+        request, group, run = self.request, self.group, Run(self.request.run_dir)
+        with group.connected(), contextlib.ExitStack() as held:
+            # Meet the other workers. A lone worker starts TensorFlow later, so that it refuses bad input quickly.
+            if group.size > 1:
+                group.start(self.devices)
+                self._require_same_flags()
 
-def _start(settings: Settings, team: WorkerGroup, run: Run, held: contextlib.ExitStack) -> Progress:
-    """The chief takes the run and prepares it. The others check that they see the same, and wait."""
-    exchange = Exchange(run.path)
-    seconds = min(settings.section(ClusterOptions).peer_timeout, _VISIBLE_WITHIN_SECONDS)
-    if team.size > 1:
-        shared = {f"--{name}": value for name, value in settings.given.items() if name not in _OWN_FLAGS}
-        team.require_same({**shared, "the device count": len(team.devices)}, "Give every worker the same flags.")
+            # The chief takes the run and resolves it, which changes nothing in it yet.
+            group.on_chief(lambda: held.enter_context(_claimed(run)))
+            self._await_chiefs_files(run)
+            resolved: list[setup.ResolvedRun] = []
 
-    def claim() -> str:
-        held.enter_context(run.locked())
-        held.callback(_leave_no_trace_of_a_false_start, run, exchange)
-        held.enter_context(exchange.alive("chief"))
-        write_json(exchange.path / "job.json", uuid.uuid4().hex)
-        return _view(run)
+            def resolve() -> tuple[dict, dict, str | None]:
+                resolved.append(found := setup.resolve(request, run))
+                return dataclasses.asdict(found.record), found.state.as_dict(), found.finished_by()
 
-    def await_view(chiefs: str) -> None:
-        deadline = time.monotonic() + seconds
-        while _view(run) != chiefs:
-            if time.monotonic() > deadline:
-                raise UserError(
-                    f"--output_dir={run.path} is not the folder that the chief writes to. "
-                    "Put the run on a file system that all workers share."
+            stored_record, stored_state, reason = group.on_chief(resolve)
+            record, state = Record(**stored_record), TrainState.from_dict(stored_state)
+            options, progress = RunOptions.of(record.options), state.progress
+            if reason:
+                group.on_chief(lambda: setup.commit(resolved.pop(), run))
+                self._report(run, options, state)
+                log.info(
+                    "This run has already finished, at step %d: it reached %s. Raise that to train on.",
+                    progress.step,
+                    reason,
                 )
-            time.sleep(0.2)
+                return state
 
-    claimed = team.on_chief(claim)
-    team.all_gather(lambda: await_view(claimed))
-    start, prepared = team.on_chief(lambda: (dataclasses.asdict(prepare(settings, run, held)), _view(run)))
-    team.all_gather(lambda: await_view(prepared))
-    return Progress(**start)
+            # Every worker opens the data, builds the model and tries a step. Only then is the run committed.
+            group.on_chief(lambda: Exchange(run.path).post(Notice()))  # Replaces an earlier job's "finished".
+            datasets: list[Dataset] = []
+            group.all_gather(lambda: datasets.append(self._open_dataset(record, held)))
+            group.start(self.devices)
+            group.stop.listen()
+            from app.training.loop import TrainingLoop
+            from app.training.trainer import Trainer
+
+            if progress.step:
+                log.info("Resuming from step %d.", progress.step)
+            trainer = Trainer(run, options, datasets[0], progress, group, request.start.profiled())
+            started = time.perf_counter()
+            announce_end(options.limits, options.schedule, progress, *trainer.rehearse())
+            group.on_chief(lambda: setup.commit(resolved.pop(), run))
+            self._await_chiefs_files(run)
+
+            # Train.
+            trainer.restore()
+            timeouts = self.cluster.peer_timeout, self.evaluator.evaluator_timeout
+            evaluator = EvaluatorClient(run, group.topology.has_evaluator, *timeouts)
+            scorer = DevScorer(state.dev, run.sets("dev"), options.selection, group, evaluator, trainer.evaluate)
+            reason = TrainingLoop(run, state, group, trainer, scorer, started).run()
+            best = "" if state.dev.best_step is None else f" The best checkpoint is step {state.dev.best_step}."
+            self._report(run, options, state)
+            log.info("Finished at step %d (%s) after %.1f minutes.%s", progress.step, reason, progress.minutes, best)
+            return state
+
+    def _require_same_flags(self) -> None:
+        request = self.request
+        flags = {**request.run_flags, **request.data_flags, **dataclasses.asdict(request.start)}
+        flags.pop("data_dir", None)  # Workers may mount the same folder in different places.
+        shared = {f"--{name}": value for name, value in flags.items()} | {"--checkpoint": request.checkpoint}
+        shared["the device count"] = len(self.group.devices)
+        self.group.require_same(shared, "Give every worker the same flags.")
+
+    def _await_chiefs_files(self, run: Run) -> None:
+        """Waits until this worker sees the run's folder as the chief does."""
+        files = (Exchange(run.path).path / "job.json", run.path / "run.json", run.path / "sets.json")
+
+        def view() -> str:
+            seen = b"".join(file.read_bytes() for file in files if file.exists())
+            return hashlib.sha256(seen + str(run.steps()).encode()).hexdigest()
+
+        def wait() -> None:
+            deadline = time.monotonic() + min(self.cluster.peer_timeout, _VISIBLE_WITHIN_SECONDS)
+            while view() != chiefs:
+                if time.monotonic() > deadline:
+                    raise UserError(
+                        f"--output_dir={run.path} is not the folder that the chief writes to. "
+                        "Put the run on a file system that all workers share."
+                    )
+                time.sleep(0.2)
+
+        chiefs = self.group.on_chief(view)
+        self.group.all_gather(wait)
+
+    def _open_dataset(self, record: Record, held: contextlib.ExitStack) -> Dataset:
+        dataset = Dataset.open(self.request.data_dir(record.options))
+        if dataset.fingerprint != record.data_fingerprint:
+            raise UserError(
+                f"the dataset in {dataset.path} differs from the chief's. Give every worker the same --data_dir."
+            )
+        held.enter_context(dataset.in_use())
+        return dataset
+
+    def _report(self, run: Run, options: RunOptions, state: TrainState) -> None:
+        """Tells the evaluator that the run has finished, and prints the test scores."""
+        notice = Notice(finished=True, limits=dataclasses.asdict(options.limits))
+        self.group.on_chief(lambda: Exchange(run.path).post(notice))
+        for line in state.progress.test_lines if self.group.is_chief and run.sets("test") else ():
+            print(line, flush=True)
 
 
-def _view(run: Run) -> str:
-    """A hash of what this worker sees of the run: the job's own token, the record, the sets and the steps."""
-    files = (Exchange(run.path).path / "job.json", run.path / "run.json", run.path / "sets.json")
-    seen = b"".join(file.read_bytes() for file in files if file.exists())
-    return hashlib.sha256(seen + str(run.steps()).encode()).hexdigest()
-
-
-def _run_loop(
-    settings: Settings, team: WorkerGroup, run: Run, recipe: Recipe, dataset: Dataset, progress: Progress
-) -> str:
-    team.start(settings.section(DeviceOptions))
-    from app.training.engine import Engine
-    from app.training.loop import Loop
-
-    if progress.step:
-        log.info("Resuming from step %d.", progress.step)
-        progress.restarts.append(progress.step)
-    engine = Engine(run, recipe, dataset, progress, team)
-    timeouts = (
-        settings.section(ClusterOptions).peer_timeout,
-        settings.section(EvaluatorOptions).evaluator_timeout,
-    )
-    delegation = Delegation(run, team.topology.has_evaluator, *timeouts)
-    return Loop(run, recipe, progress, team, engine, delegation, settings.section(StartOptions).profiled()).run()
-
-
-def _leave_no_trace_of_a_false_start(run: Run, exchange: Exchange) -> None:
-    if not run.exists():
-        for file in (exchange.path / "job.json", run.path / ".lock"):
-            file.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # Not empty.
-            exchange.path.rmdir()
-            run.path.rmdir()
-
-
-def _open_dataset(settings: Settings, run: Run, held: contextlib.ExitStack) -> Dataset:
-    dataset = Dataset.open(settings.section(LocationOptions, run.record.options).dataset)
-    if dataset.fingerprint != run.record.data_fingerprint:
-        raise UserError(
-            f"the dataset in {dataset.path} differs from the chief's. Give every worker the same --data_dir."
-        )
-    held.enter_context(dataset.in_use())
-    return dataset
+@contextlib.contextmanager
+def _claimed(run: Run) -> Iterator[None]:
+    """Locks the run, and shows the other workers and the evaluator that this job has it."""
+    exchange = Exchange(run.path)
+    token = exchange.path / "job.json"
+    with run.locked():
+        try:
+            with exchange.alive("chief"):
+                write_json(token, uuid.uuid4().hex)
+                yield
+        finally:
+            if not run.exists():  # A new run that was refused leaves no folder behind.
+                for file in (token, exchange.path / "notice.json", run.path / ".lock"):
+                    file.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):  # Not empty.
+                    exchange.path.rmdir()
+                    run.path.rmdir()

@@ -1,25 +1,43 @@
-"""Refuses a part that cannot fit in a CPU's memory. Linux would grant it, and kill the process later."""
+"""Refuses a model or a step that cannot fit in memory. Linux would grant the memory, and kill the process later.
+
+Both estimates are lower bounds, so nothing that fits is refused.
+"""
 
 from app.config.model import ModelOptions
 from app.inputs.plan import BatchPlan
 from app.runtime.memory import available_memory
 from data_gen.errors import UserError
 
-
-def too_large(what: str) -> UserError:
-    return UserError(
-        f"{what}. Raise --micro_batches, which splits the same update into smaller parts, "
-        "or lower --batch_tokens or --max_length."
-    )
+SMALLER_STEP = (
+    "Raise --micro_batches, which splits the same update into smaller parts, or lower --batch_tokens or --max_length."
+)
+SMALLER_MODEL = "Lower --hidden_size, --filter_size, --encoder_layers, --decoder_layers or --vocab_size."
 
 
-def check_host_memory(model: ModelOptions, vocab_size: int, plan: BatchPlan, rows: int) -> None:
-    """`rows` are in memory at once. The estimate is a lower bound, so nothing that fits is refused."""
+def check_model_fits(model: ModelOptions, vocab_size: int, copies: int) -> int:
+    """Returns the bytes that so many float32 copies of the weights take."""
+    width, layers = model.hidden_size, model.encoder_layers + model.decoder_layers
+    parameters = width * (vocab_size + 4 * width * (layers + model.decoder_layers) + 2 * model.filter_size * layers)
+    return _require(4 * copies * parameters, f"a model of {parameters:,} parameters", SMALLER_MODEL)
+
+
+def check_step_fits(
+    model: ModelOptions, vocab_size: int, plan: BatchPlan, rows: int, replicas: int, workers: int
+) -> None:
+    """For `workers` on this machine's CPU, each with `replicas` that hold `rows` rows at once."""
+    # Each worker has the live weights and a moment, and each replica a copy of the weights and a gradient.
+    weights = check_model_fits(model, vocab_size, workers * (2 + 2 * replicas))
     width, source, target = model.hidden_size, plan.source_length, plan.target_length
     encoder = source * model.encoder_layers * (8 * width + model.filter_size + model.num_heads * source)
     decoder = target * model.decoder_layers * (12 * width + model.filter_size + model.num_heads * (source + target))
-    needed, present = 4 * rows * (encoder + decoder + target * vocab_size), available_memory()
-    if needed > present:
-        raise too_large(
-            f"a step needs at least {needed / 2**30:,.1f} GiB of memory, and there are {present / 2**30:,.1f}"
+    _require(
+        weights + 4 * rows * replicas * workers * (encoder + decoder + target * vocab_size), "a step", SMALLER_STEP
+    )
+
+
+def _require(needed: int, what: str, remedy: str) -> int:
+    if needed > (present := available_memory()):
+        raise UserError(
+            f"{what} needs at least {needed / 2**30:,.1f} GiB of memory, and there are {present / 2**30:,.1f}. {remedy}"
         )
+    return needed

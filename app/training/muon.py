@@ -31,10 +31,10 @@ class StackedMuon(keras.optimizers.Optimizer):
 
     def build(self, variables: list[Any]) -> None:
         super().build(variables)
-        self.momentums = self.add_optimizer_variables(variables, "momentum")
+        self.slots = {"momentum": self.add_optimizer_variables(variables, "momentum")}
 
     def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
-        slot = self.momentums[self._get_variable_index(variable)]
+        slot = self.slots["momentum"][self._get_variable_index(variable)]
         momentum = _MOMENTUM * slot + gradient
         self.assign(slot, momentum)
         _, inputs, outputs = variable.shape

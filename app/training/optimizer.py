@@ -56,6 +56,13 @@ def _groups(shapes: Shapes, muon: bool) -> list[_Group]:
     return [_Group(name, found) for name, found in members.items()]
 
 
+class _Adam(keras.optimizers.Adam):
+    @property
+    def slots(self) -> dict[str, list[Any]]:
+        """As `StackedMuon.slots`: by the name that checkpoints use, one for each variable."""
+        return {"momentum": self._momentums, "velocity": self._velocities}
+
+
 class Optimizer:
     def __init__(self, options: OptimizerOptions, shapes: Shapes) -> None:
         self._options = options
@@ -65,7 +72,7 @@ class Optimizer:
         self._average = [tf.Variable(tf.zeros(group.shape)) for group in self._groups if options.ema_decay]
 
         decay = options.weight_decay or None
-        adam = keras.optimizers.Adam(
+        adam = _Adam(
             options.learning_rate,
             options.adam_beta1,
             options.adam_beta2,
@@ -120,18 +127,16 @@ class Optimizer:
         counters = {f"{optimizer.name}/updates": optimizer.iterations for optimizer, _, _ in self._optimizers}
         same_optimizers = counters.keys() == {name for name in parts[OPTIMIZER] if name.endswith("/updates")}
         for part, prefix, group, variable in self._stored():
-            if part != OPTIMIZER or same_optimizers:
-                variable.assign(group.join(parts[part], prefix))
-        for name, counter in counters.items() if same_optimizers else ():
-            counter.assign(parts[OPTIMIZER][name])
+            fresh = part == OPTIMIZER and not same_optimizers
+            variable.assign(tf.zeros(group.shape) if fresh else group.join(parts[part], prefix))
+        for name, counter in counters.items():
+            counter.assign(parts[OPTIMIZER][name] if same_optimizers else 0)
 
     def _stored(self) -> Iterator[tuple[str, str, _Group, Any]]:
         for part, variables in ((WEIGHTS, self._live), (AVERAGED, self._average)):
             for group, variable in zip(self._groups, variables, strict=False):
                 yield part, "", group, variable
         for optimizer, _, numbers in self._optimizers:
-            for group in (self._groups[n] for n in numbers):
-                for slot in ("momentum", "velocity"):
-                    for variable in optimizer.variables:
-                        if variable.name == f"{group.name}_{slot}":
-                            yield OPTIMIZER, f"{optimizer.name}/{slot}/", group, variable
+            for slot, variables in optimizer.slots.items():
+                for number, variable in zip(numbers, variables, strict=True):
+                    yield OPTIMIZER, f"{optimizer.name}/{slot}/", self._groups[number], variable

@@ -1,8 +1,15 @@
-"""The learning rate as a pure function of the step."""
+"""The course of a run: the learning rate at each step, when the run ends, and whether the two fit together."""
 
+import logging
 import math
 
-from app.config.training import ScheduleOptions
+from app.config.training import LimitOptions, ScheduleOptions
+from app.training.state import Progress, TrainState
+
+log = logging.getLogger(__name__)
+
+_MANY_EPOCHS = 500
+_SLACK = 0.1  # How far a limit may miss the end of the decay, as a share of it, without a warning.
 
 
 def rate_factor(options: ScheduleOptions, step: int) -> float:
@@ -14,3 +21,75 @@ def rate_factor(options: ScheduleOptions, step: int) -> float:
     # The line reaches zero one step after the end, so no update is wasted. Later steps keep the last rate.
     left = max(1, options.decay_steps + 1 - step)
     return min(1.0, step / warmup, left / (options.decay_share * options.decay_steps))
+
+
+def _limits(limits: LimitOptions, progress: Progress) -> dict[str, tuple[float, float]]:
+    """For each limit on the run's length that is set: its value, and how much of it is used."""
+    used = {"train_steps": progress.step, "max_epochs": progress.epoch, "max_minutes": progress.minutes}
+    return {name: (limit, amount) for name, amount in used.items() if (limit := getattr(limits, name))}
+
+
+def _flag(name: str, limit: float) -> str:
+    return f"--{name}={limit:g}" if isinstance(limit, float) else f"--{name}={limit}"
+
+
+def share_done(limits: LimitOptions, progress: Progress) -> float | None:
+    return max((used / limit for limit, used in _limits(limits, progress).values()), default=None)
+
+
+def limit_reached(limits: LimitOptions, state: TrainState) -> str | None:
+    """The flag that ends the run, if any does."""
+    patience = f"--patience={limits.patience}"
+    if state.progress.stopped_by == patience or state.dev.evaluations_without_gain >= (limits.patience or math.inf):
+        return patience
+    reached = (_flag(name, limit) for name, (limit, used) in _limits(limits, state.progress).items() if used >= limit)
+    return next(reached, None)
+
+
+def announce_end(
+    limits: LimitOptions, schedule: ScheduleOptions, progress: Progress, step_seconds: float, step_epochs: float
+) -> None:
+    """States the limit and the expected time, given what one step takes, and warns where they make no sense."""
+    per_step = {"train_steps": 1, "max_epochs": step_epochs, "max_minutes": step_seconds / 60}
+    ends = [
+        (math.ceil((limit - used) / per_step[name]), _flag(name, limit))
+        for name, (limit, used) in _limits(limits, progress).items()
+    ]
+    if not ends:
+        log.info("Only --patience=%d ends this run. 1,000 steps take %s.", limits.patience, _about(1000 * step_seconds))
+        return
+    steps, flag = min(ends)
+    if steps <= 0:
+        return
+    end, epochs = progress.step + steps, progress.epoch + steps * step_epochs
+    log.info(
+        "Training ends at %s%s: %s more steps, to epoch %s, in %s plus evaluations.",
+        *(flag, " at the latest" if limits.patience else "", f"{steps:,}", f"{epochs:,.1f}"),
+        _about(steps * step_seconds),
+    )
+    if epochs > _MANY_EPOCHS and steps > 1000 and not limits.patience:
+        log.warning(
+            "%s is %s passes over this corpus, and the model will learn it by heart long before. "
+            "Give a lower limit, such as --max_epochs=50, or --patience=5.",
+            *(flag, f"{epochs:,.0f}"),
+        )
+    decay = schedule.decay_steps if schedule.schedule == "linear" else None
+    if decay and abs(end - decay) > (0 if flag.startswith("--train_steps") and end > decay else _SLACK * decay):
+        cause = (
+            f"the rate has decayed by step {decay}, and the steps from there to {flag} will learn little"
+            if end > decay
+            else f"{flag} ends the run near step {end}, at {rate_factor(schedule, end):.0%} of the peak rate, "
+            f"but the decay lasts until step {decay}"
+        )
+        log.warning(
+            "%s. To fit the schedule, give --decay_steps=%d%s.", cause, end, " --allow_changes" * bool(progress.step)
+        )
+    elif end < schedule.warmup_steps:
+        log.warning("%s ends the run before --warmup_steps=%d is over. Lower that.", flag, schedule.warmup_steps)
+
+
+def _about(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"about {seconds / length:,.0f} {unit}"
+    return f"about {max(2, seconds):.0f} seconds"

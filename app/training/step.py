@@ -12,9 +12,20 @@ from app.inputs.plan import Cursor
 from app.model.dropout import Dropout
 from app.model.loss import summed_loss
 from app.model.transformer import Tokens, Transformer
+from app.training.memory import SMALLER_STEP
 from app.training.optimizer import Optimizer
+from data_gen.errors import UserError
 
-_TAIL = 4  # After the gradient come the loss, the token count and two votes.
+
+class Votes(NamedTuple):
+    """Requests that travel with the gradient, so that all workers act on them at the same step."""
+
+    interrupted: bool = False
+    out_of_time: bool = False
+    save: bool = False
+
+
+_TAIL = 2 + len(Votes())  # After the gradient come the loss, the token count and the votes.
 
 
 class Outcome(NamedTuple):
@@ -22,8 +33,7 @@ class Outcome(NamedTuple):
 
     loss_sum: float
     tokens: int
-    interrupted: bool  # Some worker was asked to stop.
-    out_of_time: bool
+    votes: Votes  # Each is true if any worker cast it.
     gradient_norm: float
     cursor: Cursor
     epoch: float
@@ -38,7 +48,7 @@ class UpdateRule:
     xla: bool
 
 
-class Updater:
+class TrainStep:
     def __init__(
         self, model: Transformer, optimizer: Optimizer, strategy: tf.distribute.Strategy, rule: UpdateRule
     ) -> None:
@@ -48,13 +58,16 @@ class Updater:
         self._part, self._finish = self._compiled(self._part_sums), self._compiled(self._apply_sums)
         self._update = tf.function(self._whole_update, autograph=False)
 
-    def __call__(self, share: Share, step: int, rate_factor: float, interrupted: bool, out_of_time: bool) -> Outcome:
-        """Makes update number `step`. The two votes are this worker's; any one worker's is enough."""
-        votes = tf.constant([interrupted, out_of_time], tf.float32)
-        tail, norm = self._update(share, tf.constant(step, tf.int64), tf.constant(rate_factor, tf.float32), votes)
+    def __call__(self, share: Share, step: int, rate_factor: float, votes: Votes) -> Outcome:
+        """Makes update number `step`."""
+        scalars = tf.constant(step, tf.int64), tf.constant(rate_factor, tf.float32), tf.constant(votes, tf.float32)
+        try:
+            tail, norm = self._update(share, *scalars)
+        except tf.errors.ResourceExhaustedError:
+            raise UserError(f"step {step} ran out of memory. {SMALLER_STEP}") from None
         loss_sum, tokens, *agreed = tail.numpy().tolist()
         cursor, epoch = share.cursor.numpy().tolist(), float(share.epoch)
-        return Outcome(loss_sum, round(tokens), agreed[0] > 0, agreed[1] > 0, float(norm), cursor, epoch)
+        return Outcome(loss_sum, round(tokens), Votes(*map(bool, agreed)), float(norm), cursor, epoch)
 
     def _compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return tf.function(function, jit_compile=True, autograph=False) if self._rule.xla else function

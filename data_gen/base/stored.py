@@ -1,5 +1,6 @@
 """Reads JSON that Lockstep stored earlier, checked against the types that the code expects."""
 
+import json
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ INVALID = (ValueError, msgspec.DecodeError, RecursionError)
 
 def read_stored(path: Path, kind: type[T], remedy: str) -> T:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
+        # msgspec's own parser refuses the escapes with which `json` stores a path that is not UTF-8.
+        return msgspec.convert(json.loads(path.read_bytes()), kind)
     except INVALID as error:
         raise UserError(f"{path} is damaged ({error}). {remedy}") from None

@@ -4,7 +4,7 @@ import shutil
 import signal
 
 from app.runs.directory import Run
-from app.training.delegation import MOST_WAITING
+from app.training.dev_scoring import MOST_WAITING
 from tests.clusters import addresses, finish, start_cluster, start_task
 from tests.processes import Running, lockstep
 from tests.runs_on_disk import assert_same_events, assert_same_training, events, logged_step, weights_hash

@@ -7,6 +7,7 @@ import pytest
 
 from app.runs.directory import Run
 from data_gen.vocabulary import load_vocabulary
+from tests.clusters import addresses, start_task
 from tests.processes import TEST_FLAGS, lockstep, refusal
 from tests.runs_on_disk import events, weights, weights_hash
 
@@ -32,6 +33,9 @@ def stored(run):
         (["--dev=empty"], "is empty"),
         (["--batch_tokens=5"], "cannot hold the longest target"),
         (["--batch_tokens=2000000000"], "Raise --micro_batches"),
+        (["--hidden_size=1048576"], "GiB of memory, and there are"),
+        (["--decoder_layers=1000000000"], "Lower --hidden_size"),
+        ([f"--dev={'集' * 90}=empty"], "name"),
         (["--schedule=linear", "--train_steps=", "--max_epochs=1"], "needs its length"),
         (["--num_heads=5"], "--hidden_size=32 must be a multiple"),
         (["--device=7"], "--device=7, but TensorFlow finds"),
@@ -43,6 +47,7 @@ def test_a_hopeless_command_is_refused_before_step_one(short_flags, tmp_path, fl
         (tmp_path / f"empty.{language}").touch()
     assert message in refusal(*short_flags, *flags, "--output_dir=run", cwd=tmp_path)
     assert not events(tmp_path / "run")
+    assert not (tmp_path / "run" / "run.json").exists()
 
 
 def test_a_false_start_writes_nothing_and_a_foreign_folder_is_left_alone(short_flags, tmp_path):
@@ -87,6 +92,25 @@ def test_told_to_go_on_it_takes_the_changes_and_scores_the_best_by_the_new_measu
     assert "is scored again" in finished.stderr
     assert [(event["step"], event["set"]) for event in events(run, "eval")[-2:]] == [(best, "dev"), (14, "dev")]
     assert Run(run).latest_progress()["best_score"] < 0
+
+
+def test_a_dev_set_replaced_under_its_name_is_compared_only_with_itself(run, corpus, tmp_path):
+    best, name = Run(run).checkpoint("best").step, Run(run).sets("dev")[0].name
+    shutil.copytree(Run(run).record.options["data_dir"], run / "data")
+    flags = [f"--output_dir={run}", f"--data_dir={run}/data"]
+    started = lockstep(*flags, f"--dev={name}={corpus}/test", "--train_steps=14").stderr
+    assert "Training ends at --train_steps=14: 2 more steps" in started
+    assert [(event["step"], event["sentences"]) for event in Run(run).scores("dev")] == [(best, 20), (14, 20)]
+    assert lockstep("average", f"--output_dir={run}", "--best=3").json[0]["steps"] == [best, 14]
+
+
+def test_a_full_disk_at_a_timed_save_ends_every_worker_with_the_chiefs_code(run):
+    flags = ["--train_steps=1000", "--checkpoint_every=0", "--eval_every=0", "--checkpoint_minutes=0.000001"]
+    cluster = addresses(worker=2)
+    for task in [
+        start_task(cluster, "worker", index, f"--output_dir={run}", *flags, file_size_limit=100_000) for index in (0, 1)
+    ]:
+        assert "could not save step 13" in task.wait(1).stderr
 
 
 def test_a_finished_run_says_so_and_what_to_raise(short_flags, run):

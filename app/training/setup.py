@@ -1,0 +1,274 @@
+"""Turns a command's flags and what is stored into a run. `resolve` checks it without writing; `commit` writes it."""
+
+import dataclasses
+import logging
+import math
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from app.config.general import LocationOptions, local_path
+from app.config.model import ModelOptions
+from app.config.run_options import UPDATE_SECTIONS, RunOptions
+from app.config.settings import names_of, section_of
+from app.config.stop_metric import parse_stop_metric
+from app.config.training import SelectionOptions, StartOptions
+from app.evaluation.text_scores import TextScorer
+from app.inputs.plan import BatchPlan
+from app.runs.checkpoints import WEIGHTS, Checkpoint
+from app.runs.directory import Record, Run
+from app.runs.errors import DamagedCheckpoint
+from app.runs.history import History
+from app.runs.results import scoring_basis
+from app.runs.trained_model import TrainedModel
+from app.training.dev_scoring import carried_over
+from app.training.memory import check_model_fits
+from app.training.schedule import limit_reached
+from app.training.state import DevScores, TrainState
+from data_gen.build.stages import ensure_dataset
+from data_gen.dataset import Dataset, EvalSet
+from data_gen.errors import UserError
+from data_gen.options import DataOptions
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainRequest:
+    """What the user asks for. The two mappings hold only the flags that were given, since a run may store the rest."""
+
+    run_dir: Path
+    run_flags: Mapping[str, Any]  # Of `RunOptions`.
+    data_flags: Mapping[str, Any]  # Of `DataOptions`, and --data_dir.
+    start: StartOptions = dataclasses.field(default_factory=StartOptions)
+    checkpoint: str | None = None  # Of --warm_start_from.
+
+    def data_dir(self, stored: Mapping[str, Any]) -> Path:
+        return LocationOptions(str(self.run_dir), self.data_flags.get("data_dir", stored.get("data_dir"))).dataset
+
+
+@dataclasses.dataclass(frozen=True)
+class ResolvedRun:
+    record: Record
+    dataset: Dataset
+    dev: list[EvalSet]
+    test: list[EvalSet]
+    state: TrainState  # Where training goes on from.
+    parent: TrainedModel | None  # The weights that a new run is fine-tuned from.
+    damaged: list[int]  # The checkpoints to set aside.
+
+    def finished_by(self) -> str | None:
+        """The limit that ended the run, if its last step is also logged, scored and tested."""
+        options, progress, scores = RunOptions.of(self.record.options), self.state.progress, self.state.dev
+        unscored = self.dev and (scores.pending or scores.scored_step < progress.step)
+        tested = f"{self.state.step_to_test}/{scoring_basis(options.search, options.scoring, self.test)}"
+        if unscored or progress.window_tokens or (self.test and tested != progress.tested):
+            return None
+        return limit_reached(options.limits, self.state)
+
+
+def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
+    """Builds the dataset if it is absent, and changes nothing in the run. The caller holds the run's lock."""
+    if not run.exists():
+        _refuse_foreign_files(run, request.data_dir({}))
+    resuming, given = bool(run.steps()), {**request.run_flags, **request.data_flags}
+    # A run that never saved has nothing to protect, so a command that describes a run replaces its record.
+    describes_run = given.keys() & {*names_of(*UPDATE_SECTIONS), "train", "download"}
+    stored = run.stored_options() if resuming or not describes_run else {}
+    parent = None if resuming else _parent(request, stored)
+    earlier = parent.run if parent else run if resuming else None  # The run that the weights come from.
+    if parent:
+        stored |= dataclasses.asdict(parent.run.section(ModelOptions)) | {
+            "warm_start_from": str(parent.run.path.absolute()),
+            "checkpoint": parent.checkpoint.path.name.removeprefix("step-"),
+        }
+    options = RunOptions.of(stored, given)
+    if earlier and (changes := options.changes_from(RunOptions.of(stored), ModelOptions)):
+        raise UserError(
+            f"stored weights fit only their model: {'; '.join(changes)}. Remove those flags, or start a new run."
+        )
+    check_model_fits(options.model, 0, copies=2)  # Before the dataset, which may take hours.
+
+    dataset = _dataset(request, stored, earlier, resuming)
+    keeps_sets = (resuming or not describes_run) and (run.path / "sets.json").exists()
+    dev, test = (
+        run.sets(role) if keeps_sets and role not in given else [] if given.get(role) == () else sets
+        for role, sets in (("dev", dataset.dev_sets), ("test", dataset.test_sets))
+    )
+    _check_scoring(options, dataset.target_lang, dev, test)
+
+    # Scoring step 0 shows the user what fine-tuning gains and forgets.
+    state, damaged = _resume_point(run) if resuming else (TrainState(dev=DevScores(pending=[0] if parent else [])), [])
+    if resuming:
+        _check_changes(options, run, dataset, state, request.start.allow_changes)
+    kept = {*run.steps(), *([0] if parent else [])} - {*damaged}
+    state = _carried_over(state, options, dataset, dev, kept)
+    record = _record(run, {**stored, **options.flags()}, dataset, earlier.record if earlier else None)
+    for line in record.data_summary:
+        log.info("%s", line)
+    return ResolvedRun(record, dataset, dev, test, state, parent, damaged)
+
+
+def commit(resolved: ResolvedRun, run: Run) -> None:
+    state, vocabulary = resolved.state, resolved.dataset.vocabulary
+    for step in resolved.damaged:
+        path = run.checkpoint_path(step)
+        aside = path.replace(path.with_name(f"damaged-{path.name}-{uuid.uuid4().hex[:6]}"))
+        resumed = state.progress.step
+        outcome = f"training resumes from step {resumed}" if step > resumed else "it is set aside"
+        log.warning("%s is damaged, so %s. It is kept as %s.", path, outcome, aside.name)
+    run.write_record(resolved.record, vocabulary)
+    run.write_sets(resolved.dev, resolved.test)
+    History(run.path).rewind(state.progress.history_bytes)
+    if resolved.parent:
+        weights = {WEIGHTS: resolved.parent.weights}
+        Checkpoint.write(run.checkpoint_path(0), 0, vocabulary.sha256, weights, state.as_dict())
+
+
+def _refuse_foreign_files(run: Run, data_dir: Path) -> None:
+    """A new run would overwrite these. A dataset in the same folder has the very same vocabulary."""
+    names = ["checkpoints", "metrics.jsonl", "sets.json"]
+    if data_dir.resolve() != run.path.resolve():
+        names += ["vocab.model", "vocab.subwords", "vocab.tokens"]
+    if found := next((name for name in names if (run.path / name).exists()), None):
+        raise UserError(f"{run.path} has {found} but no run.json, so it is not a run. Give another --output_dir.")
+
+
+def _parent(request: TrainRequest, stored: Mapping[str, Any]) -> TrainedModel | None:
+    path = request.start.warm_start_from or stored.get("warm_start_from")
+    choice = request.checkpoint or stored.get("checkpoint", "best")
+    return TrainedModel.open(local_path("warm_start_from", path), choice) if path else None
+
+
+def _dataset(request: TrainRequest, stored: Mapping[str, Any], earlier: Run | None, resuming: bool) -> Dataset:
+    """The dataset, built if need be. It must have the vocabulary of the `earlier` run."""
+    path, flags = request.data_dir(stored), dict(request.data_flags)
+    vocab_file = earlier and earlier.path / earlier.record.vocabulary_file
+    if earlier and not Dataset.exists(path):
+        flags = dict(zip(("source_lang", "target_lang"), earlier.languages, strict=True)) | flags
+        if not resuming:
+            # One flagfile may serve a run and its fine-tuning, so its --vocab_size is passed over.
+            flags.pop("vocab_size", None)
+            flags.setdefault("vocab_file", str(vocab_file))
+    elif earlier and resuming and "limit" not in flags and (limit := _stored_limit(earlier, Dataset.open(path))):
+        log.warning(
+            "this run goes on with its --limit=%d. To train on all pairs, give another --output_dir and --data_dir.",
+            limit,
+        )
+        flags["limit"] = limit
+    options = section_of(DataOptions, {"seed": stored.get("seed", DataOptions.seed), **flags})
+    if not (Dataset.exists(path) or options.train or options.download):
+        raise UserError(f"there is no dataset in {path}. Give --train=CORPUS, --download=NAME or a built --data_dir.")
+    dataset = ensure_dataset(options, flags.keys(), path)
+    if earlier and dataset.vocabulary.sha256 != earlier.vocabulary.sha256:
+        raise UserError(
+            f"the dataset in {path} has another vocabulary than the run in {earlier.path}: their content hashes "
+            f"differ. Build a dataset with --vocab_file={vocab_file}, or start a new run."
+        )
+    return dataset
+
+
+def _stored_limit(run: Run, dataset: Dataset) -> int | None:
+    """The --limit of the data that a run has trained on so far."""
+    made_from = dataset.fingerprint == run.record.data_fingerprint and dataset.manifest.get("recipe")
+    return made_from["options"]["limit"] if made_from else None
+
+
+def _check_scoring(options: RunOptions, target_lang: str, dev: list[EvalSet], test: list[EvalSet]) -> None:
+    """Refuses a stopping rule that no evaluation would feed, and sets that cannot be scored."""
+    stop_metric, patience, names = options.selection.stop_metric, options.limits.patience, [each.name for each in dev]
+    if patience and not options.intervals.eval_every:
+        raise UserError("--patience counts evaluations, and --eval_every=0 makes none. Give an interval.")
+    if not dev and (patience or stop_metric != SelectionOptions.stop_metric):
+        flag = "--patience" if patience else "--stop_metric"
+        raise UserError(f"{flag} needs a dev set to score. Give --dev, or remove it.")
+    for term in parse_stop_metric(stop_metric):
+        if term.set_name and term.set_name not in names:
+            raise UserError(f"--stop_metric names the set {term.set_name!r}. The dev sets are {', '.join(names)}.")
+        if term.metric == "ter" and not options.scoring.ter:
+            raise UserError("--stop_metric names ter, which is not computed. Add --ter.")
+    for each in dev + test:
+        TextScorer(options.scoring, target_lang).check_references(each.name, each.references)
+    if not dev:
+        log.warning(
+            "there is no --dev set, so nothing is scored during training and the last checkpoint counts as best."
+        )
+
+
+def _resume_point(run: Run) -> tuple[TrainState, list[int]]:
+    """The state of the newest whole checkpoint, and the damaged ones that the run would otherwise use."""
+    if not run.record.data_fingerprint:
+        raise UserError(
+            f"{run.path} holds averaged or imported weights. "
+            "Train from them with --warm_start_from and a new --output_dir."
+        )
+    steps = run.steps()
+    newest = next((step for step in reversed(steps) if _is_whole(run, step)), None)
+    if newest is None:
+        raise UserError(
+            f"every checkpoint in {run.checkpoints_dir} is damaged. Restore one, or give another --output_dir."
+        )
+    state = TrainState.from_dict(run.checkpoint(str(newest)).progress)
+    needed = {state.dev.best_step, *state.dev.pending} - {newest}
+    return state, [step for step in steps if step > newest or (step in needed and not _is_whole(run, step))]
+
+
+def _is_whole(run: Run, step: int) -> bool:
+    try:
+        checkpoint = run.checkpoint(str(step))
+        for part in checkpoint.parts:
+            checkpoint.read(part)
+    except DamagedCheckpoint:
+        return False
+    return True
+
+
+def _check_changes(options: RunOptions, run: Run, dataset: Dataset, state: TrainState, allowed: bool) -> None:
+    changes = options.changes_from(RunOptions.of(run.record.options))
+    if dataset.fingerprint != run.record.data_fingerprint:
+        changes.append(f"the training data in {dataset.path} is not what it was")
+    if changes and not allowed:
+        raise UserError(
+            f"this would alter the run in {run.path}: {'; '.join(changes)}. "
+            "Undo that, give another --output_dir, or add --allow_changes to go on."
+        )
+    if changes and (limit := limit_reached(options.limits, state)):
+        raise UserError(f"the run has already reached {limit}, so no step would take the changes. Raise that too.")
+    for change in changes:
+        log.warning("the run is altered from here on: %s.", change)
+
+
+def _carried_over(
+    state: TrainState, options: RunOptions, dataset: Dataset, dev: list[EvalSet], kept: set[int]
+) -> TrainState:
+    """The stored state as it holds for the data and the dev sets of this command."""
+    progress, plan = state.progress, BatchPlan(dataset.corpora, options.batch, options.seed)
+    key = f"{dataset.fingerprint}/{options.seed}/{plan.source_length}/{plan.target_length}/{plan.shares}"
+    if progress.data_key != key:  # The cursor counts rows of other data or of another shape, so a new epoch begins.
+        progress = dataclasses.replace(progress, cursor=plan.start(math.ceil(progress.epoch)), data_key=key)
+    basis = f"{scoring_basis(options.search, options.scoring, dev)}/{options.selection.stop_metric}" if dev else ""
+    if basis != state.dev.basis:
+        progress = dataclasses.replace(progress, stopped_by="")
+    return TrainState(progress, carried_over(state.dev, basis, kept))
+
+
+def _record(run: Run, options: dict[str, Any], dataset: Dataset, earlier: Record | None) -> Record:
+    """`earlier` describes what the weights have been trained on so far."""
+    # The default place is not stored, so that a run can be moved together with its data.
+    inside = dataset.path.resolve() == (run.path / "data").resolve()
+    data = {
+        "data_dir": None if inside else str(dataset.path.absolute()),
+        "source_lang": dataset.source_lang,
+        "target_lang": dataset.target_lang,
+    }
+    return Record(
+        options | data,
+        dataset.vocabulary.filename,
+        dataset.vocabulary.sha256,
+        dataset.fingerprint,
+        dataset.summary(),
+        dataset.manifest["warnings"],
+        sorted({*dataset.tags.values(), *(earlier.tags if earlier else ())}),
+        max(*(corpus.source.longest for corpus in dataset.corpora), earlier.longest_source if earlier else 0),
+    )

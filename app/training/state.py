@@ -1,0 +1,65 @@
+"""The state of training apart from its arrays. Every worker has the same, and every checkpoint stores it."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from app.inputs.plan import Cursor
+from data_gen.errors import UserError
+
+
+@dataclasses.dataclass
+class Progress:
+    """How far training has come. Only the loop changes it."""
+
+    step: int = 0
+    cursor: Cursor = dataclasses.field(default_factory=list)
+    data_key: str = ""  # Identifies the data and the row shape that the cursor is a position in.
+    epoch: float = 0.0
+    minutes: float = 0.0  # By each worker's own clock. The chief's counts.
+    restarts: list[int] = dataclasses.field(default_factory=list)  # The steps that training resumed from.
+    history_bytes: int = 0  # The length of the history at the checkpoint that this was read from.
+    stopped_by: str = ""  # The limit that ended training. A score that arrives later does not undo it.
+
+    # Sums since the last `train` event.
+    window_loss: float = 0.0
+    window_tokens: int = 0
+    window_seconds: float = 0.0
+
+    tested: str = ""  # The step and basis of the last test scores.
+    test_lines: list[str] = dataclasses.field(default_factory=list)  # Those scores, as they are printed.
+
+
+@dataclasses.dataclass
+class DevScores:
+    """What the dev sets have shown so far. Only `DevScorer` changes it."""
+
+    pending: list[int] = dataclasses.field(default_factory=list)  # Steps that wait for a score.
+    scored_step: int = -1
+    basis: str = ""  # The sets, options and stop metric of the scores below. Empty without a dev set.
+    best_step: int | None = None
+    best_score: float | None = None
+    last_gain_score: float | None = None
+    evaluations_without_gain: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainState:
+    progress: Progress = dataclasses.field(default_factory=Progress)
+    dev: DevScores = dataclasses.field(default_factory=DevScores)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "TrainState":
+        try:
+            return cls(msgspec.convert(stored, Progress), msgspec.convert(stored, DevScores))
+        except msgspec.ValidationError as error:
+            raise UserError(f"the newest checkpoint's state.json is damaged ({error}). Delete its folder.") from None
+
+    def as_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self.progress) | dataclasses.asdict(self.dev)
+
+    @property
+    def step_to_test(self) -> int:
+        return self.progress.step if self.dev.best_step is None else self.dev.best_step

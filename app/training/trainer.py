@@ -1,0 +1,123 @@
+"""Everything on the devices: the model, its optimizer and the input pipeline."""
+
+import functools
+import itertools
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from app.cluster.group import WorkerGroup
+from app.config.run_options import RunOptions
+from app.evaluation.evaluation import Evaluation
+from app.inputs.pipeline import Split, build_pipeline
+from app.inputs.plan import BatchPlan
+from app.model.transformer import Transformer
+from app.runs.checkpoints import WEIGHTS
+from app.runs.directory import Run
+from app.runs.results import Result
+from app.runtime.devices import usable_precision
+from app.training.memory import SMALLER_MODEL, check_step_fits
+from app.training.optimizer import Optimizer
+from app.training.schedule import rate_factor
+from app.training.state import Progress
+from app.training.step import Outcome, TrainStep, UpdateRule, Votes
+from data_gen.dataset import Dataset, EvalSet
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_WORTH_COMPILING = 1_000_000  # Parameters. On a CPU, a smaller model hardly wins back the seconds that XLA takes.
+
+
+class Trainer:
+    """Making one and `rehearse` need nothing of the run's folder, so they can come before the run is committed."""
+
+    def __init__(
+        self, run: Run, options: RunOptions, dataset: Dataset, start: Progress, group: WorkerGroup, profiled: range
+    ) -> None:
+        self._run, self._options, self._group, self._step = run, options, group, start.step
+        last = min(profiled.stop - 1, options.limits.train_steps or profiled.stop)
+        self._profiled = range(max(profiled.start, start.step + 1), last + 1) if group.is_chief else range(0)
+        strategy, local, on_gpu = group.strategy, len(group.devices), "GPU" in group.devices[0]
+        plan, vocab_size = BatchPlan(dataset.corpora, options.batch, options.seed), dataset.vocabulary.size
+        split = Split.of(plan.rows, strategy.num_replicas_in_sync, options.execution.micro_batches)
+        if not on_gpu:
+            check_step_fits(options.model, vocab_size, plan, split.rows, local, group.topology.on_this_host)
+        try:
+            with strategy.scope():
+                self._model = Transformer(options.model, vocab_size)
+            shapes = {name: tuple(variable.shape) for name, variable in self._model.named_weights().items()}
+            with tf.device(group.devices[0]):
+                self.optimizer = Optimizer(options.optimizer, shapes)
+        except tf.errors.ResourceExhaustedError:
+            raise UserError(f"the model does not fit in the device's memory. {SMALLER_MODEL}") from None
+        parameters = sum(map(math.prod, shapes.values()))
+        xla = (on_gpu or parameters >= _WORTH_COMPILING) if options.execution.xla is None else options.execution.xla
+        precision = usable_precision(options.optimizer.precision)
+        rule = UpdateRule(options.regularization, options.seed, options.optimizer.clip_norm, precision, xla)
+        self._update = TrainStep(self._model, self.optimizer, strategy, rule)
+        self._shares = build_pipeline(plan, start.cursor, split, range(group.rank * local, (group.rank + 1) * local))
+        self._start_epoch = plan.epoch(start.cursor)
+        log.info(
+            "Model: %s parameters. A step is %d rows of %d source and %d target tokens, in %d x %d parts "
+            "(replicas x micro-batches) on %s.",
+            *(f"{parameters:,}", plan.rows, plan.source_length, plan.target_length),
+            *(strategy.num_replicas_in_sync, split.parts, "GPU" if on_gpu else "CPU"),
+        )
+
+    def rehearse(self) -> tuple[float, float]:
+        """Compiles the step and tries it on the first batch. Returns the seconds and the epochs that it takes.
+
+        This spoils the weights, so `restore` must follow.
+        """
+        share, seconds = next(self._shares), []
+        self._shares = itertools.chain([share], self._shares)
+        self._load(None)
+        for _ in range(3):
+            started = time.perf_counter()
+            self._update(share, self._step + 1, 0.0, Votes())
+            seconds.append(time.perf_counter() - started)
+            if len(seconds) == 2 and self._group.on_chief(lambda: seconds[-1] > 1):
+                break
+        return min(seconds), float(share.epoch) - self._start_epoch
+
+    def restore(self) -> None:
+        """Loads the checkpoint of the current step, or fresh weights if the run has none."""
+        self._group.all_gather(lambda: self._load(self._step if self._run.steps() else None))
+
+    def _load(self, step: int | None) -> None:
+        with tf.device(self._group.devices[0]):
+            if step is None:
+                self.optimizer.restore({WEIGHTS: self._model.initial_weights(self._options.seed)})
+            else:
+                checkpoint = self._run.checkpoint(str(step))
+                self.optimizer.restore({part: checkpoint.read(part) for part in checkpoint.parts})
+        self.optimizer.copy_to(self._model.named_weights())
+
+    def step(self, votes: Votes) -> Outcome:
+        step = self._step = self._step + 1
+        if step in self._profiled[:1]:
+            tf.profiler.experimental.start(str(self._run.path / "tensorboard"))
+        with tf.profiler.experimental.Trace("train", step_num=step, _r=1):
+            outcome = self._update(next(self._shares), step, rate_factor(self._options.schedule, step), votes)
+        if step in self._profiled[-1:]:
+            tf.profiler.experimental.stop()
+        return outcome
+
+    @functools.cached_property
+    def _evaluation(self) -> Evaluation:
+        return Evaluation(self._model, self._run, self._group)
+
+    def evaluate(self, step: int, sets: Sequence[EvalSet]) -> list[Result]:
+        """Scores this step or a saved one, with all workers. The live weights are never touched."""
+        variables = self._model.named_weights()
+        if step == self._step:
+            self.optimizer.copy_to(variables, averaged=True)
+        else:
+            self._group.all_gather(lambda: self._model.assign(self._run.checkpoint(str(step)).inference_weights()))
+        results = [self._evaluation.score(each, step) for each in sets]
+        self.optimizer.copy_to(variables)
+        return results

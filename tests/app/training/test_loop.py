@@ -1,0 +1,98 @@
+"""The loop's decisions and records, with a trainer whose scores the test dictates."""
+
+import types
+
+import numpy as np
+import pytest
+
+from app.cluster.group import WorkerGroup
+from app.config.run_options import RunOptions
+from app.runs.errors import RunFailure
+from app.runs.results import Result
+from app.training import loop
+from app.training.dev_scoring import DevScorer, EvaluatorClient
+from app.training.state import TrainState
+from app.training.step import Outcome
+from data_gen.dataset import EvalSet
+from data_gen.vocabulary.token_list import TokenListVocabulary
+from tests.runs_on_disk import events
+from tests.untrained_runs import empty_run
+
+SETS = [EvalSet(name, ["a"], [["b"]]) for name in ("news", "talks")]
+
+
+class Scripted:
+    """Trains one step for each row of `metrics`, which has one dict for each set. Weights are NaN from `broken` on."""
+
+    def __init__(self, path, metrics, broken=None, **flags):
+        flags = {"train_steps": len(metrics), "eval_every": 1, "checkpoint_every": 1, **flags}
+        self.run, self.state = empty_run(path, TokenListVocabulary(["<pad>", "<EOS>", "a"]), flags), TrainState()
+        self.metrics, self.broken, self.optimizer = metrics, broken, types.SimpleNamespace(state=self.arrays)
+
+    def arrays(self):
+        return {"weights": {"w": np.float32([0, np.nan if self.state.progress.step == self.broken else 0])}}
+
+    def step(self, votes):
+        return Outcome(6.0, 3, votes, 1.0, [], 0.0)
+
+    def evaluate(self, step, sets):
+        common = {"event": "eval", "step": step, "cut_off": 0}
+        return [
+            Result({**common, "set": each.name, **own}, ["b"])
+            for each, own in zip(sets, self.metrics[step - 1], strict=True)
+        ]
+
+    def train(self):
+        group, selection = WorkerGroup(), RunOptions.of(self.run.record.options).selection
+        evaluator, sets = EvaluatorClient(self.run, False, 1, 1), SETS[: len(self.metrics[0])]
+        scorer = DevScorer(self.state.dev, sets, selection, group, evaluator, self.evaluate)
+        return loop.TrainingLoop(self.run, self.state, group, self, scorer, loop.time.perf_counter()).run()
+
+
+def bleu(*scores):
+    return [[{"bleu": score}] for score in scores]
+
+
+def test_the_best_checkpoint_outlives_the_last_two_and_is_the_default(tmp_path):
+    script = Scripted(tmp_path, bleu(10, 30, 20, 19, 18), keep_checkpoints=2)
+    script.train()
+    assert script.run.steps() == [2, 4, 5]
+    assert [script.run.checkpoint(choice).step for choice in ("best", "last", "4")] == [2, 5, 4]
+
+
+def test_small_gains_count_for_the_best_checkpoint_but_not_for_patience(tmp_path):
+    script = Scripted(tmp_path, bleu(10, 10.3, 10.6, 10.7, 10.9, 50), patience=2, min_gain=0.5)
+    assert (script.train(), script.state.progress.step) == ("--patience=2", 5)
+    assert script.state.dev.best_step == 5
+
+
+@pytest.mark.parametrize(
+    ("metric", "best"),
+    [("bleu", 1), ("bleu:0.8,chrf:0.2", 2), ("loss", 3), ("talks/bleu", 2), ("bleu,talks/loss:9", 3)],
+)
+def test_the_stop_metric_chooses_sets_and_weighs_metrics(tmp_path, metric, best):
+    metrics = [
+        [{"bleu": 30, "chrf": 40, "loss": 3}, {"bleu": 1, "chrf": 0, "loss": 5}],
+        [{"bleu": 29, "chrf": 50, "loss": 3}, {"bleu": 3, "chrf": 0, "loss": 5}],
+        [{"bleu": 20, "chrf": 40, "loss": 2}, {"bleu": 2, "chrf": 0, "loss": 3}],
+    ]
+    script = Scripted(tmp_path, metrics, stop_metric=metric)
+    script.train()
+    assert script.state.dev.best_step == best
+
+
+def test_an_interval_with_no_time_or_no_tokens_divides_nothing_by_zero(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "time", types.SimpleNamespace(perf_counter=lambda: 0.0))
+    script = Scripted(tmp_path / "no_tokens", bleu(1))
+    script.state.progress.step = 1
+    script.train()
+    assert events(script.run.path, "train") == []
+    Scripted(tmp_path / "no_time", bleu(1)).train()
+    assert [event["loss"] for event in events(tmp_path / "no_time", "train")] == [2.0]
+
+
+def test_weights_that_are_not_finite_are_never_saved(tmp_path):
+    script = Scripted(tmp_path, bleu(1, 2), broken=2, keep_checkpoints=1)
+    with pytest.raises(RunFailure, match=r"diverged at step 2.*last good checkpoint is .*step-1"):
+        script.train()
+    assert script.run.steps() == [1]
