@@ -24,7 +24,7 @@ from data_gen.base.atomic import atomic_file, remove_directory, remove_leftovers
 from data_gen.base.lines import normalise
 from data_gen.base.schema import Section
 from data_gen.base.stored import INVALID, read_stored
-from data_gen.dataset import EvalSet
+from data_gen.dataset import EvalSet, check_set_name
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 from data_gen.vocabulary import Vocabulary, load_vocabulary
@@ -65,6 +65,15 @@ class _Origin(msgspec.Struct):
 class _Sets(msgspec.Struct):
     dev: list[EvalSet]
     test: list[EvalSet]
+
+    def __post_init__(self) -> None:
+        for each in self.dev + self.test:
+            try:
+                check_set_name(each.name)
+            except UserError:
+                raise ValueError(f"{each.name!r} cannot be the name of a set") from None
+            if not each.sources or {len(lines) for lines in each.references} != {len(each.sources)}:
+                raise ValueError(f"the set {each.name} lacks sources or references")
 
 
 class Run:
