@@ -44,7 +44,8 @@ check-lowest:
 	rm -rf build
 	$(PYTHON) -m venv build/venv
 	build/venv/bin/python .ci/lowest-versions > build/lowest.txt
-	build/venv/bin/python -m pip install --quiet --no-compile --constraint build/lowest.txt '.[ctranslate2]' pytest
+	build/venv/bin/python -m pip install --quiet --no-compile --constraint build/lowest.txt \
+		'.[ctranslate2]' hypothesis pytest
 	.ci/check-install build/venv
 	build/venv/bin/python -m pytest --quiet $(LIBRARY_TESTS)
 	rm -rf build
