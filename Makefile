@@ -3,7 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Together with .ci/check-install, these use every library in pyproject.toml.
 LIBRARY_TESTS := $(addprefix tests/data_gen/,base corpora dataset download vocabulary) \
-	$(addprefix tests/app/,config export importing/t2t/test_shards.py runs) tests/system/test_scoring.py
+	$(addprefix tests/app/,config importing/t2t/test_shards.py runs) \
+	tests/system/test_export.py::test_a_tensor2tensor_vocabulary_goes_to_ctranslate2_but_not_into_a_graph
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 .PHONY: demo test lint bench flags check-wheel check-lowest pins
