@@ -107,7 +107,9 @@ class TokenArray:
         return len(self.offsets) - 1
 
     def __getitem__(self, index: int) -> np.ndarray:
-        return self.take(np.array([range(len(self))[index]])).ids
+        ids, offsets = self.files or (self.ids, self.offsets)
+        index = range(len(self))[index]
+        return ids[np.arange(*offsets[np.array([index, index + 1])].tolist())]
 
     def lengths(self, sentences: np.ndarray) -> np.ndarray:
         offsets = self.files[1] if self.files else self.offsets
