@@ -1,6 +1,7 @@
 """The corpus, dataset and trained run that tests share. Treat them as read-only: copy one to change it."""
 
 import os
+from pathlib import Path
 
 import filelock
 import pytest
@@ -24,6 +25,7 @@ def made_once(tmp_path_factory):
     """`made_once(name, make)` calls `make(path)` once for all of pytest's workers, and returns the path."""
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    base = Path(os.environ.get("LOCKSTEP_TEST_CACHE", base))  # A folder that keeps them from one pytest to the next.
 
     def get(name, make):
         with filelock.FileLock(base / f"{name}.lock"):

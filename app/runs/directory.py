@@ -155,7 +155,8 @@ class Run:
         """The history's scores on the `dev` or `test` sets as they are now, by today's search and scoring options."""
         events, found = [event for event in History(self.path).read() if event["event"] == "eval"], []
         for each in self.sets(role):
-            own, expected = [event for event in events if event["set"] == each.name], {"basis": self.basis([each])}
+            own = [event for event in events if event["set"] == each.name]
+            expected: dict[str, Any] = {"basis": self.basis([each])}
             if any("tokens" in event and "basis" not in event for event in own):
                 # Earlier releases stored no basis. Such a score must match the set in what it did store.
                 references = self.vocabulary.encode([normalise(line) for line in each.references[0]])
