@@ -16,16 +16,8 @@ from app.translation.pipeline import Pipeline
 from data_gen.options import DataOptions
 
 NAME = "backtranslate"
-SECTIONS = (
-    LocationOptions,
-    CheckpointOptions,
-    StreamOptions,
-    ChunkOptions,
-    SearchOptions,
-    SamplingOptions,
-    TagOptions,
-    DeviceOptions,
-)
+_DECODING = (SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
+SECTIONS = (LocationOptions, CheckpointOptions, StreamOptions, ChunkOptions, *_DECODING)
 BORROWED = ("encoding", "seed")
 
 

@@ -19,7 +19,6 @@ from app.config.settings import Settings
 from app.runs.trained_model import TrainedModel, require_same_languages
 from app.translation.pipeline import Pipeline
 from data_gen.base.console import console, progress
-from data_gen.base.lines import read_verbatim
 from data_gen.base.schema import Section, option
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
@@ -43,7 +42,7 @@ BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", 
 
 def run(settings: Settings) -> None:
     from app.evaluation.significance import as_table, paired_bootstrap
-    from app.evaluation.text_scores import read_aligned
+    from app.evaluation.text_scores import read_aligned, read_matching
 
     files = settings.section(TextFileOptions)
     names = listed_runs(settings, others_given=len(files.hypotheses) > 1)
@@ -55,7 +54,8 @@ def run(settings: Settings) -> None:
     if trained:
         require_same_languages("runs", trained)
         sets = _sets(settings, trained[0], files)
-        texts = [_read_for(sets[0], name, encoding) for name in files.hypotheses]
+        count, other = len(sets[0].sources), f"the set {sets[0].name}"
+        texts = [read_matching(local_path("hypotheses", name), encoding, count, other) for name in files.hypotheses]
     elif flag := next((name for name in ("test", "dev") if name in settings.typed and settings.given[name]), None):
         raise UserError(f"--{flag} is for runs to translate. Score files alone against --references, without it.")
     else:
@@ -81,16 +81,6 @@ def _sets(settings: Settings, first: TrainedModel, files: TextFileOptions) -> li
     if files.hypotheses and len(sets) > 1:
         raise UserError(f"--hypotheses translate one set, but there are {len(sets)}. Name that one with --test.")
     return sets
-
-
-def _read_for(eval_set: EvalSet, value: str, encoding: str | None) -> list[str]:
-    lines = read_verbatim(local_path("hypotheses", value), encoding)
-    if len(lines) != len(eval_set.sources):
-        raise UserError(
-            f"{value} has {len(lines)} lines, but the set {eval_set.name} has {len(eval_set.sources)}. "
-            "They must match line for line."
-        )
-    return lines
 
 
 def _translations(models: list[Pipeline], eval_set: EvalSet) -> Iterator[list[str]]:

@@ -27,16 +27,8 @@ class WatchOptions(Section):
 
 
 NAME = "evaluate"
-SECTIONS = (
-    LocationOptions,
-    CheckpointOptions,
-    SearchOptions,
-    ScoringOptions,
-    TagOptions,
-    DeviceOptions,
-    WatchOptions,
-    EvaluatorOptions,
-)
+_SCORING = (SearchOptions, ScoringOptions, TagOptions, DeviceOptions)
+SECTIONS = (LocationOptions, CheckpointOptions, *_SCORING, WatchOptions, EvaluatorOptions)
 BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")
 
 

@@ -11,7 +11,6 @@ import json
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from app.commands._choices import chosen_sets, text_scorer, trained_model, with_checked_tags
 from app.config.cluster import DeviceOptions
@@ -23,11 +22,6 @@ from app.runtime.startup import start_tensorflow
 from data_gen.base.atomic import atomic_directory
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
-
-if TYPE_CHECKING:
-    from app.export.ctranslate2_model import CTranslate2Export
-    from app.export.saved_model import SavedModelExport
-    from app.export.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -63,18 +57,12 @@ def run(settings: Settings) -> None:
     log.info("Converting step %d, and checking the result against it.", step)
     with _filling(folder) as scratch:
         start_tensorflow(DeviceOptions(device="cpu"))
-        from app.export.card import model_card
+        from app.export.exporting import write_export
         from app.export.source import Source
 
-        source = Source(trained, search, tag, sets)
-        export = _write(options, source, scratch)
-        log.info("%s", check := export.check())
-        scores = []
-        for each in sets:
-            found = scorer.score(export.translate(each.sources, each.tag), each.references)
-            scores.append({"set": each.name, "sentences": len(each.sources), **found})
-        card = model_card(options.format, source, scores, {**export.facts, "check": check})
-        (scratch / "README.md").write_text(card, encoding="utf-8")
+        scores = write_export(
+            Source(trained, search, tag, sets), options.format, options.quantization, scratch, scorer.score
+        )
     log.info("Exported step %d. %s says how to call it.", step, folder / "README.md")
     summary = {"export_dir": str(folder), "format": options.format, "step": step, "scores": scores}
     print(json.dumps(summary, ensure_ascii=False))
@@ -109,13 +97,3 @@ def _filling(folder: Path) -> Iterator[Path]:
         for entry in list((folder / ".export").iterdir()):
             entry.rename(folder / entry.name)
         (folder / ".export").rmdir()
-
-
-def _write(options: ExportOptions, source: "Source", folder: Path) -> "SavedModelExport | CTranslate2Export":
-    if options.format == "ctranslate2":
-        from app.export.ctranslate2_model import CTranslate2Export
-
-        return CTranslate2Export(source, folder, options.quantization)
-    from app.export.saved_model import SavedModelExport
-
-    return SavedModelExport(source, folder)

@@ -60,16 +60,13 @@ def run(settings: Settings) -> None:
         settings.section(DataOptions), source_lang=model.source_lang, target_lang=model.target_lang
     )
     with contextlib.ExitStack() as stack:
-        given: GivenPairs | InputLines = (
-            GivenPairs(options.score_pairs, data, stack)
-            if options.score_pairs
-            else InputLines(streams.input, data.encoding)
-        )
+        pairs = options.score_pairs
+        given = GivenPairs(pairs, data, stack) if pairs else InputLines(streams.input, data.encoding)
         output = stack.enter_context(open_output(streams.output))
         if given.count == 0:
             return
         model.start(given.count or 1)
-        task = "Scoring" if options.score_pairs else "Translating"
+        task = "Scoring" if pairs else "Translating"
         # A bar would garble text that is typed or shown on the same terminal.
         silent = given.count is None or output.isatty()
         advance = (lambda _: None) if silent else stack.enter_context(progress(task, given.count))

@@ -1,10 +1,11 @@
-"""Source ids to target ids, in the graph: joins one model or an ensemble to a search."""
+"""Source ids to target ids: batches of like length, and a search over one model or an ensemble, in the graph."""
 
 import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from app.config.decoding import SamplingOptions, SearchOptions
@@ -14,6 +15,28 @@ from app.decoding.search import Hypotheses, Rules
 from app.model.transformer import Tokens, Transformer
 from data_gen.base.lines import normalise
 from data_gen.vocabulary import Vocabulary
+
+
+def by_length(lengths: Sequence[int], most_sentences: int, most_tokens: int) -> list[list[int]]:
+    """Batches of indices, longest first, so that too little memory shows at once."""
+    batches: list[list[int]] = []
+    room = 0
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        if not room:
+            room = max(1, min(most_sentences, most_tokens // lengths[index]))
+            batches.append([])
+        batches[-1].append(index)
+        room -= 1
+    return batches
+
+
+def pad(sentences: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """Ids [sentences, longest] and lengths [sentences]."""
+    lengths = np.array([len(ids) for ids in sentences], np.int32)
+    padded = np.zeros((len(sentences), lengths.max()), np.int32)
+    for row, ids in zip(padded, sentences, strict=True):
+        row[: len(ids)] = ids
+    return padded, lengths
 
 
 def ensemble_log_probabilities(logits: Sequence[tf.Tensor]) -> tf.Tensor:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from app.decoding.batching import by_length, pad
-from app.decoding.decoder import ensemble_log_probabilities
+from app.decoding.decoder import by_length, ensemble_log_probabilities, pad
 from app.model.transformer import Tokens, Transformer
 from app.runtime.device_map import DeviceMap
 

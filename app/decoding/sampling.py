@@ -55,12 +55,7 @@ class _State(NamedTuple):
 
 
 def single_search(
-    step: StepFunction,
-    per_sentence: Any,
-    per_hypothesis: Any,
-    limits: tf.Tensor,
-    rules: Rules,
-    choose: Chooser,
+    step: StepFunction, per_sentence: Any, per_hypothesis: Any, limits: tf.Tensor, rules: Rules, choose: Chooser
 ) -> Hypotheses:
     """`limits` [sentences] bounds each output, EOS included."""
 

@@ -40,11 +40,7 @@ class TextScorer:
                 f"sacreBLEU's tokenizer for {options.tokenize or target_lang} is not available. "
                 f"{remedy}, or give --tokenize=char."
             ) from None
-        self.metrics: dict[str, Any] = {
-            "bleu": bleu,
-            "chrf": CHRF(),
-            **({"ter": TER()} if options.ter else {}),
-        }
+        self.metrics: dict[str, Any] = {"bleu": bleu, "chrf": CHRF(), **({"ter": TER()} if options.ter else {})}
 
     def check_references(self, name: str, references: Sequence[Sequence[str]]) -> None:
         """Warns of references on which BLEU would mislead."""
@@ -78,18 +74,20 @@ def read_aligned(files: TextFileOptions, encoding: str | None) -> tuple[list[lis
     """The lines of each file of hypotheses, and of each file of references."""
     if not files.references:
         raise UserError("--references is missing: give the file of reference translations.")
-    systems = [local_path("hypotheses", value) for value in files.hypotheses]
-    references = [local_path("references", part) for value in files.references for part in _listed(value)]
-    texts = {path: read_verbatim(path, encoding) for path in (*references, *systems)}
-    count = len(texts[references[0]])
-    for path, lines in texts.items():
-        if len(lines) != count:
-            raise UserError(
-                f"{path} has {len(lines)} lines, but {references[0]} has {count}. They must match line for line."
-            )
+    first, *others = (local_path("references", part) for value in files.references for part in _listed(value))
+    count = len(lines := read_verbatim(first, encoding))
+    references = [lines, *(read_matching(path, encoding, count, first) for path in others)]
+    systems = [read_matching(local_path("hypotheses", value), encoding, count, first) for value in files.hypotheses]
     if not count:
-        raise UserError(f"{references[0]} is empty, so there is nothing to score.")
-    return [texts[path] for path in systems], [texts[path] for path in references]
+        raise UserError(f"{first} is empty, so there is nothing to score.")
+    return systems, references
+
+
+def read_matching(path: Path, encoding: str | None, count: int, other: Path | str) -> list[str]:
+    """The lines of a file that must have as many as `other`, which has `count`."""
+    if len(lines := read_verbatim(path, encoding)) != count:
+        raise UserError(f"{path} has {len(lines)} lines, but {other} has {count}. They must match line for line.")
+    return lines
 
 
 def _listed(value: str) -> list[str]:

@@ -26,7 +26,7 @@ _SPARE_PROBES = (
 
 class Source:
     def __init__(self, trained: TrainedModel, search: SearchOptions, tag: str | None, sets: Sequence[EvalSet]) -> None:
-        self.trained, self.run, self.search, self.tag = trained, trained.run, search, tag
+        self.trained, self.run, self.search, self.tag, self.sets = trained, trained.run, search, tag, sets
         # Plain variables: mirrored ones would tie a SavedModel to this machine's devices.
         self.model = load_model(trained.run, trained.weights, tf.distribute.get_strategy())
         pairs = (pair for each in sets for pair in zip(each.sources, map(normalise, each.references[0]), strict=True))

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from app.config.decoding import SamplingOptions, SearchOptions
-from app.decoding.batching import by_length, pad
-from app.decoding.decoder import Decoder
+from app.decoding.decoder import Decoder, by_length, pad
 from app.decoding.forced import PairScorer, TokenScores
 from app.decoding.search import IMPOSSIBLE
 from app.model.transformer import Transformer

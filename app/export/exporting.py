@@ -1,0 +1,58 @@
+"""Writes an export, checks it against its source, scores it, and describes it in a model card."""
+
+import importlib.metadata
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from app.config.model import ModelOptions
+from app.export.saved_model import SavedModelExport
+from app.export.source import Source
+from app.runs.averaging import AVERAGED_STEPS
+from app.runs.checkpoints import weights_sha256
+
+log = logging.getLogger(__name__)
+
+Row = dict[str, Any]
+
+
+def write_export(source: Source, kind: str, quantization: str, folder: Path, score: Callable[..., Row]) -> list[Row]:
+    """Returns the export's scores on each of the source's sets. `score` takes hypotheses and references."""
+    if kind == "ctranslate2":
+        from app.export.ctranslate2_model import CTranslate2Export  # The library is an extra.
+
+        export: CTranslate2Export | SavedModelExport = CTranslate2Export(source, folder, quantization)
+    else:
+        export = SavedModelExport(source, folder)
+    log.info("%s", check := export.check())
+    scores = []
+    for each in source.sets:
+        found = score(export.translate(each.sources, each.tag), each.references)
+        scores.append({"set": each.name, "sentences": len(each.sources), **found})
+    card = _model_card(kind, source, scores=scores, check=check, **export.facts)
+    (folder / "README.md").write_text(card, encoding="utf-8")
+    return scores
+
+
+def _model_card(kind: str, source: Source, **facts: Any) -> str:
+    loader = jinja2.PackageLoader("app.export")
+    templates = jinja2.Environment(
+        loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    templates.filters["literal"] = repr
+    return templates.get_template(f"{kind}.md.jinja").render(
+        languages=source.run.languages,
+        record=source.run.record,
+        vocabulary=source.run.vocabulary,
+        model=source.run.section(ModelOptions),
+        parameters=sum(array.size for array in source.trained.weights.values()),
+        steps=source.trained.checkpoint.progress.get(AVERAGED_STEPS, [source.trained.checkpoint.step]),
+        weights_sha256=weights_sha256(source.trained.weights),
+        search=source.search,
+        tag=source.tag,
+        version=importlib.metadata.version,
+        **facts,
+    )
