@@ -32,14 +32,16 @@ def run(settings: Settings) -> None:
         _spare_files_of(runs, local_path("output", output).resolve())
     from app.evaluation.text_scores import TextScorer
     from app.report.page import render
-    from app.report.view import RunView
+    from app.report.view import RunView, SetLabels
 
     with open_output(output) as file:
-        views = []
+        views, labels = [], SetLabels()
         for name, each in zip(_names(paths), runs, strict=True):
             scorer = TextScorer(each.section(ScoringOptions), each.languages[1])
-            views.append(RunView.read(name, each, scorer.metrics))
-        file.write(render(views).encode(errors="replace"))
+            views.append(RunView.read(name, each, scorer.metrics, labels))
+        file.write(render(views, labels.warnings()).encode(errors="replace"))
+    for warning in labels.warnings():
+        log.warning("%s", warning)
     if output:
         log.info("Wrote %s.", output)
 

@@ -31,18 +31,19 @@ class Chart(NamedTuple):
     series: list[Series]
 
 
-def render(views: Sequence[RunView]) -> str:
+def render(views: Sequence[RunView], warnings: Sequence[str]) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("app.report"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=jinja2.PackageLoader("app.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters["direction"] = _direction
     colours = list(itertools.islice(itertools.cycle(_COLOURS), len(views)))
     runs = list(zip(views, colours, strict=True))
     return templates.get_template("page.html").render(
-        runs=runs, curves=list(_curves(runs)), by_length=list(_by_length(runs)), options=_options(views)
+        runs=runs,
+        curves=list(_curves(runs)),
+        by_length=list(_by_length(runs)),
+        options=_options(views),
+        warnings=warnings,
     )
 
 
@@ -71,12 +72,11 @@ def _series(view: RunView, colour: str, key: str, alone: bool) -> Iterator[Serie
 
 
 def _by_length(runs: Sequence[tuple[RunView, str]]) -> Iterator[Chart]:
-    """One chart for each set, shared by the runs that were scored on that very text."""
-    shared: dict[Any, list[tuple[RunView, str, SetReview]]] = {}
+    """One chart for each set, shared by the runs that were scored on it."""
+    shared: dict[str, list[tuple[RunView, str, SetReview]]] = {}
     for view, colour in runs:
         for review in view.reviews:
-            text = review.eval_set.name, tuple(review.eval_set.sources), tuple(review.eval_set.references[0])
-            shared.setdefault(text, []).append((view, colour, review))
+            shared.setdefault(review.eval_set.name, []).append((view, colour, review))
     for number, members in enumerate(shared.values()):
         first = members[0][2]
         spans = (f"{b.shortest}" if b.shortest == b.longest else f"{b.shortest}–{b.longest}" for b in first.buckets)

@@ -1,6 +1,7 @@
 """What the report shows of one run. It only reads, and a live run may change under it."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,39 +11,58 @@ from app.runs.history import Event, History
 from data_gen.dataset import EvalSet
 
 
+class SetLabels:
+    """Names the sets on one page. A set that has the name of an earlier one, but other text, gets a number."""
+
+    def __init__(self) -> None:
+        self._versions: dict[str, list[EvalSet]] = {}
+
+    def of(self, eval_set: EvalSet) -> str:
+        versions, text = self._versions.setdefault(eval_set.name, []), dataclasses.replace(eval_set, tag=None)
+        if text not in versions:
+            versions.append(text)
+        number = versions.index(text) + 1
+        return eval_set.name if number == 1 else f"{eval_set.name} ({number})"
+
+    def warnings(self) -> list[str]:
+        return [
+            f"the sets named {name} differ in their text, so their scores cannot be compared. "
+            f"The second is shown as {name} (2)."
+            for name, versions in self._versions.items()
+            if len(versions) > 1
+        ]
+
+
 @dataclasses.dataclass(frozen=True)
 class RunView:
     name: str
     record: Record
     training: list[Event]
-    dev_scores: dict[str, list[Event]]  # By set.
+    dev_scores: dict[str, list[Event]]  # By the label of the set.
     test_scores: dict[str, list[Event]]
     best_step: int | None
     restarts: list[int]
     reviews: list[SetReview]
 
     @classmethod
-    def read(cls, name: str, run: Run, metrics: Mapping[str, Any]) -> "RunView":
-        """`metrics` are the run's own sacreBLEU metrics."""
-        progress, events = run.latest_progress(), History(run.path).read()
-        dev, test = run.sets("dev"), run.sets("test")
-        scores: dict[str, list[Event]] = {}
-        for event in events:
-            if event["event"] == "eval":
-                scores.setdefault(event["set"], []).append(event)
-        tests = {each.name for each in test} - {each.name for each in dev}
-        best = progress.get("best_step")
-        reviews = (_review(run, each, scores.get(each.name, []), best, metrics) for each in dev + test)
-        return cls(
-            name,
-            run.record,
-            [event for event in events if event["event"] == "train"],
-            {key: found for key, found in scores.items() if key not in tests},
-            {key: found for key, found in scores.items() if key in tests},
-            best,
-            progress.get("restarts", []),
-            [each for each in reviews if each],
-        )
+    def read(cls, name: str, run: Run, metrics: Mapping[str, Any], labels: SetLabels) -> "RunView":
+        """`metrics` are the run's own sacreBLEU metrics. Scores on a set that has since been replaced are left out."""
+        progress = run.latest_progress()
+        best, reviews = progress.get("best_step"), []
+        scores: dict[str, dict[str, list[Event]]] = {"dev": {}, "test": {}}
+        for role, by_label in scores.items():
+            events = run.scores(role)
+            for each in run.sets(role):
+                label = labels.of(each)
+                if own := [{**event, "set": label} for event in events if event["set"] == each.name]:
+                    by_label[label], event = own, _at(own, best)
+                    if hypotheses := _hypotheses(run, each, event, metrics):
+                        reviews.append(
+                            review(dataclasses.replace(each, name=label), event["step"], hypotheses, metrics)
+                        )
+        training = [event for event in History(run.path).read() if event["event"] == "train"]
+        tests = {label: events for label, events in scores["test"].items() if label not in scores["dev"]}
+        return cls(name, run.record, training, scores["dev"], tests, best, progress.get("restarts", []), reviews)
 
     @property
     def headline_scores(self) -> list[Event]:
@@ -54,15 +74,13 @@ def _at(events: list[Event], step: int | None) -> Event:
     return next((event for event in reversed(events) if event["step"] == step), events[-1])
 
 
-def _review(
-    run: Run, eval_set: EvalSet, events: list[Event], best_step: int | None, metrics: Mapping[str, Any]
-) -> SetReview | None:
-    if not events:
-        return None
-    step = _at(events, best_step)["step"]
+def _hypotheses(run: Run, eval_set: EvalSet, event: Event, metrics: Mapping[str, Any]) -> list[str] | None:
+    """The translations that an event scored. Their file may be missing, or belong to another set of the same name."""
     try:
-        hypotheses = run.hypotheses_path(eval_set.name, step).read_bytes().decode(errors="replace").split("\n")[:-1]
+        lines = run.hypotheses_path(eval_set.name, event["step"]).read_bytes().decode(errors="replace").split("\n")[:-1]
     except FileNotFoundError:
         return None
-    # A set that was replaced under the same name no longer matches its old translations.
-    return review(eval_set, step, hypotheses, metrics) if len(hypotheses) == len(eval_set.sources) else None
+    if len(lines) != len(eval_set.sources):
+        return None
+    chrf = metrics["chrf"].corpus_score(lines, eval_set.references).score
+    return lines if math.isclose(chrf, event.get("chrf", math.nan), abs_tol=1e-6) else None

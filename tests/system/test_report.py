@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+from sacrebleu.metrics import CHRF
 
 from app.runs.directory import Run
 from app.runs.history import History
@@ -63,6 +64,46 @@ def contents(folder):
     return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in folder.rglob("*")}
 
 
+def add_score(run, step, hypotheses, bleu=50.0):
+    """Stores what training would store for these translations of the dev set."""
+    (dev,), path = run.sets("dev"), run.hypotheses_path("dev", step)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in hypotheses), encoding="utf-8")
+    scores = {"bleu": bleu, "chrf": CHRF().corpus_score(hypotheses, dev.references).score}
+    History(run.path).append({"event": "eval", "step": step, "set": "dev", "basis": run.basis([dev]), **scores})
+
+
+def scored_run(path, source, bleu):
+    run = empty_run(path, TokenListVocabulary(["<pad>", "<EOS>", "a"]))
+    run.write_sets([EvalSet("dev", [source], [[f"{source} reference"]])], [])
+    add_score(run, 1, [f"{source} translated"], bleu)
+    return run
+
+
+def test_a_replaced_set_is_not_shown_with_the_scores_or_translations_of_the_old_one(tmp_path):
+    def shown():
+        page = lockstep("report", f"--output_dir={tmp_path}").stdout
+        return [text for text in (">11.11<", "old translated", ">22.22<", "new translated") if text in page]
+
+    run = scored_run(tmp_path, "old", 11.11)
+    old, new = run.sets("dev"), [EvalSet("dev", ["new"], [["another reference"]])]
+    assert shown() == [">11.11<", "old translated"]
+    run.write_sets(new, [])
+    assert shown() == []
+    add_score(run, 1, ["new translated"], 22.22)
+    assert shown() == [">22.22<", "new translated"]
+    run.write_sets(old, [])
+    assert shown() == [">11.11<"]
+
+
+def test_overlaid_sets_of_one_name_and_other_text_are_told_apart(tmp_path):
+    one, same, other = (f"--runs={scored_run(tmp_path / str(n), text, 1.0).path}" for n, text in enumerate("aab"))
+    alike, unlike = lockstep("report", one, same), lockstep("report", one, same, other)
+    assert "dev (2)" not in alike.stdout and "Warning" not in alike.stdout + alike.stderr
+    assert [unlike.stdout.count(f"BLEU on <bdi>{label}</bdi>") for label in ("dev", "dev (2)")] == [2, 1]
+    assert all("sets named dev differ" in text for text in (unlike.stdout, unlike.stderr))
+
+
 def test_two_runs_show_in_a_browser_with_their_text_as_text(trained, tmp_path):
     run = Run(shutil.copytree(trained, tmp_path / "<b>live"))
     record = json.loads((run.path / "run.json").read_bytes())
@@ -71,7 +112,7 @@ def test_two_runs_show_in_a_browser_with_their_text_as_text(trained, tmp_path):
     last = run.checkpoint("last")
     last.update_progress({**last.progress, "restarts": [200], "best_step": 400})
     run.write_sets([EvalSet("dev", [MARKUP, "BBC: the dog runs.", "x" * 5000], [[MARKUP, ARABIC, "y"]])], [])
-    run.hypotheses_path("dev", 400).write_text(f"{MARKUP}\n{ARABIC}\n\n", encoding="utf-8")
+    add_score(run, 400, [MARKUP, ARABIC, ""])
     with History(run.path).path.open("a") as history:
         history.write('{"event": "train", "st')
     before = contents(run.path)
