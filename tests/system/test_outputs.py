@@ -60,5 +60,5 @@ def test_sigterm_leaves_no_part_of_an_output(tmp_path, arguments):
     running = Running(*arguments, cwd=tmp_path, fresh=True)
     running.until(lambda: list(tmp_path.glob(".partial-*")))
     running.send(signal.SIGTERM)
-    running.wait(128 + signal.SIGTERM)
+    running.wait(-signal.SIGTERM)
     assert set(tmp_path.iterdir()) == before
