@@ -52,7 +52,7 @@ def run(settings: Settings) -> None:
 
     group.start(devices)
     from app.evaluation.evaluation import Evaluation
-    from app.translation.loading import load_model
+    from app.translation.translator import load_model
 
     model = load_model(trained.run, trained.weights, group.strategy)
     evaluation = Evaluation(model, trained.run, group, search, scoring, target_lang)

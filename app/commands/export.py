@@ -6,7 +6,6 @@ says how to call it, and gives its own scores on the sets that --test names, or 
 
 import contextlib
 import dataclasses
-import importlib.util
 import json
 import logging
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
 from app.runtime.startup import start_tensorflow
 from data_gen.base.atomic import atomic_directory
+from data_gen.base.extras import require
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 
@@ -78,8 +78,8 @@ def _free_folder(value: str | None) -> Path:
 
 
 def _check_format(kind: str, vocabulary_kind: str) -> None:
-    if kind == "ctranslate2" and not importlib.util.find_spec("ctranslate2"):
-        raise UserError("--format=ctranslate2 needs that library. Install it with `pip install ctranslate2`.")
+    if kind == "ctranslate2":
+        require("ctranslate2", "ctranslate2", "--format=ctranslate2")
     if kind == "saved_model" and vocabulary_kind != "sentencepiece":
         raise UserError(
             f"--format=saved_model needs a SentencePiece vocabulary, and this run's is of the kind {vocabulary_kind}, "

@@ -11,7 +11,7 @@ from app.evaluation import token_metrics
 from app.evaluation.text_scores import TextScorer
 from app.model.transformer import Transformer
 from app.runs.directory import Run
-from app.runs.results import Result, scoring_basis
+from app.runs.history import Result, scoring_basis
 from app.translation.pipeline import LimitCounts
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet

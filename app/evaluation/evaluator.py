@@ -14,7 +14,7 @@ from app.config.cluster import DeviceOptions, EvaluatorOptions
 from app.config.training import LimitOptions
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, subject_of
-from app.runs.results import Result
+from app.runs.history import Result
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 
@@ -92,7 +92,7 @@ class Evaluator:
 
     def _load(self, run: Run, basis: str) -> tuple["Transformer", "Evaluation"]:
         from app.evaluation.evaluation import Evaluation
-        from app.translation.loading import load_model
+        from app.translation.translator import load_model
 
         if not self._loaded or self._loaded[0] != basis:
             model = load_model(run, None, self._group.strategy)

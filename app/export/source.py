@@ -8,8 +8,7 @@ import tensorflow as tf
 from app.config.decoding import SearchOptions
 from app.runs.errors import RunFailure
 from app.runs.trained_model import TrainedModel
-from app.translation.loading import load_model
-from app.translation.translator import Translator
+from app.translation.translator import Translator, load_model
 from data_gen.base.lines import normalise
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary import add_tag

@@ -1,19 +1,32 @@
 """The endless sequence of packed rows of one corpus, addressed by a small position."""
 
 import functools
+import hashlib
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from app.inputs.packing import pack
-from app.inputs.shuffle import permutation
 from data_gen.dataset import StoredCorpus
 
 # Changing any of these changes the order of the data, and with it every stored run.
 _MOST_BLOCKS = 1 << 20
 _WINDOW_PAIRS = 1 << 14
 _WINDOW_BLOCKS = 1 << 8
+
+
+def permutation(size: int, *key: int | str) -> np.ndarray:
+    """Orders 0..size-1 by the SplitMix64 hash of each number, starting from a hash of the key.
+
+    NumPy's own generators do not promise the same order in every version.
+    """
+    start = int.from_bytes(hashlib.sha256("/".join(map(str, key)).encode()).digest()[:8], "little")
+    bits = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(start)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    # The hash is one to one, so there are no ties for the sorting algorithm to decide.
+    return np.argsort(bits ^ (bits >> np.uint64(31)))
 
 
 class Position(NamedTuple):

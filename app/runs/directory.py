@@ -18,8 +18,7 @@ from app.config.scoring import ScoringOptions
 from app.config.settings import section_of
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.errors import DamagedCheckpoint
-from app.runs.history import Event, History
-from app.runs.results import scoring_basis
+from app.runs.history import Event, History, scoring_basis
 from data_gen.base.atomic import atomic_file, remove_directory, remove_leftovers, write_json
 from data_gen.base.lines import normalise
 from data_gen.base.schema import Section

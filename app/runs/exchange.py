@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from app.runs.checkpoints import Checkpoint
-from app.runs.results import Result
+from app.runs.history import Result
 from data_gen.base.atomic import write_json
 from data_gen.base.stored import INVALID
 

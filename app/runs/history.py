@@ -1,15 +1,21 @@
-"""`metrics.jsonl`: one JSON object a line, each with `event` and `step`."""
+"""Scores, and their history in `metrics.jsonl`: one JSON object a line, each with `event` and `step`."""
 
 import contextlib
+import dataclasses
+import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from app.config.decoding import SearchOptions
+from app.config.scoring import ScoringOptions
 from app.config.stop_metric import METRIC_SIGNS
 from data_gen.base.stored import INVALID
+from data_gen.dataset import EvalSet
 
 Event = dict[str, Any]
 
@@ -19,6 +25,20 @@ _SHAPES = {
     kind: msgspec.defstruct(kind, [("step", int), *fields])
     for kind, fields in (("train", [(name, float) for name in _TRAIN_FIELDS]), ("eval", _EVAL_FIELDS))
 }
+
+
+class Result(NamedTuple):
+    event: Event  # As in metrics.jsonl.
+    hypotheses: list[str]
+
+
+def scoring_basis(search: SearchOptions, scoring: ScoringOptions, sets: Sequence[EvalSet]) -> str:
+    """A hash of everything but the weights that a score depends on. Only scores of one basis can be compared.
+
+    Stored runs hold these hashes, so a new field of a section or a set must not change them.
+    """
+    parts: list[Any] = [dataclasses.replace(search, decode_batch_size=1), scoring, *sets]
+    return hashlib.sha256(json.dumps(list(map(dataclasses.asdict, parts))).encode()).hexdigest()[:16]
 
 
 class History:

@@ -11,7 +11,7 @@ from app.config.training import SelectionOptions
 from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice, subject_of
-from app.runs.results import Result
+from app.runs.history import Result
 from app.training.state import DevScores
 from data_gen.dataset import EvalSet
 

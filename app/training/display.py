@@ -4,8 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from app.config.training import LimitOptions
-from app.runs.history import Event
-from app.runs.results import Result
+from app.runs.history import Event, Result
 from app.training.schedule import share_done
 from app.training.state import Progress
 from data_gen.base.console import console, new_bar

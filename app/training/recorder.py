@@ -13,8 +13,7 @@ from app.config.training import IntervalOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
 from app.runs.errors import RunFailure
-from app.runs.history import Event, History
-from app.runs.results import Result
+from app.runs.history import Event, History, Result
 from app.training.state import TrainState
 from data_gen.base.atomic import atomic_file
 

@@ -19,8 +19,7 @@ from app.inputs.plan import BatchPlan
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Record, Run
 from app.runs.errors import DamagedCheckpoint
-from app.runs.history import History
-from app.runs.results import scoring_basis
+from app.runs.history import History, scoring_basis
 from app.runs.trained_model import TrainedModel
 from app.training.dev_scoring import carried_over
 from app.training.memory import check_model_fits

@@ -17,7 +17,7 @@ from app.inputs.plan import BatchPlan
 from app.model.transformer import Transformer
 from app.runs.checkpoints import WEIGHTS
 from app.runs.directory import Run
-from app.runs.results import Result
+from app.runs.history import Result
 from app.runtime.devices import usable_precision
 from app.training.memory import SMALLER_MODEL, check_step_fits
 from app.training.optimizer import Optimizer

@@ -79,8 +79,7 @@ class Pipeline:
         if not self._translator:
             group = WorkerGroup()
             group.start(self._devices, decoding_batches=lines_at_once and lines_at_once / self.search.decode_batch_size)
-            from app.translation.loading import load_model
-            from app.translation.translator import Translator
+            from app.translation.translator import Translator, load_model
 
             runs = [each.run for each in self.trained]
             models = [load_model(each.run, each.weights, group.strategy) for each in self.trained]

@@ -3,14 +3,17 @@
 import dataclasses
 import zlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import tensorflow as tf
 
 from app.config.decoding import SamplingOptions, SearchOptions
+from app.config.model import ModelOptions
 from app.decoding.decoder import Decoder, by_length, pad
 from app.decoding.forced import PairScorer, TokenScores
 from app.decoding.search import IMPOSSIBLE
 from app.model.transformer import Transformer
+from app.runs.checkpoints import Arrays
 from app.runs.directory import Run
 from app.runtime.device_map import DeviceMap
 from app.translation.splitting import Splitter
@@ -20,6 +23,15 @@ from data_gen.vocabulary import add_tag, tag_token
 
 _SHORTEST_PIECE = 128  # A model copes with a somewhat longer line better than with half a sentence.
 TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
+
+
+def load_model(run: Run, weights: Arrays | None, strategy: Any) -> Transformer:
+    """With a copy on each of the strategy's devices. Weights that are not given are zero."""
+    with strategy.scope():
+        model = Transformer(run.section(ModelOptions), run.vocabulary.size)
+    if weights is not None:
+        model.assign(weights)
+    return model
 
 
 @dataclasses.dataclass(frozen=True)

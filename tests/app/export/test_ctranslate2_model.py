@@ -48,5 +48,5 @@ def test_an_export_that_fails_its_check_leaves_nothing(trained, tmp_path, monkey
 
 def test_without_the_library_the_message_says_how_to_get_it(trained, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
-    with pytest.raises(UserError, match="pip install ctranslate2"):
+    with pytest.raises(UserError, match=r"pip install '.\[ctranslate2\]'"):
         export.run(settings_for(trained, tmp_path / "export"))

@@ -8,7 +8,7 @@ import pytest
 from app.cluster.group import WorkerGroup
 from app.config.run_options import RunOptions
 from app.runs.errors import RunFailure
-from app.runs.results import Result
+from app.runs.history import Result
 from app.training import loop
 from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.state import TrainState

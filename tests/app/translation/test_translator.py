@@ -6,9 +6,8 @@ import tensorflow as tf
 from app.config.decoding import SearchOptions
 from app.decoding.forced import PairScorer
 from app.runs.directory import Run
-from app.translation.loading import load_model
 from app.translation.splitting import Splitter
-from app.translation.translator import Translator
+from app.translation.translator import Translator, load_model
 
 
 @pytest.fixture(scope="module")
