@@ -16,7 +16,7 @@ BORROWED = ("download", "download_dir", "source_lang", "target_lang")
 
 
 def run(settings: Settings) -> None:
-    from data_gen.download import NAMES, fetch_corpus  # Other commands need not wait for requests to load.
+    from data_gen.download.catalogue import NAMES, fetch_corpus  # Its libraries are slow to import.
 
     options = settings.section(DataOptions)
     if not options.download:

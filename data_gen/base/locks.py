@@ -1,4 +1,4 @@
-"""The two locks of a dataset folder. The system releases them when a process ends, however it ends."""
+"""The locks of datasets and downloads. The system releases them when a process ends, however it ends."""
 
 import contextlib
 import errno
@@ -13,31 +13,40 @@ import filelock
 from data_gen.base.atomic import make_directory
 from data_gen.errors import UserError
 
+_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+# The errors for which the remedy is another folder.
+UNWRITABLE = (*_READ_ONLY, errno.ENOTDIR, errno.EEXIST)
 
-def is_read_only(error: OSError) -> bool:
-    return error.errno in (errno.EROFS, errno.EACCES, errno.EPERM)
+
+@contextlib.contextmanager
+def in_turn(path: Path, holder: str) -> Iterator[None]:
+    """Holds the lock file `path`. If that means waiting, the log says so and names the `holder`."""
+    lock, timeout = filelock.FileLock(path), 0
+    while not lock.is_locked:
+        make_directory(path.parent)
+        try:
+            lock.acquire(timeout)
+        except (filelock.Timeout, FileNotFoundError):  # A writer that fails removes the folder that it made.
+            logging.getLogger(__name__).info("Waiting for %s.", holder)
+            timeout = -1
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextlib.contextmanager
 def writing(data_dir: Path) -> Iterator[None]:
     """Makes this process the folder's only writer, after waiting for any other. It leaves no file behind."""
     path, is_new = data_dir / ".build.lock", not data_dir.exists()
-    lock, timeout = filelock.FileLock(path), 0
-    while not lock.is_locked:
-        make_directory(data_dir)
+    with in_turn(path, f"another job that is writing {data_dir}"):
         try:
-            lock.acquire(timeout)
-        except (filelock.Timeout, FileNotFoundError):  # A writer that fails removes the folder that it made.
-            logging.getLogger(__name__).info("Waiting for another job that is writing %s.", data_dir)
-            timeout = -1
-    try:
-        yield
-    finally:
-        path.unlink(missing_ok=True)
-        if is_new:
-            with contextlib.suppress(OSError):
-                data_dir.rmdir()  # Only if it is empty.
-        lock.release()
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+            if is_new:
+                with contextlib.suppress(OSError):
+                    data_dir.rmdir()  # Only if it is empty.
 
 
 @contextlib.contextmanager
@@ -56,6 +65,6 @@ def using(data_dir: Path, *, exclusive: bool = False) -> Iterator[None]:
                 "Wait for that job, or pass another --data_dir."
             ) from None
         except OSError as error:
-            if exclusive or not is_read_only(error):  # A read-only copy may have come without its lock file.
+            if exclusive or error.errno not in _READ_ONLY:  # A read-only copy may have come without its lock file.
                 raise
         yield

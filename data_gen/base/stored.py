@@ -14,7 +14,7 @@ T = TypeVar("T")
 INVALID = (ValueError, msgspec.DecodeError, RecursionError)
 
 
-def read_stored(path: Path, kind: type[T], remedy: str) -> T:
+def read_stored(path: Path, kind: type[T], remedy: str = "") -> T:
     try:
         # msgspec's own parser refuses the escapes with which `json` stores a path that is not UTF-8.
         return msgspec.convert(json.loads(path.read_bytes()), kind)

@@ -50,7 +50,7 @@ class Request:
         options, earlier = self.options, self.earlier
         specs = {flag: getattr(options, flag) for flag in ("train", *ROLES)}
         if self.download and (building or not earlier or earlier.download != self.download):
-            from data_gen.download import fetch_corpus  # Its libraries are slow to import.
+            from data_gen.download.catalogue import fetch_corpus  # Its libraries are slow to import.
 
             fetched = fetch_corpus(self.download, options.source_lang, options.target_lang, options.download_dir)
             specs = {flag: specs[flag] or getattr(fetched, flag) for flag in specs}

@@ -150,7 +150,7 @@ def workspace(data_dir: Path) -> Iterator[Path]:
         try:
             stack.enter_context(locks.writing(data_dir))
         except OSError as error:
-            if not (locks.is_read_only(error) or isinstance(error, FileExistsError | NotADirectoryError)):
+            if error.errno not in locks.UNWRITABLE:
                 raise
             raise UserError(
                 f"Cannot write a dataset in {data_dir}: {error.strerror}. Pass another --data_dir."

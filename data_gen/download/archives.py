@@ -7,14 +7,12 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-import msgspec
-
 from data_gen.base import atomic
-from data_gen.base.stored import INVALID
+from data_gen.base.stored import read_stored
 from data_gen.download.transfer import Remote, download, locked
 from data_gen.errors import UserError
 
@@ -85,13 +83,24 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
 
 def _is_whole(folder: Path) -> bool:
     try:
-        sizes = msgspec.json.decode((folder / _SIZES).read_bytes(), type=dict[str, int])
+        sizes = read_stored(folder / _SIZES, dict[str, int])
         return all((folder / name).stat().st_size == size for name, size in sizes.items())
-    except (FileNotFoundError, *INVALID):
+    except (FileNotFoundError, UserError, ValueError):
         return False
 
 
-def add_pairs(archive: Path, stem: str, languages: Sequence[str], prefix: Path) -> None:
+def fetch_pairs(archives: Mapping[str, Remote], languages: Sequence[str], folder: Path, root: Path) -> Path:
+    """Joins the pairs of archives, which are given by the stem of their two members. Returns the files' prefix."""
+
+    def fill(scratch: Path) -> None:
+        for stem, remote in archives.items():
+            _add_pairs(fetch_original(remote, root), stem, languages, scratch / "train")
+
+    build_once(folder, fill)
+    return folder / "train"
+
+
+def _add_pairs(archive: Path, stem: str, languages: Sequence[str], prefix: Path) -> None:
     """Appends the member whose name ends in STEM.LANGUAGE to PREFIX.LANGUAGE, for both languages."""
     parts = {f"{stem}.{language}": prefix.with_name(f"part.{language}") for language in languages}
 

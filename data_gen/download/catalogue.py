@@ -1,18 +1,19 @@
 """The names that `--download` takes, and where each corpus comes from."""
 
 import dataclasses
-import errno
 import logging
 import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from data_gen.base.atomic import atomic_file
+from sacrebleu import DATASETS
+
+from data_gen.base import atomic, locks
 from data_gen.base.paths import expand_home, refuse_url
 from data_gen.download import demo
-from data_gen.download.archives import add_pairs, build_once, fetch_original
-from data_gen.download.standard_sets import fetch_test_set, is_test_set
+from data_gen.download.archives import fetch_pairs
+from data_gen.download.standard_sets import fetch_test_set
 from data_gen.download.transfer import Remote, download
 from data_gen.errors import UserError
 
@@ -67,9 +68,6 @@ class Fetched:
     test: tuple[str, ...] = ()
 
 
-_Fetcher = Callable[[str, str, str, Path], Fetched]
-
-
 def knows(name: str) -> bool:
     """Whether `--download` takes this name. Only OPUS itself can say whether it has a release."""
     return _fetcher(name) is not None
@@ -88,17 +86,17 @@ def fetch_corpus(name: str, source_lang: str, target_lang: str, download_dir: st
     try:
         return fetcher(name, source_lang, target_lang, root)
     except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+        if error.errno not in locks.UNWRITABLE:
             raise
         raise UserError(
             f"Cannot download to {error.filename}: {error.strerror}. Set --download_dir to a writable folder."
         ) from None
 
 
-def _fetcher(name: str) -> _Fetcher | None:
+def _fetcher(name: str) -> Callable[[str, str, str, Path], Fetched] | None:
     if _OPUS_NAME.fullmatch(name):
         return _opus
-    if name.startswith("sacrebleu:") and is_test_set(name.removeprefix("sacrebleu:")):
+    if name.startswith("sacrebleu:") and name.removeprefix("sacrebleu:") in DATASETS:
         return _sacrebleu
     return {"demo": _demo, "multi30k": _multi30k, "wmt14": _wmt14}.get(name)
 
@@ -121,8 +119,7 @@ def _demo(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
             text = "".join(f"{pair[side]}\n" for pair in pairs[:size]).encode()
             path = folder / f"{split}.{language}"
             if not path.is_file() or path.read_bytes() != text:
-                with atomic_file(path) as file:
-                    file.write(text)
+                atomic.write_bytes(path, text)
         del pairs[:size]
     return _fetched(folder / "train", folder / "dev", folder / "test")
 
@@ -141,27 +138,14 @@ def _wmt14(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched
     _require_languages(name, source_lang, target_lang, ("en", "de"))
     dev = fetch_test_set("wmt13", source_lang, target_lang, root)
     test = fetch_test_set("wmt14/full", source_lang, target_lang, root)
-
-    def fill(folder: Path) -> None:
-        for prefix, remote in _WMT14.items():
-            add_pairs(fetch_original(remote, root), prefix, ("de", "en"), folder / "train")
-
-    folder = root / name / "de-en"
-    build_once(folder, fill)
-    return _fetched(folder / "train", dev, test)
+    return _fetched(fetch_pairs(_WMT14, ("de", "en"), root / name / "de-en", root), dev, test)
 
 
 def _opus(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
     release, languages = name.removeprefix("opus:"), sorted((source_lang, target_lang))
     pair = "-".join(languages)
-
-    def fill(folder: Path) -> None:
-        remote = Remote(_OPUS_URL.format(release=release, pair=pair))
-        add_pairs(fetch_original(remote, root), f".{pair}", languages, folder / "train")
-
-    folder = root / "opus" / release / pair
-    build_once(folder, fill)
-    return Fetched(train=(str(folder / "train"),))
+    archives = {f".{pair}": Remote(_OPUS_URL.format(release=release, pair=pair))}
+    return Fetched(train=(str(fetch_pairs(archives, languages, root / "opus" / release / pair, root)),))
 
 
 def _sacrebleu(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:

@@ -24,10 +24,6 @@ for path in sacrebleu.get_source_file(*sys.argv[1:]), *sacrebleu.get_reference_f
 _log = logging.getLogger(__name__)
 
 
-def is_test_set(name: str) -> bool:
-    return name in DATASETS
-
-
 def fetch_test_set(name: str, source_lang: str, target_lang: str, root: Path) -> Path:
     """Returns the prefix of two files that hold the set as the `sacrebleu` command reads it."""
     pair = f"{source_lang}-{target_lang}"

@@ -5,14 +5,13 @@ import dataclasses
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
 
-import filelock
 import requests
 import urllib3
 
+from data_gen.base import atomic, locks
 from data_gen.base.console import progress
 from data_gen.errors import UserError
 
@@ -50,20 +49,9 @@ class _Failure(Exception):
     """A failure that is worth retrying."""
 
 
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> contextlib.AbstractContextManager[None]:
     """Makes this process the only one that creates `path`."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(_hidden(path, "lock"))
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        _log.info("Waiting for another process that is fetching %s.", path)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    return locks.in_turn(_hidden(path, "lock"), f"another process that is fetching {path}")
 
 
 def download(remote: Remote, path: Path) -> None:
@@ -84,7 +72,7 @@ def download(remote: Remote, path: Path) -> None:
                 f"--download could not fetch {_without_password(url)}: {error}. Run the command again to go "
                 f"on, set {MIRROR_VARIABLE} to a server that has the file, or put the file at {path}."
             ) from None
-        partial.replace(path)
+        atomic.move_file(partial, path)
         _hidden(partial, "version").unlink(missing_ok=True)
 
 
@@ -193,7 +181,5 @@ def _append(response: requests.Response, partial: Path, start: int, name: str) -
         for block in response.raw.stream(_BLOCK, decode_content=False):
             file.write(block)
             advance(len(block))
-        file.flush()
-        os.fsync(file.fileno())
     if total is not None and _size(partial) < total:
         raise _Failure("the connection ended early")

@@ -53,7 +53,7 @@ class Problem:
 
     def download_options(self) -> dict[str, Any] | None:
         """The options that fetch its corpus, if `download` knows it."""
-        from data_gen.download import knows  # Its libraries are slow to import.
+        from data_gen.download.catalogue import knows  # Its libraries are slow to import.
 
         if self.base in _WMT_VOCAB_SIZES:
             return {"download": "wmt14", "vocab_size": _WMT_VOCAB_SIZES[self.base], **self.languages()}

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from data_gen import download
 from data_gen.base import atomic
 from data_gen.build import stages as build_module
 from data_gen.build.stages import ensure_vocabulary
 from data_gen.dataset import Dataset
+from data_gen.download import catalogue
 from data_gen.errors import UserError
 from tests.data_gen.samples import build, contents, make_pairs, options, stored_pairs, write_corpus
 
@@ -248,8 +248,8 @@ def test_a_pipe_is_refused_as_a_corpus(tmp_path, data):
 
 def test_a_download_is_fetched_once_and_gives_way_to_flags(tmp_path, data, train, other, monkeypatch):
     calls, mine = [], write_corpus(tmp_path / "mine", make_pairs(2, start=900))
-    fetched = download.Fetched((train,), (other,), (other,))
-    monkeypatch.setattr(download, "fetch_corpus", lambda *arguments: calls.append(arguments) or fetched)
+    fetched = catalogue.Fetched((train,), (other,), (other,))
+    monkeypatch.setattr(catalogue, "fetch_corpus", lambda *arguments: calls.append(arguments) or fetched)
     for _ in range(2):
         dataset = build(data, download="multi30k", dev=mine)
         assert [len(each.sources) for each in dataset.dev_sets + dataset.test_sets] == [2, 20]

@@ -13,7 +13,8 @@ import pytest
 from sacrebleu.dataset import DATASETS
 
 from app.config.settings import Parser
-from data_gen.download import catalogue, fetch_corpus, knows
+from data_gen.download import catalogue
+from data_gen.download.catalogue import fetch_corpus, knows
 from data_gen.download.transfer import Remote
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
