@@ -68,6 +68,18 @@ class Tally:
 
 
 @dataclasses.dataclass
+class Findings:
+    """What a pass learnt about one corpus."""
+
+    read: int = 0
+    dropped: Tally = dataclasses.field(default_factory=Tally)
+    repaired: Tally = dataclasses.field(default_factory=Tally)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    first_pairs: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    text_digest: str = ""
+
+
+@dataclasses.dataclass
 class Screened:
     """A batch after normalisation, with the indices of the pairs that are still kept."""
 
@@ -126,9 +138,9 @@ def normalised(batch: Batch) -> Screened:
 class Cleaner:
     """The rules that need only the text. Length in tokens and duplicates come after encoding."""
 
-    def __init__(self, options: DataOptions, sets: Iterable[EvalSet]) -> None:
+    def __init__(self, options: DataOptions, by_role: Mapping[str, Sequence[EvalSet]]) -> None:
         self._options = options
-        sets = [] if options.keep_overlap else list(sets)
+        sets = [] if options.keep_overlap else [each for members in by_role.values() for each in members]
         self._held_sources = {text for each in sets for text in each.sources}
         self._held_targets = {normalise(text) for each in sets for lines in each.references for text in lines}
 
@@ -138,9 +150,8 @@ class Cleaner:
         held = [sorted(self._held_sources), sorted(self._held_targets)]
         return hashlib.sha256(json.dumps([rules, held]).encode()).hexdigest()
 
-    def screen(self, batch: Batch) -> Screened:
-        options, screened = self._options, normalised(batch)
-        sources, targets = screened.sources, screened.targets
+    def screen(self, screened: Screened) -> None:
+        options, sources, targets = self._options, screened.sources, screened.targets
         lengths = np.array([list(map(len, sources)), list(map(len, targets))])
 
         def drop(reason: str, flags: Iterable[bool] | np.ndarray) -> None:
@@ -159,7 +170,6 @@ class Cleaner:
                 dense = [len(_DENSE.findall(side[index])) for side in (sources, targets)]
                 lopsided[index] = self._lopsided(lengths[:, index] + 2 * np.array(dense))
             drop("length_ratio", lopsided)
-        return screened
 
     def _lopsided(self, lengths: np.ndarray) -> np.ndarray:
         return lengths.max(axis=0) > self._options.length_ratio * (lengths.min(axis=0) + _RATIO_SLACK)
@@ -184,11 +194,11 @@ def loss_warnings(name: str, read: int, dropped: Tally) -> list[str]:
     return []
 
 
-def nothing_left(dropped: Mapping[str, Tally]) -> UserError:
+def nothing_left(findings: Mapping[str, Findings]) -> UserError:
     causes = [
-        f"Every pair of corpus {name} was dropped {_account(tally)}"
-        if tally.counts
+        f"Every pair of corpus {name} was dropped {_account(found.dropped)}"
+        if found.dropped.counts
         else f"Corpus {name} is empty. Check --train."
-        for name, tally in dropped.items()
+        for name, found in findings.items()
     ]
     return UserError(" ".join(["No training pair is left.", *causes]))

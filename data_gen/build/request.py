@@ -1,5 +1,6 @@
 """What the data flags ask for (options, files and sets), and how that differs from what is stored."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
@@ -9,10 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from data_gen.base.paths import expand_home, refuse_url
-from data_gen.build.cleaning import normalised
+from data_gen.build.cleaning import Findings
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.build.workers import workers
-from data_gen.corpora.batch import Batch
 from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import EvalSet, check_set_name
 from data_gen.dataset.manifest import ROLES
@@ -156,14 +156,8 @@ def _file_digest(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def _content(batch: Batch, _tag: str | None) -> bytes:
-    return normalised(batch).content()
-
-
 def _text_digest(files: CorpusFiles, options: DataOptions) -> str:
     _log.info("The files of corpus %s differ, so their text is compared.", files.name)
-    digest = hashlib.sha256()
-    with workers(_content, "Comparing", [files], options) as results:
-        for content in results(files):
-            digest.update(content)
-    return digest.hexdigest()
+    with workers(None, "Comparing", [files], options) as results:
+        collections.deque(results(files, found := Findings()), maxlen=0)
+    return found.text_digest

@@ -50,7 +50,7 @@ def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Pa
         vocabulary_stage.refuse_overwriting(data_dir, request)
         reusable = None if replace else stored
         request.find_files(building=not (reusable or request.own_vocabulary))
-        cleaner = _cleaner(request.options, request.sets)
+        cleaner = Cleaner(request.options, request.sets)
         if reusable:
             _refuse_changes(request, data_dir)
             if not vocabulary_stage.is_outdated(request, cleaner):
@@ -70,10 +70,6 @@ def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Pa
 def _stored(dataset: Dataset) -> Stored:
     record = dataset.manifest.get("recipe")
     return Stored(dataset.vocabulary, Provenance.from_json(record) if record else None, is_dataset=True)
-
-
-def _cleaner(options: DataOptions, sets: dict[str, list[EvalSet]]) -> Cleaner:
-    return Cleaner(options, [each for members in sets.values() for each in members])
 
 
 def _retagged(sets: dict[str, list[EvalSet]], tags: dict[str, str]) -> dict[str, list[EvalSet]]:
@@ -136,7 +132,7 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     request.check_names([files.name for files in request.corpora], sets)
 
     request.hash_files()
-    cleaner = _cleaner(options, sets)
+    cleaner = Cleaner(options, sets)
     vocabulary, sampled = request.own_vocabulary, False
     if stored and stored.provenance and not replace:
         _refuse_changes(request, data_dir)

@@ -2,27 +2,21 @@
 
 import dataclasses
 import functools
-import hashlib
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from data_gen.base import atomic
-from data_gen.base.stored import INVALID
-from data_gen.build.cleaning import Cleaner, Tally, nothing_left
+from data_gen.base.stored import INVALID, read_stored
+from data_gen.build.cleaning import Cleaner, Findings, Screened, nothing_left
 from data_gen.build.request import Request, Stored
 from data_gen.build.workers import cores, workers
-from data_gen.corpora.batch import Batch
-from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset.manifest import FileName
 from data_gen.dataset.provenance import Provenance
 from data_gen.errors import UserError
-from data_gen.options import DataOptions
 from data_gen.vocabulary import Vocabulary, load_vocabulary, sentence_piece, tag_token
 
 _RECORD = "vocab.recipe.json"
@@ -51,7 +45,6 @@ class Sample:
     def __init__(self, most_pairs: int) -> None:
         # Whether any pair was left out, so that the seed mattered.
         self.is_partial = False
-        self.text_digests: dict[str, str] = {}
         self._most_pairs = most_pairs
         self._ranks: list[np.ndarray] = []  # [pairs, 2]: the key and the cost of each.
         self._pairs: list[bytes] = []
@@ -83,27 +76,8 @@ class Sample:
         return (side for pair in sorted(self._pairs) for side in pair.decode().split("\n"))
 
 
-def _draw_sample(corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions) -> Sample:
-    sample, dropped, kept = Sample(options.vocab_sample), {}, 0
-    with workers(functools.partial(_candidates, cleaner, options.seed), "Sampling", corpora, options) as results:
-        for files in corpora:
-            digest, dropped[files.name] = hashlib.sha256(), Tally()
-            for ranks, pairs, content, tally in results(files):
-                sample.add(ranks, pairs)
-                digest.update(content)
-                dropped[files.name].merge(tally)
-                kept += len(pairs)
-            sample.text_digests[files.name] = digest.hexdigest()
-    if not kept:
-        raise nothing_left(dropped)
-    sample.trim()
-    return sample
-
-
-def _candidates(
-    cleaner: Cleaner, seed: int, batch: Batch, _tag: str | None
-) -> tuple[np.ndarray, list[bytes], bytes, Tally]:
-    screened = cleaner.screen(batch)
+def _candidates(cleaner: Cleaner, seed: int, screened: Screened, _tag: str | None) -> tuple[np.ndarray, list[bytes]]:
+    cleaner.screen(screened)
     sources, targets = ([text[:_SENTENCE_CHARACTERS] for text in side] for side in screened.kept_text())
     pairs = [f"{source}\n{target}".encode() for source, target in zip(sources, targets, strict=True)]
     # The trainer keeps a word once however often it comes, so text without spaces takes far more memory.
@@ -111,7 +85,7 @@ def _candidates(
     # The digest is two random words, so a + b * seed is random too, and unrelated between seeds.
     digests = screened.digests[screened.kept]
     keys = digests[:, 0] + digests[:, 1] * np.uint64(seed)
-    return np.column_stack([keys, costs.astype(np.uint64)]), pairs, screened.content(), screened.dropped
+    return np.column_stack([keys, costs.astype(np.uint64)]), pairs
 
 
 def _unspaced(texts: list[str]) -> np.ndarray:
@@ -121,13 +95,20 @@ def _unspaced(texts: list[str]) -> np.ndarray:
 
 def learn(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, dict[str, str], bool]:
     """Returns the vocabulary, the hash of each corpus's text, and whether the sample left pairs out."""
-    options = request.options
-    sample = _draw_sample(request.corpora, cleaner, options)
+    options, corpora = request.options, request.corpora
+    sample, findings = Sample(options.vocab_sample), {files.name: Findings() for files in corpora}
+    with workers(functools.partial(_candidates, cleaner, options.seed), "Sampling", corpora, options) as results:
+        for files in corpora:
+            for ranks, pairs in results(files, findings[files.name]):
+                sample.add(ranks, pairs)
+    if not sample:
+        raise nothing_left(findings)
+    sample.trim()
     _log.info("Learning the vocabulary from %s pairs.", f"{len(sample):,}")
     vocabulary = sentence_piece.learn(sample.sentences(), options.vocab_size, _tag_tokens(request), cores(options))
     if vocabulary.size < options.vocab_size:
         _log.info("The text supports %d pieces, fewer than --vocab_size=%d.", vocabulary.size, options.vocab_size)
-    return vocabulary, sample.text_digests, sample.is_partial
+    return vocabulary, {name: found.text_digest for name, found in findings.items()}, sample.is_partial
 
 
 def _tag_tokens(request: Request) -> list[str]:
@@ -156,7 +137,7 @@ def own_warnings(request: Request, texts: Sequence[str]) -> list[str]:
 def stored_alone(data_dir: Path) -> Stored | None:
     """What `vocab` left in a folder without a dataset, if that is whole."""
     try:
-        record = msgspec.convert(json.loads((data_dir / _RECORD).read_bytes()), _Record)
+        record = read_stored(data_dir / _RECORD, _Record)
         vocabulary, provenance = load_vocabulary(data_dir / record.file), Provenance.from_json(record.recipe)
     except (OSError, UserError, *INVALID):
         return None

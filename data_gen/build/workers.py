@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import hashlib
 import multiprocessing
 import os
 import signal
@@ -12,14 +13,16 @@ from typing import Any, TypeVar
 
 from data_gen.base.console import progress
 from data_gen.base.machine import available_cores
+from data_gen.build.cleaning import Findings, Screened, Tally, normalised
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.corpus import read_batches
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.options import DataOptions
 
 Result = TypeVar("Result")
-# Takes a batch, and the tag of its corpus.
-Job = Callable[[Batch, str | None], Result]
+# Takes a normalised batch, from which it may drop pairs, and the tag of its corpus.
+Job = Callable[[Screened, str | None], Result]
+_Outcome = tuple[Any, int, bytes, Tally, Tally]
 
 # Below these, starting processes takes longer than the work they would save.
 _POOL_BYTES = 4_000_000
@@ -27,7 +30,7 @@ _POOL_PAIRS = 50_000
 # One process reads for all the others, and cannot feed more than about this many.
 _MOST_PROCESSES = 16
 
-_job: Job[Any]
+_job: Job[Any] | None
 
 
 def cores(options: DataOptions) -> int:
@@ -36,26 +39,36 @@ def cores(options: DataOptions) -> int:
 
 @contextlib.contextmanager
 def workers(
-    job: Job[Result], verb: str, corpora: Sequence[CorpusFiles], options: DataOptions
-) -> Iterator[Callable[[CorpusFiles], Iterator[Result]]]:
-    """Yields a function that gives the job's results for one of the corpora. `verb` labels its progress bar."""
+    job: Job[Result] | None, verb: str, corpora: Sequence[CorpusFiles], options: DataOptions
+) -> Iterator[Callable[[CorpusFiles, Findings], Iterator[Result]]]:
+    """Yields a function that gives the job's results for a corpus, and fills in its findings. `verb` labels the bar."""
     is_small = sum(map(_size, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
     count = 1 if is_small and not options.data_processes else cores(options)
     # Forking is unsafe once TensorFlow has started its threads.
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (job,)) if count > 1 else None
 
-    def results(files: CorpusFiles) -> Iterator[Result]:
+    def outcomes(files: CorpusFiles) -> Iterator[_Outcome]:
         tag = options.tags.get(files.name)
-        running: collections.deque[Future[Result]] = collections.deque()  # Executor.map would read all ahead.
+        running: collections.deque[Future[_Outcome]] = collections.deque()  # Executor.map would read all ahead.
         with progress(f"{verb} {files.name}", _size(files)) as advance:
             for batch in read_batches(files, options, advance):
                 if pool is None:
-                    yield job(batch, tag)
+                    yield _run(job, batch, tag)
                     continue
                 running.append(pool.submit(_work, batch, tag))
                 if len(running) > 3 * count:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
+
+    def results(files: CorpusFiles, found: Findings) -> Iterator[Result]:
+        digest = hashlib.sha256()
+        for result, read, content, dropped, repaired in outcomes(files):
+            found.read += read
+            digest.update(content)
+            found.dropped.merge(dropped)
+            found.repaired.merge(repaired)
+            yield result
+        found.text_digest = digest.hexdigest()
 
     try:
         yield results
@@ -68,7 +81,7 @@ def _size(files: CorpusFiles) -> int:
     return sum(path.stat().st_size for path in files.paths)
 
 
-def _start(job: Job[Any]) -> None:
+def _start(job: Job[Any] | None) -> None:
     global _job
     _job = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
@@ -81,5 +94,10 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _work(batch: Batch, tag: str | None) -> Any:
-    return _job(batch, tag)
+def _work(batch: Batch, tag: str | None) -> _Outcome:
+    return _run(_job, batch, tag)
+
+
+def _run(job: Job[Any] | None, batch: Batch, tag: str | None) -> _Outcome:
+    screened = normalised(batch)
+    return job and job(screened, tag), len(batch), screened.content(), screened.dropped, screened.repaired

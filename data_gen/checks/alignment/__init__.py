@@ -1,8 +1,9 @@
 """Checks that the two sides of a corpus are translations line by line, in any pair of languages."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from data_gen.checks.alignment.search import Fault, find_faults
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
-__all__ = ["FEATURES", "Verdict", "check", "check_corpus", "measure"]
+__all__ = ["Verdict", "check", "check_corpus", "measure"]
 
 # The check takes some 50 bytes of memory a row, so a larger corpus is checked in parts.
 _PART_ROWS = 10_000_000
@@ -28,11 +29,12 @@ class Verdict:
     parallel: bool
 
 
-def check_corpus(name: str, rows: int, features: Callable[[int, int], np.ndarray], options: DataOptions) -> list[str]:
-    """Returns warnings, or refuses the corpus. `features(start, stop)` gives what `measure` gave for those rows."""
+def check_corpus(name: str, rows: int, features: Path, options: DataOptions) -> list[str]:
+    """Returns warnings, or refuses the corpus. The file `features` holds what `measure` gave for its rows."""
     count = -(-rows // _PART_ROWS)
+    mapped = functools.partial(np.memmap, features, FEATURES, "r")  # Anew for each part, which frees the last.
     verdicts = [
-        check(f"{name}, counting from its line {start + 1}" if start else name, features(start, stop))
+        check(f"{name}, counting from its line {start + 1}" if start else name, mapped()[start:stop])
         for start, stop in itertools.pairwise(rows * index // count for index in range(count + 1))
     ]
     warnings = [warning for verdict in verdicts for warning in verdict.warnings]
