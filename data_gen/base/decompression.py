@@ -36,11 +36,11 @@ _BLOCK_BYTES = 1 << 20
 def read_blocks(path: Path, on_read: Callable[[int], None] | None = None) -> Iterator[bytes]:
     """Yields the file's uncompressed content. `on_read` is told how many more bytes of the file were used."""
     try:
-        with path.open("rb") as file, _uncompressed(file) as stream:
+        with path.open("rb") as file, (_by_magic(_READERS, file.peek(16)) or contextlib.nullcontext)(file) as stream:
             position = None
             while block := stream.read(_BLOCK_BYTES):
-                if position is None:
-                    _refuse_other_formats(path, block)
+                if position is None and (description := _by_magic(_NOT_TEXT, block)):
+                    raise UserError(f"{path} is not text but {description}.")
                 used = file.tell() if file.seekable() else 0
                 if on_read:
                     on_read(used - (position or 0))
@@ -52,12 +52,8 @@ def read_blocks(path: Path, on_read: Callable[[int], None] | None = None) -> Ite
         raise UserError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from None
 
 
-def _uncompressed(file: io.BufferedReader) -> contextlib.AbstractContextManager[Any]:
-    head = file.peek(16)
-    for magic, reader in _READERS.items():
-        if re.match(magic, head):
-            return reader(file)
-    return contextlib.nullcontext(file)
+def _by_magic(table: dict[bytes, Any], head: bytes) -> Any:
+    return next((value for magic, value in table.items() if re.match(magic, head)), None)
 
 
 class _Streams(io.RawIOBase):
@@ -87,9 +83,3 @@ class _Streams(io.RawIOBase):
             output = self._current.decompress(packed, len(buffer))
         buffer[: len(output)] = output
         return len(output)
-
-
-def _refuse_other_formats(path: Path, head: bytes) -> None:
-    for magic, description in _NOT_TEXT.items():
-        if re.match(magic, head):
-            raise UserError(f"{path} is not text but {description}.")

@@ -10,7 +10,7 @@ from data_gen.base.paths import refuse_url
 from data_gen.build import vocabulary_stage
 from data_gen.build.cleaning import Cleaner
 from data_gen.build.encoding import SAMPLE_PAIRS, encode_corpora
-from data_gen.build.later_sets import set_label, with_sets
+from data_gen.build.eval_sets import set_label, with_sets
 from data_gen.build.request import Request, Stored
 from data_gen.checks.languages import language_warnings
 from data_gen.dataset import Dataset, EvalSet

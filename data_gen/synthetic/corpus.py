@@ -77,14 +77,11 @@ class Chunk:
 
     def fault(self) -> Fault | None:
         """What the header alone shows to be wrong."""
-        found = self._open(whole=False)
+        found = self.read(whole=False)
         return found if isinstance(found, Fault) else None
 
-    def read(self) -> bytes | Fault:
-        """The records as JSON Lines, or why they must not be used."""
-        return self._open(whole=True)
-
-    def _open(self, whole: bool) -> bytes | Fault:
+    def read(self, whole: bool = True) -> bytes | Fault:
+        """The records as JSON Lines, or why they must not be used. Without `whole`, only the header is read."""
         try:
             with self.path.open("rb") as file:
                 header = msgspec.json.decode(file.readline(), type=_Header)

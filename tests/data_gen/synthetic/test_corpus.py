@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from data_gen.corpora import read_part
 from data_gen.corpora.columns import Wanted
+from data_gen.corpora.corpus import read_part
 from data_gen.errors import UserError
 from data_gen.synthetic.corpus import SyntheticCorpus, cut
 
