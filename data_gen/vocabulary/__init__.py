@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from data_gen.base.charsets import UNDECODABLE, decode
+from data_gen.base.charsets import decode
 from data_gen.base.lines import split_lines
 from data_gen.errors import UserError
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
-from data_gen.vocabulary.subwords import SubwordVocabulary
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import from_lines
 
 # In protobuf's wire format: the first piece, its length, and the tag of its text.
 _SENTENCEPIECE_START = re.compile(rb"\n.\n", re.DOTALL)
@@ -49,27 +48,9 @@ def load_vocabulary(path: Path) -> Vocabulary:
             raise UserError(f"{path} cannot serve as a vocabulary: {error}.") from None
     blocks = split_lines(decode([content], str(path), None, lenient=True), str(path))
     try:
-        return _from_lines([line.strip() for block in blocks for line in block])
+        return from_lines([line.strip() for block in blocks for line in block])
     except ValueError as error:
         raise UserError(f"{path}, {error}.") from None
-
-
-def _from_lines(lines: list[str]) -> Vocabulary:
-    while lines and not lines[-1]:
-        lines.pop()
-    if not lines:
-        raise ValueError("line 1: the file is empty, so it is not a SentencePiece model or any other. Copy it again")
-    for number, reserved in enumerate(("<pad>", "<EOS>"), start=1):
-        if len(lines) < number or lines[number - 1].strip("'\"_") != reserved:
-            raise ValueError(
-                f"line {number}: a tensor2tensor vocabulary has {reserved} here, and this is not a SentencePiece "
-                "model either. Give the .model file (not .vocab), a .subwords file, or one token a line after "
-                "the lines <pad> and <EOS>"
-            )
-    for number, line in enumerate(lines, start=1):
-        if UNDECODABLE in line:
-            raise ValueError(f"line {number}: the text is not valid UTF-8. Restore the file, or save it as UTF-8")
-    return TokenListVocabulary(lines) if lines[0] == "<pad>" else SubwordVocabulary(lines)
 
 
 def tag_token(tag: str) -> str:

@@ -5,7 +5,7 @@ import pytest
 
 from app.api import UserError, load
 from app.runs.directory import Run
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.untrained_runs import random_run
 
 WORDS = TokenListVocabulary(["<pad>", "<EOS>", "UNK", *"abcdefgh"])

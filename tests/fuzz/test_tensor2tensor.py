@@ -16,7 +16,7 @@ from app.importing.t2t.programs import dispatch as programs
 from app.importing.t2t.programs.flag_tables import TRANSLATED
 from app.importing.t2t.shards import Shards
 from app.importing.t2t.train_folder import TrainFolder
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.data_gen.samples import seeded
 from tests.fuzz.inputs import NUMBERS, altered_json, damaged, jumble, may_refuse
 from tests.t2t_files import write_shard

@@ -8,7 +8,7 @@ import pytest
 
 from app.api import load
 from app.runs.directory import Run
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.processes import lockstep, refusal
 from tests.untrained_runs import random_run
 

@@ -6,7 +6,7 @@ import stat
 
 import pytest
 
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.processes import Running, lockstep
 from tests.untrained_runs import random_run
 

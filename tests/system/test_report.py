@@ -11,7 +11,7 @@ from sacrebleu.metrics import CHRF
 from app.runs.directory import Run
 from app.runs.history import History
 from data_gen.dataset import EvalSet
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.processes import lockstep, refusal
 from tests.untrained_runs import empty_run
 

@@ -3,7 +3,7 @@
 import pytest
 from sacrebleu.metrics import BLEU, CHRF
 
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.processes import lockstep
 from tests.runs_on_disk import assert_same_events
 from tests.untrained_runs import random_run

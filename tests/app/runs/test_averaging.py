@@ -4,7 +4,7 @@ import pytest
 from app.runs.checkpoints import AVERAGED, WEIGHTS, Checkpoint
 from app.runs.history import History
 from data_gen.dataset import EvalSet
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.processes import lockstep, refusal
 from tests.untrained_runs import empty_run
 

@@ -10,7 +10,7 @@ from app.runs.history import History
 from app.runs.trained_model import TrainedModel
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.compatibility.sample import SAMPLES
 from tests.untrained_runs import empty_run
 

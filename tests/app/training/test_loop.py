@@ -14,7 +14,7 @@ from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.state import TrainState
 from app.training.step import Outcome
 from data_gen.dataset import EvalSet
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.runs_on_disk import events
 from tests.untrained_runs import empty_run
 

@@ -16,7 +16,7 @@ from app.runs.averaging import write_average
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
 from data_gen.errors import UserError
-from data_gen.vocabulary.token_list import TokenListVocabulary
+from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.data_gen.samples import contents
 from tests.t2t_files import VOCABULARY, lines, original
 from tests.untrained_runs import empty_run
