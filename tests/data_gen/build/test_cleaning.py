@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from data_gen.base.lines import read_lines
-from data_gen.build.cleaning import Cleaner
+from data_gen.build.cleaning import Cleaner, normalised
 from data_gen.build.duplicates import DuplicateFinder
 from data_gen.checks import alignment
 from data_gen.corpora.batch import Batch
@@ -94,7 +94,8 @@ def test_a_limit_takes_the_first_pairs(tmp_path):
 @pytest.mark.parametrize("languages", [("en", "zh"), ("zh", "uk"), ("en", "uk")])
 def test_the_defaults_keep_good_text_in_any_script(languages):
     columns = [list(read_lines(shared_data("ntrex") / f"news.{language}")) for language in languages]
-    screened = Cleaner(options(), []).screen(Batch(range(1997), columns))
+    screened = normalised(Batch(range(1997), columns))
+    Cleaner(options(), {}).screen(screened)
     assert len(screened.kept) >= 1995
 
 
