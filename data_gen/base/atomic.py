@@ -20,8 +20,21 @@ from data_gen.errors import UserError
 _PARTIAL = ".partial-"
 
 
-def _scratch_beside(path: Path) -> Path:
-    return path.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:12]}")
+@contextlib.contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """Yields an unused path. The file or folder that is there when the block ends is deleted."""
+    scratch = folder / f"{_PARTIAL}{uuid.uuid4().hex[:12]}"
+    try:
+        yield scratch
+    finally:
+        _delete(scratch)
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:
@@ -60,28 +73,22 @@ def make_directory(path: Path) -> None:
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """Yields a file that replaces `path` once the block has ended without an error."""
     make_directory(path.parent)
-    scratch = _scratch_beside(path)
-    try:
+    with scratch_in(path.parent) as scratch:
         with scratch.open("wb") as file:
             yield file
         move_file(scratch, path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def atomic_directory(path: Path) -> Iterator[Path]:
     """Yields a folder that becomes `path`, which must be absent or empty, once the block has ended."""
     make_directory(path.parent)
-    scratch = _scratch_beside(path)
-    try:
+    with scratch_in(path.parent) as scratch:
         scratch.mkdir()
         yield scratch
         for entry in (*scratch.rglob("*"), scratch):
             _sync(entry)
         _rename(scratch, path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def is_stream(path: Path) -> bool:
@@ -134,16 +141,12 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def remove_directory(path: Path) -> None:
-    """Removes a folder so that no reader ever finds half of it under its name."""
-    scratch = _scratch_beside(path)
-    _rename(path, scratch)
-    shutil.rmtree(scratch, ignore_errors=True)
+    """Removes a folder, or a file, so that no reader ever finds half of it under its name."""
+    with scratch_in(path.parent) as scratch:
+        _rename(path, scratch)
 
 
 def remove_leftovers(directory: Path) -> None:
     """Deletes what killed writers left in a folder. The caller must be its only writer."""
     for entry in directory.glob(f"{_PARTIAL}*"):
-        if entry.is_dir():
-            shutil.rmtree(entry, ignore_errors=True)
-        else:
-            entry.unlink(missing_ok=True)
+        _delete(entry)

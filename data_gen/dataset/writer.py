@@ -7,7 +7,6 @@ import contextlib
 import hashlib
 import json
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -122,10 +121,7 @@ def _remove_unused(data_dir: Path, manifest: dict[str, Any]) -> None:
     used = {manifest["folder"]} | {entry["file"] for role in ROLES for entry in manifest[role]}
     for path in data_dir.iterdir():
         if _OWN_NAMES.fullmatch(path.name) and path.name not in used:
-            if path.is_dir():
-                atomic.remove_directory(path)
-            else:
-                path.unlink()
+            atomic.remove_directory(path)
 
 
 def set_entry(eval_set: EvalSet) -> tuple[dict[str, Any], bytes]:
@@ -156,7 +152,6 @@ def workspace(data_dir: Path) -> Iterator[Path]:
                 f"Cannot write a dataset in {data_dir}: {error.strerror}. Pass another --data_dir."
             ) from None
         atomic.remove_leftovers(data_dir)
-        scratch = data_dir / ".partial-build"
+        scratch = stack.enter_context(atomic.scratch_in(data_dir))
         scratch.mkdir()
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         yield scratch

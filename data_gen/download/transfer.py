@@ -84,13 +84,11 @@ def _address(remote: Remote) -> str:
     mirror = os.environ.get(MIRROR_VARIABLE)
     if not mirror:
         return remote.url
-    try:
+    with contextlib.suppress(ValueError):
         parts = urllib3.util.parse_url(mirror)
-    except ValueError:
-        parts = urllib3.util.Url()
-    if parts.scheme not in ("http", "https") or not parts.host:
-        raise UserError(f"{MIRROR_VARIABLE} must be an address that starts with http:// or https://.")
-    return f"{mirror.rstrip('/')}/{remote.location}"
+        if parts.scheme in ("http", "https") and parts.host:
+            return f"{mirror.rstrip('/')}/{remote.location}"
+    raise UserError(f"{MIRROR_VARIABLE} must be an address that starts with http:// or https://.")
 
 
 def _without_password(url: str) -> str:
@@ -173,6 +171,7 @@ def _require_rest(response: requests.Response, start: int, partial: Path) -> Non
 
 
 def _append(response: requests.Response, partial: Path, start: int, name: str) -> None:
+    """urllib3 raises if the body is shorter than its Content-Length."""
     length = response.headers.get("Content-Length", "")
     total = start + int(length) if length.isdecimal() else None
     with partial.open("ab") as file, progress(name, total) as advance:
@@ -181,5 +180,3 @@ def _append(response: requests.Response, partial: Path, start: int, name: str) -
         for block in response.raw.stream(_BLOCK, decode_content=False):
             file.write(block)
             advance(len(block))
-    if total is not None and _size(partial) < total:
-        raise _Failure("the connection ended early")
