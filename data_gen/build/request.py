@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from data_gen.base.paths import expand_home, refuse_url
-from data_gen.build.cleaning import Findings
+from data_gen.build.cleaning import Findings, Screened
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.build.workers import workers
 from data_gen.corpora.specs import CorpusFiles, locate
@@ -156,8 +156,12 @@ def _file_digest(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def _no_result(_screened: Screened, _tag: str | None) -> None:
+    """The job of a pass that is made only for its findings."""
+
+
 def _text_digest(files: CorpusFiles, options: DataOptions) -> str:
     _log.info("The files of corpus %s differ, so their text is compared.", files.name)
-    with workers(None, "Comparing", [files], options) as results:
+    with workers(_no_result, "Comparing", [files], options) as results:
         collections.deque(results(files, found := Findings()), maxlen=0)
     return found.text_digest

@@ -30,7 +30,7 @@ _POOL_PAIRS = 50_000
 # One process reads for all the others, and cannot feed more than about this many.
 _MOST_PROCESSES = 16
 
-_job: Job[Any] | None
+_job: Job[Any]
 
 
 def cores(options: DataOptions) -> int:
@@ -39,7 +39,7 @@ def cores(options: DataOptions) -> int:
 
 @contextlib.contextmanager
 def workers(
-    job: Job[Result] | None, verb: str, corpora: Sequence[CorpusFiles], options: DataOptions
+    job: Job[Result], verb: str, corpora: Sequence[CorpusFiles], options: DataOptions
 ) -> Iterator[Callable[[CorpusFiles, Findings], Iterator[Result]]]:
     """Yields a function that gives the job's results for a corpus, and fills in its findings. `verb` labels the bar."""
     is_small = sum(map(_size, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
@@ -81,7 +81,7 @@ def _size(files: CorpusFiles) -> int:
     return sum(path.stat().st_size for path in files.paths)
 
 
-def _start(job: Job[Any] | None) -> None:
+def _start(job: Job[Any]) -> None:
     global _job
     _job = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
@@ -98,6 +98,6 @@ def _work(batch: Batch, tag: str | None) -> _Outcome:
     return _run(_job, batch, tag)
 
 
-def _run(job: Job[Any] | None, batch: Batch, tag: str | None) -> _Outcome:
+def _run(job: Job[Any], batch: Batch, tag: str | None) -> _Outcome:
     screened = normalised(batch)
-    return job and job(screened, tag), len(batch), screened.content(), screened.dropped, screened.repaired
+    return job(screened, tag), len(batch), screened.content(), screened.dropped, screened.repaired
