@@ -21,7 +21,7 @@ _DEFINERS: dict[type, Any] = {
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
 }
-_EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 def names_of(*sections: type[Section]) -> list[str]:
@@ -75,7 +75,7 @@ class Parser:
 
     def parse(self, arguments: Sequence[str]) -> tuple[list[str], Settings]:
         """Returns the words that are not flags, and the settings."""
-        words, assignments = split_arguments(arguments, self._takes_value)
+        words, assignments = split_arguments(arguments, self.takes_value)
         given: dict[str, Any] = {}
         latest: dict[str, Assignment] = {}
         typed = set()
@@ -94,7 +94,7 @@ class Parser:
     def _item_type(self, name: str) -> type:
         return (typing.get_args(self._types[name]) or (self._types[name],))[0]
 
-    def _takes_value(self, name: str) -> bool:
+    def takes_value(self, name: str) -> bool:
         name = SHORT_NAMES.get(name, name)
         return name in self._types and self._item_type(name) is not bool
 
@@ -102,12 +102,12 @@ class Parser:
         name, value = SHORT_NAMES.get(assignment.name, assignment.name), assignment.value
         negated = name.removeprefix("no")
         if name not in self._types and value is None and negated in self._types:
-            name, value = (name, value) if self._takes_value(negated) else (negated, "false")
+            name, value = (name, value) if self.takes_value(negated) else (negated, "false")
         if name not in self._types:
             nearest = difflib.get_close_matches(name.lower(), [*self._types, "flagfile"], n=1, cutoff=0.5)
             remedy = f"Did you mean --{nearest[0]}?" if nearest else "--help lists the flags."
             raise UserError(f"{assignment.place}unknown flag --{name}. {remedy}")
-        if value is None and self._takes_value(name):
+        if value is None and self.takes_value(name):
             raise UserError(f"{assignment.place}--{name} needs a value: --{name}=VALUE.")
         return dataclasses.replace(assignment, name=name, value="true" if value is None else value)
 
@@ -118,5 +118,5 @@ class Parser:
         try:
             return self.flags[name].parser.parse(str(value))
         except ValueError:
-            expected = _EXPECTED[self._item_type(name)]
+            expected = TYPE_NAMES[self._item_type(name)]
             raise UserError(f"{assignment.place}--{name}={value} is not allowed: it must be {expected}.") from None

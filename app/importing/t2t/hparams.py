@@ -8,12 +8,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from app.config.settings import TYPE_NAMES
 from app.importing.t2t.hparam_tables import DEFAULTS, FIXED_IN_MODEL, FIXED_IN_TRAINING, SETS, TRANSLATED, is_inert
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _TOO_LARGE = 2**63
 _SIZES = ("hidden_size", "filter_size", "num_heads", "batch_size")
@@ -33,7 +33,7 @@ def parse_pairs(flag: str, text: str) -> dict[str, str]:
 def typed(name: str, value: Any, like: Any) -> Any:
     """A value from JSON or from a command line, as the type of `like`. `name` is how a message refers to it."""
     kind = type(like)
-    if kind not in _KINDS:
+    if kind not in TYPE_NAMES:
         return value
     if value is None and not like:  # Older versions write null where newer ones have 0 or "".
         return like
@@ -45,7 +45,7 @@ def typed(name: str, value: Any, like: Any) -> Any:
     except (KeyError, ValueError):
         pass
     least = ", from 0 to below 2^63" if kind in (int, float) else ""
-    raise UserError(f"{name}={value} is not allowed: it must be {_KINDS[kind]}{least}.")
+    raise UserError(f"{name}={value} is not allowed: it must be {TYPE_NAMES[kind]}{least}.")
 
 
 @dataclasses.dataclass(frozen=True)

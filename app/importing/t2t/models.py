@@ -3,11 +3,10 @@
 import dataclasses
 import logging
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from app.config.model import ModelOptions, RegularizationOptions
-from app.config.settings import names_of
+from app.config.settings import section_of
 from app.importing.t2t.hparam_tables import FIXED_IN_TRAINING
 from app.importing.t2t.hparams import Hparams
 from app.importing.t2t.options import ImportOptions
@@ -105,11 +104,10 @@ class StoredModel:
 
     def _weights(self) -> Iterator[tuple[int, Arrays]]:
         options = self._model_options()
-        model = ModelOptions(**{name: options[name] for name in names_of(ModelOptions) if name in options})
-        RegularizationOptions(**{name: options[name] for name in names_of(RegularizationOptions)})  # Checks them.
+        model = section_of(ModelOptions, options)
+        section_of(RegularizationOptions, options)  # Checks them.
         load_tensorflow()
         from app.importing.t2t.weights import read_weights
 
-        chosen: list[tuple[int, Path]] = list(self.folder.checkpoints.items())[-(self.options.t2t_checkpoints or 0) :]
-        for step, prefix in chosen:
+        for step, prefix in list(self.folder.checkpoints.items())[-(self.options.t2t_checkpoints or 0) :]:
             yield step, read_weights(prefix, model, self.vocabulary.size, self.options.t2t_target_space)

@@ -1,15 +1,17 @@
 """One tensor2tensor command line, and the way to run the Lockstep commands that it stands for."""
 
+import contextlib
 import dataclasses
 import logging
 import shlex
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from app.config.flagfiles import split_arguments
 from app.config.general import local_path
-from app.config.settings import SHORT_NAMES, Parser, Settings, names_of
+from app.config.settings import Parser, Settings, names_of
 from app.importing.t2t.data_folder import Problem
 from app.importing.t2t.hparams import typed
 from app.importing.t2t.options import DATA_FLAGS, ImportOptions
@@ -35,10 +37,7 @@ class CommandLine:
     @classmethod
     def parse(cls, arguments: Sequence[str], parser: Parser, dispatch: Dispatch) -> "CommandLine":
         def takes_value(name: str) -> bool:
-            if name in DEFAULTS:
-                return not isinstance(DEFAULTS[name], bool)
-            name = SHORT_NAMES.get(name, name)
-            return name in parser.flags and not parser.flags[name].boolean
+            return not isinstance(DEFAULTS[name], bool) if name in DEFAULTS else parser.takes_value(name)
 
         words, assignments = split_arguments(arguments, takes_value)
         given, others = {}, []
@@ -80,10 +79,11 @@ class CommandLine:
         if command == "import_t2t":
             own = {name: value for name, value in self.native.items() if name in for_import}
         else:
-            reads_data = command in ("train", "datagen")
-            skipped = for_import.difference(DATA_FLAGS if reads_data else ())
+            skipped = for_import.difference(DATA_FLAGS if command in ("train", "datagen") else ())
             own = {name: value for name, value in self.native.items() if name not in skipped}
         rest = {name: value for name, value in options.items() if name not in own}
         arguments = [*spell(command, rest), *Settings(own).arguments()]
         log.info("Running: lockstep %s", shlex.join(arguments))
-        self.dispatch(arguments)
+        # An import's summary goes to stderr, so that stdout holds only the results of the command that follows.
+        with contextlib.redirect_stdout(sys.stderr if command == "import_t2t" else sys.stdout):
+            self.dispatch(arguments)

@@ -6,13 +6,10 @@ from collections.abc import Callable, Sequence
 from app.config.settings import Parser
 from app.importing.t2t.hparam_tables import SETS
 from app.importing.t2t.models import require_transformer
-from app.importing.t2t.programs.averager import averager
-from app.importing.t2t.programs.bleu import bleu
 from app.importing.t2t.programs.command_line import CommandLine, Dispatch
-from app.importing.t2t.programs.datagen import datagen
-from app.importing.t2t.programs.decoder import decoder
 from app.importing.t2t.programs.flag_tables import IDLE, MARKERS
-from app.importing.t2t.programs.trainer import trainer
+from app.importing.t2t.programs.inference import averager, bleu, decoder
+from app.importing.t2t.programs.training import datagen, trainer
 from app.runtime.process import prepare_process
 
 log = logging.getLogger(__name__)
@@ -57,9 +54,6 @@ def run_program(arguments: Sequence[str], parser: Parser, dispatch: Dispatch) ->
     require_transformer("", line["model"])
     if idle := [name for name in line.given if name in IDLE]:
         log.info("Not needed here, and passed over: --%s.", ", --".join(idle))
-    (named or _recognise(line))(line)
-
-
-def _recognise(line: CommandLine) -> _Program:
     given = {name for name, value in line.given.items() if value is not False}
-    return next((program for flags, program in _BY_FLAGS if flags & given), datagen)
+    program = named or next((each for flags, each in _BY_FLAGS if flags & given), datagen)
+    program(line)

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import shlex
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -79,12 +78,6 @@ def as_run(line: CommandLine, path: Path, checkpoints: int = 1) -> Iterator[Path
         **vocabulary_options(line),
     }
     with tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
-        import_quietly(line, {**options, "output_dir": scratch})
+        line.run("import_t2t", {**options, "output_dir": scratch})
         log.info("To keep the import: %s", import_command(path, line["data_dir"], line.given.get("problem")))
         yield Path(scratch)
-
-
-def import_quietly(line: CommandLine, options: Mapping[str, Any]) -> None:
-    """Imports with the summary on stderr, so that stdout holds only the results of the command that follows."""
-    with contextlib.redirect_stdout(sys.stderr):
-        line.run("import_t2t", options)

@@ -1,4 +1,4 @@
-"""`t2t-trainer`. Its `--schedule` says whether it trains, or scores a model on the dev shard of `--problem`."""
+"""`t2t-trainer` and `t2t-datagen`, which find their data by `--problem` and `--data_dir`."""
 
 import logging
 import math
@@ -7,19 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from app.config.stop_metric import METRIC_SIGNS
-from app.importing.t2t.data_folder import DataFolder, read_vocabulary
+from app.importing.t2t.data_folder import DataFolder, Problem, read_vocabulary
 from app.importing.t2t.hparams import Hparams
 from app.importing.t2t.programs.command_line import CommandLine
-from app.importing.t2t.programs.datagen import dataset_options, problem_data
 from app.importing.t2t.programs.flag_tables import TRANSLATED
-from app.importing.t2t.programs.originals import (
-    as_run,
-    import_command,
-    import_quietly,
-    original_model,
-    vocabulary_options,
-)
+from app.importing.t2t.programs.originals import as_run, import_command, original_model, vocabulary_options
 from app.runs.directory import Run
+from data_gen.dataset import Dataset
+from data_gen.dataset.manifest import read_manifest
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -30,6 +25,7 @@ _EVERY_CHECKPOINT = 1_000_000
 
 
 def trainer(line: CommandLine) -> None:
+    """`--schedule` says whether it trains, or scores a model on the dev shard of `--problem`."""
     output_dir, schedule = line.path("output_dir", "the folder of the run"), line["schedule"]
     if idle := [name for name in line.given if name.startswith("decode_") and name in TRANSLATED and line[name]]:
         log.warning("the trainer does not use --%s. To decode, start with `lockstep translate`.", ", --".join(idle))
@@ -38,7 +34,9 @@ def trainer(line: CommandLine) -> None:
     elif schedule == "continuous_eval" and not original_model(output_dir):
         line.run("evaluate", {"output_dir": output_dir, "watch": True, **line.device_options()})
     elif schedule in _EVALUATING:
-        _evaluate(line, output_dir)
+        with as_run(line, output_dir) as run, tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
+            dev = _dev_text(line, Path(scratch))
+            line.run("evaluate", {"output_dir": run, "checkpoint": "last", "dev": dev, **line.device_options()})
     else:
         raise UserError(f"--schedule={schedule} is not supported. Choose from {', '.join(_TRAINING + _EVALUATING)}.")
 
@@ -63,13 +61,13 @@ def _train(line: CommandLine, output_dir: Path) -> None:
         "train_steps": line["train_steps"],
         "xla": line["xla_compile"] or None,
     }
-    folder, problem = problem_data(line)
+    folder, problem = _problem_data(line)
     if problem.base in folder.problems():
         data: dict[str, Any] = {"data_dir": output_dir / "data"}
         shards = {"t2t_data_dir": folder.path, "t2t_problem": problem.name, "max_length": hparams.max_length}
-        import_quietly(line, {**shards, **data})
+        line.run("import_t2t", {**shards, **data})
     else:
-        data = dataset_options(line, folder.path, problem)
+        data = _dataset_options(line, folder.path, problem)
         if "max_length=" in line["hparams"].replace(" ", ""):
             data["max_length"] = hparams.max_length
     start = {"seed": line.given.get("random_seed"), **_warm_start(line, output_dir)}
@@ -120,14 +118,8 @@ def _warm_start(line: CommandLine, output_dir: Path) -> dict[str, Any]:
         model, parent = {"t2t_train_dir": parent, "t2t_checkpoints": 1}, output_dir / "warm_start"
         if not (folder.hparams_file.exists() or folder.flags.get("hparams_set")):  # Bare checkpoint files.
             model |= {"t2t_hparams_set": line["hparams_set"], "t2t_hparams": line.given.get("hparams")}
-        import_quietly(line, {**model, **vocabulary_options(line), "output_dir": parent})
+        line.run("import_t2t", {**model, **vocabulary_options(line), "output_dir": parent})
     return {"warm_start_from": parent, "checkpoint": "last"}
-
-
-def _evaluate(line: CommandLine, model: Path) -> None:
-    with as_run(line, model) as run, tempfile.TemporaryDirectory(prefix="lockstep-") as scratch:
-        dev = _dev_text(line, Path(scratch))
-        line.run("evaluate", {"output_dir": run, "checkpoint": "last", "dev": dev, **line.device_options()})
 
 
 def _dev_text(line: CommandLine, scratch: Path) -> str | None:
@@ -147,3 +139,43 @@ def _dev_text(line: CommandLine, scratch: Path) -> str | None:
     for path, lines in sides.items():
         path.write_bytes("".join(f"{text}\n" for text in lines).encode())
     return ",".join(map(str, sides))
+
+
+def datagen(line: CommandLine) -> None:
+    folder, problem = _problem_data(line)
+    if problem.base in folder.problems():
+        log.info("%s has the shards of %s already, and the trainer reads them.", folder.path, problem.base)
+    else:
+        line.run("datagen", {**_dataset_options(line, folder.path, problem), "seed": line.given.get("random_seed")})
+
+
+def _problem_data(line: CommandLine) -> tuple[DataFolder, Problem]:
+    if not line.problem:
+        raise UserError("--problem is missing: give the name of the data in --data_dir.")
+    return DataFolder(line.path("data_dir", "the folder of the data")), line.problem
+
+
+def _dataset_options(line: CommandLine, data_dir: Path, problem: Problem) -> dict[str, Any]:
+    """For a problem without shards: a dataset that is there, or the text to build one from."""
+    if line.native.get("train") or line.native.get("download"):
+        return {"data_dir": data_dir, **problem.languages()}
+    manifest = read_manifest(data_dir) if Dataset.exists(data_dir) else None
+    # Given the download's flags again, `datagen` checks that the existing dataset was built from them.
+    was_downloaded = manifest and manifest.get("recipe", {}).get("download")
+    if (was_downloaded or not manifest) and (download := problem.download_options()):
+        return {"data_dir": data_dir, **download, "download_dir": line.given.get("tmp_dir")}
+    if not manifest:
+        found = ", ".join(DataFolder(data_dir).problems()) or "none"
+        raise UserError(
+            f"--problem={problem.name} has no shards in {data_dir} (problems there: {found}), and is not a corpus "
+            "that `download` knows. Check both flags, or add --train=CORPUS and --dev=CORPUS with its text."
+        )
+    if "imported" in manifest:
+        held, fits = manifest["imported"]["problem"], manifest["imported"]["problem"] == problem.name
+    else:
+        held = "{source_lang} to {target_lang}".format(**manifest)
+        same_languages = all(manifest[name] == code for name, code in problem.languages().items())
+        fits = same_languages or not (problem.names_languages or problem.is_reversed)
+    if not fits:
+        raise UserError(f"the dataset in {data_dir} is {held}, not --problem={problem.name}. Give another --data_dir.")
+    return {"data_dir": data_dir}

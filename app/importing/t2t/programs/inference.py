@@ -1,18 +1,28 @@
-"""`t2t-decoder`."""
+"""The programs that follow training: `t2t-decoder`, `t2t-avg-all` and `t2t-bleu`."""
 
+import contextlib
+import dataclasses
+import io
 import json
+import logging
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from app.config.general import local_path
 from app.importing.t2t.hparams import Hparams, parse_pairs, typed
-from app.importing.t2t.models import LENGTH_LIMIT
+from app.importing.t2t.models import LENGTH_LIMIT, refuse_foreign_files
 from app.importing.t2t.programs.command_line import CommandLine
 from app.importing.t2t.programs.originals import as_run, original_model
 from app.importing.t2t.train_folder import step_of
+from app.runs.averaging import AVERAGED_STEPS, last_steps, mean_weights
+from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
-from data_gen.base.atomic import output_file
+from data_gen.base.atomic import output_file, remove_directory
 from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
 
 _DECODE_HPARAMS = {
     "beam_size": 4,
@@ -23,6 +33,7 @@ _DECODE_HPARAMS = {
     "write_beam_scores": False,
     "log_results": True,
 }
+_VARIANTS = {"both": ("uncased", "cased"), "uncased": ("uncased",), "cased": ("cased",)}
 
 
 def decoder(line: CommandLine) -> None:
@@ -103,3 +114,50 @@ def _translate_with_scores(line: CommandLine, options: dict[str, Any]) -> None:
             for row in map(json.loads, rows):
                 cells = (f"{each['text']}\t{each['score']:.2f}" for each in row["translations"])
                 output.write("\t".join(cells).encode() + b"\n")
+
+
+def averager(line: CommandLine) -> None:
+    """Its result is a model folder of its own."""
+    target = Run(local_path("output_dir", line["output_dir"] or "avg"))
+    if line["n"] < 1:
+        raise UserError("--n=0 is not allowed: it must be at least 1.")
+    holds_averages = all(AVERAGED_STEPS in Checkpoint.open(target.checkpoint_path(n)).progress for n in target.steps())
+    if original_model(target.path) or not holds_averages or (target.exists() and target.record.data_fingerprint):
+        raise UserError(f"--output_dir={target.path} already holds a model. Give a new folder for the average.")
+    with as_run(line, line.path("model_dir", "the folder of the model"), line["n"]) as path:
+        source = Run.open(path)
+        steps = last_steps(source, line["n"])
+        _write_average(source, steps, target)
+    log.info("%s now holds the average of steps %s.", target.path, ", ".join(map(str, steps)))
+
+
+def _write_average(source: Run, steps: Sequence[int], target: Run) -> None:
+    """Like an import, the result has weights to use or to warm-start from, and no training to resume."""
+    record = dataclasses.replace(source.record, data_fingerprint="")
+    weights, path = {WEIGHTS: mean_weights(source, steps)}, target.checkpoint_path(max(steps))
+    refuse_foreign_files(target, source.vocabulary)
+    if target.steps():
+        earlier = target.checkpoint("last").read(WEIGHTS)
+        shapes = [{name: array.shape for name, array in each.items()} for each in (earlier, weights[WEIGHTS])]
+        if shapes[0] != shapes[1] or target.record.vocabulary_sha256 != record.vocabulary_sha256:
+            raise UserError(f"--output_dir={target.path} holds the averages of another model. Give a new folder.")
+    with target.locked():
+        target.write_record(record, source.vocabulary)
+        target.write_sets(source.sets("dev"), source.sets("test"))
+        if path.exists():
+            remove_directory(path)
+        Checkpoint.write(path, max(steps), record.vocabulary_sha256, weights, {AVERAGED_STEPS: list(steps)})
+
+
+def bleu(line: CommandLine) -> None:
+    """sacreBLEU with its international tokenizer. Prints the lines that scripts look for."""
+    if line["bleu_variant"] not in _VARIANTS:
+        raise UserError(f"--bleu_variant={line['bleu_variant']} is not allowed. Choose from {', '.join(_VARIANTS)}.")
+    files = {
+        "hypotheses": line.path("translation", "the file of translations"),
+        "references": line.path("reference", "the file of reference translations"),
+    }
+    for variant in _VARIANTS[line["bleu_variant"]]:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            line.run("score", {**files, "tokenize": "intl", "lowercase": variant == "uncased" or None})
+        print(f"BLEU_{variant} = {json.loads(printed.getvalue())['bleu']:6.2f}")
