@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app import commands
-from app.importing.t2t.data_folder import DataFolder, Problem
+from app.importing.t2t.folders import DataFolder, Problem, TrainFolder
 from app.importing.t2t.hparam_tables import DEFAULTS
 from app.importing.t2t.hparam_tables import TRANSLATED as HPARAMS
 from app.importing.t2t.models import read_hparams
@@ -15,7 +15,6 @@ from app.importing.t2t.options import ImportOptions
 from app.importing.t2t.programs import dispatch as programs
 from app.importing.t2t.programs.flag_tables import TRANSLATED
 from app.importing.t2t.shards import Shards
-from app.importing.t2t.train_folder import TrainFolder
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.data_gen.samples import seeded
 from tests.fuzz.inputs import NUMBERS, altered_json, damaged, jumble, may_refuse

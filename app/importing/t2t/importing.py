@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.config.general import LocationOptions, local_path
-from app.importing.t2t.data_folder import DataFolder, Problem, read_vocabulary
+from app.importing.t2t.folders import DataFolder, Problem, TrainFolder, read_vocabulary
 from app.importing.t2t.models import StoredModel, read_hparams
 from app.importing.t2t.options import ImportOptions
 from app.importing.t2t.shards import Shards
-from app.importing.t2t.train_folder import TrainFolder
 from app.runs.directory import Run
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
@@ -96,7 +95,7 @@ def _vocabulary(
 ) -> Vocabulary:
     if dataset and not named and not data:
         return dataset.vocabulary
-    folders = [data] if data else list(map(DataFolder, train.data_folders() if train else ()))
+    folders = [data] if data else train.data_folders() if train else []
     file, vocabulary = read_vocabulary(named, folders, problem)
     if vocabulary.kind == "sentencepiece":
         raise UserError(f"{file} is a SentencePiece model. Give tensor2tensor's vocabulary as --vocab_file.")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from app.importing.t2t.data_folder import DataFolder, Problem
+from app.importing.t2t.folders import DataFolder, Problem
 from app.runtime.startup import load_tensorflow
 from data_gen.base.console import progress
 from data_gen.build.cleaning import TOO_LONG, Tally, example

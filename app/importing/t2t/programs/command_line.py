@@ -12,7 +12,7 @@ from typing import Any
 from app.config.flagfiles import split_arguments
 from app.config.general import local_path
 from app.config.settings import Parser, Settings, names_of
-from app.importing.t2t.data_folder import Problem
+from app.importing.t2t.folders import Problem
 from app.importing.t2t.hparams import typed
 from app.importing.t2t.options import DATA_FLAGS, ImportOptions
 from app.importing.t2t.programs.flag_tables import DEFAULTS, UNSUPPORTED

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from app.config.general import local_path
+from app.importing.t2t.folders import step_of
 from app.importing.t2t.hparams import Hparams, parse_pairs, typed
 from app.importing.t2t.models import LENGTH_LIMIT, refuse_foreign_files
 from app.importing.t2t.programs.command_line import CommandLine
 from app.importing.t2t.programs.originals import as_run, original_model
-from app.importing.t2t.train_folder import step_of
 from app.runs.averaging import AVERAGED_STEPS, last_steps, mean_weights
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from app.importing.t2t.data_folder import DataFolder
+from app.importing.t2t.folders import DataFolder, TrainFolder
 from app.importing.t2t.programs.command_line import CommandLine, spell
-from app.importing.t2t.train_folder import TrainFolder
 from app.runs.directory import Run
 from data_gen.base.paths import expand_home
 from data_gen.dataset import Dataset

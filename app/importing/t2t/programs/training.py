@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from app.config.stop_metric import METRIC_SIGNS
-from app.importing.t2t.data_folder import DataFolder, Problem, read_vocabulary
+from app.importing.t2t.folders import DataFolder, Problem, read_vocabulary
 from app.importing.t2t.hparams import Hparams
 from app.importing.t2t.programs.command_line import CommandLine
 from app.importing.t2t.programs.flag_tables import TRANSLATED

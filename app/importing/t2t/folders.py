@@ -1,7 +1,8 @@
-"""tensor2tensor's `--data_dir`: what a problem's name says, and where its shards and its vocabulary are."""
+"""tensor2tensor's `--data_dir` and `--output_dir`: what they hold, found without opening a shard or a checkpoint."""
 
 import dataclasses
 import functools
+import json
 import logging
 import re
 from collections.abc import Sequence
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from app.config.general import local_path
+from data_gen.base.lines import read_lines, read_verbatim
+from data_gen.base.paths import expand_home
 from data_gen.errors import UserError
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
@@ -19,6 +22,7 @@ _LOCKSTEP_FILES = ("vocab.model", "vocab.recipe.json")
 # tensor2tensor's corpus has a later News Commentary, and is otherwise the same.
 _WMT_VOCAB_SIZES = {"translate_ende_wmt32k": 32768, "translate_ende_wmt8k": 8192}
 _TRANSLATION = re.compile(r"translate_(?=en|..en)(?P<source>[a-z]{2})(?P<target>[a-z]{2})(?![a-z])_?(?P<corpus>.*)")
+_CHECKPOINT_FILE = re.compile(r"\.(index|meta|data-[0-9]{5}-of-[0-9]{5})$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,3 +119,59 @@ def read_vocabulary(
     if not (file := local_path("vocab_file", named) if named else next(filter(None, found), None)):
         raise UserError(f"{folders[0].path} has no vocabulary (vocab.*). Give the problem's as --vocab_file.")
     return file, load_vocabulary(file)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainFolder:
+    path: Path
+    checkpoints: dict[int, Path]  # The prefix of each one's files, by step, oldest first.
+
+    @classmethod
+    def find(cls, path: Path) -> "TrainFolder | None":
+        """`path` is a folder, or one checkpoint in it. The `checkpoint` file is not read: its paths go stale."""
+        if path.is_dir():
+            indexes = sorted(path.glob("model.ckpt-*.index")) or sorted(path.glob("*.ckpt*.index"))
+        else:
+            index = Path(_CHECKPOINT_FILE.sub("", str(path)) + ".index")
+            path, indexes = path.parent, [index] if index.is_file() else []
+        prefixes = {step_of(index.stem) or 0: index.with_suffix("") for index in indexes}
+        return cls(path, dict(sorted(prefixes.items()))) if prefixes else None
+
+    @functools.cached_property
+    def flags(self) -> dict[str, str]:
+        """The flags that it was trained with. Those that were not set are absent."""
+        files = [file for name in ("flags.txt", "flags_t2t.txt") if (file := self.path / name).is_file()]
+        lines = (line for file in files for line in read_lines(file))
+        pairs = (line.removeprefix("--").partition("=") for line in lines if line.startswith("--"))
+        found = {name.strip(): value.strip().strip("\"'") for name, _, value in pairs}
+        found["problem"] = found.get("problem") or found.get("problems", "")  # Its name before version 1.6.
+        return {name: value for name, value in found.items() if value not in ("", "None")}
+
+    @property
+    def hparams_file(self) -> Path:
+        return self.path / "hparams.json"
+
+    def stored_hparams(self) -> dict[str, Any] | None:
+        file = self.hparams_file
+        if not file.is_file():
+            return None
+        try:
+            # tensor2tensor may write Infinity, which msgspec refuses.
+            stored = json.loads("\n".join(read_verbatim(file)))
+        except json.JSONDecodeError as error:
+            raise UserError(f"{file}, line {error.lineno}: not valid JSON ({error.msg}). Restore the file.") from None
+        except (ValueError, RecursionError):
+            stored = None
+        if not isinstance(stored, dict) or "num_heads" not in stored:
+            raise UserError(f"{file} does not hold a Transformer's hparams. Restore the file, or check the folder.")
+        return stored
+
+    def data_folders(self) -> list[DataFolder]:
+        """Where its vocabulary may be. The flag was relative to wherever the trainer was started."""
+        named = expand_home(self.flags.get("data_dir", "."))
+        return [DataFolder(self.path), DataFolder(self.path.absolute().parent / named)]
+
+
+def step_of(checkpoint_name: str) -> int | None:
+    match = re.search(r"-([0-9]+)$", checkpoint_name)
+    return int(match[1]) if match else None
