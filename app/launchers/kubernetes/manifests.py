@@ -37,8 +37,8 @@ _PLAIN = re.compile(r"(?![yYnN]$)([A-Za-z/]|--?[a-z])[\w./=,-]*", re.ASCII)
 
 def manifests(workload: Workload) -> str:
     """YAML for `kubectl apply`, in which every string stays that string."""
-    documents = _tfjob(workload) if workload.job.is_tfjob else _indexed_jobs(workload)
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
+    write = _tfjob if workload.job.is_tfjob else _training if workload.job.job_command == "train" else _shards
+    return yaml.dump_all(write(workload), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
 
 
 def _tfjob(workload: Workload) -> list[Manifest]:
@@ -66,10 +66,8 @@ def _tfjob(workload: Workload) -> list[Manifest]:
     ]
 
 
-def _indexed_jobs(workload: Workload) -> list[Manifest]:
-    """For clusters without Kubeflow, and for work that needs no operator."""
-    if workload.job.job_command == "train":
-        return _training(workload)
+def _shards(workload: Workload) -> list[Manifest]:
+    """For work whose pods do not talk to each other, and so need no operator."""
     variables, shard = (
         ([_INDEX_VARIABLE], [f"--shard={_INDEX}/{workload.workers}"]) if workload.workers > 1 else ([], [])
     )
@@ -78,7 +76,7 @@ def _indexed_jobs(workload: Workload) -> list[Manifest]:
 
 
 def _training(workload: Workload) -> list[Manifest]:
-    """The evaluator is a Job of its own: it has other resources, and its failure need not end training."""
+    """Without Kubeflow. The evaluator is a Job apart: it has other resources, and may fail while training goes on."""
     name, evaluator, restarts = workload.name, f"{workload.name}-evaluator", workload.job.max_restarts
     # A pod of an Indexed Job has the host name JOB-INDEX, which the headless Service publishes under its own name.
     cluster = {"worker": [f"{name}-{index}.{name}:{PORT}" for index in range(workload.workers)]}

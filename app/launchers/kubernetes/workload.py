@@ -1,15 +1,19 @@
 """What a job is to run, checked for the mistakes that would otherwise show only inside a pod."""
 
 import dataclasses
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from app.config.cluster import DeviceOptions
 from app.config.general import local_path
-from app.config.kubernetes import JobOptions, PodOptions
-from app.launchers.kubernetes.paths import check_paths
+from app.config.kubernetes import JobOptions, PodOptions, pod_path
+from data_gen.base.paths import refuse_url
 from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
 
 _REQUIRED = {
     "job_name": "a name for the job",
@@ -18,6 +22,9 @@ _REQUIRED = {
 }
 SET_BY_THE_JOB = ("worker_hosts", "task_index", "shard")
 _LONGEST_HOST_NAME = 63
+_CORPORA = ("train", "dev", "test")
+_READ = ("vocab_file", "warm_start_from", "input")
+_WRITTEN = ("output_dir", "data_dir", "download_dir", "output")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Workload:
         self._check_command()
         self._check_host_names()
         self._check_devices()
-        check_paths(self.flags, self.job)
+        _check_paths(self.flags, self.job)
 
     @property
     def name(self) -> str:
@@ -89,3 +96,44 @@ class Workload:
             )
         if gpus and (devices.num_replicas or 1) > (len(devices.gpu_numbers) or gpus):
             raise UserError(f"--num_replicas={devices.num_replicas} needs more GPUs than a pod has. Raise --gpus.")
+
+
+def _check_paths(given: Mapping[str, Any], job: JobOptions) -> None:
+    """Every path in the command's flags must be one that its pods will see."""
+    readable = [job.mount, *map(pod_path, job.image_dir)]
+    for flag in (*_WRITTEN, *_READ):
+        if path := given.get(flag):
+            local_path(flag, path)
+            # A command that only translates needs no more than to read its run.
+            only_read = flag in _READ or (flag == "output_dir" and job.job_command in ("backtranslate", "distill"))
+            _require_inside(f"--{flag}={path}", path, readable if only_read else [job.mount], only_read)
+    for flag in _CORPORA:
+        for corpus in given.get(flag, ()):
+            refuse_url(flag, corpus)
+            first, *others = re.sub(r"^\w[\w.+-]*=", "", corpus).split(",")
+            _require_inside(f"--{flag}={corpus}", first, readable, only_read=True)
+            for path in map(str.strip, others):
+                if path.startswith(("/", "~", "./", "../")) or (path and _is_here(path)):
+                    _require_inside(f"--{flag}={corpus}", path, readable, only_read=True)
+                else:
+                    log.warning("--%s=%s: %s is no absolute path, so its comma is part of a name.", flag, corpus, path)
+
+
+def _is_here(path: str) -> bool:
+    try:
+        return Path(path).expanduser().exists()
+    except (OSError, RuntimeError):
+        return False
+
+
+def _require_inside(flag: str, path: str, folders: Sequence[PurePosixPath], only_read: bool) -> None:
+    if any(pod_path(path).is_relative_to(folder) for folder in folders):
+        return
+    mount = folders[0]
+    place = f"{path} is on this machine, but" if _is_here(path) else f"{path} is"
+    fault = f"{flag}: {place} not on the volume, which pods see at --mount_path={mount}"
+    if only_read:
+        raise UserError(
+            f"{fault}. Copy it there and give its path from {mount}, or name a folder of the image with --image_dir."
+        )
+    raise UserError(f"{fault}, so what a pod wrote would end with it. Give a path that starts with {mount}/.")
