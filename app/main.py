@@ -16,7 +16,6 @@ from absl import app, flags
 
 from app import commands
 from app.cluster.exits import Interrupted, Terminated, raise_on_stop_signals
-from app.config import usage
 from app.config.general import GeneralOptions
 from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
 from app.importing.t2t.programs.originals import refuse_originals
@@ -46,10 +45,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
         for package in ("lockstep-mt", "tensorflow", "keras", "sacrebleu"):
             print(package, _version(package))
     elif general.help and not words:
-        print(usage.overview({other: commands.summary(module) for other, module in known.items()}))
+        print(commands.overview())
     elif general.help:
-        sections = [*command.SECTIONS, GeneralOptions]
-        print(usage.describe(name, commands.about(command), sections, commands.borrowed(command)))
+        print(commands.describe(name, command))
     else:
         prepare_process(general.verbose)
         for kind in command.SECTIONS:

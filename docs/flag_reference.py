@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from app import commands
-from app.config import usage
 from app.config.general import GeneralOptions
-from app.config.settings import names_of
+from app.config.settings import as_typed, names_of
 from data_gen.base.schema import Section
 
 PAGE = Path(__file__).with_name("flags.md")
@@ -38,7 +37,7 @@ def render() -> str:
 
 def _section(section: type[Section], flags: dict[str, set[str]]) -> Iterator[str]:
     users = [command for command in flags if flags[command].issuperset(names_of(section))]
-    heading, _, remark = usage.title(section).partition(". ")
+    heading, _, remark = commands.title(section).partition(". ")
     yield f"\n## {heading}\n"
     if remark:
         yield f"{remark}."
@@ -47,8 +46,8 @@ def _section(section: type[Section], flags: dict[str, set[str]]) -> Iterator[str
     yield "| Flag | Default | Meaning |\n|---|---|---|"
     for field in dataclasses.fields(section):
         others = [command for command in flags if field.name in flags[command] and command not in users]
-        meaning = usage.help_text(field) + _range(field) + (f" Also for {_listed(others)}." if others else "")
-        default = usage.default_text(field)
+        meaning = commands.help_text(field) + _range(field) + (f" Also for {_listed(others)}." if others else "")
+        default = as_typed(field.default)
         yield f"| `--{field.name}` | {default and f'`{default}`'} | {_cell(meaning)} |"
 
 

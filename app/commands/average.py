@@ -29,7 +29,6 @@ class AverageOptions(Section):
             raise UserError("--last and --best each choose the checkpoints. Give one of them.")
 
 
-NAME = "average"
 SECTIONS = (LocationOptions, AverageOptions)
 
 _DEFAULT_COUNT = 5

@@ -5,25 +5,25 @@ reads; both must be files. Run the same command again to resume, or share the wo
 """
 
 import json
+from pathlib import Path
 
 from app.commands._choices import trained_model, warn_of_idle_flags
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions
-from app.config.general import CheckpointOptions, LocationOptions, StreamOptions
+from app.config.general import CheckpointOptions, LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
-from app.config.synthetic import ChunkOptions, text_and_corpus
 from app.translation.pipeline import Pipeline
+from app.translation.synthesis import ChunkOptions, synthesize
+from data_gen.base.decompression import SUFFIXES
+from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
-NAME = "backtranslate"
 _DECODING = (SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
 SECTIONS = (LocationOptions, CheckpointOptions, StreamOptions, ChunkOptions, *_DECODING)
 BORROWED = ("encoding", "seed")
 
 
 def run(settings: Settings, backward: bool = True) -> None:
-    from app.translation.synthesis import synthesize
-
     text, output = text_and_corpus(settings.section(StreamOptions))
     trained, data = trained_model(settings), settings.section(DataOptions)
     search, sampling = settings.section(SearchOptions, trained.run.record.options), settings.section(SamplingOptions)
@@ -32,3 +32,12 @@ def run(settings: Settings, backward: bool = True) -> None:
     warn_of_idle_flags(settings)
     if summary := synthesize(pipeline, text, data.encoding, output, settings.section(ChunkOptions), backward=backward):
         print(json.dumps(summary))
+
+
+def text_and_corpus(streams: StreamOptions) -> tuple[Path, Path]:
+    """The file to translate and the file to write."""
+    text = local_path("input", streams.input, "the text to translate, one sentence a line")
+    corpus = local_path("output", streams.output, "the corpus to write, such as synthetic.jsonl")
+    if corpus.suffix.lower() in (".tsv", ".tab", ".csv", ".tmx", *SUFFIXES):
+        raise UserError(f"--output={corpus} will hold plain JSON Lines, not {corpus.suffix}. End its name in .jsonl.")
+    return text, corpus

@@ -34,7 +34,6 @@ class BootstrapOptions(Section):
     resamples: int = option(1000, "How often the sentences are drawn anew.", minimum=100, maximum=10_000)
 
 
-NAME = "compare"
 _DECODING = (CheckpointOptions, SearchOptions, TagOptions, DeviceOptions)
 SECTIONS = (RunListOptions, LocationOptions, TextFileOptions, BootstrapOptions, ScoringOptions, *_DECODING)
 BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")

@@ -8,7 +8,6 @@ from app.config.general import LocationOptions
 from app.config.settings import Settings
 from data_gen.options import DataOptions, RebuildOptions
 
-NAME = "datagen"
 SECTIONS = (LocationOptions, DataOptions, RebuildOptions)
 
 

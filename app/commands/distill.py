@@ -7,7 +7,6 @@ reads; both must be files. Run the same command again to resume, or share the wo
 from app.commands import backtranslate
 from app.config.settings import Settings
 
-NAME = "distill"
 SECTIONS = backtranslate.SECTIONS
 BORROWED = backtranslate.BORROWED
 

@@ -10,7 +10,6 @@ from app.config.settings import Settings
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
-NAME = "download"
 SECTIONS = ()
 BORROWED = ("download", "download_dir", "source_lang", "target_lang")
 

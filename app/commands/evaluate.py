@@ -26,7 +26,6 @@ class WatchOptions(Section):
     watch: bool = option(False, "Score each checkpoint that the chief offers, until the run has finished.")
 
 
-NAME = "evaluate"
 _SCORING = (SearchOptions, ScoringOptions, TagOptions, DeviceOptions)
 SECTIONS = (LocationOptions, CheckpointOptions, *_SCORING, WatchOptions, EvaluatorOptions)
 BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")

@@ -39,7 +39,6 @@ class ExportOptions(Section):
             raise UserError(f"--quantization={self.quantization} needs --format=ctranslate2.")
 
 
-NAME = "export"
 SECTIONS = (LocationOptions, CheckpointOptions, ExportOptions, SearchOptions, TagOptions, ScoringOptions)
 BORROWED = ("test", "dev", "encoding", "columns", "corpus_tag")
 

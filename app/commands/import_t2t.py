@@ -8,7 +8,6 @@ from app.config.general import LocationOptions
 from app.config.settings import Settings
 from app.importing.t2t.options import DATA_FLAGS, ImportOptions
 
-NAME = "import_t2t"
 SECTIONS = (ImportOptions, LocationOptions)
 BORROWED = DATA_FLAGS
 

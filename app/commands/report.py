@@ -18,7 +18,6 @@ from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
-NAME = "report"
 SECTIONS = (LocationOptions, RunListOptions, StreamOptions)
 
 

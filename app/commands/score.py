@@ -8,7 +8,6 @@ from app.config.settings import Settings
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
-NAME = "score"
 SECTIONS = (TextFileOptions, ScoringOptions)
 BORROWED = ("target_lang", "encoding")
 

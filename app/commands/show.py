@@ -28,7 +28,7 @@ class InspectOptions(Section):
     ids: bool = option(False, "Show token ids in place of text.")
 
 
-NAME = "inspect"
+NAME = "inspect"  # The standard library has a module of that name.
 SECTIONS = (LocationOptions, InspectOptions, CheckpointOptions)
 BORROWED = ("limit",)
 

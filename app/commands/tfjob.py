@@ -7,30 +7,21 @@ flagfiles expanded. Paths are those inside a pod. The run is by default runs/JOB
 
 import logging
 import re
-from types import ModuleType
 
-from app.commands import backtranslate, datagen, distill, train
+from app.commands import backtranslate, datagen, distill, flags_of, train
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.kubernetes import JobOptions, PodOptions
 from app.config.run_options import RunOptions
 from app.config.settings import Settings, names_of
-from app.config.synthetic import text_and_corpus
 from app.launchers.kubernetes.workload import SET_BY_THE_JOB, Workload
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_COMMANDS = {command.NAME: command for command in (train, datagen, backtranslate, distill)}
-
-
-def _flags_of(command: ModuleType) -> list[str]:
-    return [*names_of(*command.SECTIONS), *getattr(command, "BORROWED", ()), "verbose"]
-
-
-NAME = "tfjob"
+_COMMANDS = {"train": train, "datagen": datagen, "backtranslate": backtranslate, "distill": distill}
 SECTIONS = (JobOptions, PodOptions, LocationOptions, ClusterOptions)
-BORROWED = tuple(name for command in _COMMANDS.values() for name in _flags_of(command))
+BORROWED = tuple(name for command in _COMMANDS.values() for name in flags_of(command))
 
 
 def run(settings: Settings) -> None:
@@ -38,19 +29,19 @@ def run(settings: Settings) -> None:
 
     job, pod = settings.section(JobOptions), settings.section(PodOptions)
     command = _COMMANDS[job.job_command]
-    passed = _flags_of(command)
+    passed = flags_of(command) - {"help", "version"}
     placed = _run_on_the_volume(settings, job) if command is train else None
     given = {name: value for name, value in settings.given.items() if name in passed}
     flags = Settings(given | ({"output_dir": placed} if placed else {}))
     for section in command.SECTIONS:
         flags.section(section)  # Each section checks its values when it is made.
-    if unused := sorted(settings.typed & {*BORROWED} - {*passed, "num_workers"}):
-        log.warning("%s does not use --%s.", command.NAME, ", --".join(unused))
+    if unused := sorted(settings.typed & {*BORROWED} - {*flags_of(command), "num_workers"}):
+        log.warning("%s does not use --%s.", job.job_command, ", --".join(unused))
     workers, devices = settings.section(ClusterOptions).num_workers, flags.section(DeviceOptions)
     arguments = {role: _arguments(flags, job, pod, role) for role in ("worker", "evaluator")}
     workload = Workload(job, pod, workers, devices, flags.given, arguments)
     if command in (backtranslate, distill):
-        text_and_corpus(flags.section(StreamOptions))
+        backtranslate.text_and_corpus(flags.section(StreamOptions))
     if placed:
         log.info("The run will be in %s. --output_dir names another place.", placed)
     if "evaluator_gpus" in settings.typed and not job.evaluator:

@@ -20,7 +20,6 @@ from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
 
-NAME = "train"
 SECTIONS = (
     LocationOptions,
     DataOptions,

@@ -43,7 +43,6 @@ class ResultOptions(Section):
     )
 
 
-NAME = "translate"
 SECTIONS = (LocationOptions, StreamOptions, ResultOptions, *api.SECTIONS)
 BORROWED = ("encoding", "seed", "columns")
 

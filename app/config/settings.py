@@ -28,6 +28,13 @@ def names_of(*sections: type[Section]) -> list[str]:
     return [field.name for section in sections for field in dataclasses.fields(section)]
 
 
+def as_typed(value: Any, unset: str = "") -> str:
+    """An option's value as a user would type it. The items of a repeated one are listed."""
+    if isinstance(value, tuple | list):
+        return ", ".join(map(str, value)) or unset
+    return unset if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def section_of(kind: type[S], values: Mapping[str, Any]) -> S:
     """Builds a section from those values, by flag name, that belong to it. The rest of it has its defaults."""
     chosen = {name: values[name] for name in names_of(kind) if name in values}
@@ -55,8 +62,7 @@ class Settings:
         written = []
         for name, value in self.given.items():
             for item in (value or ("",)) if isinstance(value, tuple) else (value,):
-                text = "" if item is None else str(item).lower() if isinstance(item, bool) else str(item)
-                written.append(f"--{name}={text}")
+                written.append(f"--{name}={as_typed(item)}")
         return written
 
 

@@ -4,11 +4,12 @@ import collections
 import itertools
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
+from app.config.settings import as_typed
 from app.report import charts
 from app.report.charts import Mark, Series
 from app.report.sentences import SetReview
@@ -92,15 +93,9 @@ def _options(views: Sequence[RunView]) -> list[tuple[str, list[str], bool]]:
     """Each option, its value in each run, and whether those differ. The differing ones come first."""
     rows = []
     for name in sorted({name for view in views for name in view.record.options}):
-        values = [_spelt(view.record.options.get(name)) for view in views]
+        values = [as_typed(view.record.options.get(name), unset="–") for view in views]
         rows.append((name, values, len(set(values)) > 1))
     return sorted(rows, key=lambda row: not row[2])
-
-
-def _spelt(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(str, value)) or "–"
-    return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _direction(text: str) -> str:
