@@ -12,8 +12,7 @@ from markupsafe import Markup
 from app.config.settings import as_typed
 from app.report import charts
 from app.report.charts import Mark, Series
-from app.report.sentences import SetReview
-from app.report.view import RunView
+from app.report.view import RunView, SetReview
 from app.runs.history import Event
 
 _COLOURS = ("#2f6fdb", "#e0761a", "#1a9e77", "#c2459e", "#8a63d2", "#b59b00", "#d1493f", "#2ba3bf")

@@ -1,6 +1,6 @@
 from sacrebleu.metrics import BLEU, CHRF
 
-from app.report.sentences import review
+from app.report.view import review
 from data_gen.dataset import EvalSet
 
 METRICS = {"bleu": BLEU(), "chrf": CHRF()}
