@@ -13,7 +13,7 @@ from app.importing.t2t.hparam_tables import TRANSLATED as HPARAMS
 from app.importing.t2t.models import read_hparams
 from app.importing.t2t.options import ImportOptions
 from app.importing.t2t.programs import dispatch as programs
-from app.importing.t2t.programs.flag_tables import TRANSLATED
+from app.importing.t2t.programs.command_line import TRANSLATED
 from app.importing.t2t.shards import Shards
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.data_gen.samples import seeded

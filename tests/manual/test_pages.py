@@ -5,7 +5,7 @@ import re
 import pytest
 
 from app import commands
-from app.importing.t2t.programs.flag_tables import DEFAULTS
+from app.importing.t2t.programs.command_line import DEFAULTS
 from app.main import run
 from docs import flag_reference
 from tests.corpora import ROOT

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from app.config.settings import Parser
 from app.importing.t2t.hparam_tables import SETS
 from app.importing.t2t.models import require_transformer
-from app.importing.t2t.programs.command_line import CommandLine, Dispatch
-from app.importing.t2t.programs.flag_tables import IDLE, MARKERS
+from app.importing.t2t.programs.command_line import IDLE, MARKERS, CommandLine, Dispatch
 from app.importing.t2t.programs.inference import averager, bleu, decoder
 from app.importing.t2t.programs.training import datagen, trainer
 from app.runtime.process import prepare_process

@@ -9,8 +9,7 @@ from typing import Any
 from app.config.stop_metric import METRIC_SIGNS
 from app.importing.t2t.folders import DataFolder, Problem, read_vocabulary
 from app.importing.t2t.hparams import Hparams
-from app.importing.t2t.programs.command_line import CommandLine
-from app.importing.t2t.programs.flag_tables import TRANSLATED
+from app.importing.t2t.programs.command_line import TRANSLATED, CommandLine
 from app.importing.t2t.programs.originals import as_run, import_command, original_model, vocabulary_options
 from app.runs.directory import Run
 from data_gen.dataset import Dataset

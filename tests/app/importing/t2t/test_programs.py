@@ -9,8 +9,8 @@ import pytest
 
 from app import commands
 from app.config.settings import names_of
+from app.importing.t2t.programs import command_line
 from app.importing.t2t.programs import dispatch as programs
-from app.importing.t2t.programs import flag_tables
 from app.importing.t2t.programs.originals import refuse_originals
 from app.runs.averaging import write_average
 from app.runs.checkpoints import WEIGHTS, Checkpoint
@@ -54,7 +54,7 @@ def assert_becomes(command_line, command, **options):
 
 
 def test_lockstep_shares_only_the_flags_that_mean_the_same_or_are_translated():
-    shared = {name for name in flag_tables.DEFAULTS if name in commands.parser().flags}
+    shared = {name for name in command_line.DEFAULTS if name in commands.parser().flags}
     assert shared == {"data_dir", "output_dir", "schedule", "train_steps", "warm_start_from"}
     for arguments in ([], ["--output_dir=run", "--schedule=linear"], ["import_t2t", "--problem=x"]):
         assert not programs.is_tensor2tensor(arguments)
