@@ -5,8 +5,8 @@ import shutil
 
 from app import commands
 from app.config.general import LocationOptions
+from app.importing.t2t.folders import DATA_FLAGS, ImportOptions
 from app.importing.t2t.importing import import_all
-from app.importing.t2t.options import DATA_FLAGS, ImportOptions
 from tests.corpora import shared_data
 
 PROBLEM = "translate_m30k"

@@ -6,7 +6,7 @@ The originals are only read. To train on, give the imported run as --warm_start_
 
 from app.config.general import LocationOptions
 from app.config.settings import Settings
-from app.importing.t2t.options import DATA_FLAGS, ImportOptions
+from app.importing.t2t.folders import DATA_FLAGS, ImportOptions
 
 SECTIONS = (ImportOptions, LocationOptions)
 BORROWED = DATA_FLAGS

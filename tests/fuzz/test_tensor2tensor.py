@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app import commands
-from app.importing.t2t.folders import DataFolder, Problem, TrainFolder
+from app.importing.t2t.folders import DataFolder, ImportOptions, Problem, TrainFolder
 from app.importing.t2t.hparam_tables import DEFAULTS
 from app.importing.t2t.hparam_tables import TRANSLATED as HPARAMS
 from app.importing.t2t.models import read_hparams
-from app.importing.t2t.options import ImportOptions
 from app.importing.t2t.programs import dispatch as programs
 from app.importing.t2t.programs.command_line import TRANSLATED
 from app.importing.t2t.shards import Shards

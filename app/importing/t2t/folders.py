@@ -1,4 +1,4 @@
-"""tensor2tensor's `--data_dir` and `--output_dir`: what they hold, found without opening a shard or a checkpoint."""
+"""tensor2tensor's `--data_dir` and `--output_dir`: the options that describe them, and what files they hold."""
 
 import dataclasses
 import functools
@@ -12,17 +12,38 @@ from typing import Any
 from app.config.general import local_path
 from data_gen.base.lines import read_lines, read_verbatim
 from data_gen.base.paths import expand_home
+from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 log = logging.getLogger(__name__)
 
+# The data options that an import reads.
+DATA_FLAGS = ("source_lang", "target_lang", "vocab_file", "max_length")
 _SHARD = re.compile(r"(?P<problem>.+)-(?P<split>train|dev|test)-(?P<index>[0-9]{5})-of-(?P<total>[0-9]{5})")
 _LOCKSTEP_FILES = ("vocab.model", "vocab.recipe.json")
 # tensor2tensor's corpus has a later News Commentary, and is otherwise the same.
 _WMT_VOCAB_SIZES = {"translate_ende_wmt32k": 32768, "translate_ende_wmt8k": 8192}
 _TRANSLATION = re.compile(r"translate_(?=en|..en)(?P<source>[a-z]{2})(?P<target>[a-z]{2})(?![a-z])_?(?P<corpus>.*)")
 _CHECKPOINT_FILE = re.compile(r"\.(index|meta|data-[0-9]{5}-of-[0-9]{5})$")
+
+
+@dataclasses.dataclass(frozen=True)
+class ImportOptions(Section):
+    """What tensor2tensor left."""
+
+    t2t_data_dir: str | None = option(None, "Its --data_dir: the shards and the vocabulary.")
+    t2t_train_dir: str | None = option(None, "Its --output_dir, or one checkpoint there, such as DIR/model.ckpt-1000.")
+    t2t_problem: str | None = option(
+        None, "Its --problem; _rev swaps the direction. By default the model's, or the only one with shards."
+    )
+    t2t_checkpoints: int | None = option(None, "Import only this many of the latest checkpoints.", minimum=1)
+    t2t_hparams_set: str | None = option(None, "Its --hparams_set, where the model has no hparams.json.")
+    t2t_hparams: str | None = option(None, "NAME=VALUE,... in place of the model's stored hparams.")
+    t2t_unused_hparams: str | None = option(None, "NAME,... of your own hparams that the Transformer never read.")
+    t2t_target_space: int | None = option(
+        None, "The problem's target_space_id. By default the one that Adam's state shows, or 0.", minimum=0, maximum=31
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.config.general import LocationOptions, local_path
-from app.importing.t2t.folders import DataFolder, Problem, TrainFolder, read_vocabulary
+from app.importing.t2t.folders import DataFolder, ImportOptions, Problem, TrainFolder, read_vocabulary
 from app.importing.t2t.models import StoredModel, read_hparams
-from app.importing.t2t.options import ImportOptions
 from app.importing.t2t.shards import Shards
 from app.runs.directory import Run
 from data_gen.dataset import Dataset

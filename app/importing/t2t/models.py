@@ -7,10 +7,9 @@ from typing import Any
 
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.settings import section_of
-from app.importing.t2t.folders import TrainFolder
+from app.importing.t2t.folders import ImportOptions, TrainFolder
 from app.importing.t2t.hparam_tables import FIXED_IN_TRAINING
 from app.importing.t2t.hparams import Hparams
-from app.importing.t2t.options import ImportOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint, weights_sha256
 from app.runs.directory import Record, Run
 from app.runtime.startup import load_tensorflow

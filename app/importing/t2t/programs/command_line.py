@@ -12,9 +12,8 @@ from typing import Any
 from app.config.flagfiles import split_arguments
 from app.config.general import local_path
 from app.config.settings import Parser, Settings, names_of
-from app.importing.t2t.folders import Problem
+from app.importing.t2t.folders import DATA_FLAGS, ImportOptions, Problem
 from app.importing.t2t.hparams import typed
-from app.importing.t2t.options import DATA_FLAGS, ImportOptions
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
