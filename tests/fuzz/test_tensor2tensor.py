@@ -95,7 +95,7 @@ def test_any_stored_hparams_and_flags_give_a_model_of_whole_sizes(tmp_path, hpar
         folder.hparams_file.write_text(hparams)
     (tmp_path / "flags.txt").write_text(flags)
     with may_refuse():
-        assert not any(DataFolder(path).vocabulary_file(None) for path in folder.data_folders())
+        assert not any(each.vocabulary_file(None) for each in folder.data_folders())
         options = read_hparams(folder, ImportOptions()).model_options()
         assert all(type(options[name]) is int and options[name] > 0 for name in ("hidden_size", "num_heads"))
 
