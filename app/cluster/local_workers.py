@@ -17,7 +17,7 @@ from typing import IO
 import app
 from app.cluster.exits import PEER_LOST, on_stop_signals
 from app.config.cluster import ClusterOptions
-from app.runtime.memory import TENSORFLOW_BYTES, available_memory
+from data_gen.base.machine import TENSORFLOW_BYTES, available_memory
 from data_gen.errors import UserError
 
 _MARKER = "LOCKSTEP_LOCAL_WORKER"

@@ -76,16 +76,10 @@ def beam_search(
             tf.gather(tf.reshape(ids, [-1, length + 1]), chosen),
             tf.reshape(tf.gather(alive_totals, staying), [-1]),
             tf.gather(state.shown, parents) + tf.cast(tf.gather(rules.visible, tokens), tf.int32),
-            tf.cond(
-                tf.size(staying) < active,
-                lambda: gather(state.per_sentence, staying),
-                lambda: state.per_sentence,
-            ),
+            tf.cond(tf.size(staying) < active, lambda: gather(state.per_sentence, staying), lambda: state.per_sentence),
             gather(cache, parents),
             tf.nest.map_structure(
-                lambda old, new: tf.tensor_scatter_nd_update(old, state.active[:, None], new),
-                state.best,
-                best,
+                lambda old, new: tf.tensor_scatter_nd_update(old, state.active[:, None], new), state.best, best
             ),
         )
 

@@ -41,12 +41,7 @@ class Checkpoint:
 
     @classmethod
     def write(
-        cls,
-        path: Path,
-        step: int,
-        vocabulary_sha256: str,
-        parts: Mapping[str, Arrays],
-        progress: dict[str, Any],
+        cls, path: Path, step: int, vocabulary_sha256: str, parts: Mapping[str, Arrays], progress: dict[str, Any]
     ) -> "Checkpoint":
         """Publishes a checkpoint atomically. `parts` must hold WEIGHTS."""
         checkpoint = cls(path, step, vocabulary_sha256, weights_sha256(parts[WEIGHTS]), list(parts), progress)

@@ -5,7 +5,7 @@ Both estimates are lower bounds, so nothing that fits is refused.
 
 from app.config.model import ModelOptions
 from app.inputs.plan import BatchPlan
-from app.runtime.memory import available_memory
+from data_gen.base.machine import available_memory
 from data_gen.errors import UserError
 
 SMALLER_STEP = (

@@ -1,17 +1,16 @@
 """One update, compiled: forward and backward passes, one all-reduce, then divide, clip and apply."""
 
-import dataclasses
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from app.config.model import RegularizationOptions
+from app.config.run_options import RunOptions
 from app.inputs.pipeline import Share
 from app.inputs.plan import Cursor
 from app.model.dropout import Dropout
 from app.model.loss import summed_loss
 from app.model.transformer import Tokens, Transformer
+from app.runtime.devices import usable_precision
 from app.training.memory import SMALLER_STEP
 from app.training.optimizer import Optimizer
 from data_gen.errors import UserError
@@ -39,23 +38,18 @@ class Outcome(NamedTuple):
     epoch: float
 
 
-@dataclasses.dataclass(frozen=True)
-class UpdateRule:
-    regularization: RegularizationOptions
-    seed: int
-    clip_norm: float
-    precision: str
-    xla: bool
-
-
 class TrainStep:
     def __init__(
-        self, model: Transformer, optimizer: Optimizer, strategy: tf.distribute.Strategy, rule: UpdateRule
+        self, model: Transformer, optimizer: Optimizer, strategy: tf.distribute.Strategy, options: RunOptions, xla: bool
     ) -> None:
-        self._model, self._optimizer, self._strategy, self._rule = model, optimizer, strategy, rule
+        self._model, self._optimizer, self._strategy, self._options = model, optimizer, strategy, options
+        self._precision = usable_precision(options.optimizer.precision)
         self._variables = model.named_weights()
         # XLA cannot compile a collective, so it gets the work before the all-reduce and the work after it.
-        self._part, self._finish = self._compiled(self._part_sums), self._compiled(self._apply_sums)
+        self._part, self._finish = (
+            tf.function(work, jit_compile=True, autograph=False) if xla else work
+            for work in (self._part_sums, self._apply_sums)
+        )
         self._update = tf.function(self._whole_update, autograph=False)
 
     def __call__(self, share: Share, step: int, rate_factor: float, votes: Votes) -> Outcome:
@@ -68,9 +62,6 @@ class TrainStep:
         loss_sum, tokens, *agreed = tail.numpy().tolist()
         cursor, epoch = share.cursor.numpy().tolist(), float(share.epoch)
         return Outcome(loss_sum, round(tokens), Votes(*map(bool, agreed)), float(norm), cursor, epoch)
-
-    def _compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return tf.function(function, jit_compile=True, autograph=False) if self._rule.xla else function
 
     def _whole_update(
         self, share: Share, step: tf.Tensor, rate_factor: tf.Tensor, votes: tf.Tensor
@@ -90,7 +81,7 @@ class TrainStep:
     def _apply_sums(self, sums: tf.Tensor, step: tf.Tensor, rate_factor: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         gradient, tail = tf.split(sums, [-1, _TAIL])
         norm = tf.sqrt(2 * tf.nn.l2_loss(gradient)) / tail[1]
-        clipping = tf.minimum(1.0, self._rule.clip_norm / norm) if self._rule.clip_norm else 1.0
+        clipping = tf.minimum(1.0, limit / norm) if (limit := self._options.optimizer.clip_norm) else 1.0
         self._optimizer.apply(gradient * (clipping / tail[1]), rate_factor, step)
         return tail, norm
 
@@ -120,14 +111,14 @@ class TrainStep:
     def _part_sums(
         self, source: tf.Tensor, target: tf.Tensor, row_numbers: tf.Tensor, step: tf.Tensor, votes: tf.Tensor
     ) -> tf.Tensor:
-        rule = self._rule
+        rates, seed = self._options.regularization, self._options.seed
         source_tokens, target_tokens = (Tokens(*tf.unstack(side, axis=1)) for side in (source, target))
         real = tf.cast(tf.reshape(target_tokens.segments, [-1]) > 0, tf.float32)
         with tf.GradientTape() as tape:
-            dropout = Dropout(rule.regularization, rule.seed, step, row_numbers)
-            states = self._model(source_tokens, target_tokens, dropout=dropout, precision=rule.precision)
+            dropout = Dropout(rates, seed, step, row_numbers)
+            states = self._model(source_tokens, target_tokens, dropout=dropout, precision=self._precision)
             ids = tf.reshape(target_tokens.ids, [-1])
-            loss = summed_loss(states, self._model.table(), ids, real, rule.regularization.label_smoothing)
+            loss = summed_loss(states, self._model.table(), ids, real, rates.label_smoothing)
         gradients = tape.gradient(loss, [self._variables[name] for name in self._optimizer.order])
         flat = [tf.reshape(tf.convert_to_tensor(gradient), [-1]) for gradient in gradients]
         return tf.concat([*flat, [loss, tf.reduce_sum(real)], votes], axis=0)

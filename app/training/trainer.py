@@ -18,12 +18,11 @@ from app.model.transformer import Transformer
 from app.runs.checkpoints import WEIGHTS
 from app.runs.directory import Run
 from app.runs.history import Result
-from app.runtime.devices import usable_precision
 from app.training.memory import SMALLER_MODEL, check_step_fits
 from app.training.optimizer import Optimizer
 from app.training.schedule import rate_factor
 from app.training.state import Progress
-from app.training.step import Outcome, TrainStep, UpdateRule, Votes
+from app.training.step import Outcome, TrainStep, Votes
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
 
@@ -56,9 +55,7 @@ class Trainer:
             raise UserError(f"the model does not fit in the device's memory. {SMALLER_MODEL}") from None
         parameters = sum(map(math.prod, shapes.values()))
         xla = (on_gpu or parameters >= _WORTH_COMPILING) if options.execution.xla is None else options.execution.xla
-        precision = usable_precision(options.optimizer.precision)
-        rule = UpdateRule(options.regularization, options.seed, options.optimizer.clip_norm, precision, xla)
-        self._update = TrainStep(self._model, self.optimizer, strategy, rule)
+        self._update = TrainStep(self._model, self.optimizer, strategy, options, xla)
         self._shares = build_pipeline(plan, start.cursor, split, range(group.rank * local, (group.rank + 1) * local))
         self._start_epoch = plan.epoch(start.cursor)
         log.info(

@@ -168,6 +168,5 @@ def _noun_phrase(dice: random.Random, noun: _Noun, plural: bool, case: int) -> _
     if plural and case == _DATIVE and not german_noun.endswith("n"):
         german_noun += "n"
     return _Phrase(
-        _join(determiner, adjective, noun.english[plural]),
-        _join(german_determiner, german_adjective, german_noun),
+        _join(determiner, adjective, noun.english[plural]), _join(german_determiner, german_adjective, german_noun)
     )

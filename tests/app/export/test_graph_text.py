@@ -2,7 +2,7 @@ import random
 
 import tensorflow as tf
 
-from app.export.graph_text import GraphSplitter, normalise
+from app.export.saved_model import GraphSplitter, normalise
 from app.runs.directory import Run
 from data_gen.base import lines
 
