@@ -17,16 +17,17 @@ from typing import IO
 import app
 from app.cluster.exits import PEER_LOST, on_stop_signals
 from app.config.cluster import ClusterOptions
-from data_gen.base.machine import TENSORFLOW_BYTES, available_memory
+from data_gen.base.machine import available_memory
 from data_gen.errors import UserError
 
+_WORKER_BYTES = 300 << 20  # What an idle worker holds for itself, besides the libraries that workers share.
 _MARKER = "LOCKSTEP_LOCAL_WORKER"
 _GRACE_SECONDS, _POLL_SECONDS = 10, 0.05
 
 
 def run_local_workers(arguments: Sequence[str], count: int, peer_timeout: float = ClusterOptions.peer_timeout) -> int:
     """Runs `train` in `count` processes, showing only the chief's output, and returns the exit code."""
-    if (needed := count * TENSORFLOW_BYTES) > (present := available_memory()):
+    if (needed := count * _WORKER_BYTES) > (present := available_memory()):
         raise UserError(
             f"--num_workers={count} (-j) needs at least {needed / 2**30:,.1f} GiB of memory, and there are "
             f"{present / 2**30:,.1f}. Each worker loads its own TensorFlow, so give fewer."

@@ -32,7 +32,9 @@ def last_steps(run: Run, count: int) -> list[int]:
 
 def best_steps(run: Run, count: int) -> list[int]:
     """The best of the kept checkpoints, by the run's stop metric. As in training, a tie goes to the later step."""
-    scores, kept = _dev_scores(run), set(run.steps())
+    dev, metric, kept = run.sets("dev"), run.section(SelectionOptions).stop_metric, set(run.steps())
+    found = {step: stop_score(metric, by_set, dev[0].name) for step, by_set in run.dev_scores().items()}
+    scores = {step: score for step, score in found.items() if score is not None}
     ranked = sorted(scores, key=lambda step: (scores[step], step), reverse=True)
     steps = sorted([step for step in ranked if step in kept][:count])
     if not steps:
@@ -46,12 +48,6 @@ def best_steps(run: Run, count: int) -> list[int]:
             ", ".join(map(str, gone)),
         )
     return steps
-
-
-def _dev_scores(run: Run) -> dict[int, float]:
-    dev, stop_metric = run.sets("dev"), run.section(SelectionOptions).stop_metric
-    scores = {step: stop_score(stop_metric, by_set, dev[0].name) for step, by_set in run.dev_scores().items()}
-    return {step: score for step, score in scores.items() if score is not None}
 
 
 def write_average(run: Run, steps: Sequence[int]) -> Checkpoint:

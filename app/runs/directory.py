@@ -19,7 +19,7 @@ from app.config.settings import section_of
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.errors import DamagedCheckpoint
 from app.runs.history import Event, History, scoring_basis
-from data_gen.base.atomic import atomic_file, remove_directory, remove_leftovers, write_json
+from data_gen.base.atomic import remove_directory, remove_leftovers, write_bytes, write_json
 from data_gen.base.lines import normalise
 from data_gen.base.schema import Section
 from data_gen.base.stored import INVALID, read_stored
@@ -120,8 +120,7 @@ class Run:
     def write_record(self, record: Record, vocabulary: Vocabulary) -> None:
         # The record goes first: a folder that has a vocabulary but no record is taken for somebody else's.
         write_json(self.path / "run.json", dataclasses.asdict(record))
-        with atomic_file(self.path / record.vocabulary_file) as file:
-            file.write(vocabulary.content)
+        write_bytes(self.path / record.vocabulary_file, vocabulary.content)
         self.record = record
 
     @functools.cached_property

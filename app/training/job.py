@@ -57,11 +57,8 @@ class TrainingJob:
             if reason:
                 group.on_chief(lambda: setup.commit(resolved.pop(), run))
                 self._report(run, options, state)
-                log.info(
-                    "This run has already finished, at step %d: it reached %s. Raise that to train on.",
-                    progress.step,
-                    reason,
-                )
+                finished = f"This run has already finished, at step {progress.step}"
+                log.info("%s: it reached %s. Raise that to train on.", finished, reason)
                 return state
 
             # Every worker opens the data, builds the model and tries a step. Only then is the run committed.

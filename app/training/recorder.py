@@ -15,7 +15,7 @@ from app.runs.directory import Run
 from app.runs.errors import RunFailure
 from app.runs.history import Event, History, Result
 from app.training.state import TrainState
-from data_gen.base.atomic import atomic_file
+from data_gen.base.atomic import write_bytes
 
 # The loss shows a wild update only one step later, and by then its checkpoint might have evicted a good one.
 _LARGEST_WEIGHT = 1e4
@@ -44,8 +44,8 @@ class Recorder:
         def write() -> None:
             known = self._run.dev_scores() if repeated else {}
             for event, hypotheses in results:
-                with atomic_file(self._run.hypotheses_path(event["set"], event["step"])) as file:
-                    file.write("".join(f"{line}\n" for line in hypotheses).encode())
+                text = "".join(f"{line}\n" for line in hypotheses)
+                write_bytes(self._run.hypotheses_path(event["set"], event["step"]), text.encode())
                 if known.get(event["step"], {}).get(event["set"], {}).get("bleu") != event["bleu"]:
                     self._append(event, f"eval/{event['set']}")
 
