@@ -15,13 +15,14 @@ from typing import NoReturn
 from absl import app, flags
 
 from app import commands
-from app.cluster.exits import Interrupted, Terminated, raise_on_stop_signals
+from app.cluster.exits import RETRY, Interrupted, Terminated, raise_on_stop_signals
 from app.config.general import GeneralOptions
 from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
 from app.importing.t2t.programs.originals import refuse_originals
 from app.runs.errors import RunFailure
 from app.runtime.process import discard_output, open_closed_streams, prepare_process
-from data_gen.errors import UserError
+from data_gen.base import mounts
+from data_gen.errors import TemporaryError, UserError
 
 log = logging.getLogger("app")
 
@@ -80,6 +81,8 @@ def run(arguments: Sequence[str]) -> int:
         return _end(f"Error: {error}", 2)
     except RunFailure as error:
         return _end(f"Error: {error}", 1)
+    except TemporaryError as error:
+        return _end(f"Error: {error}", RETRY)
     except Interrupted as error:
         return _end(str(error), error.code)
     except KeyboardInterrupt:
@@ -92,7 +95,10 @@ def run(arguments: Sequence[str]) -> int:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return _end(f"Error: the disk is full ({error}). Free some space and run the command again.", 1)
         if error.errno in _USER_ERRNOS:
-            return _end(f"Error: {error.filename}: {error.strerror}. Check the path and its permissions.", 2)
+            remedy = mounts.ownership(error) or " Check the path and its permissions."
+            return _end(f"Error: {error.filename}: {error.strerror}.{remedy}", 2)
+        if mounts.is_away(error):
+            return _end(f"Error: the file system is out of reach ({error}). Run the command again.", RETRY)
         raise
     return 0
 

@@ -1,8 +1,15 @@
-"""The error that a user can fix."""
+"""The errors that end a command with one message: those that a user can fix, and those that may pass."""
 
 
 class UserError(Exception):
     """Ends the command with exit code 2 and no traceback.
 
     The message names the flag, or the file and line, and gives the remedy.
+    """
+
+
+class TemporaryError(Exception):
+    """Ends the command with exit code 128 and no traceback, so that a cluster runs it again.
+
+    The message names what was waited for in vain.
     """

@@ -16,7 +16,7 @@ from typing import Any
 from app.runtime.process import discard_output
 
 # Kubernetes retries the codes from 128 up, and 128 itself stands for no signal.
-PEER_LOST = 128
+RETRY = 128
 
 # Schedulers send the last three as a warning that a job's time is nearly over.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
@@ -26,7 +26,7 @@ _NOTICE_SECONDS, _CLEAN_UP_SECONDS = 2, 30
 class Interrupted(Exception):
     """Ends the command with a code of 128 or above."""
 
-    def __init__(self, message: str, code: int = PEER_LOST) -> None:
+    def __init__(self, message: str, code: int = RETRY) -> None:
         super().__init__(message)
         self.code = code
 

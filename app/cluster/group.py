@@ -12,11 +12,14 @@ from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.runs.errors import RunFailure
 from app.runtime.startup import start_tensorflow
-from data_gen.errors import UserError
+from data_gen.base.mounts import is_away
+from data_gen.errors import TemporaryError, UserError
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_SHARED_ERRORS = (UserError, TemporaryError, RunFailure)  # One for each exit code. Workers name them by index.
 
 
 class WorkerGroup:
@@ -81,14 +84,14 @@ class WorkerGroup:
             report: dict[str, Any] = {"value": work()}
         except Interrupted as error:
             failure, report = error, {"error": str(error), "code": error.code}
-        except (UserError, RunFailure, OSError) as error:
-            failure, report = error, {"error": str(error), "is_user_error": isinstance(error, UserError)}
+        except (*_SHARED_ERRORS, OSError) as error:
+            failure, report = error, {"error": str(error), "kind": _SHARED_ERRORS.index(_kind_of(error))}
         reports = all_gather(report, self.topology)
         for name, report in zip(self.topology.tasks, reports, strict=True):
             if "code" in report:
                 raise self.fail_together(failure or Interrupted(report["error"], report["code"]))
             if "error" in report:
-                kind = UserError if report["is_user_error"] else RunFailure
+                kind = _SHARED_ERRORS[report["kind"]]
                 raise self.fail_together(failure or kind(f"{name}: {report['error']}"))
         return [report["value"] for report in reports]
 
@@ -119,3 +122,9 @@ class WorkerGroup:
 
             with contextlib.suppress(*PEER_ERRORS):
                 all_gather(None, self.topology)
+
+
+def _kind_of(error: Exception) -> type[Exception]:
+    if isinstance(error, OSError):
+        return TemporaryError if is_away(error) else UserError if isinstance(error, PermissionError) else RunFailure
+    return next(kind for kind in _SHARED_ERRORS if isinstance(error, kind))

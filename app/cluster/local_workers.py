@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 import app
-from app.cluster.exits import PEER_LOST, on_stop_signals
+from app.cluster.exits import RETRY, on_stop_signals
 from app.config.cluster import ClusterOptions
 from data_gen.base.machine import available_memory
 from data_gen.errors import UserError
@@ -90,16 +90,16 @@ def _a_child_is_stopped() -> bool:
 
 def _outcome(codes: Sequence[int | None], outputs: Sequence[IO[bytes] | None]) -> int:
     chief = codes[0]
-    if chief is not None and 0 <= chief < PEER_LOST:
+    if chief is not None and 0 <= chief < RETRY:
         return chief
     for index, (code, output) in enumerate(zip(codes, outputs, strict=True)):
-        if output and code is not None and 0 < code < PEER_LOST:
+        if output and code is not None and 0 < code < RETRY:
             output.seek(0)
             print(f"Worker {index} failed:\n{output.read().decode(errors='replace')}", end="", file=sys.stderr)
             return code
     if chief is None or chief < 0:
         print("A worker was ended or frozen. Run the same command again to continue.", file=sys.stderr)
-    return PEER_LOST if chief is None else chief if chief > 0 else 128 - chief
+    return RETRY if chief is None else chief if chief > 0 else 128 - chief
 
 
 def _end_all(workers: Sequence[subprocess.Popen[bytes]]) -> None:
@@ -119,7 +119,7 @@ def follow_launcher() -> None:
 
     def wait_for_launcher() -> None:
         os.read(0, 1)
-        os._exit(PEER_LOST)
+        os._exit(RETRY)
 
     if is_local_worker():
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # `stty tostop` would stop the chief at its first line.

@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-import filelock
 import msgspec
 
 from app.config.decoding import SearchOptions
@@ -19,6 +18,7 @@ from app.config.settings import section_of
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.errors import DamagedCheckpoint
 from app.runs.history import Event, History, scoring_basis
+from data_gen.base import locks
 from data_gen.base.atomic import remove_directory, remove_leftovers, write_bytes, write_json
 from data_gen.base.lines import normalise
 from data_gen.base.schema import Section
@@ -175,18 +175,10 @@ class Run:
     def locked(self) -> Iterator[None]:
         """Makes this process the only trainer of the run. The kernel ends the lock however the process ends."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(timeout=1)
-        except filelock.Timeout:
-            raise UserError(
-                f"another process is training in {self.path}. Wait for it to end, or give another --output_dir."
-            ) from None
-        try:
+        refusal = f"another process is training in {self.path}. Wait for it to end, or give another --output_dir."
+        with locks.alone(self.path / ".lock", refusal, sign_of_life=self.path / "evaluator" / "chief.alive"):
             remove_leftovers(self.checkpoints_dir)
             yield
-        finally:
-            lock.release()
 
     def checkpoint_path(self, step: int) -> Path:
         return self.checkpoints_dir / f"step-{step}"

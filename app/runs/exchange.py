@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import json
 import threading
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from data_gen.base.stored import INVALID
 T = TypeVar("T")
 
 _BEAT_SECONDS = 0.5
+_ABSENT = (errno.ENOENT, errno.ESTALE)  # NFS gives the second for a file that another machine has just replaced.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +76,9 @@ class Exchange:
         try:
             (self.path / f"{listener}.alive").touch()
             now, then = ((self.path / f"{name}.alive").stat().st_mtime for name in (listener, who))
-        except FileNotFoundError:
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                raise
             return None
         return now - then
 
@@ -100,5 +104,7 @@ class Exchange:
         """An absent or damaged message counts as an empty one."""
         try:
             return msgspec.convert(json.loads((self.path / name).read_bytes()), kind)
-        except (*INVALID, FileNotFoundError):
+        except (*INVALID, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in _ABSENT:
+                raise
             return kind()

@@ -1,6 +1,8 @@
 """Writes a run's history, translations and checkpoints. Every worker makes the same calls, and the chief writes."""
 
+import errno
 import functools
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +17,9 @@ from app.runs.directory import Run
 from app.runs.errors import RunFailure
 from app.runs.history import Event, History, Result
 from app.training.state import TrainState
+from data_gen.base import mounts
 from data_gen.base.atomic import write_bytes
+from data_gen.errors import TemporaryError
 
 # The loss shows a wild update only one step later, and by then its checkpoint might have evicted a good one.
 _LARGEST_WEIGHT = 1e4
@@ -99,6 +103,8 @@ class Recorder:
                 write()
             except (OSError, tf.errors.OpError) as error:
                 cause = error.strerror if isinstance(error, OSError) else error.message.splitlines()[-1]
+                if mounts.is_away(error) or os.strerror(errno.ESTALE) in str(cause):  # TensorFlow keeps no errno.
+                    raise TemporaryError(f"could not {what} in {self._run.path}: {cause}. Run it again.") from None
                 raise RunFailure(
                     f"could not {what} in {self._run.path}: {cause}. {self._last_good()} "
                     "If the disk is full, free some space. Then run the same command again."

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from data_gen.base import atomic, locks
+from data_gen.base import atomic, locks, mounts
 from data_gen.dataset import arrays
 from data_gen.dataset.arrays import OFFSET_TYPE, EncodedText
 from data_gen.dataset.manifest import FORMAT, MANIFEST, ROLES, SIDES, fingerprint_of
@@ -150,6 +150,7 @@ def workspace(data_dir: Path) -> Iterator[Path]:
                 raise
             raise UserError(
                 f"Cannot write a dataset in {data_dir}: {error.strerror}. Pass another --data_dir."
+                + mounts.ownership(error)
             ) from None
         atomic.remove_leftovers(data_dir)
         scratch = stack.enter_context(atomic.scratch_in(data_dir))

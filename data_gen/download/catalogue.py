@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sacrebleu import DATASETS
 
-from data_gen.base import atomic, locks
+from data_gen.base import atomic, locks, mounts
 from data_gen.base.paths import expand_home, refuse_url
 from data_gen.download import demo
 from data_gen.download.archives import fetch_pairs
@@ -90,6 +90,7 @@ def fetch_corpus(name: str, source_lang: str, target_lang: str, download_dir: st
             raise
         raise UserError(
             f"Cannot download to {error.filename}: {error.strerror}. Set --download_dir to a writable folder."
+            + mounts.ownership(error)
         ) from None
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import logging
 import os
+import time
 from http import HTTPStatus
 from pathlib import Path
 
@@ -13,11 +14,13 @@ import urllib3
 
 from data_gen.base import atomic, locks
 from data_gen.base.console import progress
-from data_gen.errors import UserError
+from data_gen.errors import TemporaryError, UserError
 
 MIRROR_VARIABLE = "LOCKSTEP_MIRROR"
 
-_RETRY = urllib3.Retry(total=4, backoff_factor=1, status_forcelist=(408, 416, 429, 500, 502, 503, 504))
+# The pauses add up to two minutes.
+_RETRY = urllib3.Retry(total=8, backoff_factor=1, backoff_max=30, status_forcelist=(408, 416, 429, 500, 502, 503, 504))
+_LONGEST_PAUSE = 600  # seconds that a server may ask for
 _TIMEOUTS = (10, 60)  # seconds to connect, and of silence
 _BLOCK = 1 << 16
 
@@ -46,7 +49,11 @@ class Remote:
 
 
 class _Failure(Exception):
-    """A failure that is worth retrying."""
+    """A failure that is worth retrying, but not before `pause` seconds."""
+
+    def __init__(self, problem: str, pause: float = 0) -> None:
+        super().__init__(problem)
+        self.pause = pause
 
 
 def locked(path: Path) -> contextlib.AbstractContextManager[None]:
@@ -68,7 +75,7 @@ def download(remote: Remote, path: Path) -> None:
         try:
             _receive_with_retries(remote, url, partial)
         except (_Failure, UserError) as error:
-            raise UserError(
+            raise (TemporaryError if isinstance(error, _Failure) else UserError)(
                 f"--download could not fetch {_without_password(url)}: {error}. Run the command again to go "
                 f"on, set {MIRROR_VARIABLE} to a server that has the file, or put the file at {path}."
             ) from None
@@ -114,11 +121,12 @@ def _receive_with_retries(remote: Remote, url: str, partial: Path) -> None:
         except _Failure as failure:
             if _size(partial) > furthest:
                 furthest, retry = _size(partial), _RETRY
-            if not retry.total:
+            if not retry.total or failure.pause > _LONGEST_PAUSE:
                 raise
             retry = retry.increment()
-            _log.warning("Trying again in %d s: %s.", retry.get_backoff_time(), failure)
-            retry.sleep()
+            pause = max(retry.get_backoff_time(), failure.pause)
+            _log.warning("Trying again in %d s: %s.", pause, failure)
+            time.sleep(pause)
 
 
 def _receive(remote: Remote, url: str, partial: Path) -> bool:
@@ -141,9 +149,9 @@ def _receive(remote: Remote, url: str, partial: Path) -> bool:
             else:
                 _require_rest(response, start, partial)
             _append(response, partial, start, Path(remote.url).name)
-    except requests.exceptions.SSLError:
-        raise _Failure("no secure connection (REQUESTS_CA_BUNDLE names the certificates to trust)") from None
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):  # Waiting does not mend that.
+            raise UserError("no secure connection (REQUESTS_CA_BUNDLE names the certificates to trust)") from None
         raise _Failure(f"the connection failed ({type(error).__name__})") from None
     return start > 0
 
@@ -167,7 +175,13 @@ def _require_rest(response: requests.Response, start: int, partial: Path) -> Non
     problem = f"the server answered {status} {response.reason}"
     if status == HTTPStatus.NOT_FOUND:
         problem += " (check the name, its letter case and the languages)"
-    raise _Failure(problem) if _RETRY.is_retry("GET", status) else UserError(problem)
+    if not _RETRY.is_retry("GET", status):
+        raise UserError(problem)
+    try:
+        pause = _RETRY.parse_retry_after(response.headers.get("Retry-After", "0"))
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        pause = 0
+    raise _Failure(problem + f", and asks for a pause of {pause:,.0f} s" * (pause > 0), pause)
 
 
 def _append(response: requests.Response, partial: Path, start: int, name: str) -> None:

@@ -17,6 +17,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         content = mirror.files.get(self.path)
         if mishap == "hang up":
             return None
+        if isinstance(mishap, tuple):
+            self.send_response(mishap[0])
+            self.send_header("Retry-After", mishap[1])
+            return self.end_headers()
         if content is None or isinstance(mishap, int):
             return self.send_error(mishap or 404)
         tag = f'"{hashlib.sha256(content).hexdigest()}"'
@@ -41,7 +45,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Mirror(http.server.ThreadingHTTPServer):
-    """Serves `files`. Each request first suffers the next of `mishaps`: a status code or a word."""
+    """Serves `files`. Each request first suffers the next of `mishaps`: a status, one with its Retry-After, or a word."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

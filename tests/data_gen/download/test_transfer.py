@@ -1,13 +1,18 @@
 import concurrent.futures
+import email.utils
 import gzip
 import hashlib
 import os
 import random
+import time
+import types
 
 import pytest
 
-from data_gen.download.transfer import MIRROR_VARIABLE, Remote, download
-from data_gen.errors import UserError
+from app.main import run
+from data_gen.download import transfer
+from data_gen.download.transfer import _RETRY, MIRROR_VARIABLE, Remote, download
+from data_gen.errors import TemporaryError, UserError
 
 CONTENT = gzip.compress(random.Random(0).randbytes(450_000))
 URL = "https://corpora.invalid/file.gz"
@@ -85,9 +90,40 @@ def test_awkward_servers_still_give_the_file(mirror, path, mishaps):
 
 def test_retries_end_with_the_remedies(mirror, path):
     mirror.mishaps = [503] * 10
-    with pytest.raises(UserError, match=rf"503.*{MIRROR_VARIABLE}.*file\.gz"):
+    with pytest.raises(TemporaryError, match=rf"503.*{MIRROR_VARIABLE}.*file\.gz"):
         download(CHECKED, path)
     assert len(mirror.requests) == 3
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """With the real schedule of retries, whose pauses are noted instead of made."""
+    noted = []
+    monkeypatch.setattr(transfer, "_RETRY", _RETRY)
+    monkeypatch.setattr(transfer, "time", types.SimpleNamespace(sleep=noted.append))
+    return noted
+
+
+def test_a_server_that_asks_for_a_pause_gets_it(mirror, path, pauses):
+    mirror.mishaps = [(429, "90"), (503, email.utils.formatdate(time.time() + 500, usegmt=True)), (429, "soon")]
+    download(CHECKED, path)
+    assert path.read_bytes() == CONTENT
+    assert pauses == [90, pytest.approx(450, abs=50), 4]
+
+
+def test_a_host_that_is_down_is_tried_for_two_minutes(mirror, path, pauses):
+    mirror.mishaps = ["hang up"] * 20
+    with pytest.raises(TemporaryError, match="the connection failed"):
+        download(CHECKED, path)
+    assert sum(pauses) == 120
+
+
+def test_a_pause_of_an_hour_ends_the_command_with_a_retryable_code(mirror, tmp_path, pauses, capsys, monkeypatch):
+    monkeypatch.setattr("app.main.prepare_process", lambda _verbose: None)
+    mirror.mishaps = [(429, "3600")]
+    assert run(["download", "--download=multi30k", f"--download_dir={tmp_path}"]) == 128
+    assert "429 Too Many Requests, and asks for a pause of 3,600 s" in capsys.readouterr().err
+    assert not pauses
 
 
 def test_a_wrong_checksum_is_refused_at_once(mirror, path):
