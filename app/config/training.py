@@ -53,6 +53,21 @@ class OptimizerOptions(Section):
     precision: str = option(
         "float32", "The type of activations. Weights stay float32.", choices=("float32", "bfloat16")
     )
+    relative_learning_rate: float | None = option(
+        None,
+        "Adam's peak rate as a share of each weight's size at the start, in place of --learning_rate. "
+        "It suits pretrained weights, whose sizes differ.",
+        above=0,
+    )
+    freeze: tuple[str, ...] = option(
+        (),
+        "A part of the model that keeps its weights: embedding, encoder, decoder, a layer such as encoder_0, "
+        "or a block such as decoder_2_feed_forward.",
+    )
+
+    @property
+    def adam_rate(self) -> float:
+        return self.relative_learning_rate or self.learning_rate
 
 
 @dataclasses.dataclass(frozen=True)

@@ -120,7 +120,7 @@ class TrainingLoop:
             "event": "train",
             "step": progress.step,
             "loss": progress.window_loss / progress.window_tokens,
-            "learning_rate": self._options.optimizer.learning_rate * rate_factor(self._options.schedule, progress.step),
+            "learning_rate": self._options.optimizer.adam_rate * rate_factor(self._options.schedule, progress.step),
             "epoch": progress.epoch,
             "tokens": progress.window_tokens,
             "tokens_per_second": progress.window_tokens / progress.window_seconds if progress.window_seconds else 0.0,

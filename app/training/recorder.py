@@ -76,8 +76,9 @@ class Recorder:
 
     def divergence(self, step: int, sign: str) -> RunFailure:
         return RunFailure(
-            f"training diverged at step {step}: {sign}. {self._last_good()} Lower --learning_rate "
-            "or --muon_learning_rate, or raise --warmup_steps; to do so in this run, add --allow_changes."
+            f"training diverged at step {step}: {sign}. {self._last_good()} Lower --learning_rate, "
+            "--muon_learning_rate or --relative_learning_rate, or raise --warmup_steps; "
+            "to do so in this run, add --allow_changes."
         )
 
     def _last_good(self) -> str:

@@ -22,6 +22,7 @@ from app.runs.errors import DamagedCheckpoint
 from app.runs.history import History, scoring_basis
 from app.runs.trained_model import TrainedModel
 from app.training.dev_scoring import carried_over
+from app.training.freezing import frozen_weights
 from app.training.memory import check_model_fits
 from app.training.schedule import limit_reached
 from app.training.state import DevScores, TrainState
@@ -72,6 +73,8 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     if not run.exists():
         _refuse_foreign_files(run, request.data_dir({}))
     resuming, given = bool(run.steps()), {**request.run_flags, **request.data_flags}
+    if "learning_rate" in given:
+        given.setdefault("relative_learning_rate", None)  # Which would otherwise be used in its place.
     # A run that never saved has nothing to protect, so a command that describes a run replaces its record.
     describes_run = given.keys() & {*names_of(*UPDATE_SECTIONS), "train", "download"}
     stored = run.stored_options() if resuming or not describes_run else {}
@@ -87,6 +90,10 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
         raise UserError(
             f"stored weights fit only their model: {'; '.join(changes)}. Remove those flags, or start a new run."
         )
+    if parent:
+        frozen_weights(options.optimizer.freeze, parent.weights)
+    elif options.optimizer.freeze and not resuming:
+        raise UserError("--freeze would keep random weights. Add --warm_start_from, or remove it.")
     check_model_fits(options.model, 0, copies=2)  # Before the dataset, which may take hours.
 
     dataset = _dataset(request, stored, earlier, resuming)

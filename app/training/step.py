@@ -97,7 +97,7 @@ class TrainStep:
         if parts == 1:
             sums = part_sums(0)
         else:
-            size = sum(variable.shape.num_elements() for variable in self._variables.values()) + _TAIL
+            size = sum(self._variables[name].shape.num_elements() for name in self._optimizer.order) + _TAIL
             _, sums = tf.while_loop(
                 lambda part, _: part < parts,
                 lambda part, total: (part + 1, total + part_sums(part)),

@@ -92,7 +92,7 @@ class Trainer:
             else:
                 checkpoint = self._run.checkpoint(str(step))
                 self.optimizer.restore({part: checkpoint.read(part) for part in checkpoint.parts})
-        self.optimizer.copy_to(self._model.named_weights())
+        self.optimizer.copy_all_to(self._model.named_weights())
 
     def step(self, votes: Votes) -> Outcome:
         step = self._step = self._step + 1
@@ -116,5 +116,5 @@ class Trainer:
         else:
             self._group.all_gather(lambda: self._model.assign(self._run.checkpoint(str(step)).inference_weights()))
         results = [self._evaluation.score(each, step) for each in sets]
-        self.optimizer.copy_to(variables)
+        self.optimizer.copy_all_to(variables)
         return results

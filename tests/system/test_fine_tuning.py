@@ -1,8 +1,11 @@
+import itertools
+
+import numpy as np
 import pytest
 
 from app.runs.directory import Run
 from tests.processes import TEST_FLAGS, lockstep, refusal
-from tests.runs_on_disk import events, weights_hash
+from tests.runs_on_disk import assert_same_training, events, weights_hash
 
 
 def test_fine_tuning_starts_from_the_parent_and_shows_what_is_gained_and_forgotten(trained, corpus, tmp_path):
@@ -33,3 +36,31 @@ def test_a_dataset_with_another_vocabulary_is_refused(trained, dataset, tmp_path
 def test_another_architecture_is_refused(trained, corpus, tmp_path):
     message = refusal(TEST_FLAGS, f"--warm_start_from={trained}", f"--train={corpus}/train", f"--output_dir={tmp_path}")
     assert "--hidden_size was 48 and is now 32" in message and not Run(tmp_path).steps()
+
+
+def test_frozen_weights_keep_their_bits_through_a_restart_and_on_two_workers(trained, corpus, tmp_path):
+    flags = [f"--warm_start_from={trained}", f"--data_dir={trained}/data", f"--dev={corpus}/three", "--test="]
+    flags += ["--freeze=embedding", "--freeze=encoder", "--optimizer=adam", "--relative_learning_rate=0.01"]
+    flags += ["--ema_decay=0.9", "--warmup_steps=2", "--batch_tokens=256", "--beam_size=1", "--log_every=1"]
+    straight, resumed, shared = (tmp_path / name for name in ("straight", "resumed", "shared"))
+    lockstep(*flags, "--train_steps=4", f"--output_dir={straight}")
+    lockstep(*flags, "--train_steps=2", f"--output_dir={resumed}")
+    lockstep("--train_steps=4", f"--output_dir={resumed}")
+    lockstep(*flags, "--train_steps=4", "--num_workers=2", "--micro_batches=2", f"--output_dir={shared}")
+
+    assert weights_hash(resumed) == weights_hash(straight)
+    assert_same_training(shared, straight)
+    parent = Run(trained).checkpoint("best").inference_weights()
+    for run, part in itertools.product((resumed, shared), ("weights", "ema")):
+        after = Run(run).checkpoint("last").read(part)
+        changed = {name for name in parent if not np.array_equal(parent[name], after[name])}
+        assert changed == {name for name in parent if name.startswith("decoder")}
+    slots = Run(resumed).checkpoint("last").read("optimizer")
+    assert [name for name in slots if "/decoder" not in name] == ["adam/updates"]
+
+
+def test_freezing_is_refused_for_an_unknown_part_and_for_random_weights(trained, corpus, tmp_path):
+    flags = (f"--train={corpus}/train", f"--output_dir={tmp_path}/run")
+    assert "embedding, encoder, " in refusal(*flags, f"--warm_start_from={trained}", "--freeze=embeddings")
+    assert "Add --warm_start_from" in refusal(*flags, "--freeze=embedding")
+    assert not (tmp_path / "run").exists()

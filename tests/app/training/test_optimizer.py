@@ -1,3 +1,5 @@
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
@@ -64,6 +66,33 @@ def test_the_average_trails_the_weights_and_all_state_can_be_restored():
     for name in SHAPES:
         np.testing.assert_allclose(first["ema"][name], 0.1 * arrays(0)[name] + 0.9 * first["weights"][name], atol=1e-6)
     np.testing.assert_equal(updated(options, [2, 3], first), straight)
+
+
+def test_a_relative_rate_moves_each_column_by_a_share_of_its_size_at_the_start():
+    start = arrays(0) | {"a/input_kernel": arrays(0)["a/input_kernel"] * np.float32([100] * 4 + [1] * 4)}
+    start["b/output_kernel"] *= 0
+    options = OptimizerOptions("adam", relative_learning_rate=0.02)
+    first = updated(options, [1], {"weights": start})
+    for name, before in start.items():
+        size = np.maximum(np.sqrt(np.mean(before**2, axis=0)), 1e-3)
+        np.testing.assert_allclose(before - first["weights"][name], 0.01 * size * np.sign(arrays(1)[name]), rtol=1e-3)
+    np.testing.assert_equal(updated(options, [2, 3], first), updated(options, [1, 2, 3], {"weights": start}))
+
+
+@pytest.mark.parametrize("kind", ["adam", "muon"])
+def test_frozen_weights_keep_their_bits_and_have_no_slots_until_they_are_thawed(kind):
+    options = OptimizerOptions(kind, ema_decay=0.5, weight_decay=0.1)
+    frozen = updated(dataclasses.replace(options, freeze=("embedding", "a")), [1, 2])
+    free = updated(options, [1, 2])
+    for part in ("weights", "ema"):
+        for name in SHAPES:
+            if name.startswith("b/"):
+                np.testing.assert_allclose(frozen[part][name], free[part][name], atol=1e-6)
+            else:
+                np.testing.assert_array_equal(frozen[part][name], arrays(0)[name])
+    assert {name.split("/")[2] for name in frozen["optimizer"] if not name.endswith("/updates")} == {"b"}
+    thawed = updated(options, [3], frozen)
+    assert thawed["optimizer"].keys() == free["optimizer"].keys() and thawed["optimizer"]["adam/updates"] == 1
 
 
 def test_schedules_warm_up_and_decay():
