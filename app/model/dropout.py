@@ -21,15 +21,22 @@ def _odd(bits: tf.Tensor) -> tf.Tensor:
     return tf.bitwise.bitwise_or(bits, 1)
 
 
+def element_keys(count: int) -> tf.Tensor:
+    """One key for each of the first `count` elements of a row."""
+    return _odd(mix(tf.cast(tf.range(1, count + 1), tf.uint32)))
+
+
 class Dropout:
     """The masks of one forward pass. Sites are numbered in the order of the calls."""
 
-    def __init__(self, rates: RegularizationOptions, seed: int, step: tf.Tensor, row_numbers: tf.Tensor) -> None:
-        self.rates = rates
+    def __init__(
+        self, rates: RegularizationOptions, seed: int, step: tf.Tensor, row_numbers: tf.Tensor, keys: tf.Tensor
+    ) -> None:
+        """`keys` are `element_keys` for the largest site. Made here, XLA would store them as a constant at each."""
+        self.rates, self._element_keys = rates, keys
         step_key = mix(mix(tf.constant(seed, tf.uint32)) + tf.cast(step, tf.uint32))
         self._row_keys = mix(step_key + mix(tf.cast(row_numbers, tf.uint32)))[:, None]  # [rows, 1]
         self._site = 0
-        self._element_keys: dict[int, tf.Tensor] = {}
 
     def __call__(self, x: tf.Tensor, rate: float) -> tf.Tensor:
         """x has a static shape, and holds its rows one after another."""
@@ -37,12 +44,10 @@ class Dropout:
         if not rate:
             return x
         size = math.prod(x.shape) // self._row_keys.shape[0]
-        if size not in self._element_keys:
-            self._element_keys[size] = _odd(mix(tf.cast(tf.range(1, size + 1), tf.uint32)))
         site_keys = _odd(mix(self._row_keys + (self._site * 0x9E3779B9 & 0xFFFFFFFF)))
         # Multiply-shift hashing: the high bits of a product of two random odd numbers are uniform.
         # The costly scrambling is done once per row and once per column, not for every element.
-        kept = site_keys * self._element_keys[size] >= tf.constant(int(rate * 2**32), tf.uint32)
+        kept = site_keys * self._element_keys[:size] >= tf.constant(int(rate * 2**32), tf.uint32)
         return x * tf.reshape(tf.cast(kept, x.dtype) * (1 / (1 - rate)), x.shape)
 
 

@@ -1,5 +1,6 @@
 """The training loop: step, log, evaluate, save. It is plain Python, and all workers go through it in lock step."""
 
+import collections
 import dataclasses
 import json
 import math
@@ -14,7 +15,7 @@ from app.training.display import Display
 from app.training.recorder import Recorder
 from app.training.schedule import limit_reached, rate_factor
 from app.training.state import TrainState
-from app.training.step import Votes
+from app.training.step import StartedStep, Votes
 from app.training.trainer import Trainer
 
 _LARGEST_LOSS = 1000.0  # Nats a token. Guessing blindly costs about ten.
@@ -27,6 +28,8 @@ class TrainingLoop:
         """`started` is the `time.perf_counter()` from which the run's minutes count."""
         self._run, self._state, self._group, self._trainer, self._scorer = run, state, group, trainer, scorer
         self._options, self._progress, self._clock = RunOptions.of(run.record.options), state.progress, started
+        self._unread: collections.deque[StartedStep] = collections.deque()
+        self._busy_since = started
         self._recorder = Recorder(run, self._options.intervals, group)
         self._display = Display(self._options.limits, visible=group.is_chief)
 
@@ -51,14 +54,16 @@ class TrainingLoop:
         self._collect_dev_scores()  # Those that an earlier process left pending.
         reason = self._limit_reached()
         while not reason:
-            votes = self._step()
+            self._start_step()
             # Workers' clocks differ, so the time limit comes as the chief's vote.
-            limits = dataclasses.replace(self._options.limits, max_minutes=None)
-            last = votes.out_of_time or bool(limit_reached(limits, self._state))
+            last = bool(limit_reached(dataclasses.replace(self._options.limits, max_minutes=None), self._state))
             log, evaluate, save = (
                 last or (every > 0 and progress.step % every == 0)
                 for every in (intervals.log_every, intervals.eval_every, intervals.checkpoint_every)
             )
+            votes = self._read_outcomes(leave=0 if log or evaluate or save else self._trainer.steps_ahead)
+            if votes.out_of_time:
+                log = evaluate = save = True
             if log:
                 self._log()
             if evaluate:
@@ -88,28 +93,37 @@ class TrainingLoop:
             progress.test_lines = [json.dumps(result.event, ensure_ascii=False) for result in results]
             self._save()
 
-    def _step(self) -> Votes:
-        """Makes one update. Returns the votes of all workers together."""
+    def _start_step(self) -> None:
         progress, chief, minutes = self._progress, self._group.is_chief, self._options.limits.max_minutes
         votes = Votes(
             interrupted=bool(self._group.stop.signal_number),
             out_of_time=chief and progress.minutes >= (minutes or math.inf),
             save=chief and self._recorder.save_is_overdue(),
         )
-        started = time.perf_counter()
-        outcome = self._trainer.step(votes)
-        now, loss = time.perf_counter(), outcome.loss_sum / outcome.tokens
-        progress.step, progress.cursor, progress.epoch = progress.step + 1, outcome.cursor, outcome.epoch
-        if not (loss < _LARGEST_LOSS and math.isfinite(outcome.gradient_norm)):
-            sign = f"the loss is {loss:.3g} and its gradient's norm {outcome.gradient_norm:.3g}"
-            raise self._group.fail_together(self._recorder.divergence(progress.step, sign))
-        progress.stopped_by = ""
-        progress.minutes, self._clock = progress.minutes + (now - self._clock) / 60, now
-        progress.window_loss += outcome.loss_sum
-        progress.window_tokens += outcome.tokens
-        progress.window_seconds += now - started
-        self._display.step(progress, loss, outcome.tokens / max(now - started, 1e-9))
-        return outcome.votes
+        if not self._unread:
+            self._busy_since = time.perf_counter()
+        started = self._trainer.step(rate_factor(self._options.schedule, progress.step + 1), votes)
+        self._unread.append(started)
+        progress.step, progress.stopped_by = progress.step + 1, ""
+        progress.cursor, progress.epoch = started.cursor, started.epoch
+
+    def _read_outcomes(self, leave: int) -> Votes:
+        """Waits for all but `leave` of the started steps, or for all once a worker has voted. Returns the votes."""
+        progress, votes = self._progress, Votes()
+        while len(self._unread) > (0 if any(votes) else leave):
+            outcome = self._unread.popleft().outcome()
+            now, loss = time.perf_counter(), outcome.loss_sum / outcome.tokens
+            if not (loss < _LARGEST_LOSS and math.isfinite(outcome.gradient_norm)):
+                sign = f"the loss is {loss:.3g} and its gradient's norm {outcome.gradient_norm:.3g}"
+                raise self._group.fail_together(self._recorder.divergence(progress.step - len(self._unread), sign))
+            seconds, self._busy_since = now - self._busy_since, now
+            progress.minutes, self._clock = progress.minutes + (now - self._clock) / 60, now
+            progress.window_loss += outcome.loss_sum
+            progress.window_tokens += outcome.tokens
+            progress.window_seconds += seconds
+            self._display.step(progress, loss, outcome.tokens / max(seconds, 1e-9))
+            votes = Votes(*map(max, votes, outcome.votes))
+        return votes
 
     def _log(self) -> None:
         """Records the steps since the last `train` event, if there were any."""

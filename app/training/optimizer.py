@@ -138,7 +138,13 @@ class Optimizer:
 
     def copy_to(self, variables: Mapping[str, tf.Variable], averaged: bool = False) -> None:
         """Sets a model's trained weights to the live ones, or to their average if there is one."""
-        sources: Sequence[Any] = self._average if averaged and self._average else self._live
+        self.unpack(self._average if averaged and self._average else self.live(), variables)
+
+    def live(self) -> list[tf.Tensor]:
+        """The live weights as a few large tensors, for `unpack`."""
+        return [tf.convert_to_tensor(variable.value) for variable in self._live]
+
+    def unpack(self, sources: Sequence[Any], variables: Mapping[str, tf.Variable]) -> None:
         for group, source in zip(self._groups, sources, strict=True):
             pieces = tf.split(tf.reshape(source, [-1]), group.sizes)
             for (name, shape), piece in zip(group.members.items(), pieces, strict=True):

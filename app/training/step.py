@@ -1,13 +1,15 @@
 """One update, compiled: forward and backward passes, one all-reduce, then divide, clip and apply."""
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from app.config.run_options import RunOptions
 from app.inputs.pipeline import Share
 from app.inputs.plan import Cursor
-from app.model.dropout import Dropout
+from app.model.dropout import Dropout, element_keys
 from app.model.loss import summed_loss
 from app.model.transformer import Tokens, Transformer
 from app.runtime.devices import usable_precision
@@ -34,73 +36,97 @@ class Outcome(NamedTuple):
     tokens: int
     votes: Votes  # Each is true if any worker cast it.
     gradient_norm: float
+
+
+class StartedStep(NamedTuple):
+    """A step that a GPU may still be working on. The host knows its place in the data without waiting."""
+
     cursor: Cursor
     epoch: float
+    outcome: Callable[[], Outcome]  # Waits for the step.
 
 
 class TrainStep:
     def __init__(
-        self, model: Transformer, optimizer: Optimizer, strategy: tf.distribute.Strategy, options: RunOptions, xla: bool
+        self,
+        model: Transformer,
+        optimizer: Optimizer,
+        strategy: tf.distribute.Strategy,
+        options: RunOptions,
+        xla: bool,
+        row_length: int,
     ) -> None:
+        def compiled(work: Callable[..., Any]) -> Callable[..., Any]:
+            return tf.function(work, jit_compile=True, autograph=False) if xla else work
+
         self._model, self._optimizer, self._strategy, self._options = model, optimizer, strategy, options
         self._precision = usable_precision(options.optimizer.precision)
         self._variables = model.named_weights()
         # XLA cannot compile a collective, so it gets the work before the all-reduce and the work after it.
-        self._part, self._finish = (
-            tf.function(work, jit_compile=True, autograph=False) if xla else work
-            for work in (self._part_sums, self._apply_sums)
-        )
+        self._part, self._finish = compiled(self._part_sums), compiled(self._apply_sums)
         self._update = tf.function(self._whole_update, autograph=False)
+        # Each replica takes the new weights in a few transfers, and splits them up itself.
+        self._unpackers, self._dropout_keys = {}, []
+        widest = max(options.model.hidden_size, options.model.filter_size, options.model.num_heads * row_length)
+        for replica, device in enumerate(strategy.extended.worker_devices):
+            own = {name: strategy.experimental_local_results(each)[replica] for name, each in self._variables.items()}
+            self._unpackers[device] = compiled(functools.partial(optimizer.unpack, variables=own))
+            with tf.device(device):
+                self._dropout_keys.append(tf.identity(element_keys(row_length * widest)))
 
-    def __call__(self, share: Share, step: int, rate_factor: float, votes: Votes) -> Outcome:
-        """Makes update number `step`."""
+    def __call__(self, share: Share, step: int, rate_factor: float, votes: Votes) -> StartedStep:
+        """Starts update number `step`."""
         scalars = tf.constant(step, tf.int64), tf.constant(rate_factor, tf.float32), tf.constant(votes, tf.float32)
         try:
-            tail, norm = self._update(share, *scalars)
+            report = self._update(share, *scalars)
         except tf.errors.ResourceExhaustedError:
             raise UserError(f"step {step} ran out of memory. {SMALLER_STEP}") from None
-        loss_sum, tokens, *agreed = tail.numpy().tolist()
-        cursor, epoch = share.cursor.numpy().tolist(), float(share.epoch)
-        return Outcome(loss_sum, round(tokens), Votes(*map(bool, agreed)), float(norm), cursor, epoch)
 
-    def _whole_update(
-        self, share: Share, step: tf.Tensor, rate_factor: tf.Tensor, votes: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+        def outcome() -> Outcome:
+            loss_sum, tokens, *agreed, norm = report.numpy().tolist()
+            return Outcome(loss_sum, round(tokens), Votes(*map(bool, agreed)), norm)
+
+        return StartedStep(share.cursor.numpy().tolist(), float(share.epoch), outcome)
+
+    def _whole_update(self, share: Share, step: tf.Tensor, rate_factor: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:
         def own_rows(context: tf.distribute.experimental.ValueContext) -> list[tf.Tensor]:
             replica = context.replica_id_in_sync_group % share.source.shape[0]
-            return [tensor[replica] for tensor in (share.source, share.target, share.row_numbers)]
+            rows = [tensor[replica] for tensor in (share.source, share.target, share.row_numbers)]
+            return [*rows, self._dropout_keys[replica]]
 
         rows = self._strategy.experimental_distribute_values_from_function(own_rows)
-        sums = self._strategy.run(self._replica_sums, (rows, step, votes))
+        sums = self._strategy.run(self._replica_sums, (*rows, step, votes))
         sums = self._strategy.experimental_local_results(sums)[0]
         with tf.device(self._strategy.extended.worker_devices[0]):
-            tail, norm = self._finish(sums, step, rate_factor)
-            self._optimizer.copy_to(self._variables)
-        return tail, norm
+            report, live = self._finish(sums, step, rate_factor), self._optimizer.live()
+        for device, unpack in self._unpackers.items():
+            with tf.device(device):
+                unpack(live)
+        return report
 
-    def _apply_sums(self, sums: tf.Tensor, step: tf.Tensor, rate_factor: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _apply_sums(self, sums: tf.Tensor, step: tf.Tensor, rate_factor: tf.Tensor) -> tf.Tensor:
         gradient, tail = tf.split(sums, [-1, _TAIL])
         norm = tf.sqrt(2 * tf.nn.l2_loss(gradient)) / tail[1]
         clipping = tf.minimum(1.0, limit / norm) if (limit := self._options.optimizer.clip_norm) else 1.0
         self._optimizer.apply(gradient * (clipping / tail[1]), rate_factor, step)
-        return tail, norm
+        return tf.concat([tail, [norm]], axis=0)
 
     @tf.autograph.experimental.do_not_convert
-    def _replica_sums(self, rows: list[tf.Tensor], step: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:
-        parts = rows[0].shape[0]
+    def _replica_sums(
+        self, source: tf.Tensor, target: tf.Tensor, row_numbers: tf.Tensor, *common: tf.Tensor
+    ) -> tf.Tensor:
+        parts = source.shape[0]
 
-        def part_sums(part: tf.Tensor | int) -> tf.Tensor:
-            # Votes are only compared with zero, so it does no harm that every part carries them.
-            source, target, row_numbers = (tensor[part] for tensor in rows)
-            return self._part(source, target, row_numbers, step, votes)
+        def part_sums(part: tf.Tensor | int, total: tf.Tensor | None) -> tf.Tensor:
+            return self._part(total, (source[part], target[part], row_numbers[part]), *common)
 
         if parts == 1:
-            sums = part_sums(0)
+            sums = part_sums(0, None)
         else:
             size = sum(self._variables[name].shape.num_elements() for name in self._optimizer.order) + _TAIL
             _, sums = tf.while_loop(
                 lambda part, _: part < parts,
-                lambda part, total: (part + 1, total + part_sums(part)),
+                lambda part, total: (part + 1, part_sums(part, total)),
                 (0, tf.zeros([size])),
                 parallel_iterations=1,  # One part's activations at a time: that is what saves memory.
             )
@@ -109,16 +135,19 @@ class TrainStep:
         return tf.distribute.get_replica_context().all_reduce("SUM", sums)
 
     def _part_sums(
-        self, source: tf.Tensor, target: tf.Tensor, row_numbers: tf.Tensor, step: tf.Tensor, votes: tf.Tensor
+        self, total: tf.Tensor | None, rows: tuple[tf.Tensor, ...], keys: tf.Tensor, step: tf.Tensor, votes: tf.Tensor
     ) -> tf.Tensor:
+        """Adds one part to `total`. Votes are only compared with zero, so every part may carry them."""
+        source, target, row_numbers = rows
         rates, seed = self._options.regularization, self._options.seed
         source_tokens, target_tokens = (Tokens(*tf.unstack(side, axis=1)) for side in (source, target))
         real = tf.cast(tf.reshape(target_tokens.segments, [-1]) > 0, tf.float32)
         with tf.GradientTape() as tape:
-            dropout = Dropout(rates, seed, step, row_numbers)
+            dropout = Dropout(rates, seed, step, row_numbers, keys)
             states = self._model(source_tokens, target_tokens, dropout=dropout, precision=self._precision)
             ids = tf.reshape(target_tokens.ids, [-1])
             loss = summed_loss(states, self._model.table(), ids, real, rates.label_smoothing)
         gradients = tape.gradient(loss, [self._variables[name] for name in self._optimizer.order])
         flat = [tf.reshape(tf.convert_to_tensor(gradient), [-1]) for gradient in gradients]
-        return tf.concat([*flat, [loss, tf.reduce_sum(real)], votes], axis=0)
+        sums = tf.concat([*flat, [loss, tf.reduce_sum(real)], votes], axis=0)
+        return sums if total is None else total + sums

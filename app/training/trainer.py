@@ -20,9 +20,8 @@ from app.runs.directory import Run
 from app.runs.history import Result
 from app.training.memory import SMALLER_MODEL, check_step_fits
 from app.training.optimizer import Optimizer
-from app.training.schedule import rate_factor
 from app.training.state import Progress
-from app.training.step import Outcome, TrainStep, Votes
+from app.training.step import StartedStep, TrainStep, Votes
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
 
@@ -55,7 +54,9 @@ class Trainer:
             raise UserError(f"the model does not fit in the device's memory. {SMALLER_MODEL}") from None
         parameters = sum(map(math.prod, shapes.values()))
         xla = (on_gpu or parameters >= _WORTH_COMPILING) if options.execution.xla is None else options.execution.xla
-        self._update = TrainStep(self._model, self.optimizer, strategy, options, xla)
+        row_length = max(plan.source_length, plan.target_length)
+        self._update = TrainStep(self._model, self.optimizer, strategy, options, xla, row_length)
+        self.steps_ahead = int(on_gpu)  # The host prepares a step while a GPU still works on the one before.
         self._shares = build_pipeline(plan, start.cursor, split, range(group.rank * local, (group.rank + 1) * local))
         self._start_epoch = plan.epoch(start.cursor)
         log.info(
@@ -75,7 +76,7 @@ class Trainer:
         self._load(None)
         for _ in range(3):
             started = time.perf_counter()
-            self._update(share, self._step + 1, 0.0, Votes())
+            self._update(share, self._step + 1, 0.0, Votes()).outcome()
             seconds.append(time.perf_counter() - started)
             if len(seconds) == 2 and self._group.on_chief(lambda: seconds[-1] > 1):
                 break
@@ -94,15 +95,16 @@ class Trainer:
                 self.optimizer.restore({part: checkpoint.read(part) for part in checkpoint.parts})
         self.optimizer.copy_all_to(self._model.named_weights())
 
-    def step(self, votes: Votes) -> Outcome:
+    def step(self, rate_factor: float, votes: Votes) -> StartedStep:
         step = self._step = self._step + 1
         if step in self._profiled[:1]:
             tf.profiler.experimental.start(str(self._run.path / "tensorboard"))
         with tf.profiler.experimental.Trace("train", step_num=step, _r=1):
-            outcome = self._update(next(self._shares), step, rate_factor(self._options.schedule, step), votes)
+            started = self._update(next(self._shares), step, rate_factor, votes)
         if step in self._profiled[-1:]:
+            started.outcome()
             tf.profiler.experimental.stop()
-        return outcome
+        return started
 
     @functools.cached_property
     def _evaluation(self) -> Evaluation:

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from app import commands
 from app.config.model import ModelOptions, RegularizationOptions
-from app.model.dropout import Dropout
+from app.model.dropout import Dropout, element_keys
 from app.model.layers import NORM_EPSILON, FinalNorm
 from app.model.loss import summed_loss
 from app.model.transformer import Tokens, Transformer
@@ -96,7 +96,8 @@ def test_the_norm_and_its_gradient_are_keras_layer_normalization():
 
 
 def masks(seed=1, step=1, rows=(0, 1, 2, 3)):
-    dropout = Dropout(RegularizationOptions(), seed, tf.constant(step, tf.int64), tf.constant(rows, tf.int64))
+    numbers = tf.constant(step, tf.int64), tf.constant(rows, tf.int64)
+    dropout = Dropout(RegularizationOptions(), seed, *numbers, element_keys(1 << 17))
     return np.stack([dropout(tf.ones([len(rows), 20_000]), 0.25) for _site in range(2)])
 
 

@@ -5,6 +5,7 @@ import types
 import numpy as np
 import pytest
 
+from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
 from app.config.run_options import RunOptions
 from app.runs.errors import RunFailure
@@ -12,7 +13,7 @@ from app.runs.history import Result
 from app.training import loop
 from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.state import TrainState
-from app.training.step import Outcome
+from app.training.step import Outcome, StartedStep
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.runs_on_disk import events
@@ -32,8 +33,20 @@ class Scripted:
     def arrays(self):
         return {"weights": {"w": np.float32([0, np.nan if self.state.progress.step == self.broken else 0])}}
 
-    def step(self, votes):
-        return Outcome(6.0, 3, votes, 1.0, [], 0.0)
+    steps_ahead, calls = 0, ()
+
+    def step(self, rate_factor, votes):
+        number = self.state.progress.step + 1
+        self.calls += (f"start {number}",)
+
+        def outcome():
+            self.calls += (f"read {number}",)
+            return self.outcome(number, votes)
+
+        return StartedStep([], 0.0, outcome)
+
+    def outcome(self, number, votes):
+        return Outcome(6.0, 3, votes, 1.0)
 
     def evaluate(self, step, sets):
         common = {"event": "eval", "step": step, "cut_off": 0}
@@ -89,6 +102,33 @@ def test_an_interval_with_no_time_or_no_tokens_divides_nothing_by_zero(tmp_path,
     assert events(script.run.path, "train") == []
     Scripted(tmp_path / "no_time", bleu(1)).train()
     assert [event["loss"] for event in events(tmp_path / "no_time", "train")] == [2.0]
+
+
+@pytest.fixture
+def on_gpu(tmp_path):
+    script = Scripted(tmp_path, bleu(*range(6)), eval_every=0, checkpoint_every=0, log_every=3)
+    script.steps_ahead = 1
+    return script
+
+
+def test_on_a_gpu_the_next_step_starts_before_the_host_waits_unless_something_is_due(on_gpu):
+    on_gpu.train()
+    assert on_gpu.calls[:7] == ("start 1", "start 2", "read 1", "start 3", "read 2", "read 3", "start 4")
+    assert [(event["step"], event["tokens"]) for event in events(on_gpu.run.path, "train")] == [(3, 9), (6, 9)]
+
+
+def test_on_a_gpu_a_vote_to_stop_saves_the_step_that_was_already_started(on_gpu):
+    on_gpu.outcome = lambda number, votes: Outcome(6.0, 3, votes._replace(interrupted=number == 1), 1.0)
+    with pytest.raises(Interrupted, match="saved at step 2"):
+        on_gpu.train()
+    assert on_gpu.run.checkpoint("last").progress["window_tokens"] == 6
+
+
+def test_on_a_gpu_divergence_names_its_own_step_and_nothing_later_is_saved(on_gpu):
+    on_gpu.outcome = lambda number, votes: Outcome(np.inf if number == 5 else 6.0, 3, votes, 1.0)
+    with pytest.raises(RunFailure, match="diverged at step 5"):
+        on_gpu.train()
+    assert on_gpu.run.steps() == []
 
 
 def test_weights_that_are_not_finite_are_never_saved(tmp_path):
