@@ -3,6 +3,7 @@
 Run the same command again to resume. The test scores go to stdout, one JSON line for each set.
 """
 
+import dataclasses
 import logging
 import sys
 
@@ -52,7 +53,7 @@ def run(settings: Settings) -> None:
     topology = Topology.detect(options)
     if topology.role == "evaluator":
         limits = settings.section(training.LimitOptions) if settings.given_of(training.LimitOptions) else None
-        Evaluator(run_dir, devices, evaluator).watch(limits)
+        Evaluator(run_dir, devices, evaluator).watch(None if settings.given.get("time_budget") else limits)
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
         sys.exit(run_local_workers(settings.arguments(), options.num_workers, options.peer_timeout))
     else:
@@ -65,4 +66,9 @@ def run(settings: Settings) -> None:
         del data_flags["output_dir"]
         start, checkpoint = settings.section(training.StartOptions), settings.given.get("checkpoint")
         request = TrainRequest(run_dir, settings.given_of(*RUN_SECTIONS), data_flags, start, checkpoint)
+        # Where and on what the run is trained does not change it.
+        flags = settings.given_of(
+            *(kind for kind in SECTIONS if kind not in (cluster.ClusterOptions, cluster.DeviceOptions))
+        )
+        request = dataclasses.replace(request, flags={name: flags[name] for name in flags if name != "output_dir"})
         TrainingJob(request, WorkerGroup(topology, options), devices, options, evaluator).run()

@@ -2,10 +2,13 @@
 
 import dataclasses
 import math
+import re
 
 from app.config.stop_metric import parse_stop_metric
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,10 +131,27 @@ class StartOptions(Section):
     warm_start_from: str | None = option(
         None, "A run whose weights (see --checkpoint), architecture and vocabulary a new run starts from."
     )
+    time_budget: str | None = option(
+        None,
+        "How long the whole command may take, such as 90s, 20m or 1h30m. Chooses the steps, the schedule and the "
+        "intervals that are not given, and stores them in plan.flags.",
+    )
     profile_steps: str | None = option(None, "FIRST-LAST: trace these steps for TensorBoard's profiler.")
 
     def check(self) -> None:
         self.profiled()
+        self.budget_seconds()
+
+    def budget_seconds(self) -> float | None:
+        if not self.time_budget:
+            return None
+        text, part = self.time_budget.lower().replace(" ", ""), r"([0-9]{1,6}(?:\.[0-9]+)?)(s|m|h|d)"
+        for unit in ("seconds", "minutes", "mins", "secs", "hours", "days"):
+            text = text.replace(unit, unit[0]).replace(unit[:-1], unit[0])
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
+        if not seconds or re.sub(part, "", text):
+            raise UserError(f"--time_budget={self.time_budget} is not allowed: give a time such as 90s, 20m or 1h30m.")
+        return seconds
 
     def profiled(self) -> range:
         if not self.profile_steps:

@@ -36,6 +36,7 @@ class TrainingJob:
 
     def run(self) -> TrainState:
         request, group, run = self.request, self.group, Run(self.request.run_dir)
+        began = time.perf_counter()
         with group.connected(), contextlib.ExitStack() as held:
             # Meet the other workers. A lone worker starts TensorFlow later, so that it refuses bad input quickly.
             if group.size > 1:
@@ -74,7 +75,15 @@ class TrainingJob:
                 log.info("Resuming from step %d.", progress.step)
             trainer = Trainer(run, options, datasets[0], progress, group, request.start.profiled())
             started = time.perf_counter()
-            announce_end(options.limits, options.schedule, progress, *trainer.rehearse())
+            speed = trainer.rehearse()
+
+            def plan() -> dict:
+                if request.start.time_budget and not run.steps():  # A resume keeps its plan.
+                    resolved[0] = setup.fit_to_budget(resolved[0], request, time.perf_counter() - began, *speed)
+                return resolved[0].record.options
+
+            options = RunOptions.of(group.on_chief(plan))
+            announce_end(options.limits, options.schedule, progress, *speed)
             group.on_chief(lambda: setup.commit(resolved.pop(), run))
             self._await_chiefs_files(run)
 

@@ -16,6 +16,7 @@ from app.config.stop_metric import parse_stop_metric
 from app.config.training import SelectionOptions, StartOptions
 from app.evaluation.text_scores import TextScorer
 from app.inputs.plan import BatchPlan
+from app.planning import budget
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Record, Run
 from app.runs.errors import DamagedCheckpoint
@@ -26,6 +27,7 @@ from app.training.freezing import frozen_weights
 from app.training.memory import check_model_fits
 from app.training.schedule import limit_reached
 from app.training.state import DevScores, TrainState
+from data_gen.base.atomic import write_bytes
 from data_gen.build.stages import ensure_dataset
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
@@ -43,6 +45,7 @@ class TrainRequest:
     data_flags: Mapping[str, Any]  # Of `DataOptions`, and --data_dir.
     start: StartOptions = dataclasses.field(default_factory=StartOptions)
     checkpoint: str | None = None  # Of --warm_start_from.
+    flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # All that a repeat of the run needs.
 
     def data_dir(self, stored: Mapping[str, Any]) -> Path:
         return LocationOptions(str(self.run_dir), self.data_flags.get("data_dir", stored.get("data_dir"))).dataset
@@ -57,6 +60,7 @@ class ResolvedRun:
     state: TrainState  # Where training goes on from.
     parent: TrainedModel | None  # The weights that a new run is fine-tuned from.
     damaged: list[int]  # The checkpoints to set aside.
+    plan: str | None = None  # The flagfile of a time budget's choices.
 
     def finished_by(self) -> str | None:
         """The limit that ended the run, if its last step is also logged, scored and tested."""
@@ -78,6 +82,8 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     # A run that never saved has nothing to protect, so a command that describes a run replaces its record.
     describes_run = given.keys() & {*names_of(*UPDATE_SECTIONS), "train", "download"}
     stored = run.stored_options() if resuming or not describes_run else {}
+    if resuming and request.start.time_budget and "train_steps" not in given:
+        given["train_steps"] = stored.get("train_steps")  # The plan's length stays beside any limit that is given.
     parent = None if resuming else _parent(request, stored)
     earlier = parent.run if parent else run if resuming else None  # The run that the weights come from.
     if parent:
@@ -116,6 +122,27 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     return ResolvedRun(record, dataset, dev, test, state, parent, damaged)
 
 
+def fit_to_budget(
+    resolved: ResolvedRun, request: TrainRequest, spent: float, step_seconds: float, step_epochs: float
+) -> ResolvedRun:
+    """Adds the options that --time_budget chooses for a new run, given the seconds `spent` and what a step takes."""
+    record, vocabulary, seconds = resolved.record, resolved.dataset.vocabulary, request.start.budget_seconds()
+    assert seconds
+    dev_tokens, test_tokens = (
+        sum(len(ids) + 1 for each in sets for ids in vocabulary.encode(each.references[0]))
+        for sets in (resolved.dev, resolved.test)
+    )
+    costs = budget.Costs.estimate(spent, step_seconds, RunOptions.of(record.options), dev_tokens, test_tokens)
+    choices = budget.choose(seconds, costs, request.run_flags, 1 / step_epochs, fine_tuning=bool(resolved.parent))
+    log.info("To end near --time_budget=%s:", request.start.time_budget)
+    for line in budget.explained(choices):
+        log.info("  %s", line)
+    others = {name: value for name, value in request.flags.items() if name not in (*choices, "time_budget")}
+    options = record.options | {name: choice.value for name, choice in choices.items()}
+    plan = budget.as_flagfile(choices, others)
+    return dataclasses.replace(resolved, record=dataclasses.replace(record, options=options), plan=plan)
+
+
 def commit(resolved: ResolvedRun, run: Run) -> None:
     state, vocabulary = resolved.state, resolved.dataset.vocabulary
     for step in resolved.damaged:
@@ -126,6 +153,8 @@ def commit(resolved: ResolvedRun, run: Run) -> None:
         log.warning("%s is damaged, so %s. It is kept as %s.", path, outcome, aside.name)
     run.write_record(resolved.record, vocabulary)
     run.write_sets(resolved.dev, resolved.test)
+    if resolved.plan:
+        write_bytes(run.path / "plan.flags", resolved.plan.encode(errors="surrogateescape"))
     History(run.path).rewind(state.progress.history_bytes)
     if resolved.parent:
         weights = {WEIGHTS: resolved.parent.weights}

@@ -1,0 +1,1 @@
+"""Turns a time budget into ordinary options, once, before step 1."""

@@ -1,0 +1,88 @@
+"""Fits a run's length, schedule and intervals to the time that is left, and writes the result as a flagfile."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from app.config.run_options import RunOptions
+from app.config.settings import Settings
+from data_gen.errors import UserError
+
+_USED = 0.92  # The share of the budget that is planned. A trial step is the quickest of a few, and saving takes time.
+_SCORING_SHARE, _MOST_EVALUATIONS = 0.1, 10
+_FEWEST_STEPS = 20
+_TRACING_SECONDS = 4  # The first evaluation builds the graphs of search and scoring.
+
+
+class Choice(NamedTuple):
+    value: Any
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Costs:
+    """What the work takes on this cluster, in seconds."""
+
+    spent: float  # Since the command began.
+    step: float
+    dev: float  # Scoring all dev sets once.
+    test: float
+
+    @classmethod
+    def estimate(cls, spent: float, step: float, options: RunOptions, dev_tokens: int, test_tokens: int) -> "Costs":
+        """Scoring a token costs about half of training on it, and 0.4 more for each hypothesis of the beam."""
+        token = step / options.batch.batch_tokens * (0.5 + 0.4 * options.search.beam_size)
+        return cls(spent, step, token * dev_tokens, token * test_tokens)
+
+
+def choose(
+    budget: float, costs: Costs, given: Mapping[str, Any], epoch_steps: float, fine_tuning: bool
+) -> dict[str, Choice]:
+    """The options that make the command end near `budget` seconds, apart from those that are `given`."""
+    # A fine-tuned run also scores step 0.
+    fixed = costs.spent + costs.test + costs.dev * fine_tuning + _TRACING_SECONDS * bool(costs.dev or costs.test)
+    evaluations = min(max(int(_SCORING_SHARE * budget / (costs.dev or math.inf)), 1), _MOST_EVALUATIONS)
+    step = costs.step
+    if "eval_every" in given:
+        evaluations, step = 1, step + costs.dev / (given["eval_every"] or math.inf)
+    steps = given.get("train_steps") or int((_USED * budget - fixed - evaluations * costs.dev) / step)
+    if steps < _FEWEST_STEPS and not given.get("train_steps"):
+        least = math.ceil((fixed + costs.dev + _FEWEST_STEPS * step) / _USED * 1.1)
+        raise UserError(
+            f"--time_budget is too short for {_FEWEST_STEPS} steps of this model and its scoring. "
+            f"Give at least --time_budget={least}s, or choose a smaller model, batch or dev set."
+        )
+    if given.get("max_epochs"):
+        steps = min(steps, math.ceil(given["max_epochs"] * epoch_steps))
+    interval = math.ceil(steps / evaluations)
+    choices = {
+        "train_steps": Choice(steps, f"a step takes {costs.step:.3g} s, and starting took {costs.spent:.0f} s"),
+        "schedule": Choice("linear", "the rate decays to the end of the run"),
+        "decay_steps": Choice(steps, "the length of the run"),
+        "decay_share": Choice(1.0 if fine_tuning else 0.7, "a long decay ends at a lower loss"),
+        "warmup_steps": Choice(min(round(2 * math.sqrt(steps)), steps // 5), "twice the root of the steps"),
+        "eval_every": Choice(interval, f"each takes about {costs.dev:.0f} s, and together a tenth of the time"),
+        "checkpoint_every": Choice(interval, "with each evaluation"),
+        "log_every": Choice(min(math.ceil(steps / 20), 100), "twenty lines or more"),
+    }
+    return {name: choice for name, choice in choices.items() if given.get(name) is None}
+
+
+def explained(choices: Mapping[str, Choice]) -> list[str]:
+    return [f"--{name}={choice.value}  # {choice.reason}" for name, choice in choices.items()]
+
+
+def as_flagfile(choices: Mapping[str, Choice], others: Mapping[str, Any]) -> str:
+    """The choices with their reasons, then the command's `others` flags."""
+    heading = "# Chosen for --time_budget. With a new --output_dir, this file repeats the run."
+    return "\n".join([heading, *explained(choices), "", "# Given.", *_quoted(Settings(others).arguments()), ""])
+
+
+def _quoted(arguments: Sequence[str]) -> list[str]:
+    """A flagfile reads a ` #` as the start of a comment, and trims spaces and quotes, unless a value is in quotes."""
+    lines = []
+    for flag, _, value in (argument.partition("=") for argument in arguments):
+        quote = "" if not {*" #'\"\\"} & {*value} else "'" if '"' in value else '"'
+        lines.append(f"{flag}={quote}{value}{quote}")
+    return lines
