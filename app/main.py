@@ -22,6 +22,7 @@ from app.importing.t2t.programs.originals import refuse_originals
 from app.runs.errors import RunFailure
 from app.runtime.process import discard_output, open_closed_streams, prepare_process
 from data_gen.base import mounts
+from data_gen.buckets.copies import remove_copies, with_urls
 from data_gen.errors import TemporaryError, UserError
 
 log = logging.getLogger("app")
@@ -104,7 +105,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _end(message: str, code: int) -> int:
-    print(message, file=sys.stderr)
+    print(with_urls(message), file=sys.stderr)
     return code
 
 
@@ -120,6 +121,7 @@ def _run_and_leave(arguments: Sequence[str]) -> NoReturn:
         raise_on_stop_signals()
         code = run(arguments)
     except Terminated as stop:
+        remove_copies()
         # Everything is cleaned up. Dying of the signal tells the parent why the command ended.
         signal.signal(stop.args[0], signal.SIG_DFL)
         signal.raise_signal(stop.args[0])
@@ -127,6 +129,7 @@ def _run_and_leave(arguments: Sequence[str]) -> NoReturn:
     except Exception:
         traceback.print_exc()
         code = 1
+    remove_copies()
     if "tensorflow" not in sys.modules:
         sys.exit(code)
     # TensorFlow takes seconds to shut down, and hangs in it when a peer is gone. Every file is closed by now.

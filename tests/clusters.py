@@ -12,9 +12,9 @@ def addresses(**counts):
     return {role: [f"127.0.0.1:{next(ports)}" for _ in range(count)] for role, count in counts.items()}
 
 
-def start_task(cluster, role, index, *flags, **how):
+def start_task(cluster, role, index, *flags, env=None, **how):
     config = {"cluster": cluster, "task": {"type": role, "index": index}}
-    return Running(*flags, env={"TF_CONFIG": json.dumps(config)}, **how)
+    return Running(*flags, env={"TF_CONFIG": json.dumps(config), **(env or {})}, **how)
 
 
 def start_cluster(*flags, **counts):

@@ -6,11 +6,14 @@ from pathlib import Path
 import filelock
 import pytest
 
+from data_gen.buckets.folder import is_usable
 from data_gen.download import demo
-from tests import processes
+from tests import buckets, processes
 from tests.processes import TEST_FLAGS, lockstep
 
 pytest.register_assert_rewrite("tests.runs_on_disk")  # So that a failure shows which values differ.
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # An S3 client without keys would ask a cloud's host for some.
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +38,24 @@ def made_once(tmp_path_factory):
         return base / name
 
     return get
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    if not buckets.WEED:
+        stop("needs weed: run .ci/install-seaweedfs")
+    if not is_usable("s3fs"):
+        stop("needs a current s3fs: install the s3 extra")
+    with buckets.Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, tmp_path):
+    """An empty folder on a real S3 server."""
+    with buckets.Bucket(s3_server, tmp_path) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

@@ -34,7 +34,7 @@ def test_help_lists_every_command_without_importing_tensorflow():
         (["train", "--help"], 0, "--batch_tokens=2048"),
         (["--dropout=2"], 2, "--dropout=2.0 is not allowed"),
         (["--output_dir={tmp}/run", "--train={tmp}/absent"], 2, "absent"),
-        (["--output_dir=s3://bucket/run"], 2, "Mount that storage"),
+        (["--output_dir=hdfs://host/run"], 2, "is a URL"),
         (["trian"], 2, "Did you mean train?"),
         (["inspect", "--output_dir={run}"], 0, '"weights_sha256"'),
         (["inspect", "--output_dir={run}", "--split=train", "--limit=1"], 0, "\t"),

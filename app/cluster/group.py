@@ -10,9 +10,11 @@ from app.cluster.exits import Interrupted, StopRequest
 from app.cluster.local_workers import is_local_worker
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions, DeviceOptions
+from app.runs.directory import Run
 from app.runs.errors import RunFailure
 from app.runtime.startup import start_tensorflow
 from data_gen.base.mounts import is_away
+from data_gen.buckets.copies import with_urls
 from data_gen.errors import TemporaryError, UserError
 
 log = logging.getLogger(__name__)
@@ -85,7 +87,7 @@ class WorkerGroup:
         except Interrupted as error:
             failure, report = error, {"error": str(error), "code": error.code}
         except (*_SHARED_ERRORS, OSError) as error:
-            failure, report = error, {"error": str(error), "kind": _SHARED_ERRORS.index(_kind_of(error))}
+            failure, report = error, {"error": with_urls(str(error)), "kind": _SHARED_ERRORS.index(_kind_of(error))}
         reports = all_gather(report, self.topology)
         for name, report in zip(self.topology.tasks, reports, strict=True):
             if "code" in report:
@@ -99,6 +101,12 @@ class WorkerGroup:
         """Runs `work` on the chief, while the others wait for its result."""
         result: Any = self.all_gather(lambda: work() if self.is_chief else None)[0]
         return result
+
+    def share(self, run: Run) -> None:
+        """Lets every worker see what the chief has written to a run in a bucket."""
+        if run.mirror and self.size > 1:
+            self.on_chief(lambda: run.upload(wait=True))
+            self.all_gather(run.refresh)
 
     def require_same(self, values: Mapping[str, Any], remedy: str) -> None:
         chief, *others = self.all_gather(lambda: values)

@@ -12,6 +12,7 @@ from app.config.settings import Settings
 from app.runs import averaging
 from app.runs.directory import Run
 from data_gen.base.schema import Section, option
+from data_gen.buckets.copies import with_urls
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -42,4 +43,5 @@ def run(settings: Settings) -> None:
         steps = averaging.last_steps(trained, options.last or _DEFAULT_COUNT)
     average = averaging.write_average(trained, steps)
     log.info("Averaged steps %s. Use the result with --checkpoint=average.", ", ".join(map(str, steps)))
-    print(json.dumps({"checkpoint": str(average.path), "steps": steps, "weights_sha256": average.weights_sha256}))
+    place = with_urls(str(average.path))
+    print(json.dumps({"checkpoint": place, "steps": steps, "weights_sha256": average.weights_sha256}))

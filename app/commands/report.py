@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from app.commands._choices import RunListOptions, listed_runs
-from app.config.general import LocationOptions, StreamOptions, local_path
+from app.config.general import LocationOptions, StreamOptions, local_path, stored_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.runs.directory import Run
@@ -22,7 +22,7 @@ SECTIONS = (LocationOptions, RunListOptions, StreamOptions)
 
 
 def run(settings: Settings) -> None:
-    paths = list(dict.fromkeys(local_path("runs", value) for value in listed_runs(settings)))
+    paths = list(dict.fromkeys(stored_path("runs", value) for value in listed_runs(settings)))
     runs = [Run.open(path) for path in paths or [settings.section(LocationOptions).run]]
     output = settings.section(StreamOptions).output
     if not output and sys.stdout.isatty():

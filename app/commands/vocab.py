@@ -6,6 +6,7 @@ given the same --data_dir and corpus.
 
 from app.config.general import LocationOptions
 from app.config.settings import Settings
+from data_gen.buckets.copies import with_urls
 from data_gen.options import DataOptions, RebuildOptions
 
 SECTIONS = (LocationOptions, DataOptions, RebuildOptions)
@@ -16,4 +17,4 @@ def run(settings: Settings) -> None:
 
     options, data_dir = settings.section(DataOptions), settings.section(LocationOptions).dataset
     replace = settings.section(RebuildOptions).rebuild
-    print(ensure_vocabulary(options, settings.given, data_dir, replace=replace))
+    print(with_urls(str(ensure_vocabulary(options, settings.given, data_dir, replace=replace))))

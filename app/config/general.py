@@ -4,8 +4,9 @@ import dataclasses
 import re
 from pathlib import Path
 
-from data_gen.base.paths import expand_home, refuse_url
+from data_gen.base.paths import checked_bucket, expand_home, is_bucket, refuse_url
 from data_gen.base.schema import Section, option
+from data_gen.buckets.copies import path_of
 from data_gen.errors import UserError
 
 
@@ -15,6 +16,11 @@ def local_path(flag: str, value: str | None, purpose: str = "") -> Path:
         raise UserError(f"--{flag} is missing: give {purpose or 'a path'}.")
     refuse_url(flag, value)
     return expand_home(value)
+
+
+def stored_path(flag: str, value: str | None, purpose: str = "") -> Path:
+    """As `local_path`, for a run or a dataset. For one in a bucket, this is the place of its local copy."""
+    return path_of(flag, value) if value and is_bucket(value) else local_path(flag, value, purpose)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,24 +36,27 @@ class GeneralOptions(Section):
 class LocationOptions(Section):
     """Where things are kept."""
 
-    output_dir: str | None = option(None, "The run: checkpoints, history and scores.")
-    data_dir: str | None = option(None, "The dataset. By default `data` inside the run.")
+    output_dir: str | None = option(None, "The run: checkpoints, history and scores. A folder, or a bucket's URL.")
+    data_dir: str | None = option(None, "The dataset, in a folder or a bucket. By default `data` inside the run.")
 
     def check(self) -> None:
         for flag, value in (("output_dir", self.output_dir), ("data_dir", self.data_dir)):
+            if value and is_bucket(value):
+                checked_bucket(flag, value)
+                continue
             path = local_path(flag, value) if value else Path()
             if file := next((part for part in (path, *path.parents) if part.is_file()), None):
                 raise UserError(f"--{flag}={value}: {file} is a file. Give a folder.")
 
     @property
     def run(self) -> Path:
-        return local_path("output_dir", self.output_dir, "the folder of the run")
+        return stored_path("output_dir", self.output_dir, "the folder of the run")
 
     @property
     def dataset(self) -> Path:
         if self.output_dir and not self.data_dir:
             return self.run / "data"
-        return local_path("data_dir", self.data_dir, "the folder of the dataset")
+        return stored_path("data_dir", self.data_dir, "the folder of the dataset")
 
 
 @dataclasses.dataclass(frozen=True)

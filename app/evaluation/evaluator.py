@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.2
-
 
 class Evaluator:
     """Scores by the run's own options, so that its results are those that the workers would get."""
@@ -67,7 +65,7 @@ class Evaluator:
                     )
                 self._published = {step: subject for step, subject in self._published.items() if step in notice.wanted}
                 if not any(self._score(step) for step in notice.wanted):
-                    time.sleep(_POLL_SECONDS)
+                    time.sleep(0.4 * self._exchange.beat_seconds)
         log.info("The run has finished.")
 
     def _score(self, step: int) -> bool:

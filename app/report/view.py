@@ -12,6 +12,7 @@ import numpy as np
 
 from app.runs.directory import Record, Run
 from app.runs.history import Event, History
+from app.runs.mirror import fetched
 from data_gen.dataset import EvalSet
 
 _BUCKETS = 5
@@ -142,7 +143,8 @@ def _at(events: list[Event], step: int | None) -> Event:
 def _hypotheses(run: Run, eval_set: EvalSet, event: Event, metrics: Mapping[str, Any]) -> list[str] | None:
     """The translations that an event scored. Their file may be missing, or belong to another set of the same name."""
     try:
-        lines = run.hypotheses_path(eval_set.name, event["step"]).read_bytes().decode(errors="replace").split("\n")[:-1]
+        file = fetched(run.hypotheses_path(eval_set.name, event["step"]))
+        lines = file.read_bytes().decode(errors="replace").split("\n")[:-1]
     except FileNotFoundError:
         return None
     if len(lines) != len(eval_set.sources):

@@ -60,6 +60,7 @@ def write_average(run: Run, steps: Sequence[int]) -> Checkpoint:
         if path.exists():
             remove_directory(path)
         staged.replace(path)
+    run.upload(wait=True)
     return Checkpoint.open(path)
 
 

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from app.runs.errors import DamagedCheckpoint
+from app.runs.mirror import fetched
 from data_gen.base.atomic import atomic_directory, write_json
 from data_gen.base.stored import INVALID
 
@@ -63,8 +64,9 @@ class Checkpoint:
 
     def read(self, part: str) -> Arrays:
         """Reads one part. The archive's checksums reveal any damage."""
+        file = fetched(self.path / f"{part}.npz")
         try:
-            with np.load(self.path / f"{part}.npz", allow_pickle=False) as archive:
+            with np.load(file, allow_pickle=False) as archive:
                 return {name: archive[name] for name in archive.files}
         except (PermissionError, MemoryError):
             raise

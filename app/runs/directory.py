@@ -18,6 +18,7 @@ from app.config.settings import section_of
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.errors import DamagedCheckpoint
 from app.runs.history import Event, History, scoring_basis
+from app.runs.mirror import mirror_of
 from data_gen.base import locks
 from data_gen.base.atomic import remove_directory, remove_leftovers, write_bytes, write_json
 from data_gen.base.lines import normalise
@@ -79,6 +80,8 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints_dir = path / "checkpoints"
+        self.mirror = mirror_of(path)  # Of a run in a bucket, whose local copy `path` is.
+        self.refresh()
 
     @classmethod
     def open(cls, path: Path) -> "Run":
@@ -86,6 +89,16 @@ class Run:
         if not run.exists():
             raise UserError(f"{path} is not a run: it has no run.json. Give the --output_dir that you trained in.")
         return run
+
+    def refresh(self) -> None:
+        """For a run in a bucket, downloads what its writer has changed."""
+        if self.mirror:
+            self.mirror.pull()
+
+    def upload(self, wait: bool = False) -> None:
+        """For a run in a bucket, uploads what this process has changed."""
+        if self.mirror:
+            self.mirror.push(wait)
 
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
@@ -178,7 +191,8 @@ class Run:
         refusal = f"another process is training in {self.path}. Wait for it to end, or give another --output_dir."
         with locks.alone(self.path / ".lock", refusal, sign_of_life=self.path / "evaluator" / "chief.alive"):
             remove_leftovers(self.checkpoints_dir)
-            yield
+            with self.mirror.leased() if self.mirror else contextlib.nullcontext():
+                yield
 
     def checkpoint_path(self, step: int) -> Path:
         return self.checkpoints_dir / f"step-{step}"

@@ -13,8 +13,11 @@ import msgspec
 
 from app.runs.checkpoints import Checkpoint
 from app.runs.history import Result
+from app.runs.mirror import mirror_of
+from app.runs.relay import Relay
 from data_gen.base.atomic import write_json
 from data_gen.base.stored import INVALID
+from data_gen.buckets.lease import beat_seconds
 
 T = TypeVar("T")
 
@@ -44,7 +47,8 @@ def subject_of(checkpoint: Checkpoint, basis: str) -> str:
 
 class Exchange:
     def __init__(self, run_dir: Path) -> None:
-        self.path = run_dir / "evaluator"
+        self.path, self._mirror = run_dir / "evaluator", mirror_of(run_dir)
+        self.beat_seconds = beat_seconds() if self._mirror else _BEAT_SECONDS
 
     @contextlib.contextmanager
     def alive(self, who: str) -> Iterator[None]:
@@ -52,11 +56,14 @@ class Exchange:
         self.path.mkdir(parents=True, exist_ok=True)
         file, ended = self.path / f"{who}.alive", threading.Event()
         file.touch()
+        relay = Relay(self._mirror, who) if self._mirror else None
 
         def beat() -> None:
-            while not ended.wait(_BEAT_SECONDS):
+            while not ended.wait(self.beat_seconds):
                 with contextlib.suppress(OSError):
                     file.touch()
+                    if relay:
+                        relay.beat()
 
         thread = threading.Thread(target=beat, daemon=True)
         thread.start()
@@ -67,6 +74,8 @@ class Exchange:
             thread.join()
             with contextlib.suppress(OSError):
                 file.unlink()
+            if relay:
+                relay.leave()
 
     def silence(self, who: str, listener: str) -> float | None:
         """Seconds since a sign of life, or None for one who is absent.
@@ -84,12 +93,16 @@ class Exchange:
 
     def post(self, notice: Notice) -> None:
         write_json(self.path / "notice.json", dataclasses.asdict(notice))
+        if self._mirror:
+            self._mirror.push()
 
     def notice(self) -> Notice:
         return self._read("notice.json", Notice)
 
     def publish(self, step: int, subject: str, results: Sequence[Result]) -> None:
-        write_json(self.path / f"step-{step}.json", {"subject": subject, "results": results})
+        write_json(file := self.path / f"step-{step}.json", {"subject": subject, "results": results})
+        if self._mirror:
+            self._mirror.folder.upload(f"evaluator/{file.name}", file)
 
     def results(self, step: int, subject: str) -> list[Result] | None:
         reply = self._read(f"step-{step}.json", _Reply)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from app.config.general import local_path
+from app.config.general import stored_path
 from app.runs.checkpoints import Arrays, Checkpoint
 from app.runs.directory import Run
 from data_gen.errors import UserError
@@ -30,7 +30,7 @@ class TrainedModel:
         """Opens `RUN` or `RUN:CHECKPOINT`."""
         match = None if Path(value).exists() else re.fullmatch(r"(.+):(best|last|average|[0-9]+)", value)
         folder, choice = match.groups() if match else (value, default_choice)
-        return cls.open(local_path(flag, folder), choice)
+        return cls.open(stored_path(flag, folder), choice)
 
 
 def require_same_languages(flag: str, snapshots: Sequence[TrainedModel]) -> None:

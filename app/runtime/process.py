@@ -7,6 +7,7 @@ import sys
 import warnings
 
 from data_gen.base.console import console
+from data_gen.buckets.copies import with_urls
 
 is_owned = False
 
@@ -16,7 +17,7 @@ class _ConsoleHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
-        text = f"Warning: {record.getMessage()}" if warning else record.getMessage()
+        text = with_urls(f"Warning: {record.getMessage()}" if warning else record.getMessage())
         console.print(text, style="yellow" if warning else None, soft_wrap=True)
 
 
@@ -37,6 +38,8 @@ def prepare_process(verbose: bool) -> None:
         logging.disable(logging.DEBUG)
         for name in ("tensorflow", "absl", "sacrebleu"):
             logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
+        for name in ("botocore", "aiobotocore", "gcsfs"):  # Their errors reach the user as Lockstep's own messages.
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         warnings.simplefilter("ignore")
 
 

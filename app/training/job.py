@@ -18,6 +18,7 @@ from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.schedule import announce_end
 from app.training.state import TrainState
 from data_gen.base.atomic import write_json
+from data_gen.buckets.copies import url_of
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 
@@ -103,6 +104,7 @@ class TrainingJob:
         flags = {**request.run_flags, **request.data_flags, **dataclasses.asdict(request.start)}
         flags.pop("data_dir", None)  # Workers may mount the same folder in different places.
         shared = {f"--{name}": value for name, value in flags.items()} | {"--checkpoint": request.checkpoint}
+        shared["--output_dir"] = url_of(request.run_dir) or "a folder"
         shared["the device count"] = len(self.group.devices)
         self.group.require_same(shared, "Give every worker the same flags.")
 
@@ -120,10 +122,11 @@ class TrainingJob:
                 if time.monotonic() > deadline:
                     raise UserError(
                         f"--output_dir={run.path} is not the folder that the chief writes to. "
-                        "Put the run on a file system that all workers share."
+                        "Put the run in a bucket, or on a file system that all workers share."
                     )
                 time.sleep(0.2)
 
+        self.group.share(run)
         chiefs = self.group.on_chief(view)
         self.group.all_gather(wait)
 
@@ -139,7 +142,12 @@ class TrainingJob:
     def _report(self, run: Run, options: RunOptions, state: TrainState) -> None:
         """Tells the evaluator that the run has finished, and prints the test scores."""
         notice = Notice(finished=True, limits=dataclasses.asdict(options.limits))
-        self.group.on_chief(lambda: Exchange(run.path).post(notice))
+
+        def post() -> None:
+            Exchange(run.path).post(notice)
+            run.upload(wait=True)
+
+        self.group.on_chief(post)
         for line in state.progress.test_lines if self.group.is_chief and run.sets("test") else ():
             print(line, flush=True)
 

@@ -45,6 +45,7 @@ class TrainingLoop:
             except Interrupted as interruption:
                 if progress.step:
                     self._save()
+                self._recorder.await_uploads()
                 message = f"Stopped and saved at step {progress.step}. Run the same command again to continue."
                 raise self._group.fail_together(Interrupted(message, interruption.code)) from None
         return progress.stopped_by

@@ -40,7 +40,11 @@ class Recorder:
         return bool(minutes) and time.monotonic() - self._saved_at >= 60 * minutes
 
     def record_training(self, event: Event) -> None:
-        self._on_chief("write the history", lambda: self._append(event, "train"))
+        def write() -> None:
+            self._append(event, "train")
+            self._upload_history()
+
+        self._on_chief("write the history", write)
 
     def record_scores(self, results: Sequence[Result], repeated: bool) -> None:
         """With `repeated`, the step may have been scored before. A score that the history has is not added again."""
@@ -52,6 +56,7 @@ class Recorder:
                 write_bytes(self._run.hypotheses_path(event["set"], event["step"]), text.encode())
                 if known.get(event["step"], {}).get(event["set"], {}).get("bleu") != event["bleu"]:
                     self._append(event, f"eval/{event['set']}")
+            self._upload_history()
 
         self._on_chief("save the scores", write)
 
@@ -70,9 +75,18 @@ class Recorder:
                     raise self.divergence(step, "the weights have blown up")
                 Checkpoint.write(run.checkpoint_path(step), step, run.record.vocabulary_sha256, parts, stored)
             run.prune(self._intervals.keep_checkpoints, spare={state.dev.best_step, *state.dev.pending})
+            run.upload()
 
         self._on_chief(f"save step {step}", write)
         self._saved_step, self._saved_at = step, time.monotonic()
+
+    def await_uploads(self) -> None:
+        if self._run.mirror:
+            self._on_chief("upload the run", lambda: self._run.upload(wait=True))
+
+    def _upload_history(self) -> None:
+        if self._run.mirror:
+            self._run.mirror.push_history()
 
     def divergence(self, step: int, sign: str) -> RunFailure:
         return RunFailure(

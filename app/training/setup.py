@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from app.config.general import LocationOptions, local_path
+from app.config.general import LocationOptions, stored_path
 from app.config.model import ModelOptions
 from app.config.run_options import UPDATE_SECTIONS, RunOptions
 from app.config.settings import names_of, section_of
@@ -21,6 +21,7 @@ from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Record, Run
 from app.runs.errors import DamagedCheckpoint
 from app.runs.history import History, scoring_basis
+from app.runs.mirror import fetched
 from app.runs.trained_model import TrainedModel
 from app.training.dev_scoring import carried_over
 from app.training.freezing import frozen_weights
@@ -28,6 +29,7 @@ from app.training.memory import check_model_fits
 from app.training.schedule import limit_reached
 from app.training.state import DevScores, TrainState
 from data_gen.base.atomic import write_bytes
+from data_gen.buckets.copies import location_of
 from data_gen.build.stages import ensure_dataset
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
@@ -88,7 +90,7 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     earlier = parent.run if parent else run if resuming else None  # The run that the weights come from.
     if parent:
         stored |= dataclasses.asdict(parent.run.section(ModelOptions)) | {
-            "warm_start_from": str(parent.run.path.absolute()),
+            "warm_start_from": location_of(parent.run.path),
             "checkpoint": parent.checkpoint.path.name.removeprefix("step-"),
         }
     options = RunOptions.of(stored, given)
@@ -146,7 +148,7 @@ def fit_to_budget(
 def commit(resolved: ResolvedRun, run: Run) -> None:
     state, vocabulary = resolved.state, resolved.dataset.vocabulary
     for step in resolved.damaged:
-        path = run.checkpoint_path(step)
+        path = fetched(run.checkpoint_path(step))
         aside = path.replace(path.with_name(f"damaged-{path.name}-{uuid.uuid4().hex[:6]}"))
         resumed = state.progress.step
         outcome = f"training resumes from step {resumed}" if step > resumed else "it is set aside"
@@ -173,7 +175,7 @@ def _refuse_foreign_files(run: Run, data_dir: Path) -> None:
 def _parent(request: TrainRequest, stored: Mapping[str, Any]) -> TrainedModel | None:
     path = request.start.warm_start_from or stored.get("warm_start_from")
     choice = request.checkpoint or stored.get("checkpoint", "best")
-    return TrainedModel.open(local_path("warm_start_from", path), choice) if path else None
+    return TrainedModel.open(stored_path("warm_start_from", path), choice) if path else None
 
 
 def _dataset(request: TrainRequest, stored: Mapping[str, Any], earlier: Run | None, resuming: bool) -> Dataset:
@@ -293,7 +295,7 @@ def _record(run: Run, options: dict[str, Any], dataset: Dataset, earlier: Record
     # The default place is not stored, so that a run can be moved together with its data.
     inside = dataset.path.resolve() == (run.path / "data").resolve()
     data = {
-        "data_dir": None if inside else str(dataset.path.absolute()),
+        "data_dir": None if inside else location_of(dataset.path),
         "source_lang": dataset.source_lang,
         "target_lang": dataset.target_lang,
     }

@@ -116,6 +116,7 @@ class Trainer:
         if step == self._step:
             self.optimizer.copy_to(variables, averaged=True)
         else:
+            self._group.share(self._run)
             self._group.all_gather(lambda: self._model.assign(self._run.checkpoint(str(step)).inference_weights()))
         results = [self._evaluation.score(each, step) for each in sets]
         self.optimizer.copy_all_to(variables)

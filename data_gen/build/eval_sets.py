@@ -1,5 +1,6 @@
 """Reads dev and test sets, and adds them to a built dataset without changing its training pairs or fingerprint."""
 
+import contextlib
 import dataclasses
 import logging
 import os
@@ -8,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from data_gen.base import atomic, locks
+from data_gen.base import atomic
 from data_gen.base.lines import normalise
+from data_gen.buckets.folder import AccessDenied
 from data_gen.checks.languages import language_warnings
 from data_gen.corpora.corpus import read_strictly, wanted_columns
 from data_gen.corpora.specs import CorpusFiles, locate
-from data_gen.dataset import Dataset, EvalSet, TokenArray, check_set_name
+from data_gen.dataset import Dataset, EvalSet, TokenArray, check_set_name, mirror
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
 from data_gen.errors import UserError
@@ -49,13 +51,15 @@ def with_sets(dataset: Dataset, sets: Mapping[str, list[EvalSet]]) -> Dataset:
     new = [(role, each) for role in sets for each in sets[role] if set_entry(each)[0] not in manifest[role]]
     if new:
         warnings = {each.name: _overlap_warnings(dataset, each) + _language_warnings(dataset, each) for _, each in new}
+        is_stored = False
         if os.access(dataset.path, os.W_OK):
-            with locks.writing(dataset.path), dataset.in_use():
+            with contextlib.suppress(AccessDenied), mirror.writing(dataset.path), dataset.in_use():
                 for _, each in new:
                     store_set(dataset.path, each)
                 manifest = _amended(read_manifest(dataset.path), new, warnings)
                 atomic.write_json(dataset.path / MANIFEST, manifest)
-        else:
+                is_stored = True
+        if not is_stored:
             _log.info("%s is read-only, so the new sets are used without being stored.", dataset.path)
             manifest = _amended(manifest, new, warnings)
     dev, test = sets.get("dev", dataset.dev_sets), sets.get("test", dataset.test_sets)

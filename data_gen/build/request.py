@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from data_gen.base.paths import expand_home, refuse_url
+from data_gen.buckets.corpora import input_file
 from data_gen.build.cleaning import Findings, Screened
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.build.workers import workers
@@ -84,8 +84,7 @@ class Request:
     def own_vocabulary(self) -> Vocabulary | None:
         """The vocabulary of --vocab_file, given now or when the stored data was made."""
         if self.options.vocab_file:
-            refuse_url("vocab_file", self.options.vocab_file)
-            return load_vocabulary(expand_home(self.options.vocab_file))
+            return load_vocabulary(input_file("vocab_file", self.options.vocab_file))
         brought = self.earlier and self.earlier.own_vocabulary and "vocab_file" not in self.given
         return self.stored.vocabulary if self.stored and brought else None
 

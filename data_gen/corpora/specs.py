@@ -9,6 +9,7 @@ from pathlib import Path
 
 from data_gen.base.decompression import SUFFIXES
 from data_gen.base.paths import refuse_url
+from data_gen.buckets.corpora import BucketFiles
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
@@ -31,7 +32,8 @@ class CorpusFiles:
 def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[CorpusFiles]:
     """The files of each value of one flag."""
     corpora: list[CorpusFiles] = []
-    for spec in specs:
+    in_buckets = BucketFiles(flag)
+    for spec in map(in_buckets.lay_out, specs):
         refuse_url(flag, spec)
         named = None if os.path.lexists(spec) else _NAMED.fullmatch(spec)
         path = named[2] if named else spec
@@ -42,6 +44,7 @@ def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[Corpus
         corpora.append(CorpusFiles(name, parts))
         if flag == "train" and len(parts[0]) > 2:
             raise UserError(f"--train={spec} has more than two files. Give SOURCE,TARGET, and repeat --train.")
+    in_buckets.fetch(path for corpus in corpora for path in corpus.paths)
     return corpora
 
 

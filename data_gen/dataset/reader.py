@@ -13,6 +13,7 @@ import numpy as np
 from data_gen.base import locks
 from data_gen.base.lines import normalise
 from data_gen.base.stored import INVALID
+from data_gen.dataset import mirror
 from data_gen.dataset.arrays import MOST_HASHED_BYTES, OFFSET_TYPE, CheckedFile, TokenArray
 from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, damaged, in_order, read_manifest
 from data_gen.errors import UserError
@@ -69,11 +70,13 @@ class Dataset:
 
     @staticmethod
     def exists(data_dir: Path) -> bool:
+        mirror.pull(data_dir)
         return (data_dir / MANIFEST).is_file()
 
     @classmethod
     def open(cls, data_dir: Path) -> "Dataset":
         """Maps the training ids without reading the large files, so this is quick for any size."""
+        mirror.pull(data_dir)
         manifest = read_manifest(data_dir)
         try:
             return _load(data_dir, manifest)

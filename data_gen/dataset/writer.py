@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from data_gen.base import atomic, locks, mounts
-from data_gen.dataset import arrays
+from data_gen.dataset import arrays, mirror
 from data_gen.dataset.arrays import OFFSET_TYPE, EncodedText
 from data_gen.dataset.manifest import FORMAT, MANIFEST, ROLES, SIDES, fingerprint_of
 from data_gen.dataset.reader import EvalSet
@@ -144,7 +144,7 @@ def workspace(data_dir: Path) -> Iterator[Path]:
     """Takes the writer's lock, and yields a scratch folder on the dataset's own file system."""
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(locks.writing(data_dir))
+            stack.enter_context(mirror.writing(data_dir))
         except OSError as error:
             if error.errno not in locks.UNWRITABLE:
                 raise

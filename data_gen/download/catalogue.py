@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from sacrebleu import DATASETS
 
 from data_gen.base import atomic, locks, mounts
-from data_gen.base.paths import expand_home, refuse_url
+from data_gen.base.paths import cache_folder, expand_home, refuse_url
 from data_gen.download import demo
 from data_gen.download.archives import fetch_pairs
 from data_gen.download.standard_sets import fetch_test_set
@@ -81,8 +80,7 @@ def fetch_corpus(name: str, source_lang: str, target_lang: str, download_dir: st
     if source_lang == target_lang or not all(map(_LANGUAGE.fullmatch, (source_lang, target_lang))):
         raise UserError(f"--download={name} needs two different codes as --source_lang and --target_lang.")
     refuse_url("download_dir", download_dir or "")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
-    root = expand_home(download_dir or cache / "lockstep").absolute()
+    root = expand_home(download_dir or cache_folder()).absolute()
     try:
         return fetcher(name, source_lang, target_lang, root)
     except OSError as error:

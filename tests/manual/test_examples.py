@@ -23,6 +23,7 @@ from tests.processes import lockstep
 NOT_RUN = {
     r"lockstep (?!tfjob )(?!.*--train=).*(--download=(?!demo)|--flagfile=configs/(multi30k|wmt14))": "the network",
     r"lockstep .*--output_dir=/shared/": "several machines",
+    r"lockstep .*=(s3|gs)://": "a bucket",
     r"(docker|kubectl) ": "a registry or a cluster",
     r"(pip |python3? -m (pip|venv) |make )": "the network; `make check-wheel` tries an installation",
     r"python -m tests\.benchmarks\.": "minutes of a quiet machine",

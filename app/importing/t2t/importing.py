@@ -9,6 +9,7 @@ from app.importing.t2t.folders import DataFolder, ImportOptions, Problem, TrainF
 from app.importing.t2t.models import StoredModel, read_hparams
 from app.importing.t2t.shards import Shards
 from app.runs.directory import Run
+from data_gen.buckets.copies import with_urls
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -47,7 +48,7 @@ def import_all(options: ImportOptions, location: LocationOptions, given: Mapping
         run = Run(location.run)
         model.import_to(run, languages, dataset)
         direction, steps = "{source_lang} to {target_lang}".format(**languages), ", ".join(map(str, run.steps()))
-        summary.append(f"Run {run.path}: {direction}, with the weights of step {steps}")
+        summary.append(f"Run {with_urls(str(run.path))}: {direction}, with the weights of step {steps}")
     return summary
 
 

@@ -14,6 +14,7 @@ from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint, weights_sha256
 from app.runs.directory import Record, Run
 from app.runtime.startup import load_tensorflow
 from data_gen.base.atomic import atomic_directory, remove_leftovers
+from data_gen.buckets.copies import location_of
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 from data_gen.vocabulary import Vocabulary
@@ -79,7 +80,7 @@ class StoredModel:
         """After `check`, a run that exists is this same import, and only its record is written again."""
         vocabulary, options = self.vocabulary, {**self._model_options(), **LENGTH_LIMIT, **languages, "data_dir": None}
         if dataset and dataset.path.resolve() != (run.path / "data").resolve():
-            options["data_dir"] = str(dataset.path.absolute())
+            options["data_dir"] = location_of(dataset.path)
         record = Record(
             options,
             vocabulary.filename,

@@ -192,7 +192,7 @@ def test_impossible_languages_are_refused_before_any_request(mirror, name, tmp_p
 
 def test_an_unusable_folder_names_the_flag(tmp_path):
     (tmp_path / "file").touch()
-    for folder in (str(tmp_path / "file"), "gs://bucket/corpora"):
+    for folder in (str(tmp_path / "file"), "hdfs://host/corpora"):
         with pytest.raises(UserError, match="--download_dir"):
             fetch_corpus("multi30k", "en", "de", folder)
 

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from app.config.flagfiles import split_arguments
-from app.config.general import local_path
+from app.config.general import local_path, stored_path
 from app.config.settings import Parser, Settings, names_of
 from app.importing.t2t.folders import DATA_FLAGS, ImportOptions, Problem
 from app.importing.t2t.hparams import typed
+from data_gen.buckets.copies import with_urls
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -98,7 +99,8 @@ DEFAULTS = TRANSLATED | IDLE | {name: default for name, (default, _) in UNSUPPOR
 
 def spell(command: str, options: Mapping[str, Any]) -> list[str]:
     """The arguments of a Lockstep command. An option that is None is left out."""
-    return [command, *Settings({name: value for name, value in options.items() if value is not None}).arguments()]
+    given = Settings({name: value for name, value in options.items() if value is not None})
+    return [command, *map(with_urls, given.arguments())]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,7 +139,8 @@ class CommandLine:
         return self.given.get(name, DEFAULTS[name])
 
     def path(self, name: str, purpose: str) -> Path:
-        return local_path(name, self[name], purpose)
+        is_stored = name in ("output_dir", "data_dir", "model_dir", "warm_start_from", "checkpoint_path")
+        return (stored_path if is_stored else local_path)(name, self[name], purpose)
 
     @property
     def problem(self) -> Problem | None:

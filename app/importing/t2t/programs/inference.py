@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from app.config.general import local_path
+from app.config.general import stored_path
 from app.importing.t2t.folders import step_of
 from app.importing.t2t.hparams import Hparams, parse_pairs, typed
 from app.importing.t2t.models import LENGTH_LIMIT, refuse_foreign_files
@@ -118,7 +118,7 @@ def _translate_with_scores(line: CommandLine, options: dict[str, Any]) -> None:
 
 def averager(line: CommandLine) -> None:
     """Its result is a model folder of its own."""
-    target = Run(local_path("output_dir", line["output_dir"] or "avg"))
+    target = Run(stored_path("output_dir", line["output_dir"] or "avg"))
     if line["n"] < 1:
         raise UserError("--n=0 is not allowed: it must be at least 1.")
     holds_averages = all(AVERAGED_STEPS in Checkpoint.open(target.checkpoint_path(n)).progress for n in target.steps())
