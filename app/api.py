@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from app.config.cluster import DeviceOptions
-from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TranslationOptions
+from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions, TranslationOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.settings import Parser, Settings, names_of
 from app.runs.trained_model import TrainedModel
@@ -25,12 +25,13 @@ from data_gen.options import DataOptions
 
 __all__ = ["Model", "PairScore", "UserError", "load"]
 
-SECTIONS = (CheckpointOptions, TranslationOptions, SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
+_DECODING = (SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
+SECTIONS = (CheckpointOptions, TranslationOptions, TextOptions, *_DECODING)
 
 
 def load(run: str | os.PathLike[str], **options: Any) -> "Model":
     """Opens a run. `options` are the flags of `translate`, such as `checkpoint="average"` or `beam_size=1`."""
-    known = [*names_of(*SECTIONS), "seed"]
+    known = [*names_of(*SECTIONS), "seed", "encoding", "columns"]
     for name in options.keys() - known:
         nearest = difflib.get_close_matches(name, known, n=1)
         remedy = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
@@ -52,9 +53,11 @@ class Model(Pipeline):
             if "beam_size" in settings.typed:
                 raise UserError(f"--n_best={count} needs a --beam_size of at least {count}.")
             search = dataclasses.replace(search, beam_size=count)
-        seed, tag = settings.section(DataOptions).seed, settings.section(TagOptions).source_tag
-        devices = settings.section(DeviceOptions)
-        super().__init__(snapshots, devices, search, sampling, n_best=count, seed=seed, source_tag=tag)
+        data, tag = settings.section(DataOptions), settings.section(TagOptions).source_tag
+        devices, text = settings.section(DeviceOptions), settings.section(TextOptions)
+        super().__init__(
+            snapshots, devices, search, sampling, n_best=count, seed=data.seed, source_tag=tag, text=text, data=data
+        )
         self.snapshots = snapshots  # The released name of `trained`.
 
     @classmethod

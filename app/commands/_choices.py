@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from app.config.decoding import SamplingOptions, TagOptions
+from app.config.decoding import BARE_MODEL, SamplingOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
@@ -27,6 +27,26 @@ class RunListOptions(Section):
     """Several runs."""
 
     runs: tuple[str, ...] = option((), "A run; repeat it for each. `compare` also takes RUN:CHECKPOINT.")
+
+
+@dataclasses.dataclass(frozen=True)
+class PathChoice(Section):
+    """What is scored."""
+
+    text_path: bool = option(
+        False, "Score what `translate` writes, in place of the bare model's output. --glossary implies it."
+    )
+
+
+def scored_path(settings: Settings) -> TextOptions:
+    """The bare model, as in training, unless the flags ask for the text path."""
+    options = settings.section(TextOptions)
+    if settings.section(PathChoice).text_path or "glossary" in settings.typed:
+        return options
+    for flag in ("protect", "split_sentences"):
+        if flag in settings.typed and settings.given[flag]:
+            log.warning("--%s has no effect without --text_path.", flag)
+    return BARE_MODEL
 
 
 def listed_runs(settings: Settings, others_given: bool = False) -> list[str]:

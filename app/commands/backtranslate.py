@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.commands._choices import trained_model, warn_of_idle_flags
 from app.config.cluster import DeviceOptions
-from app.config.decoding import SamplingOptions, SearchOptions, TagOptions
+from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
 from app.translation.pipeline import Pipeline
@@ -18,7 +18,7 @@ from data_gen.base.decompression import SUFFIXES
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
-_DECODING = (SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
+_DECODING = (TextOptions, SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
 SECTIONS = (LocationOptions, CheckpointOptions, StreamOptions, ChunkOptions, *_DECODING)
 BORROWED = ("encoding", "seed")
 
@@ -27,8 +27,9 @@ def run(settings: Settings, backward: bool = True) -> None:
     text, output = text_and_corpus(settings.section(StreamOptions))
     trained, data = trained_model(settings), settings.section(DataOptions)
     search, sampling = settings.section(SearchOptions, trained.run.record.options), settings.section(SamplingOptions)
-    tag = settings.section(TagOptions).source_tag
-    pipeline = Pipeline([trained], settings.section(DeviceOptions), search, sampling, seed=data.seed, source_tag=tag)
+    tag, path = settings.section(TagOptions).source_tag, settings.section(TextOptions)
+    devices = settings.section(DeviceOptions)
+    pipeline = Pipeline([trained], devices, search, sampling, seed=data.seed, source_tag=tag, text=path, data=data)
     warn_of_idle_flags(settings)
     if summary := synthesize(pipeline, text, data.encoding, output, settings.section(ChunkOptions), backward=backward):
         print(json.dumps(summary))

@@ -10,9 +10,9 @@ import json
 import logging
 from collections.abc import Iterator
 
-from app.commands._choices import RunListOptions, chosen_sets, listed_runs, text_scorer
+from app.commands._choices import PathChoice, RunListOptions, chosen_sets, listed_runs, scored_path, text_scorer
 from app.config.cluster import DeviceOptions
-from app.config.decoding import SearchOptions, TagOptions
+from app.config.decoding import SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
@@ -34,7 +34,7 @@ class BootstrapOptions(Section):
     resamples: int = option(1000, "How often the sentences are drawn anew.", minimum=100, maximum=10_000)
 
 
-_DECODING = (CheckpointOptions, SearchOptions, TagOptions, DeviceOptions)
+_DECODING = (CheckpointOptions, SearchOptions, PathChoice, TextOptions, TagOptions, DeviceOptions)
 SECTIONS = (RunListOptions, LocationOptions, TextFileOptions, BootstrapOptions, ScoringOptions, *_DECODING)
 BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")
 
@@ -60,8 +60,11 @@ def run(settings: Settings) -> None:
     else:
         texts, references = read_aligned(files, encoding)
         sets = [EvalSet(files.references[0], [], references)]
-    devices = settings.section(DeviceOptions)
-    models = [Pipeline([each], devices, settings.section(SearchOptions, each.run.record.options)) for each in trained]
+    devices, path, data = settings.section(DeviceOptions), scored_path(settings), DataOptions(encoding=encoding)
+    models = [
+        Pipeline([each], devices, settings.section(SearchOptions, each.run.record.options), text=path, data=data)
+        for each in trained
+    ]
     for each in sets:
         scorer.check_references(each.name, each.references)
         systems = list(zip([*names, *files.hypotheses], [*_translations(models, each), *texts], strict=True))

@@ -8,12 +8,21 @@ import dataclasses
 import json
 
 from app.cluster.group import WorkerGroup
-from app.commands._choices import chosen_sets, named_sets, text_scorer, trained_model, with_checked_tags
+from app.commands._choices import (
+    PathChoice,
+    chosen_sets,
+    named_sets,
+    scored_path,
+    text_scorer,
+    trained_model,
+    with_checked_tags,
+)
 from app.config.cluster import DeviceOptions, EvaluatorOptions
-from app.config.decoding import SearchOptions, TagOptions
+from app.config.decoding import BARE_MODEL, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
+from app.translation.text.path import TextPath
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -26,7 +35,7 @@ class WatchOptions(Section):
     watch: bool = option(False, "Score each checkpoint that the chief offers, until the run has finished.")
 
 
-_SCORING = (SearchOptions, ScoringOptions, TagOptions, DeviceOptions)
+_SCORING = (SearchOptions, ScoringOptions, PathChoice, TextOptions, TagOptions, DeviceOptions)
 SECTIONS = (LocationOptions, CheckpointOptions, *_SCORING, WatchOptions, EvaluatorOptions)
 BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")
 
@@ -35,7 +44,10 @@ def run(settings: Settings) -> None:
     from app.evaluation.evaluator import Evaluator
 
     path, group, devices = settings.section(LocationOptions).run, WorkerGroup(), settings.section(DeviceOptions)
+    text = scored_path(settings)
     if settings.section(WatchOptions).watch:
+        if text != BARE_MODEL:
+            raise UserError("--watch scores the bare model, as training does. Remove --text_path and --glossary.")
         evaluator = Evaluator(path, devices, settings.section(EvaluatorOptions))
         evaluator.follow(lambda run: with_checked_tags(run, named_sets(settings, run, ["test"])))
         return
@@ -44,16 +56,21 @@ def run(settings: Settings) -> None:
     if not sets:
         raise UserError(f"there is nothing to evaluate: the run in {path} has no dev or test set. Give --test=CORPUS.")
     scorer, stored = text_scorer(settings, trained.run), trained.run.record.options
+    own = [each.sources for role in ("dev", "test") for each in trained.run.sets(role)]
     for each in sets:
         scorer.check_references(each.name, each.references)
+        if not each.tag and each.sources not in own:  # A run's own sets are scored as training scored them.
+            trained.run.check_untagged()
     search, scoring = settings.section(SearchOptions, stored), settings.section(ScoringOptions, stored)
-    target_lang = settings.section(DataOptions, stored).target_lang
+    data = settings.section(DataOptions, stored)
+    # --columns is about the sets here, and not about the glossary.
+    text_path = None if text == BARE_MODEL else TextPath(text, dataclasses.replace(data, columns=()))
 
     group.start(devices)
     from app.evaluation.evaluation import Evaluation
     from app.translation.translator import load_model
 
     model = load_model(trained.run, trained.weights, group.strategy)
-    evaluation = Evaluation(model, trained.run, group, search, scoring, target_lang)
+    evaluation = Evaluation(model, trained.run, group, search, scoring, data.target_lang, text_path)
     for each in sets:
         print(json.dumps(evaluation.score(each, trained.checkpoint.step).event, ensure_ascii=False), flush=True)

@@ -20,6 +20,7 @@ from app.translation.given_pairs import GivenPairs
 from app.translation.pipeline import LimitCounts
 from app.translation.streams import InputLines, in_chunks, open_output
 from data_gen.base.console import progress
+from data_gen.base.lines import normalise
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -33,7 +34,8 @@ class ResultOptions(Section):
 
     output_format: str | None = option(
         None,
-        "jsonl adds scores, and is the default with --n_best above 1. text puts tabs between a line's translations.",
+        "jsonl adds scores and repairs, and is the default with --n_best above 1. text puts tabs between a line's "
+        "translations.",
         choices=("text", "jsonl"),
     )
     score_pairs: str | None = option(
@@ -53,6 +55,7 @@ def run(settings: Settings) -> None:
     streams, options = settings.section(StreamOptions), settings.section(ResultOptions)
     _check(settings, options)
     model = api.Model.of(settings)
+    model.tag()
     several = settings.section(TranslationOptions).n_best > 1 and not options.score_pairs
     as_json = options.output_format == "jsonl" or (several and not options.output_format)
     data = dataclasses.replace(
@@ -76,7 +79,7 @@ def run(settings: Settings) -> None:
 
 
 def _check(settings: Settings, options: ResultOptions) -> None:
-    for flag, unset in (("input", None), ("n_best", 1), ("sampling", False)):
+    for flag, unset in (("input", None), ("n_best", 1), ("sampling", False), ("glossary", None)):
         if options.score_pairs and flag in settings.typed and settings.given[flag] != unset:
             raise UserError(f"--score_pairs scores the pairs that it names, and takes no --{flag}. Remove one.")
     warn_of_idle_flags(settings)
@@ -84,17 +87,20 @@ def _check(settings: Settings, options: ResultOptions) -> None:
 
 def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: bool, advance: _Advance) -> None:
     if lines.count is None:
-        model.translate(["."])  # Builds the graph now, so that the first line does not wait for it.
+        model.translate(["a"])  # Builds the graph now, so that the first line does not wait for it.
         if output.isatty():
             log.info("Ready to translate from %s to %s. Ctrl-D ends.", model.source_lang, model.target_lang)
     done, limits = 0, LimitCounts()
-    for chunk in lines.chunks():
+    for chunk in lines.chunks(verbatim=True):
         found = model.n_best(chunk, first_line=done, advance=advance)
         if as_json:
             listed = ([dataclasses.asdict(each) for each in ranked] for ranked in found)
-            _write(output, (_json(source=line, translations=each) for line, each in zip(chunk, listed, strict=True)))
+            _write(
+                output,
+                (_json(source=normalise(line), translations=each) for line, each in zip(chunk, listed, strict=True)),
+            )
         else:
-            _write(output, ("\t".join(each.text for each in ranked) for ranked in found))
+            _write(output, (_columns([each.text for each in ranked]) for ranked in found))
         done += len(chunk)
         limits.add(found)
     limits.warn(lines.name)
@@ -109,6 +115,10 @@ def _score(model: api.Model, pairs: GivenPairs, output: BinaryIO, as_json: bool,
         else:
             _write(output, (f"{score.loss:.6f}" for _, score in scored))
         advance(len(chunk))
+
+
+def _columns(texts: list[str]) -> str:
+    return texts[0] if len(texts) == 1 else "\t".join(text.replace("\t", " ") for text in texts)
 
 
 def _json(**fields: Any) -> str:

@@ -3,6 +3,7 @@
 import dataclasses
 
 from data_gen.base.schema import Section, option
+from data_gen.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,3 +42,23 @@ class TranslationOptions(Section):
         (), "Another run with the same vocabulary, as RUN[:CHECKPOINT], whose probabilities are averaged in."
     )
     n_best: int = option(1, "Translations of each line: the best of the beam, or samples.", minimum=1, maximum=256)
+
+
+@dataclasses.dataclass(frozen=True)
+class TextOptions(Section):
+    """The text path."""
+
+    split_sentences: bool = option(True, "Translate each sentence of a line by itself.")
+    protect: bool = option(
+        True,
+        "Keep placeholders, tags, addresses, numbers and emoji, handle capitals and invisible characters, pass "
+        "through what has no words, and shorten loops.",
+    )
+    glossary: str | None = option(None, "Terms and the translations that they must get, as TSV, CSV or TBX.")
+
+    def check(self) -> None:
+        if self.glossary and not self.protect:
+            raise UserError("--glossary protects its terms, so it cannot go with --noprotect. Remove one.")
+
+
+BARE_MODEL = TextOptions(split_sentences=False, protect=False)

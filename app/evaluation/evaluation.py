@@ -1,5 +1,6 @@
 """Scores a model on a set. Workers share the sentences, and each sentence counts exactly once."""
 
+import collections
 import dataclasses
 from typing import Any
 
@@ -12,7 +13,9 @@ from app.evaluation.text_scores import TextScorer
 from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.runs.history import Result, scoring_basis
+from app.translation.bare import Bare
 from app.translation.pipeline import LimitCounts
+from app.translation.text.path import TextPath
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
 
@@ -28,7 +31,10 @@ class Evaluation:
         search: SearchOptions | None = None,
         scoring: ScoringOptions | None = None,
         target_lang: str | None = None,
+        text_path: TextPath | None = None,
     ) -> None:
+        """With `text_path`, the translations go through it. Loss and accuracy are always the bare model's."""
+        self._text_path = text_path
         self._group, self._smoothing = group, run.section(RegularizationOptions).label_smoothing
         self._search, self._scoring = search or run.section(SearchOptions), scoring or run.section(ScoringOptions)
         self._translator = Translator([run], [model], group.devices, self._search)
@@ -53,11 +59,20 @@ class Evaluation:
             "cut_off": cut_off,
             "basis": scoring_basis(self._search, self._scoring, [eval_set]),
         }
+        if self._text_path:
+            repairs = sum((collections.Counter(share["repairs"]) for share in shares), collections.Counter())
+            event |= {"text_path": dataclasses.asdict(self._text_path.options), "repairs": dict(repairs)}
+            del event["basis"]  # It would say that this score can be compared with those of training.
         return Result(event, hypotheses)
 
     def _own_share(self, eval_set: EvalSet, own: slice) -> dict[str, Any]:
         check, lines, limits = self._group.stop.check, eval_set.sources[own], LimitCounts()
-        limits.add(found := self._translator.translate(lines, tag=eval_set.tag, advance=lambda _: check()))
+        if self._text_path:
+            model = Bare(lambda: self._translator, eval_set.tag)
+            found = self._text_path.translate(model, lines, advance=lambda _: check())
+        else:
+            found = self._translator.translate(lines, tag=eval_set.tag, advance=lambda _: check())
+        limits.add(found)
         scores = self._translator.score(lines, eval_set.references[0][own], eval_set.tag, check)
         sums = token_metrics.add(map(token_metrics.sentence_sums, scores))
         return {"hypotheses": [best.text for best, *_ in found], "sums": sums, **dataclasses.asdict(limits)}

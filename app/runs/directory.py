@@ -27,7 +27,7 @@ from data_gen.base.stored import INVALID, read_stored
 from data_gen.dataset import EvalSet, check_set_name
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
-from data_gen.vocabulary import Vocabulary, load_vocabulary
+from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
 
 log = logging.getLogger(__name__)
 
@@ -259,6 +259,28 @@ class Run:
             known = f"It knows {', '.join(self.record.tags)}" if self.record.tags else "It was trained without tags"
             raise UserError(f"the run in {self.path} does not know the tag {tag!r}. {known}.")
         return tag and tag.strip("<>")
+
+    def check_untagged(self) -> None:
+        """Refuses text without a tag, if the model has never seen any."""
+        if self._always_tagged:
+            raise UserError(
+                f"the run in {self.path} was trained only on tagged text. "
+                f"Give --source_tag with one of its tags: {', '.join(self.record.tags)}."
+            )
+
+    @functools.cached_property
+    def _always_tagged(self) -> bool:
+        """Every run holds the summary of its data, even when the dataset is gone. A parent's data counts too."""
+        run, seen = self, set()
+        while run.exists() and run.record.tags and run.path not in seen:
+            seen.add(run.path)
+            corpora = [line for line in run.record.data_summary if re.match(r"Corpus .* read, [1-9]", line)]
+            if not corpora or not all(any(tag_token(tag) in line for tag in run.record.tags) for line in corpora):
+                return False
+            if not (parent := run.record.options.get("warm_start_from")):
+                return True
+            run = Run(Path(parent))
+        return False
 
     def hypotheses_path(self, set_name: str, step: int) -> Path:
         return self.path / "eval" / set_name / f"step-{step}.txt"

@@ -7,13 +7,17 @@ from typing import TYPE_CHECKING
 
 from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
-from app.config.decoding import SamplingOptions, SearchOptions
+from app.config.decoding import SamplingOptions, SearchOptions, TextOptions
 from app.runs.trained_model import TrainedModel, require_same_languages
+from app.translation.bare import Bare
+from app.translation.results import Translation
+from app.translation.text.path import TextPath
 from data_gen.corpora.corpus import NOT_UNICODE
 from data_gen.errors import UserError
+from data_gen.options import DataOptions
 
 if TYPE_CHECKING:
-    from app.translation.translator import Translation, Translator
+    from app.translation.translator import Translator
 
 log = logging.getLogger(__name__)
 
@@ -29,21 +33,32 @@ class PairScore:
 
 @dataclasses.dataclass
 class LimitCounts:
-    """How many lines were too long to translate whole, and how many translations reached the length limit."""
+    """How many lines were too long to translate whole, or reached the length limit, and what was repaired."""
 
     split: int = 0
     cut_off: int = 0
+    several: int = 0  # Lines of more than one sentence.
+    repairs: dict[str, int] = dataclasses.field(default_factory=dict)  # By kind.
 
-    def add(self, found: Sequence[Sequence["Translation"]]) -> None:
+    def add(self, found: Sequence[Sequence[Translation]]) -> None:
         self.split += sum(best.pieces > 1 for best, *_ in found)
         self.cut_off += sum(best.cut_off for best, *_ in found)
+        self.several += sum(best.sentences > 1 for best, *_ in found)
+        for repair in (repair for best, *_ in found for repair in best.repairs):
+            self.repairs[repair.kind] = self.repairs.get(repair.kind, 0) + 1
 
     def warn(self, where: str) -> None:
+        if self.several:
+            log.info("%s: %d long lines were translated in pieces, one for each sentence.", where, self.several)
         if self.split:
             log.warning("%s: %d long lines were translated in pieces.", where, self.split)
         if self.cut_off:
             flags = "--max_length_ratio, --extra_length"
             log.warning("%s: %d translations reached the length limit (%s).", where, self.cut_off, flags)
+        if self.repairs:
+            kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(self.repairs.items()))
+            remedy = "`translate --output_format=jsonl` lists them"
+            log.warning("%s: the model's output needed repairs (%s). %s.", where, kinds, remedy)
 
 
 class Pipeline:
@@ -59,7 +74,10 @@ class Pipeline:
         n_best: int = 1,
         seed: int = 0,
         source_tag: str | None = None,
+        text: TextOptions | None = None,
+        data: DataOptions | None = None,
     ) -> None:
+        """`data` has the flags for reading the glossary."""
         self.trained, first = trained, trained[0].run
         for other in trained[1:]:
             if other.run.vocabulary.sha256 != first.vocabulary.sha256:
@@ -71,6 +89,8 @@ class Pipeline:
         self.source_lang, self.target_lang = first.languages
         self.search, self.sampling, self.seed = search, sampling or SamplingOptions(), seed
         self.source_tag = self._known(source_tag)
+        languages = {"source_lang": self.source_lang, "target_lang": self.target_lang}
+        self.text_path = TextPath(text or TextOptions(), dataclasses.replace(data or DataOptions(), **languages))
         self._devices, self._count = devices, n_best
         self._translator: Translator | None = None
 
@@ -97,21 +117,17 @@ class Pipeline:
         *,
         first_line: int = 0,
         advance: Callable[[float], None] = lambda _: None,
-    ) -> list[list["Translation"]]:
+    ) -> list[list[Translation]]:
         """The `n_best` translations of each line, with their scores, best first.
 
         A sample depends on the seed and on its line's number, counted from `first_line`. `advance` is told how
         many more lines are done.
         """
-        texts, tag = _checked(lines), self._known(source_tag or self.source_tag)
+        texts, tag = _checked(lines), self.tag(source_tag)
         draws = self._count if self.sampling.sampling else 1
         rounds = [
-            self.start().translate(
-                texts,
-                tag=tag,
-                seed=self.seed + draw * _SEEDS,
-                first_line=first_line,
-                advance=lambda done: advance(done / draws),
+            self.text_path.translate(
+                Bare(self.start, tag, self.seed + draw * _SEEDS), texts, first_line, lambda done: advance(done / draws)
             )
             for draw in range(draws)
         ]
@@ -123,12 +139,19 @@ class Pipeline:
 
     def score(self, sources: Iterable[str], targets: Iterable[str], source_tag: str | None = None) -> list[PairScore]:
         """How likely the model finds each target as the translation of its source."""
-        tag, left, right = self._known(source_tag or self.source_tag), _checked(sources), _checked(targets)
+        tag, left, right = self.tag(source_tag), _checked(sources), _checked(targets)
         if len(left) != len(right):
             raise UserError(f"there are {len(left)} sources but {len(right)} targets. Give one target for each.")
         found = [scores.log_probabilities for scores in self.start().score(left, right, tag)]
         totals = [(float(each.sum(dtype="float64")), len(each)) for each in found]
         return [PairScore(abs(total) / tokens, total, tokens) for total, tokens in totals]
+
+    def tag(self, given: str | None = None) -> str | None:
+        """The tag to translate with: `given`, or else the pipeline's own. Refuses none where a run needs one."""
+        if not (tag := self._known(given or self.source_tag)):
+            for each in self.trained:
+                each.run.check_untagged()
+        return tag
 
     def _known(self, tag: str | None) -> str | None:
         """Refuses a tag unless every run was trained with it."""

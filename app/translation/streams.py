@@ -47,14 +47,15 @@ class InputLines:
         elif self._path and not is_stream(self._path):
             self.count = sum(map(len, self._arrivals()))
 
-    def chunks(self) -> Iterator[list[str]]:
-        """Normalised lines. A chunk never waits for a line that has not been sent yet."""
+    def chunks(self, *, verbatim: bool = False) -> Iterator[list[str]]:
+        """Lines, normalised unless `verbatim`. A chunk never waits for a line that has not been sent yet."""
+        tidy = str if verbatim else normalise
         if self.count is None:
             for lines in self._arrivals():
-                yield from in_chunks(map(normalise, lines))
+                yield from in_chunks(map(tidy, lines))
         else:  # Only the lines that were counted: the output may be appended to this very file.
             counted = itertools.islice(itertools.chain.from_iterable(self._arrivals()), self.count)
-            yield from in_chunks(map(normalise, counted))
+            yield from in_chunks(map(tidy, counted))
 
     def _arrivals(self) -> Iterator[list[str]]:
         return split_lines(decode(self._blocks(), self.name, self._encoding), self.name, live=True)

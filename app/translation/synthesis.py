@@ -71,6 +71,8 @@ def _flags(pipeline: Pipeline, backward: bool) -> dict[str, Any]:
     sampling = pipeline.sampling
     flags = {"sampling": sampling.sampling, **dataclasses.asdict(pipeline.search), "source_tag": pipeline.source_tag}
     del flags["decode_batch_size"]
+    path = pipeline.text_path
+    flags |= dataclasses.asdict(path.options) | {"glossary": path.glossary and f"SHA-256 {path.glossary.sha256[:16]}"}
     if sampling.sampling:
         del flags["beam_size"], flags["alpha"]
         flags |= {**dataclasses.asdict(sampling), "seed": pipeline.seed}
@@ -82,6 +84,7 @@ def _flags(pipeline: Pipeline, backward: bool) -> dict[str, Any]:
 
 
 def _translate(pipeline: Pipeline, corpus: SyntheticCorpus, chunks: list[Chunk], backward: bool) -> None:
+    pipeline.tag()
     pipeline.start(chunks[0].origin.lines)
     order, limits = -1 if backward else 1, LimitCounts()
     languages = [pipeline.source_lang, pipeline.target_lang][::order]

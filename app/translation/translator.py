@@ -1,6 +1,5 @@
 """Joins loaded models to a tokenizer and a search. Translating, evaluating and checking an export all use this."""
 
-import dataclasses
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,6 +15,7 @@ from app.model.transformer import Transformer
 from app.runs.checkpoints import Arrays
 from app.runs.directory import Run
 from app.runtime.device_map import DeviceMap
+from app.translation.results import Translation
 from app.translation.splitting import Splitter
 from app.translation.tokenizer import Tokenizer
 from data_gen.base.lines import normalise
@@ -32,16 +32,6 @@ def load_model(run: Run, weights: Arrays | None, strategy: Any) -> Transformer:
     if weights is not None:
         model.assign(weights)
     return model
-
-
-@dataclasses.dataclass(frozen=True)
-class Translation:
-    text: str
-    score: float = 0.0  # The log-probability over the length penalty.
-    log_probability: float = 0.0
-    tokens: int = 0  # With EOS.
-    cut_off: bool = False  # It reached the length limit.
-    pieces: int = 1  # More than one for a line that was too long to translate whole.
 
 
 class Translator:
@@ -75,12 +65,12 @@ class Translator:
         *,
         tag: str | None = None,
         seed: int = 0,
-        first_line: int = 0,
+        labels: Sequence[str] = (),
         advance: Callable[[float], None] = lambda _: None,
     ) -> list[list[Translation]]:
         """The n best translations of each line, in order; a blank line gives one blank translation.
 
-        A sample depends on `seed` and on its line's number, counted from `first_line`, and on nothing else.
+        A sample depends on `seed` and on its line's label, by default its number, and on nothing else.
         `advance` is told how many lines each finished batch was worth.
         """
         (prefix,) = self.tokenizer.encode([tag_token(tag)]) if tag else ([],)
@@ -90,7 +80,7 @@ class Translator:
             for place, piece in enumerate(self._split(ids) if ids else ()):
                 owners.append(number)
                 sources.append([*(prefix if place else ()), *piece, eos])
-                keys.append(zlib.crc32(f"{seed}/{first_line + number}/{place}".encode()))
+                keys.append(zlib.crc32(f"{seed}/{labels[number] if labels else number}/{place}".encode()))
         found = self._translate_ids(sources, keys, lambda count: advance(count * len(lines) / len(sources)))
         by_line: list[list[list[Translation]]] = [[] for _ in lines]
         for owner, translations in zip(owners, found, strict=True):

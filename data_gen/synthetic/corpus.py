@@ -22,6 +22,8 @@ MakePairs = Callable[[list[str], int], Sequence[dict[str, str]]]
 
 # A chunk of very long lines ends early, so that memory is bounded whatever the input.
 _MOST_CHARACTERS = 4_000_000
+# Chunks from before these flags existed are accepted with any value of them.
+_NOT_IN_FIRST_RELEASE = ("--split_sentences", "--protect")
 _TRANSLATE = "Wait for the other shards, or run the command without --join and --shard to translate what is left."
 _REDO = "Undo that change, give another --output, or add --redo_chunks (without --join) to replace such chunks."
 
@@ -97,6 +99,10 @@ class Chunk:
 
     def _compare(self, found: Origin) -> Fault | None:
         wanted = self.origin
+        unstated = {name: value for name, value in wanted.settings.items() if name in _NOT_IN_FIRST_RELEASE}
+        # A flag that is not set is null, or absent from a chunk that is older than the flag.
+        unset = {name: None for name, value in wanted.settings.items() if value is None}
+        found = dataclasses.replace(found, settings=unset | unstated | found.settings)
         if found.model_sha256 != wanted.model_sha256:
             return Fault("foreign", "another model or checkpoint made it")
         for name in (*wanted.settings, *found.settings):

@@ -40,7 +40,7 @@ def test_the_readme_leads_to_every_page():
 def test_the_flags_and_files_in_the_text_exist(page):
     known = {*commands.parser().flags, "flagfile", *DEFAULTS, *FOREIGN_FLAGS}
     for code in inline_code(page):
-        assert set(re.findall(r"(?<![\w-])--(\w+)\b(?![*-])", code)) <= known, code
+        assert set(re.findall(r"(?<![\w-])--(\w+)\b(?![*-])", code)) <= known | {f"no{name}" for name in known}, code
         if re.fullmatch(r"(app|data_gen|configs|docs|launch|tests|\.ci)/[a-z0-9_./-]*", code):
             assert (ROOT / code).exists(), code
 

@@ -23,7 +23,9 @@ def stored_translations(run):
 def test_a_file_is_translated_in_place_line_for_line(trained, corpus, tmp_path):
     sources, expected = lines_of(corpus / "test.en"), stored_translations(trained)
     file = tmp_path / "text"
-    file.write_text("\n".join(["", *sources, " \t", " ".join(sources * 3), sources[0]]), encoding="utf-8")
+    file.write_text(
+        "\n".join(["", *sources, " \t", " ".join(sources * 3).replace(".", ","), sources[0]]), encoding="utf-8"
+    )
     file.chmod(0o600)
     done = lockstep("translate", f"--output_dir={trained}", f"--input={file}", f"--output={file}")
     *short, long, last = lines_of(file)

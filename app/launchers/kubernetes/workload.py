@@ -23,7 +23,7 @@ _REQUIRED = {
 SET_BY_THE_JOB = ("worker_hosts", "task_index", "shard")
 _LONGEST_HOST_NAME = 63
 _CORPORA = ("train", "dev", "test")
-_READ = ("vocab_file", "warm_start_from", "input")
+_READ = ("vocab_file", "warm_start_from", "input", "glossary")
 _WRITTEN = ("output_dir", "data_dir", "download_dir", "output")
 
 

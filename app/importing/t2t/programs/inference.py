@@ -81,6 +81,8 @@ def _task(line: CommandLine, decoding: dict[str, Any]) -> dict[str, Any]:
         **{name: decoding[name] for name in ("beam_size", "alpha", "extra_length")},
         "max_length_ratio": LENGTH_LIMIT["max_length_ratio"],
         "min_length": 0,
+        "split_sentences": False,
+        "protect": False,
         "decode_batch_size": decoding["batch_size"] or None,
     }
     if decoding["return_beams"]:

@@ -1,0 +1,38 @@
+"""What translating a line returns."""
+
+import dataclasses
+from collections.abc import Sequence
+
+
+@dataclasses.dataclass(frozen=True)
+class Repair:
+    """A change to the model's output."""
+
+    kind: str  # inserted, replaced, removed, reordered, loop or untranslated
+    text: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float = 0.0  # The log-probability over the length penalty.
+    log_probability: float = 0.0
+    tokens: int = 0  # With EOS.
+    cut_off: bool = False  # It reached the length limit.
+    pieces: int = 1  # One more than the cuts that were made because a sentence was too long to translate whole.
+    sentences: int = 1
+    repairs: tuple[Repair, ...] = ()
+
+
+def combined(text: str, parts: Sequence[Translation]) -> Translation:
+    """`text`, with the totals of the translations that it was made from."""
+    return Translation(
+        text,
+        sum((part.score for part in parts), 0.0),
+        sum((part.log_probability for part in parts), 0.0),
+        sum(part.tokens for part in parts),
+        any(part.cut_off for part in parts),
+        1 + sum(part.pieces - 1 for part in parts),
+        sum(part.sentences for part in parts),
+        tuple(repair for part in parts for repair in part.repairs),
+    )

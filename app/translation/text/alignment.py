@@ -1,0 +1,68 @@
+"""Which source words each word of a translation comes from.
+
+The model scores its translation again with each source word left out. The words that become unlikely depend on
+that one. This needs only scores, so it works for any architecture and vocabulary, and for an ensemble.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.translation.text.drafts import Draft
+from app.translation.text.model import BareModel
+
+_MOST_PROBES = 40  # A longer sentence has several words left out at a time.
+_DRAFTS_AT_ONCE = 128
+_BALANCING_ROUNDS = 3
+_NOISE = 0.1  # Keeps a word that depends on nothing from being given to any source word.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Probes:
+    groups: list[list[int]]
+    sources: list[str]  # The whole source, then the source without each group.
+
+
+def align(drafts: Sequence[Draft], model: BareModel) -> list[np.ndarray]:
+    """For each draft, [its pieces, source units]: the share of the piece that the unit explains, from 0 to 1."""
+    links = []
+    for first in range(0, len(drafts), _DRAFTS_AT_ONCE):
+        some = drafts[first : first + _DRAFTS_AT_ONCE]
+        probes = [_probes(draft) for draft in some]
+        scored = model.token_scores([each.sources for each in probes], [draft.text for draft in some])
+        links += [_links(draft, each.groups, *found) for draft, each, found in zip(some, probes, scored, strict=True)]
+    return links
+
+
+def _probes(draft: Draft) -> _Probes:
+    units, read = draft.reading.units, [index for index, text in enumerate(draft.reading.shown) if text]
+    size = math.ceil(len(read) / _MOST_PROBES)
+    groups: list[list[int]] = []
+    for index in read:
+        last = groups[-1] if groups else []
+        if 0 < len(last) < size and last[-1] == index - 1 and units[index].is_word and units[index - 1].is_word:
+            last.append(index)
+        else:
+            groups.append([index])
+    return _Probes(groups, [draft.reading.text(without) for without in [(), *groups]])
+
+
+def _links(draft: Draft, groups: list[list[int]], ends: Sequence[int], scores: np.ndarray) -> np.ndarray:
+    """`ends` is where each token ends in the text, and `scores` is [1 + groups, tokens]."""
+    token_ends = np.asarray(ends, int)
+    token_starts = np.concatenate([[0], token_ends[:-1]])[: len(ends)]
+    # A token that adds no character, such as a lone space or the first byte of a letter, belongs to the next word.
+    token_ends = np.where(token_ends > token_starts, token_ends, token_starts + 2)
+    starts, stops = np.array([(piece.start, piece.start + len(piece.text)) for piece in draft.pieces]).reshape(-1, 2).T
+    overlap = (token_starts < stops[:, None]) & (token_ends > starts[:, None])  # [pieces, tokens]
+    shares = np.maximum(overlap @ (scores[0] - scores[1:]).T, 0.0) ** 2  # [pieces, groups]
+    # Leaving out a noun also upsets its article. Balancing both axes gives each word mainly one partner.
+    for axis in (0, 1) * _BALANCING_ROUNDS:
+        shares /= shares.sum(axis=axis, keepdims=True) + _NOISE
+    links = np.zeros((len(draft.pieces), len(draft.reading.units)))
+    for group, share in zip(groups, shares.T, strict=True):
+        links[:, group] = share[:, None] / len(group)
+    # Batches differ in their rounding errors, which must not decide between equal choices.
+    return links.round(2)

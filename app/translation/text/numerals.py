@@ -1,0 +1,59 @@
+"""Numbers written in digits, and the spellings that keep their value in another language."""
+
+import dataclasses
+import re
+import unicodedata
+
+_DECIMAL_COMMA = frozenset(
+    """
+    af az be bg bs ca cs da de el eo es et eu fi fo fr gl hr hu hy id is it ka kk ky lb lt lv mk nb nl nn no pl pt
+    ro ru sk sl sq sr sv tr uk uz vi
+    """.split()  # noqa: SIM905
+)
+_SPACES = " \xa0\u202f\u2009"
+
+# A date, a time, a fraction or a version is one number, so that its parts stay together.
+NUMBER = (
+    r"\d{4}-\d\d-\d\d(?!\d)"
+    rf"|\d{{1,3}}(?:[{_SPACES[1:]}]\d{{3}}(?!\d))++(?:[.,]\d++)?"
+    r"|\d++(?:[.,:/]\d++)*+"
+)
+SPACED_NUMBER = r"\d{1,3}(?: \d{3}(?!\d))++(?:,\d++)?"
+_OTHER_DIGIT = re.compile(r"(?![0-9])\d")
+
+
+def writes_decimal_comma(language: str) -> bool:
+    return language in _DECIMAL_COMMA
+
+
+def ascii_digits(text: str) -> str:
+    """The same length as `text`."""
+    return _OTHER_DIGIT.sub(lambda match: str(unicodedata.decimal(match[0])), text)
+
+
+@dataclasses.dataclass(frozen=True)
+class Numerals:
+    source_lang: str
+    target_lang: str
+
+    def spellings(self, number: str) -> list[str]:
+        """How a translation may write the number, in ASCII digits: as it is, or with the target's separators."""
+        number = ascii_digits(number)
+        (point, groups), (new_point, new_groups) = _separators(self.source_lang), _separators(self.target_lang)
+        match = re.fullmatch(rf"([1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+|\d+)(?:[{point}](\d+))?", number)
+        if not match:
+            return [number]
+        whole, fraction = re.sub(r"\D", "", match[1]), f"{new_point}{match[2]}" if match[2] else ""
+        if whole[0] == "0" or (whole == number and len(whole) < 5):  # A code, or perhaps a year.
+            return [number, whole + fraction]
+        grouped = f"{int(whole):,}"
+        return [number, *(grouped.replace(",", mark) + fraction for mark in ("", *new_groups))]
+
+    def spaced(self, translation: str) -> list[str]:
+        """The numbers whose thousands are grouped by ordinary spaces."""
+        return re.findall(rf"(?<![\d.,]){SPACED_NUMBER}", translation) if writes_decimal_comma(self.target_lang) else []
+
+
+def _separators(language: str) -> tuple[str, str]:
+    """The decimal mark, and the marks that may group thousands."""
+    return (",", f".{_SPACES}") if writes_decimal_comma(language) else (".", f",{_SPACES[1:]}")

@@ -1,0 +1,174 @@
+"""Divides a line into sentences for the model, and what lies between them."""
+
+import bisect
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+import regex
+import sentencex
+
+from app.translation.text.spans import QUOTES, SPACELESS, Kind, Unit, closes, joined, opens, tag_name, tag_pairs
+
+# Placing spans takes time that grows faster than a sentence does, so one with spans is cut at these sizes.
+MOST_SPANS = 24
+MOST_UNITS = 200
+
+_BLOCKS = re.compile("p|div|li|[uod]l|d[dt]|t[rdh]|table|h[1-6r]|blockquote|pre|title|option|section")
+_ORDINAL_DOT = frozenset(["cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "sk", "sl", "sr", "tr"])
+_TERMINAL = regex.compile(r"[\p{Sentence_Terminal}…;]")
+_BRACKETS = f"{QUOTES}()[]"
+_NO_BRACKETS = str.maketrans(_BRACKETS, " " * len(_BRACKETS))
+_BULLETS = frozenset("-–—*•·‣◦#>|")
+
+
+@dataclasses.dataclass
+class Segment:
+    """A sentence, with the white space before it and the units at its edges that the model need not see."""
+
+    gap: str
+    prefix: list[Unit]
+    sentence: list[Unit]  # Empty if there is nothing to translate.
+    suffix: list[Unit]
+    cut: bool = False  # It continues a sentence that was too long.
+
+
+def segments(units: list[Unit], language: str, *, split: bool, protect: bool) -> list[Segment]:
+    starts = {0, *(_sentence_starts(units, language) if split else ()), *_block_edges(units), len(units)}
+    found = []
+    for start, end in itertools.pairwise(sorted(starts)):
+        for number, part in enumerate(_bounded(units[start:end])):
+            gap, part[0].before = part[0].before, ""
+            first, last = _core(part) if protect else (0, len(part))
+            found.append(Segment(gap, part[:first], part[first:last], part[last:], cut=number > 0))
+    return found
+
+
+def rejoined(parts: Sequence[Segment], translations: Sequence[str]) -> str:
+    """The line, with its own white space, except where only one of the languages puts a space after a sentence."""
+    texts: list[str] = []
+    source_end = target_end = ""
+    for part, translation in zip(parts, translations, strict=True):
+        gap = part.gap
+        if target_end and translation:
+            was_wide, is_wide = bool(SPACELESS.match(source_end)), bool(SPACELESS.match(target_end))
+            if was_wide and not is_wide:
+                gap = gap.replace("\u3000", " ") or " "
+            elif is_wide and not was_wide and gap == " " and _TERMINAL.match(target_end):
+                gap = ""
+        lead = part.sentence[0].before if part.sentence else ""
+        texts += [gap, joined(part.prefix), lead, translation, joined(part.suffix)]
+        source_end, target_end = part.sentence[-1].text[-1] if part.sentence else "", translation[-1:]
+    return "".join(texts)
+
+
+def _sentence_starts(units: Sequence[Unit], language: str) -> Iterator[int]:
+    yield from (index for index, unit in enumerate(units) if unit.before.count("\n") > 1)
+    visible = [index for index, unit in enumerate(units) if not unit.is_mark]
+    if not any(_TERMINAL.match(units[index].text) for index in visible[:-1]):
+        return
+    texts = []
+    for previous, index in itertools.pairwise([-1, *visible]):
+        spaced = any(unit.before or unit.is_mark for unit in units[previous + 1 : index + 1])
+        texts.append(" " * spaced + ("Name" if units[index].is_opaque else units[index].text))
+    text, ends = "".join(texts), list(itertools.accumulate(map(len, texts)))
+
+    def starts(text: str) -> set[int]:
+        offsets = (each["start_index"] for each in sentencex.get_sentence_boundaries(language, text))
+        return {bisect.bisect_right(ends, offset) for offset in offsets} - {0, len(texts)}
+
+    places = starts(text)
+    if (bare := text.translate(_NO_BRACKETS)) != text:  # The library never splits a quotation, however long.
+        inner = (at for at in starts(bare) if _TERMINAL.match(texts[at - 1].strip()))
+        places.update(at for at in inner if not texts[at].strip()[0].islower())
+    for at in places:
+        last, word = texts[at - 1], texts[max(0, at - 2)].strip()
+        is_ordinal = last == "." and language in _ORDINAL_DOT and word.isdecimal() and len(word) < 3
+        if not is_ordinal and not (last.isascii() and texts[at][0] != " "):
+            between = range(visible[at - 1] + 1, visible[at])
+            yield next((index for index in between if opens(units[index])), visible[at])
+
+
+def _block_edges(units: Sequence[Unit]) -> Iterator[int]:
+    """A block is never part of a sentence. A line break is, if a small letter follows it."""
+    for index, unit in enumerate(units):
+        if unit.is_mark:
+            name, following = tag_name(unit), units[index + 1].text if index + 1 < len(units) else ""
+            if _BLOCKS.fullmatch(name) or ((name == "br" or unit.text[0] == "\\") and not following[:1].islower()):
+                yield from (index, index + 1)
+
+
+def _bounded(units: list[Unit]) -> Iterator[list[Unit]]:
+    if len(units) <= MOST_SPANS or all(unit.kind is Kind.TEXT for unit in units):
+        yield units
+        return
+    start, spans = 0, 0
+    for index, unit in enumerate(units):
+        size = max(spans / MOST_SPANS, (index - start) / MOST_UNITS)
+        if size >= 1 or (size > 0.75 and unit.before and units[index - 1].text in ",;:"):
+            yield units[start:index]
+            start, spans = index, 0
+        spans += unit.kind is not Kind.TEXT
+    yield units[start:]
+
+
+def _core(units: Sequence[Unit]) -> tuple[int, int]:
+    """The bounds of what the model must translate."""
+    worded = [index for index, unit in enumerate(units) if unit.is_word]
+    if not worded:
+        return len(units), len(units)
+    first, last = 0, len(units)
+    if units[0].is_word and all(unit.kind is Kind.TEXT and unit.text not in _BRACKETS for unit in units[worded[-1] :]):
+        return first, last
+    pairs = tag_pairs(units)
+    # The other half of a lone quote or bracket is in another sentence.
+    lone = sum(unit.text in _BRACKETS for unit in units) == 1
+    while first < worded[0] and (
+        units[first].is_mark
+        or (lone and units[first].text in _BRACKETS)
+        or (units[first].text in _BULLETS and units[first + 1].before)
+    ):
+        first += 1
+    while last > worded[-1] + 1 and (units[last - 1].is_mark or (lone and units[last - 1].text in _BRACKETS)):
+        last -= 1
+    # A value beside a label, as in "File: %s", is no part of the grammar.
+    colons = [i for i in range(first, last - 1) if units[i].text == ":" and units[i + 1].before]
+    first = max([first, *(i + 1 for i in colons if i < worded[0])])
+    last = min([last, *(i for i in colons if i > worded[-1])])
+    for start, end in sorted(pairs.items(), reverse=True):
+        if start < first <= end < last:
+            first = start
+        elif first <= start < last <= end:
+            last = end + 1
+    return first, last
+
+
+def loose_tags_as_words(units: Sequence[Unit]) -> None:
+    """A tag without a partner that is spaced like a word, as in "<x1/> is ready", stands for one."""
+    if all(unit.kind is not Kind.TAG for unit in units):
+        return
+    paired = tag_pairs(units)
+    for index, unit in enumerate(units):
+        name, following = tag_name(unit), units[index + 1] if index + 1 < len(units) else Unit(".")
+        is_loose = name and index not in paired and not closes(unit) and name != "br" and not _BLOCKS.fullmatch(name)
+        if is_loose and (unit.before or not index) and (following.before or following.text in ".,;:!?'’"):
+            unit.kind = Kind.VERBATIM
+
+
+def fused(units: Sequence[Unit]) -> list[Unit]:
+    """Makes one span of those that are written together, such as %d%%, {0}/{1} or %dpx."""
+    result: list[Unit] = []
+    for unit in units:
+        if result and not unit.before and unit.kind is not Kind.TAG and len(result[-1].text) < 200:
+            last, joins = result[-1], unit.is_opaque or unit.kind is Kind.NUMBER
+            is_ending = unit.is_word and unit.text.isascii() and len(unit.text) < 3
+            linked = len(result) > 1 and not last.before and last.text in "/:-–_.×=" and result[-2].is_opaque
+            if (last.is_opaque and (joins or is_ending)) or (last.kind is Kind.NUMBER and unit.is_opaque):
+                result[-1] = Unit(last.text + unit.text, last.before, Kind.PLACEHOLDER)
+                continue
+            if linked and joins:
+                result[-2:] = [Unit(result[-2].text + last.text + unit.text, result[-2].before, Kind.PLACEHOLDER)]
+                continue
+        result.append(unit)
+    return result

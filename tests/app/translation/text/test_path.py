@@ -1,0 +1,173 @@
+import pytest
+
+from app.translation.results import Repair
+from tests.fake_models import WordByWord, text_path, translated
+
+
+def replacing(old, new):
+    return WordByWord(lambda text: text.replace(old, new))
+
+
+def backwards():
+    return WordByWord(lambda text: " ".join(text.split()[::-1]))
+
+
+@pytest.mark.parametrize(
+    ("language", "line", "sentences"),
+    [
+        ("en", "Dr. Smith runs, e.g. now. Two men cook!", ["Dr. Smith runs, e.g. now.", "Two men cook!"]),
+        ("en", '"It runs. It sees."', ["It runs.", "It sees."]),
+        ("en", '"Stop!" he said. See file.txt now.', ['"Stop!" he said.', "See file.txt now."]),
+        ("en", "<b>It runs.</b> It sees.<p>Title</p>- Item 🙂", ["It runs.", "It sees.", "Title", "Item"]),
+        ("en", "It runs<br>fast<br>It sees\n\nMore\nof it", ["It runs fast", "It sees", "More of it"]),
+        ("de-AT", "Er ist der 2. Sieger. Gut.", ["Er ist der 2. Sieger.", "Gut."]),
+        ("zh", "狗在跑。两个人在做饭！", ["狗在跑。", "两个人在做饭！"]),
+        ("hi", "कुत्ता दौड़ता है। दो आदमी।", ["कुत्ता दौड़ता है।", "दो आदमी।"]),
+    ],
+)
+def test_the_model_reads_one_sentence_at_a_time(language, line, sentences):
+    best = translated(line, model := WordByWord(words={}), source_lang=language, target_lang=language)
+    assert (model.read, best.sentences) == (sentences, len(sentences))
+    assert best.text == line.replace("More\n", "More ")
+
+
+def test_sentences_are_joined_by_their_own_white_space():
+    assert translated(" A dog runs.  Men cook.\tA cat.\r").text == "Ein Hund rennt.  Männer kochen.\tEin Katze."
+
+
+def test_a_space_follows_a_sentence_only_in_a_script_that_has_spaces():
+    model = WordByWord(words={"狗": "Dog", "猫": "Cat", "。": ".", "dog": "狗", "cat": "猫", ".": "。"})
+    assert translated("狗。猫。", model, source_lang="zh", target_lang="en").text == "Dog. Cat."
+    assert translated("Dog. Cat.", model, target_lang="zh").text == "狗。猫。"
+
+
+@pytest.mark.parametrize(
+    ("options", "read"),
+    [
+        ({"split_sentences": False}, ["A dog. A cat."]),
+        ({"protect": False}, ["A <b>dog</b>.", "A c\xadat."]),
+        ({"protect": False, "split_sentences": False}, ["A <b>dog</b>. A c\xadat."]),
+    ],
+)
+def test_each_half_of_the_path_can_be_turned_off(options, read):
+    translated("A <b>dog</b>. A c\xadat.", model := WordByWord(), **options)
+    assert model.read == read
+
+
+@pytest.mark.parametrize(
+    "line", ["42", "---", "%s: %d", "https://example.com/a", "a@b.org", "🇩🇪 👍🏽", "<hr/>", "`ls -l`"]
+)
+def test_a_line_without_words_never_reaches_the_model(line):
+    assert (translated(line, model := WordByWord()).text, model.read) == (line, [])
+
+
+@pytest.mark.parametrize("line", ["\xa0", "\u200b", "\ufeff \u2060\u3000", "\u200d\u200e"])
+def test_an_invisible_line_is_blank(line):
+    assert translated(line).text == ""
+
+
+@pytest.mark.parametrize("line", ["a d\xadog café", "a\xa0dog cafe\u0301", "\u200ea d\u200bo\u200dg caf&eacute;"])
+def test_a_line_with_invisible_differences_is_translated_as_the_clean_one(line):
+    assert translated(line).text == "ein Hund Lokal"
+
+
+def test_a_joiner_that_spells_a_persian_word_is_kept():
+    assert translated("می\u200cدود", source_lang="fa").text == "می\u200cدود"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("A WHITE DOG SEES %s AT http://a.org/b.", "EIN WEIẞER HUND SIEHT %s AT http://a.org/b."),
+        ("A BLACK dog sees NATO.", "Ein SCHWARZER Hund sieht NATO."),
+        ("A Black Dog Runs", "Ein schwarzer Hund rennt"),
+        ("A DOG RUNS. Men cook.", "EIN HUND RENNT. Männer kochen."),
+    ],
+)
+def test_capitals_are_translated_as_ordinary_words(line, expected):
+    assert translated(line).text == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("%s sees a dog.", "%s sieht ein Hund."),
+        ("%(who)s has %(n)d dogs, %.1f%% black", "%(who)s hat %(n)d Hunde, %.1f%% schwarzer"),
+        ("the dog sees https://a.org/x?y=1, bob@a.org.", "der Hund sieht https://a.org/x?y=1, bob@a.org."),
+        ('a <a href="/x">black <i>dog</i></a> runs', 'ein <a href="/x">schwarzer <i>Hund</i></a> rennt'),
+        ("<b>A dog runs. Two men</b> cook.", "<b>Ein Hund rennt. Zwei Männer</b> kochen."),
+        ("a dog 🐶 runs&nbsp;with a cat &amp; <x1/>", "ein Hund 🐶 rennt&nbsp;mit ein Katze &amp; <x1/>"),
+        ("File: ${name}", "Datei: ${name}"),
+        ("dogs run 20%off", "Hunde rennen 20%off"),
+        ("the <code>black dog</code> runs", "der <code>black dog</code> rennt"),
+        (
+            "man has {n, plural, =0 {no dogs} one { # dog} other {{g, select, x {# <b>dogs</b>} other {}}}}.",
+            "Mann hat {n, plural, =0 {keine Hunde} one { # Hund} other {{g, select, x {# <b>Hunde</b>} other {}}}}.",
+        ),
+    ],
+)
+def test_spans_come_out_where_they_belong(line, expected):
+    best = translated(line)
+    assert (best.text, best.repairs) == (expected, ())
+
+
+def test_tags_and_named_placeholders_move_with_their_words():
+    assert translated("{a} sees <b>black dogs</b> <i>run</i>", backwards()).text == (
+        "<i>rennen</i> <b>Hunde schwarzer</b> sieht {a}"
+    )
+
+
+def test_placeholders_without_numbers_keep_their_order_and_that_is_reported():
+    best = translated("%s sees %r", backwards())
+    assert (best.text, {repair.kind for repair in best.repairs}) == ("%s sieht %r", {"reordered"})
+
+
+def test_a_number_may_take_the_separators_of_the_target_language():
+    best = translated("a man has 1,234.5 dogs", model := replacing("1,234.5", "1.234,5"))
+    assert (best.text, best.repairs, len(model.read)) == ("ein Mann hat 1.234,5 Hunde", (), 1)
+
+
+@pytest.mark.parametrize("wrong", ["314", "31,7", "3170", "viele", ""])
+def test_a_number_that_the_model_changes_is_put_right(wrong):
+    assert translated("a man has 317 dogs", replacing("317", wrong)).text == "ein Mann hat 317 Hunde"
+
+
+@pytest.mark.parametrize(
+    ("written", "repair"), [("9", Repair("replaced", "317")), ("", Repair("inserted", "317"))], ids=["wrong", "lost"]
+)
+def test_a_model_that_copies_no_number_is_repaired(written, repair):
+    model = WordByWord(lambda text: " ".join(written if word.isdecimal() else word for word in text.split()))
+    best = translated("a man has 317 dogs", model)
+    assert (best.text, best.repairs) == ("ein Mann hat 317 Hunde", (repair,))
+
+
+def test_a_number_that_translates_a_word_stays():
+    assert translated("two men see 317", WordByWord(words={"two": "2"})).text == "2 men see 317"
+
+
+@pytest.mark.parametrize("junk", ["%", "%d", "{", "<i>", "🙂", "www.spam.com"])
+def test_what_would_read_as_a_new_span_is_removed(junk):
+    best = translated("%s sees dogs", replacing("Hunde", f"{junk} Hunde"))
+    assert (best.text, best.repairs) == ("%s sieht Hunde", (Repair("removed", junk),))
+
+
+def test_a_per_cent_sign_stays_where_there_is_no_format():
+    assert translated("50 percent run", WordByWord(words={"percent": "%"})).text == "50 % run"
+
+
+@pytest.mark.parametrize(
+    ("loop", "once"), [("im Park " * 9 + "Hund", "im Park Hund"), ("Hundundundundund", "Hund"), ("狗狗狗狗狗狗", "狗")]
+)
+def test_a_loop_is_shortened_and_reported(loop, once):
+    best = translated("a dog", replacing("Hund", loop))
+    assert (best.text, [repair.kind for repair in best.repairs]) == (f"ein {once}", ["loop"])
+
+
+def test_a_source_that_repeats_itself_may_be_translated_so():
+    assert translated("Run, run, run, run!").text == "Rennen, rennen, rennen, rennen!"
+
+
+def test_progress_adds_up_to_the_number_of_lines():
+    done = []
+    text_path().translate(WordByWord(), ["A dog. A cat.", "", "%s runs"], advance=done.append)
+    assert sum(done) == pytest.approx(3)
