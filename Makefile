@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Together with .ci/check-install, these use every library in pyproject.toml.
 LIBRARY_TESTS := $(addprefix tests/data_gen/,base corpora dataset download vocabulary) \
-	$(addprefix tests/app/,config importing/t2t/test_shards.py runs) \
+	$(addprefix tests/app/,config importing/t2t/test_shards.py runs serving translation/documents) \
 	tests/system/test_export.py::test_a_tensor2tensor_vocabulary_goes_to_ctranslate2_but_not_into_a_graph
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
@@ -46,7 +46,7 @@ check-lowest:
 	$(PYTHON) -m venv build/venv
 	build/venv/bin/python .ci/lowest-versions > build/lowest.txt
 	build/venv/bin/python -m pip install --quiet --no-compile --constraint build/lowest.txt \
-		'.[ctranslate2]' hypothesis pytest
+		'.[ctranslate2,documents,serve]' hypothesis pytest
 	.ci/check-install build/venv
 	build/venv/bin/python -m pytest --quiet $(LIBRARY_TESTS)
 	rm -rf build

@@ -34,7 +34,7 @@ def templates(documents):
     found = []
     for spec in (document.get("spec", {}) for document in documents):
         found += [(each["template"], each["replicas"]) for each in spec.get("tfReplicaSpecs", {}).values()]
-        found += [(spec["template"], spec["completions"])] if "template" in spec else []
+        found += [(spec["template"], spec.get("replicas") or spec["completions"])] if "template" in spec else []
     return found
 
 

@@ -1,7 +1,7 @@
 """Translate text with a trained run: one line out for every line in.
 
 A line that is typed, or sent down a pipe, is answered at once; bulk input is batched. With --score_pairs,
-scores given translations instead.
+scores given translations instead. A PO, XLIFF, SRT or HTML file is written out with only its text translated.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from app import api
 from app.commands._choices import warn_of_idle_flags
+from app.commands._documents import DocumentOptions, input_format, translate_document
 from app.config.decoding import TranslationOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.settings import Settings
@@ -45,7 +46,7 @@ class ResultOptions(Section):
     )
 
 
-SECTIONS = (LocationOptions, StreamOptions, ResultOptions, *api.SECTIONS)
+SECTIONS = (LocationOptions, StreamOptions, DocumentOptions, ResultOptions, *api.SECTIONS)
 BORROWED = ("encoding", "seed", "columns")
 
 _Advance = Callable[[float], None]
@@ -56,6 +57,9 @@ def run(settings: Settings) -> None:
     _check(settings, options)
     model = api.Model.of(settings)
     model.tag()
+    if input_format(settings) != "text":
+        translate_document(settings, model)
+        return
     several = settings.section(TranslationOptions).n_best > 1 and not options.score_pairs
     as_json = options.output_format == "jsonl" or (several and not options.output_format)
     data = dataclasses.replace(

@@ -12,7 +12,7 @@ import pytest
 from app import commands
 from app.importing.t2t.programs.dispatch import is_tensor2tensor
 from data_gen.download.transfer import MIRROR_VARIABLE
-from tests import t2t_files
+from tests import documents, t2t_files
 from tests.corpora import ROOT
 from tests.manual.pages import PAGES, examples
 from tests.manual.shell import run_script
@@ -24,6 +24,7 @@ NOT_RUN = {
     r"lockstep (?!tfjob )(?!.*--train=).*(--download=(?!demo)|--flagfile=configs/(multi30k|wmt14))": "the network",
     r"lockstep .*--output_dir=/shared/": "several machines",
     r"lockstep .*=(s3|gs)://": "a bucket",
+    r"lockstep serve |curl http://127\.0\.0\.1:5000/": "a server that never ends; test_serve.py has a real one",
     r"(docker|kubectl) ": "a registry or a cluster",
     r"(pip |python3? -m (pip|venv) |make )": "the network; `make check-wheel` tries an installation",
     r"python -m tests\.benchmarks\.": "minutes of a quiet machine",
@@ -51,6 +52,8 @@ def _provide_text(folder, corpus):
     _write(folder / "news.de.gz", (corpus / "three.de").read_text(encoding="utf-8"))
     _write(folder / "pairs.tsv", "A dog runs.\tEin Hund rennt.\n")
     _write(folder / "synthetic.jsonl", '{"translation": {"en": "A dog runs.", "de": "Ein Hund rennt."}}\n')
+    _write(folder / "messages.pot", documents.PO)
+    _write(folder / "index.html", documents.HTML)
     _write(folder / "my.flags", "--train=corpus/train\n--dev=corpus/dev\n")
     _write(folder / ".venv/bin/activate", "")
 

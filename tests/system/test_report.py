@@ -1,11 +1,9 @@
 import html
 import json
-import os
 import re
 import shutil
 import subprocess
 
-import pytest
 from sacrebleu.metrics import CHRF
 
 from app.runs.directory import Run
@@ -13,6 +11,7 @@ from app.runs.history import History
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.processes import lockstep, refusal
+from tests.programs import chromium
 from tests.untrained_runs import empty_run
 
 MARKUP = '<script>document.title = "ran"</script> </td><img src=x> &amp; {{ 1 + 1 }}'
@@ -44,18 +43,11 @@ PROBE = """<script>addEventListener("load", () => {
 
 
 def in_chromium(page, scratch):
-    browser = shutil.which("chromium")
-    if not browser:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium")
     # Without the page's policy, which would block the probe and hide a fault of escaping.
     text, policies = re.subn(r'<meta http-equiv="Content-Security-Policy"[^>]*>', "", page.read_text(encoding="utf-8"))
     assert policies == 1
     (scratch / "probed.html").write_text(text + PROBE, encoding="utf-8")
-    flags = ["--headless", "--disable-gpu", "--no-first-run", f"--user-data-dir={scratch}/profile"]
-    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-    offline.append("--host-resolver-rules=MAP * ~NOTFOUND")
-    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = [browser, *flags, *offline, *as_root, "--dump-dom", (scratch / "probed.html").as_uri()]
+    command = [*chromium(scratch), "--dump-dom", (scratch / "probed.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, check=True, timeout=300).stdout.decode()
     return json.loads(html.unescape(re.search(r'data-found="([^"]*)"', dom)[1]))
 

@@ -4,6 +4,9 @@ import json
 
 import yaml
 
+from app import commands
+from app.commands import serve
+from app.config.serving import KEY_VARIABLE
 from tests.corpora import ROOT
 from tests.manifests import AWKWARD_TEXTS, CORPUS, SHARDS, as_started, container, manifest_text, templates
 
@@ -78,3 +81,19 @@ def test_the_job_controller_retries_interruptions_but_not_errors(control_plane):
     assert replacement["metadata"]["uid"] != pods[1]["metadata"]["uid"]
     end(chief, 0)
     assert control_plane.until(lambda: verdict("killed")) == "SuccessPolicy"
+
+
+def test_the_service_finds_the_port_of_the_server_and_the_key_comes_from_a_secret(control_plane):
+    text = (ROOT / "launch" / "serve.yaml").read_text()
+    control_plane.kubectl("create", "--filename=-", stdin=text)
+    stored = control_plane.kubectl("get", "deployment,service", "lockstep-serve", "--output=json")
+    deployment, service = (each["spec"] for each in json.loads(stored)["items"])
+    server = container(deployment["template"])
+    words, settings = commands.parser().parse(server["args"])
+    assert (words, settings.typed <= commands.flags_of(serve)) == (["serve"], True)
+    assert service["selector"].items() <= deployment["template"]["metadata"]["labels"].items()
+    ports = {each["name"]: each["containerPort"] for each in server["ports"]}
+    probes = [server[f"{kind}Probe"]["httpGet"] for kind in ("startup", "readiness", "liveness")]
+    assert {(probe["path"], ports[probe["port"]]) for probe in probes} == {("/healthz", settings.given["port"])}
+    assert ports[service["ports"][0]["targetPort"]] == settings.given["port"]
+    assert [each["name"] for each in server["env"] if "secretKeyRef" in each.get("valueFrom", {})] == [KEY_VARIABLE]

@@ -168,5 +168,5 @@ def test_the_example_manifests_are_what_the_generator_writes(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(["sh", ROOT / "launch" / "generate", tmp_path], env=os.environ | {"PATH": path}, check=True)
     examples = {file.name: file.read_text() for file in (ROOT / "launch").glob("*.yaml")}
-    del examples["volume-claim.yaml"]
+    del examples["volume-claim.yaml"], examples["serve.yaml"]
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == examples, "Run launch/generate."

@@ -1,0 +1,31 @@
+"""Serve a trained run over HTTP, with LibreTranslate's API and a page to try it.
+
+If LOCKSTEP_API_KEY is set, a request to translate must have that key. SIGTERM or Ctrl-C lets the requests in
+flight finish.
+"""
+
+import os
+
+from app import api
+from app.config.decoding import SamplingOptions
+from app.config.general import LocationOptions
+from app.config.serving import KEY_VARIABLE, ServerOptions
+from app.config.settings import Settings
+from data_gen.base.extras import require
+from data_gen.errors import UserError
+
+SECTIONS = (LocationOptions, ServerOptions, *(each for each in api.SECTIONS if each is not SamplingOptions))
+
+
+def run(settings: Settings) -> None:
+    for module in ("starlette", "uvicorn", "python_multipart"):
+        require(module, "serve", "serve")
+    if settings.section(SamplingOptions).sampling:
+        raise UserError("serve gives one text the same translation each time, so it takes no --sampling. Remove it.")
+    key = os.environ.get(KEY_VARIABLE)
+    if key is not None and not key.strip():
+        raise UserError(f"{KEY_VARIABLE} is empty. Put the key in it, or unset it to serve without one.")
+    from app.serving.server import serve
+
+    # A key that was read from a file often ends in a line break, which no client would send.
+    serve(api.Model.of(settings), settings.section(ServerOptions), key and key.strip())

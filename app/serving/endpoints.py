@@ -1,0 +1,208 @@
+"""LibreTranslate's API, the health check and the page.
+
+Clients tell errors apart by their first words, so those are LibreTranslate's.
+"""
+
+import contextlib
+import hmac
+import itertools
+import logging
+import os
+from typing import Any
+
+import jinja2
+import langcodes
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from app.config.serving import ServerOptions
+from app.serving.batching import Batcher, QueueFull, Ranked
+from app.serving.parameters import read_parameters
+from app.translation.documents.document import Document
+from data_gen.corpora.languages import base_language, closeness
+from data_gen.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_MOST_TEXTS = 1000
+_BYTES_A_CHARACTER = 12  # An emoji, escaped for JSON or for a form.
+_OTHER_BYTES = 16_384
+_RETRY = {"Retry-After": "1"}
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+}
+
+
+class Endpoints:
+    """Until it is given a `batcher`, it answers that the model is loading."""
+
+    def __init__(self, languages: tuple[str, str], options: ServerOptions, key: str | None) -> None:
+        self.batcher: Batcher | None = None
+        self._languages, self._options, self._key = languages, options, key
+        self._names = [_name(code) for code in languages]
+        self._most_bytes = options.max_characters * _BYTES_A_CHARACTER + _OTHER_BYTES
+        # The model cannot tell languages apart, and the confidence says so.
+        self._assumed = {"confidence": 0.0, "language": languages[0]}
+        templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
+        self._template = templates.get_template("page.html")
+
+    def application(self) -> Starlette:
+        routes = [
+            Route("/translate", self._translate, methods=["POST"]),
+            Route("/detect", self._detect, methods=["POST"]),
+            Route("/languages", self._list_languages, methods=["GET", "POST"]),
+            Route("/frontend/settings", self._settings),
+            Route("/healthz", self._health),
+            Route("/health", self._health),
+            Route("/", self._page, methods=["GET", "POST"]),
+        ]
+        origins = [origin.rstrip("/") for origin in self._options.allow_origin]
+        cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"])
+        return Starlette(
+            routes=routes, middleware=[cors] if origins else [], exception_handlers={HTTPException: _error}
+        )
+
+    async def _health(self, _request: Request) -> Response:
+        self._ready()
+        return JSONResponse({"status": "ok"})
+
+    async def _list_languages(self, _request: Request) -> Response:
+        (source, target), names = self._languages, self._names
+        listed = [{"code": source, "name": names[0], "targets": [target]}]
+        return JSONResponse(listed + [{"code": target, "name": names[1], "targets": []}] * (target != source))
+
+    async def _settings(self, _request: Request) -> Response:
+        source, target = ({"code": code, "name": name} for code, name in zip(self._languages, self._names, strict=True))
+        return JSONResponse(
+            {
+                "apiKeys": bool(self._key),
+                "keyRequired": bool(self._key),
+                "charLimit": self._options.max_characters,
+                "frontendTimeout": 500,
+                "suggestions": False,
+                "filesTranslation": False,
+                "supportedFilesFormat": [],
+                "language": {"source": source, "target": target},
+            }
+        )
+
+    async def _detect(self, request: Request) -> Response:
+        given = await read_parameters(request, self._most_bytes)
+        self._check_key(given)
+        self._texts(given)
+        return JSONResponse([self._assumed])
+
+    async def _translate(self, request: Request) -> Response:
+        given = await read_parameters(request, self._most_bytes)
+        self._check_key(given)
+        texts, source = self._texts(given), _string(given, "source")
+        self._check_languages(source, _string(given, "target"))
+        if (kind := _string(given, "format", "text")) not in ("text", "html"):
+            raise HTTPException(400, f"{kind:.40} format is not supported. Give text or html")
+        others = str(given.get("alternatives") or 0)
+        if not (others.isdecimal() and len(others) < 10):
+            raise HTTPException(400, "Invalid request: alternatives parameter is not a number from 0 up")
+        found = await self._translations(texts, kind, 1 + int(others))
+        fields: dict[str, list[Any]] = {"translatedText": [ranked[0] for ranked in found]}
+        if source == "auto":
+            fields["detectedLanguage"] = [self._assumed] * len(found)
+        if int(others):
+            fields["alternatives"] = [ranked[1:] for ranked in found]
+        return JSONResponse(fields if isinstance(given["q"], list) else {name: one for name, (one,) in fields.items()})
+
+    async def _page(self, request: Request) -> Response:
+        shown: dict[str, Any] = {"names": self._names, "languages": self._languages, "needs_key": bool(self._key)}
+        status = 200
+        try:
+            if request.method == "POST":
+                shown["given"] = given = await read_parameters(request, self._most_bytes)
+                self._check_key(given)
+                shown["translations"] = await self._translations(self._texts(given), "text", 1)
+        except HTTPException as error:
+            shown["error"], status = error.detail, error.status_code
+        return HTMLResponse(self._template.render({"given": {}} | shown), status, _PAGE_HEADERS)
+
+    def _ready(self) -> Batcher:
+        if not self.batcher:
+            raise HTTPException(503, "The model is still loading", _RETRY)
+        return self.batcher
+
+    def _check_key(self, given: dict[str, Any]) -> None:
+        if not self._key:
+            return
+        if not given.get("api_key"):
+            raise HTTPException(400, "Please contact the server operator to get an API key")
+        if not hmac.compare_digest(_string(given, "api_key").encode(), os.fsencode(self._key)):
+            raise HTTPException(403, "Invalid API key")
+
+    def _texts(self, given: dict[str, Any]) -> list[str]:
+        texts = given["q"] if isinstance(given.get("q"), list) else [given.get("q")]
+        if given.get("q") is None:
+            raise HTTPException(400, "Invalid request: missing q parameter")
+        if not all(isinstance(text, str) for text in texts):
+            raise HTTPException(400, "Invalid request: q must be a string or a list of strings")
+        sizes = (sum(map(len, texts)), self._options.max_characters, "characters"), (len(texts), _MOST_TEXTS, "texts")
+        for size, limit, unit in sizes:
+            if size > limit:
+                raise HTTPException(413, f"Invalid request: request ({size}) exceeds text limit ({limit}), in {unit}")
+        return texts
+
+    def _check_languages(self, source: str, target: str) -> None:
+        ours = f"This server translates from {self._languages[0]} to {self._languages[1]}"
+        if source not in ("auto", self._languages[0]) and base_language(source[:40]) != base_language(
+            self._languages[0]
+        ):
+            raise HTTPException(400, f"{source:.40} is not supported as the source. {ours}")
+        if target != self._languages[1] and not closeness(target, self._languages[1]):
+            raise HTTPException(400, f"{target:.40} is not supported as the target. {ours}")
+
+    async def _translations(self, texts: list[str], kind: str, most: int) -> list[Ranked]:
+        """Up to `most` different translations of each text."""
+        try:
+            documents = [Document(text, kind, "q", self._languages) for text in texts]
+        except UserError as error:
+            raise HTTPException(400, f"Invalid request: {error}") from None
+        batcher = self._ready()
+        try:
+            found = iter(await batcher.translate([line for document in documents for line in document.lines]))
+        except QueueFull:
+            limit = self._options.max_queued_characters
+            raise HTTPException(429, f"Slowdown: the queue is limited to {limit} characters", _RETRY) from None
+        except Exception as error:
+            log.warning("A request failed: %r", error)
+            raise HTTPException(500, "Cannot translate text: the server's log has the cause") from None
+        return [_versions(each, list(itertools.islice(found, len(each.lines))), most) for each in documents]
+
+
+def _versions(document: Document, found: list[Ranked], most: int) -> Ranked:
+    """Version N of a document has translation N of each line, or the best where a line has fewer."""
+    ranks = range(min(most, max(map(len, found), default=1)))
+    versions = (document.translated([ranked[n if n < len(ranked) else 0] for ranked in found]) for n in ranks)
+    return list(dict.fromkeys(versions))
+
+
+def _string(given: dict[str, Any], name: str, default: str = "") -> str:
+    if not (value := given.get(name) or default):
+        raise HTTPException(400, f"Invalid request: missing {name} parameter")
+    if not isinstance(value, str):
+        raise HTTPException(400, f"Invalid request: {name} must be a string")
+    return value
+
+
+def _name(code: str) -> str:
+    with contextlib.suppress(ValueError):
+        if (language := langcodes.Language.get(code)).is_valid():
+            return str(language.display_name())
+    return code
+
+
+async def _error(_request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return JSONResponse({"error": error.detail}, error.status_code, error.headers)

@@ -1,0 +1,73 @@
+import gzip
+import random
+
+import pytest
+
+from app.translation.documents import document as module
+from app.translation.documents.document import Document, format_of
+from data_gen.errors import UserError
+from tests.documents import SAMPLES, shout, translated
+
+
+def through_a_file(path, data, encoding=None):
+    path.write_bytes(data)
+    opened = Document.read(path, format_of(path.name), encoding, ("en", "de"))
+    return opened.translated(list(map(shout, opened.lines)))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("a.POT", "po"),
+        ("a.de.xlf.gz", "xliff"),
+        ("a.htm", "html"),
+        ("a.srt.txt", "text"),
+        ("po", "text"),
+        (None, "text"),
+    ],
+)
+def test_the_suffix_gives_the_format(name, kind):
+    assert format_of(name) == kind
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_file_as_it_is_really_saved_gives_the_same_translation(name, tmp_path):
+    text, path = SAMPLES[name], tmp_path / name
+    clean, mark = translated(text, format_of(name)), "" if name.endswith(".po") else "\ufeff"
+    for end in ("\r\n", "\r"):
+        assert through_a_file(path, text.replace("\n", end).encode()) == clean.replace("\n", end)
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert through_a_file(path, text.encode(encoding)) == mark + clean
+    assert through_a_file(path, gzip.compress(text.encode())) == clean
+    assert through_a_file(path, text.encode("cp1252"), "cp1252") == clean
+    with pytest.raises(UserError, match=r"line \d+: the text is not valid utf-8.*--encoding"):
+        through_a_file(path, text.encode("cp1252"))
+
+
+@pytest.mark.parametrize("name", ["a.po", "a.xlf", "a.html"])
+def test_a_declared_encoding_is_read_and_the_output_declares_utf8(name, tmp_path):
+    data = SAMPLES[name].replace("UTF-8", "ISO-8859-1").replace("utf-8", "ISO-8859-1").encode("latin-1")
+    assert through_a_file(tmp_path / name, data) == translated(SAMPLES[name], format_of(name))
+
+
+def test_a_document_beyond_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "MAX_BYTES", 1 << 20)
+    with pytest.raises(UserError, match="more than 1 MiB"):
+        through_a_file(tmp_path / "a.html", gzip.compress(b"a" * (2 << 20)))
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_a_damaged_document_is_refused_or_gives_one_that_can_be_read_again(name):
+    generator, text, kind, refused = random.Random(1), SAMPLES[name], format_of(name), 0
+    for _ in range(300):
+        start, other = generator.randrange(len(text)), generator.randrange(len(text))
+        damaged = text[:start] + text[other : other + generator.choice([0, 3, 30])]
+        damaged += text[start + generator.choice([0, 1, 10, 1000]) :]
+        try:
+            output = translated(damaged, kind)
+        except UserError as error:
+            assert "file, line " in str(error)
+            refused += 1
+        else:
+            translated(output, kind)
+    assert 0 < refused < 300
