@@ -1,6 +1,7 @@
 """Source ids to target ids: batches of like length, and a search over one model or an ensemble, in the graph."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -66,13 +67,17 @@ class Decoder:
         texts = self.vocabulary.decode([[token] for token in range(self.vocabulary.size)])
         visible = [token != self.vocabulary.eos_id and bool(normalise(text)) for token, text in enumerate(texts)]
         rules = Rules(self.vocabulary.eos_id, tf.constant(visible), search.min_length, search.alpha)
+        step = functools.partial(self._step, [model.output_kernel() for model in self.models])
         if self.beams > 1:
-            return beam_search(self._step, encoded, caches, limits, rules, self.beams, self.n_best)
+            return beam_search(step, encoded, caches, limits, rules, self.beams, self.n_best)
         choose = sampler(self.sampling, keys) if self.sampling.sampling else likeliest
-        return single_search(self._step, encoded, caches, limits, rules, choose)
+        return single_search(step, encoded, caches, limits, rules, choose)
 
-    def _step(self, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any) -> tuple[tf.Tensor, Any]:
+    def _step(
+        self, kernels: Any, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
+    ) -> tuple[tf.Tensor, Any]:
         outputs = [
-            model.step(previous, position, *own) for model, *own in zip(self.models, encoded, caches, strict=True)
+            model.step(previous, position, *own)
+            for model, *own in zip(self.models, encoded, caches, kernels, strict=True)
         ]
         return ensemble_log_probabilities([logits for logits, _ in outputs]), [cache for _, cache in outputs]

@@ -112,8 +112,12 @@ class Transformer(keras.Model):
             x = feed_forward(x, dropout=dropout)
         return self.decoder_norm(x)
 
-    def logits(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.matmul(states, self.table(), transpose_b=True)
+    def logits(self, states: tf.Tensor, kernel: tf.Tensor | None = None) -> tf.Tensor:
+        return tf.matmul(states, self.table() if kernel is None else kernel, transpose_b=kernel is None)
+
+    def output_kernel(self) -> tf.Tensor:
+        """[width, vocabulary]. A search makes it once, because a CPU would transpose the table at every step."""
+        return tf.transpose(self.table())
 
     def start(self, source: Tokens, beams: int) -> tuple[Encoded, list[KeysValues]]:
         """Encodes one sentence a row. Also returns an empty cache for `beams` hypotheses of each."""
@@ -125,7 +129,12 @@ class Transformer(keras.Model):
         return Encoded(layers, _bias(source.segments[:, None, :] > 0)), [KeysValues(empty, empty) for _ in layers]
 
     def step(
-        self, previous: tf.Tensor, position: tf.Tensor, encoded: Encoded, cache: list[KeysValues]
+        self,
+        previous: tf.Tensor,
+        position: tf.Tensor,
+        encoded: Encoded,
+        cache: list[KeysValues],
+        kernel: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, list[KeysValues]]:
         """Logits [hypotheses, vocabulary] of the token at `position`, given the one before it."""
         x = self._embed(previous) * tf.cast(position > 0, tf.float32)
@@ -137,7 +146,7 @@ class Transformer(keras.Model):
             x, past = self_attention.step(x, past, rotation)
             x = feed_forward(cross_attention(x, source=source, layout=across))
             grown.append(past)
-        return self.logits(self.decoder_norm(x)), grown
+        return self.logits(self.decoder_norm(x), kernel), grown
 
     def _encode(self, source: Tokens, dropout: Dropout | None, precision: str) -> tf.Tensor:
         rows, length = _shape(source.ids)
