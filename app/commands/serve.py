@@ -15,6 +15,7 @@ from data_gen.base.extras import require
 from data_gen.errors import UserError
 
 SECTIONS = (LocationOptions, ServerOptions, *(each for each in api.SECTIONS if each is not SamplingOptions))
+BORROWED = ("encoding", "columns")  # For the glossary.
 
 
 def run(settings: Settings) -> None:
@@ -27,5 +28,7 @@ def run(settings: Settings) -> None:
         raise UserError(f"{KEY_VARIABLE} is empty. Put the key in it, or unset it to serve without one.")
     from app.serving.server import serve
 
+    model = api.Model.of(settings)
+    model.tag()
     # A key that was read from a file often ends in a line break, which no client would send.
-    serve(api.Model.of(settings), settings.section(ServerOptions), key and key.strip())
+    serve(model, settings.section(ServerOptions), key and key.strip())

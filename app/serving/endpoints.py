@@ -43,7 +43,10 @@ _PAGE_HEADERS = {
 class Endpoints:
     """Until it is given a `batcher`, it answers that the model is loading."""
 
-    def __init__(self, languages: tuple[str, str], options: ServerOptions, key: str | None) -> None:
+    def __init__(
+        self, languages: tuple[str, str], options: ServerOptions, key: str | None, *, keeps_tags: bool
+    ) -> None:
+        self._keeps_tags = keeps_tags
         self.batcher: Batcher | None = None
         self._languages, self._options, self._key = languages, options, key
         self._names = [_name(code) for code in languages]
@@ -106,6 +109,8 @@ class Endpoints:
         self._check_languages(source, _string(given, "target"))
         if (kind := _string(given, "format", "text")) not in ("text", "html"):
             raise HTTPException(400, f"{kind:.40} format is not supported. Give text or html")
+        if kind == "html" and not self._keeps_tags:
+            raise HTTPException(400, "html format is not supported by a server with --noprotect")
         others = str(given.get("alternatives") or 0)
         if not (others.isdecimal() and len(others) < 10):
             raise HTTPException(400, "Invalid request: alternatives parameter is not a number from 0 up")

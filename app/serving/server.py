@@ -22,7 +22,7 @@ _MOST_CONNECTIONS = 1000
 _FINISH_SECONDS = 25  # A command has 30 seconds to clean up after a signal.
 # Longer than the minute for which most proxies keep a connection, so that they never reuse one that is being closed.
 _IDLE_SECONDS = 75
-_WARM_UP = "A dog runs. Two <b>men</b> have %d cats."
+_WARM_UP = "A dog runs. Two <b>men</b> see %s."  # The tag and the placeholder need graphs and scores of their own.
 
 
 def serve(pipeline: Pipeline, options: ServerOptions, key: str | None) -> None:
@@ -30,7 +30,9 @@ def serve(pipeline: Pipeline, options: ServerOptions, key: str | None) -> None:
     listener = _listen(options)
     host, port = listener.getsockname()[:2]
     warn_if_open(host, key)
-    endpoints = Endpoints((pipeline.source_lang, pipeline.target_lang), options, key)
+    endpoints = Endpoints(
+        (pipeline.source_lang, pipeline.target_lang), options, key, keeps_tags=pipeline.text_path.options.protect
+    )
     # There is no access log, because a URL may hold the key and the text.
     config = uvicorn.Config(
         endpoints.application(),
