@@ -32,9 +32,6 @@ class DeviceMap:
         # oneDNN compiles and keeps half a megabyte of code for each shape of a matrix product, and a search
         # meets thousands. A process that also trains cannot turn it off, so these graphs avoid its operations.
         self._avoid_onednn = "CPU" in devices[0] and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
-        # Where a batch has one core, passing its operations between threads only costs time.
-        has_one_core = len(devices) == 1 and "CPU" in devices[0] and os.environ.get("TF_NUM_INTRAOP_THREADS") == "1"
-        self._executor = "SINGLE_THREADED_EXECUTOR" if has_one_core and not self._avoid_onednn else None
 
     def __call__(self, batches: Sequence[Sequence[Any]], done: Callable[[int], None]) -> list[Any]:
         """The results as NumPy arrays, in order. `done` gets each batch's number, and may raise to give up."""
@@ -47,7 +44,7 @@ class DeviceMap:
         def run(batch: Sequence[Any]) -> Any:
             device = free.get()
             try:
-                with tf.device(device), tf.experimental.function_executor_type(self._executor):
+                with tf.device(device):
                     tensors = [tf.constant(part, spec.dtype) for part, spec in zip(batch, self._signature, strict=True)]
                     return tf.nest.map_structure(lambda tensor: tensor.numpy(), self._on(device)(*tensors))
             except tf.errors.ResourceExhaustedError:
