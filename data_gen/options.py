@@ -18,7 +18,8 @@ class DataOptions(Section):
     train: tuple[str, ...] = option(
         (),
         "A training corpus, as [NAME=]PATH. PATH is a prefix (train finds train.en and train.de), "
-        "SOURCE,TARGET, or one TSV, CSV, JSON Lines or TMX file. Files may be compressed; globs are allowed.",
+        "SOURCE,TARGET, one bilingual file (TSV, CSV, JSON, Parquet, xlsx, TMX, XLIFF, PO, TBX, WMT's XML) or an "
+        "archive, with ::MEMBER if it holds several corpora. Files may be compressed; globs are allowed.",
     )
     dev: tuple[str, ...] = option(
         (), "A set to score during training, written like --train, or as SOURCE,REFERENCE,REFERENCE."

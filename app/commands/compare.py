@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from app.commands._choices import PathChoice, RunListOptions, chosen_sets, listed_runs, scored_path, text_scorer
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions, TextOptions
-from app.config.general import CheckpointOptions, LocationOptions, local_path
+from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
 from app.runs.trained_model import TrainedModel, require_same_languages
@@ -49,18 +49,17 @@ def run(settings: Settings) -> None:
         raise UserError("there must be two systems or more to compare. Give --runs=RUN or --hypotheses=FILE for each.")
     trained = [TrainedModel.named("runs", name, settings.section(CheckpointOptions).checkpoint) for name in names]
     scorer = text_scorer(settings, trained[0].run if trained else None)
-    encoding = settings.section(DataOptions, trained[0].run.record.options if trained else None).encoding
+    data = settings.section(DataOptions, trained[0].run.record.options if trained else None)
     if trained:
         require_same_languages("runs", trained)
         sets = _sets(settings, trained[0], files)
-        count, other = len(sets[0].sources), f"the set {sets[0].name}"
-        texts = [read_matching(local_path("hypotheses", name), encoding, count, other) for name in files.hypotheses]
+        texts = read_matching(files, data, len(sets[0].sources), f"the set {sets[0].name}")
     elif flag := next((name for name in ("test", "dev") if name in settings.typed and settings.given[name]), None):
         raise UserError(f"--{flag} is for runs to translate. Score files alone against --references, without it.")
     else:
-        texts, references = read_aligned(files, encoding)
+        texts, references = read_aligned(files, data)
         sets = [EvalSet(files.references[0], [], references)]
-    devices, path, data = settings.section(DeviceOptions), scored_path(settings), DataOptions(encoding=encoding)
+    devices, path, data = settings.section(DeviceOptions), scored_path(settings), DataOptions(encoding=data.encoding)
     models = [
         Pipeline([each], devices, settings.section(SearchOptions, each.run.record.options), text=path, data=data)
         for each in trained

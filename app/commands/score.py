@@ -9,7 +9,7 @@ from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 SECTIONS = (TextFileOptions, ScoringOptions)
-BORROWED = ("target_lang", "encoding")
+BORROWED = ("target_lang", "encoding", "columns")
 
 
 def run(settings: Settings) -> None:
@@ -19,7 +19,7 @@ def run(settings: Settings) -> None:
     if not files.hypotheses:
         raise UserError("--hypotheses is missing: give the file of translations.")
     scorer = text_scorer(settings, None)
-    systems, references = read_aligned(files, data.encoding)
+    systems, references = read_aligned(files, data)
     scorer.check_references(files.references[0], references)
     for name, lines in zip(files.hypotheses, systems, strict=True):
         print(json.dumps({"hypotheses": name, "sentences": len(lines), **scorer.score(lines, references)}))

@@ -20,5 +20,5 @@ class ScoringOptions(Section):
 class TextFileOptions(Section):
     """The text to score."""
 
-    hypotheses: tuple[str, ...] = option((), "A file of translations, one a line.")
-    references: tuple[str, ...] = option((), "A file of reference translations, one a line.")
+    hypotheses: tuple[str, ...] = option((), "A file of translations: one a line, or in a format such as SGML.")
+    references: tuple[str, ...] = option((), "A file of reference translations, written like --hypotheses.")

@@ -1,5 +1,6 @@
 """BLEU, chrF and TER of texts and of files, computed by sacreBLEU exactly as its own command computes them."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +10,11 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 
 from app.config.general import local_path
 from app.config.scoring import ScoringOptions, TextFileOptions
-from data_gen.base.lines import read_verbatim
-from data_gen.corpora.languages import base_language
+from data_gen.corpora.corpus import wanted_columns
+from data_gen.corpora.languages import UNKNOWN, base_language
+from data_gen.corpora.scored_files import read_scored
 from data_gen.errors import UserError
+from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
 
@@ -70,24 +73,33 @@ class TextScorer:
         return {**scores, "signature": str(self.metrics["bleu"].get_signature())}
 
 
-def read_aligned(files: TextFileOptions, encoding: str | None) -> tuple[list[list[str]], list[list[str]]]:
-    """The lines of each file of hypotheses, and of each file of references."""
+def read_aligned(files: TextFileOptions, data: DataOptions) -> tuple[list[list[str]], list[list[str]]]:
+    """The sentences of each file of hypotheses, and of each reference."""
     if not files.references:
         raise UserError("--references is missing: give the file of reference translations.")
-    first, *others = (local_path("references", part) for value in files.references for part in _listed(value))
-    count = len(lines := read_verbatim(first, encoding))
-    references = [lines, *(read_matching(path, encoding, count, first) for path in others)]
-    systems = [read_matching(local_path("hypotheses", value), encoding, count, first) for value in files.hypotheses]
-    if not count:
-        raise UserError(f"{first} is empty, so there is nothing to score.")
+    paths = [local_path("references", part) for value in files.references for part in _listed(value)]
+    systems, references = _read(files, paths, data)
+    if not references[0]:
+        raise UserError(f"{paths[0]} is empty, so there is nothing to score.")
     return systems, references
 
 
-def read_matching(path: Path, encoding: str | None, count: int, other: Path | str) -> list[str]:
-    """The lines of a file that must have as many as `other`, which has `count`."""
-    if len(lines := read_verbatim(path, encoding)) != count:
-        raise UserError(f"{path} has {len(lines)} lines, but {other} has {count}. They must match line for line.")
-    return lines
+def read_matching(files: TextFileOptions, data: DataOptions, count: int, other: str) -> list[list[str]]:
+    """The sentences of each file of hypotheses, which must be as many as those of `other`: `count`."""
+    systems = _read(files, [], data)[0] if files.hypotheses else []
+    if systems and (found := len(systems[0])) != count:
+        raise UserError(
+            f"{files.hypotheses[0]} has {found} lines, but {other} has {count}. They must match line for line."
+        )
+    return systems
+
+
+def _read(files: TextFileOptions, references: list[Path], data: DataOptions) -> tuple[list[list[str]], list[list[str]]]:
+    # Scoring needs no source, so its language may not have been given.
+    wanted = wanted_columns("", dataclasses.replace(data, source_lang=UNKNOWN))
+    return read_scored(
+        [local_path("hypotheses", value) for value in files.hypotheses], references, wanted, data.encoding
+    )
 
 
 def _listed(value: str) -> list[str]:

@@ -8,14 +8,16 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_gen.base.lines import normalise, raw_lines
-from data_gen.corpora.corpus import read_strictly, wanted_columns
+from data_gen.base.lines import normalise
+from data_gen.corpora.corpus import Account, read_strictly, wanted_columns
+from data_gen.corpora.files import InputFile, Source
+from data_gen.corpora.formats import format_of, warning_of_name
 from data_gen.corpora.specs import locate
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
 
-_Part = tuple[Path, ...]
+_Part = tuple[Source, ...]
 
 
 class GivenPairs:
@@ -27,36 +29,40 @@ class GivenPairs:
     def __init__(self, spec: str, options: DataOptions, stack: contextlib.ExitStack) -> None:
         (corpus,) = locate([spec], "score_pairs", options)
         self._wanted, self._encoding = wanted_columns(corpus.name, options), options.encoding
-        parts = [tuple(_rereadable(path, stack) for path in part) for part in corpus.parts]
+        parts = [tuple(_rereadable(source, stack) for source in part) for part in corpus.parts]
         self._parts = [(part, self._is_plain(part)) for part in parts]
-        self._warn_once = functools.cache(log.warning)
+        self._warn_once, self._account = functools.cache(log.warning), Account()
         self.count = sum(1 for _ in self)
+        if lines := self._account.lines():
+            log.info("The pairs are %s", "; ".join(lines))
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         for part, plain in self._parts:
             rows = (
-                (line.partition("\t")[::2] for line in raw_lines(part[0], self._encoding))
+                (line.partition("\t")[::2] for _, line in InputFile(part[0], self._encoding).lines())
                 if plain
-                else read_strictly(part, self._wanted, self._encoding, "score_pairs", self._warn_once)
+                else read_strictly(part, self._wanted, self._encoding, "score_pairs", self._warn_once, self._account)
             )
             yield from ((normalise(row[0]), normalise(row[1])) for row in rows)
 
     def _is_plain(self, part: _Part) -> bool:
         """Whether each line is SOURCE<TAB>TARGET or blank. The reader of tables would pass over blank rows."""
-        if len(part) > 1 or self._wanted.explicit:
+        if len(part) > 1 or self._wanted.explicit or format_of(file := InputFile(part[0], self._encoding)):
             return False
-        for number, line in enumerate(raw_lines(part[0], self._encoding), 1):
+        for number, line in file.lines():
             if line.count("\t") != 1 and normalise(line):
                 return False
             if number == 1 and self._wanted.find(line.split("\t"), f"{part[0]}, line 1"):
                 return False
+        if warning := warning_of_name(file, self._wanted, self._wanted.flag(2, 1)):
+            log.warning("%s: %s", file.name, warning[0])
         return True
 
 
-def _rereadable(path: Path, stack: contextlib.ExitStack) -> Path:
-    if path.is_file():
-        return path
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.name)
-    with path.open("rb") as stream, copy.open("wb") as file:
+def _rereadable(source: Source, stack: contextlib.ExitStack) -> Source:
+    if not isinstance(source, Path) or source.is_file():
+        return source
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), source.name)
+    with source.open("rb") as stream, copy.open("wb") as file:
         shutil.copyfileobj(stream, file)
     return copy

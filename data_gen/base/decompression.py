@@ -23,33 +23,68 @@ _READERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\xfd7zXZ\x00": lambda file: io.BufferedReader(_Streams(file, lzma.LZMADecompressor)),
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
 }
+ZIP, TAR, PARQUET = rb"PK\x03\x04", rb"(?s).{257}ustar(\x0000|  \x00)", rb"PAR1\x15"
 _NOT_TEXT = {
-    rb"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
-    rb"\xd0\xcf\x11\xe0": "an Office document. Save it as CSV or plain text",
-    rb"PAR1\x15": "a Parquet file. Export it as JSON Lines",
+    ZIP: "a zip archive or an Office document. Unpack it, or save it as CSV or plain text",
+    TAR: "a tar archive. Unpack it first",
+    PARQUET: "a Parquet file. Export its text",
+    rb"\xd0\xcf\x11\xe0": "an older Office document, or one with a password. Save it as xlsx, CSV or plain text",
     rb"%PDF-\d": "a PDF document. Give plain text",
-    rb"(?s).{257}ustar(\x0000|  \x00)": "a tar archive. Unpack it first",
+    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a": "a 7z or RAR archive. Unpack it first",
+    rb"(?s)ARROW1\x00|\xff{4}..\x00\x00": "an Arrow file. Export it as Parquet",
+    rb"SQLite format 3\x00": "an SQLite database. Export it as TMX or CSV",
+    rb"\xde\x12\x04\x95|\x95\x04\x12\xde": "a compiled gettext catalogue. Turn it into PO with `msgunfmt`",
+    rb"(\xef\xbb\xbf)?version https://\S+/spec/v1\r?\n(oid|ext-)": (
+        "a Git LFS pointer, which stands in for the file. Fetch the file with `git lfs pull`"
+    ),
 }
 _BLOCK_BYTES = 1 << 20
 
 
-def read_blocks(path: Path, on_read: Callable[[int], None] | None = None) -> Iterator[bytes]:
-    """Yields the file's uncompressed content. `on_read` is told how many more bytes of the file were used."""
+def read_blocks(path: Path) -> Iterator[bytes]:
+    """Yields the uncompressed content of a text file."""
+    for number, block in enumerate(read_bytes(path)):
+        if not number:
+            refuse_other_formats(str(path), block)
+        yield block
+
+
+def refuse_other_formats(name: str, head: bytes) -> None:
+    if description := _by_magic(_NOT_TEXT, head):
+        raise UserError(f"{name} is not text but {description}.")
+
+
+def read_bytes(path: Path, on_read: Callable[[int], None] | None = None) -> Iterator[bytes]:
+    """Yields the uncompressed content of any file. `on_read` is told how many more bytes of the file were used."""
+    with reporting_damage(str(path)), path.open("rb") as file:
+        position = 0
+        for block in blocks_of(file):
+            if on_read and file.seekable():
+                on_read(file.tell() - position)
+                position = file.tell()
+            yield block
+
+
+def blocks_of(file: Any) -> Iterator[bytes]:
+    with uncompressed(file) as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            yield block
+
+
+def uncompressed(file: Any) -> contextlib.AbstractContextManager[Any]:
+    return (_by_magic(_READERS, file.peek(16)) or contextlib.nullcontext)(file)
+
+
+@contextlib.contextmanager
+def reporting_damage(name: str, *others: type[BaseException]) -> Iterator[None]:
+    """Turns the errors of reading and decompressing, and `others`, into a message."""
     try:
-        with path.open("rb") as file, (_by_magic(_READERS, file.peek(16)) or contextlib.nullcontext)(file) as stream:
-            position = None
-            while block := stream.read(_BLOCK_BYTES):
-                if position is None and (description := _by_magic(_NOT_TEXT, block)):
-                    raise UserError(f"{path} is not text but {description}.")
-                used = file.tell() if file.seekable() else 0
-                if on_read:
-                    on_read(used - (position or 0))
-                position = used
-                yield block
-    except (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
+        yield
+    except (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, OSError, *others) as error:
         if isinstance(error, OSError) and error.strerror:
-            raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-        raise UserError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from None
+            raise UserError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
+        cause = " ".join(str(error).split())[:200]
+        raise UserError(f"{name} is damaged or cut short ({cause}). Copy or download it again.") from None
 
 
 def _by_magic(table: dict[bytes, Any], head: bytes) -> Any:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from data_gen.base.lines import CONTROL, normalise
-from data_gen.corpora.batch import Batch
-from data_gen.corpora.corpus import NOT_UNICODE
+from data_gen.corpora.batch import Batch, Places
+from data_gen.corpora.corpus import NOT_UNICODE, Account
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -40,12 +40,12 @@ _DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U0002
 _SUSPECT = re.compile(f"{CONTROL.pattern[:-1]}{NOT_UNICODE.pattern[1:]}")
 
 
-def example(file: int, line: int, source: str, target: str) -> dict[str, str]:
+def example(place: str, source: str, target: str) -> dict[str, str]:
     """A pair as the manifest shows it. It names no path, so that the manifest is the same anywhere."""
     source, target = (
         normalise(text[:_EXAMPLE_CHARACTERS]).encode(errors="replace").decode() for text in (source, target)
     )
-    return {"where": f"line {line} of file {file}" if file else f"line {line}", "source": source, "target": target}
+    return {"where": place, "source": source, "target": target}
 
 
 @dataclasses.dataclass
@@ -77,6 +77,8 @@ class Findings:
     warnings: list[str] = dataclasses.field(default_factory=list)
     first_pairs: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     text_digest: str = ""
+    account: Account = dataclasses.field(default_factory=Account)
+    places: Places = dataclasses.field(default_factory=Places)
 
 
 @dataclasses.dataclass
@@ -94,7 +96,7 @@ class Screened:
     def show(self, index: int) -> dict[str, str]:
         fault = self.batch.faults.get(index)
         source, target = (fault.text, "") if fault else (column[index] for column in self.batch.columns[:2])
-        return example(self.batch.file, self.batch.lines[index], source, target)
+        return example(self.batch.place(self.batch.lines[index]), source, target)
 
     def drop(self, reason: str, among_kept: np.ndarray) -> None:
         self.dropped.add(reason, self.kept[among_kept], self.show)

@@ -14,6 +14,7 @@ from data_gen.build.cleaning import DUPLICATE, EMPTY, TOO_LONG, Cleaner, Finding
 from data_gen.build.duplicates import DuplicateFinder
 from data_gen.build.workers import workers
 from data_gen.checks import alignment
+from data_gen.corpora.batch import Places
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type
@@ -23,6 +24,7 @@ from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 
 SAMPLE_PAIRS = 2000  # The first pairs of each corpus, for the checks that need text.
 _SAMPLE_CHARACTERS = 1000
+_MOST_FILE_WARNINGS = 10
 _CACHE_BYTES = 40_000_000
 _BYTES_AN_ENTRY = 150
 _END = "\n"  # Stands for EOS among the words. Normalised text never holds it.
@@ -66,7 +68,7 @@ class BulkEncoder:
 
 @dataclasses.dataclass
 class _Encoded:
-    # Of the kept pairs: source ids and lengths, target ids and lengths, and [pairs, 2] files and lines.
+    # Of the kept pairs: source ids and lengths, target ids and lengths, and their indices in the batch.
     arrays: list[np.ndarray]
     digests: np.ndarray
     # Of all pairs read.
@@ -85,10 +87,12 @@ def encode_corpora(
             with tempfile.TemporaryDirectory(dir=writer.scratch) as folder:
                 chunks = _spooled(files.name, results(files, found), Path(folder), found, writer.vocabulary, options)
                 entry = writer.add_corpus(files.name, chunks)
+            found.warnings += [f"Corpus {files.name}: {text}" for text in found.account.warnings[:_MOST_FILE_WARNINGS]]
             found.warnings += cleaning.loss_warnings(files.name, found.read, found.dropped)
             entry.update(
                 tag=options.tags.get(files.name),
                 read=found.read,
+                reading=found.account.lines(),
                 dropped=dict(found.dropped.counts),
                 repaired=dict(found.repaired.counts),
                 examples=found.dropped.examples | found.repaired.examples,
@@ -109,11 +113,10 @@ def _encode(cleaner: Cleaner, encoder: BulkEncoder, max_length: int, screened: S
     is_empty, is_long = lengths.min(axis=0) == 1, lengths.max(axis=0) > max_length
     screened.drop(EMPTY, is_empty)
     screened.drop(TOO_LONG, is_long[~is_empty])
-    places = np.column_stack([np.full(len(batch), batch.file), np.fromiter(batch.lines, int)])[screened.kept]
     sampled = SAMPLE_PAIRS if batch.lines[0] <= 5 * SAMPLE_PAIRS else 0  # Only a corpus's first pairs are sampled.
     pairs = zip(screened.sources[:sampled], screened.targets[:sampled], strict=True)
     return _Encoded(
-        [*itertools.chain.from_iterable(side.select(~(is_empty | is_long)) for side in sides), places],
+        [*itertools.chain.from_iterable(side.select(~(is_empty | is_long)) for side in sides), screened.kept],
         screened.digests[screened.kept],
         alignment.measure(screened.sources, screened.targets),
         [(s[:_SAMPLE_CHARACTERS], t[:_SAMPLE_CHARACTERS]) for s, t in pairs],
@@ -124,7 +127,7 @@ def _spooled(
     name: str, chunks: Iterator[_Encoded], folder: Path, found: Findings, vocabulary: Vocabulary, options: DataOptions
 ) -> Iterator[list[EncodedText]]:
     """Holds an encoded corpus on disk until it is checked and its repeats are known, then yields what is kept."""
-    duplicates, count = DuplicateFinder(folder), 0
+    duplicates, starts = DuplicateFinder(folder), [1]  # Each chunk's first row.
     with (folder / "tokens").open("wb") as tokens, (folder / "features").open("wb") as features:
         for chunk in chunks:
             for array in chunk.arrays:
@@ -133,24 +136,26 @@ def _spooled(
                 tokens.write(array.tobytes())
             features.write(chunk.features.tobytes())
             duplicates.add(chunk.digests)
-            count += 1
+            starts.append(starts[-1] + len(chunk.features))
             found.first_pairs += chunk.first_pairs[: SAMPLE_PAIRS - len(found.first_pairs)]
     if found.read:
-        found.warnings += alignment.check_corpus(name, found.read, folder / "features", options)
+        found.warnings += alignment.check_corpus(name, found.read, folder / "features", found.places, options)
     repeats = None if options.keep_duplicates else duplicates.repeats()
     with (folder / "tokens").open("rb") as file:
-        for _ in range(count):
-            source_ids, source_lengths, target_ids, target_lengths, places = (np.load(file) for _ in range(5))
+        for start in starts[:-1]:
+            source_ids, source_lengths, target_ids, target_lengths, kept = (np.load(file) for _ in range(5))
             sides = [EncodedText(source_ids, source_lengths), EncodedText(target_ids, target_lengths)]
             if repeats is not None:
-                here, repeats = np.array(repeats[: len(places)]), repeats[len(places) :]
-                show = functools.partial(_decoded_example, vocabulary, sides, places)
+                here, repeats = np.array(repeats[: len(kept)]), repeats[len(kept) :]
+                show = functools.partial(_decoded_example, vocabulary, sides, found.places, start + kept)
                 found.dropped.add(DUPLICATE, np.flatnonzero(here), show)
                 sides = [side.select(~here) for side in sides]
             yield sides
 
 
-def _decoded_example(vocabulary: Vocabulary, sides: list[EncodedText], places: np.ndarray, row: int) -> dict[str, str]:
+def _decoded_example(
+    vocabulary: Vocabulary, sides: list[EncodedText], places: Places, kept: np.ndarray, row: int
+) -> dict[str, str]:
     rows = [ids[lengths[:row].sum() :][: lengths[row] - 1].tolist() for ids, lengths in sides]
     source, target = vocabulary.decode(rows)
-    return cleaning.example(places[row, 0], places[row, 1], source, target)
+    return cleaning.example(places.at(kept[row]), source, target)

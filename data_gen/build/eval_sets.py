@@ -13,7 +13,7 @@ from data_gen.base import atomic
 from data_gen.base.lines import normalise
 from data_gen.buckets.folder import AccessDenied
 from data_gen.checks.languages import language_warnings
-from data_gen.corpora.corpus import read_strictly, wanted_columns
+from data_gen.corpora.corpus import Account, read_strictly, wanted_columns
 from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import Dataset, EvalSet, TokenArray, check_set_name, mirror
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
@@ -28,16 +28,37 @@ _LANGUAGE_PAIRS = 500
 _log = logging.getLogger(__name__)
 
 
-def read_eval_sets(specs: Sequence[str], role: str, options: DataOptions) -> list[EvalSet]:
-    """The sets that the values of `--dev` or `--test` name. `role` is that flag's name."""
-    return [_read(files, role, options) for files in locate(specs, role, options)]
+def read_eval_sets(
+    specs: Sequence[str], role: str, options: DataOptions, readings: dict[str, list[str]] | None = None
+) -> list[EvalSet]:
+    """The sets that the values of `--dev` or `--test` name. `role` is that flag's name.
+
+    How each was read goes into `readings`, for a dataset's summary, or else into the log.
+    """
+    sets = []
+    for files in locate(specs, role, options):
+        sets.append(_read(files, role, options, account := Account()))
+        if readings is None:
+            _log.info("Set %s: %s", files.name, "; ".join(account.lines()))
+        else:
+            readings[files.name] = account.lines()
+    return sets
 
 
-def _read(files: CorpusFiles, role: str, options: DataOptions) -> EvalSet:
+def _read(files: CorpusFiles, role: str, options: DataOptions, account: Account) -> EvalSet:
     """Nothing is dropped: a row that cannot be read is an error."""
     check_set_name(files.name)
     wanted = wanted_columns(files.name, options)
-    rows = [row for part in files.parts for row in read_strictly(part, wanted, options.encoding, role, _log.warning)]
+    rows = [
+        row
+        for part in files.parts
+        for row in read_strictly(part, wanted, options.encoding, role, _log.warning, account)
+    ]
+    if len(counts := {len(row) - 1 for row in rows}) > 1:
+        raise UserError(
+            f"The files of the --{role} set {files.name} have from {min(counts)} to {max(counts)} references. "
+            "Give each as a set of its own."
+        )
     eval_set = EvalSet.of_rows(files.name, rows, options.tags.get(files.name))
     if not eval_set.has_text():
         paths = ", ".join(map(str, files.parts[0]))
@@ -45,7 +66,7 @@ def _read(files: CorpusFiles, role: str, options: DataOptions) -> EvalSet:
     return eval_set
 
 
-def with_sets(dataset: Dataset, sets: Mapping[str, list[EvalSet]]) -> Dataset:
+def with_sets(dataset: Dataset, sets: Mapping[str, list[EvalSet]], readings: Mapping[str, list[str]]) -> Dataset:
     """The dataset with exactly these sets in their roles. New ones are stored, where the folder allows it."""
     manifest = dataset.manifest
     new = [(role, each) for role in sets for each in sets[role] if set_entry(each)[0] not in manifest[role]]
@@ -56,18 +77,21 @@ def with_sets(dataset: Dataset, sets: Mapping[str, list[EvalSet]]) -> Dataset:
             with contextlib.suppress(AccessDenied), mirror.writing(dataset.path), dataset.in_use():
                 for _, each in new:
                     store_set(dataset.path, each)
-                manifest = _amended(read_manifest(dataset.path), new, warnings)
+                manifest = _amended(read_manifest(dataset.path), new, warnings, readings)
                 atomic.write_json(dataset.path / MANIFEST, manifest)
                 is_stored = True
         if not is_stored:
             _log.info("%s is read-only, so the new sets are used without being stored.", dataset.path)
-            manifest = _amended(manifest, new, warnings)
+            manifest = _amended(manifest, new, warnings, readings)
     dev, test = sets.get("dev", dataset.dev_sets), sets.get("test", dataset.test_sets)
     return dataclasses.replace(dataset, manifest=manifest, dev_sets=dev, test_sets=test)
 
 
 def _amended(
-    manifest: dict[str, Any], new: Sequence[tuple[str, EvalSet]], warnings: Mapping[str, list[str]]
+    manifest: dict[str, Any],
+    new: Sequence[tuple[str, EvalSet]],
+    warnings: Mapping[str, list[str]],
+    readings: Mapping[str, list[str]],
 ) -> dict[str, Any]:
     manifest = dict(manifest)
     for role, each in new:
@@ -79,6 +103,8 @@ def _amended(
         label = set_label(each.name, manifest["corpora"])
         others = [text for text in manifest["warnings"] if not text.startswith((f"Set {each.name} ", f"{label}: "))]
         manifest["warnings"] = others + warnings[each.name]
+        if each.name in readings:
+            manifest["set_readings"] = manifest.get("set_readings", {}) | {each.name: readings[each.name]}
     return manifest
 
 
@@ -109,7 +135,7 @@ def _overlap_warnings(dataset: Dataset, eval_set: EvalSet) -> list[str]:
         return []
     return [
         f"Set {eval_set.name} overlaps the training data in {found.sum():,} of its {len(found):,} sentences "
-        f"(first in line {found.argmax() + 1}), so it will score too well. `datagen --rebuild` removes them."
+        f"(first in sentence {found.argmax() + 1}), so it will score too well. `datagen --rebuild` removes them."
     ]
 
 

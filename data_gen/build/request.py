@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
+import os
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -44,6 +45,7 @@ class Request:
         self.corpora: list[CorpusFiles] = []
         # By role. A role is absent if no flag gives it.
         self.sets: dict[str, list[EvalSet]] = {}
+        self.readings: dict[str, list[str]] = {}  # How each of those sets was read, by its name.
 
     def find_files(self, building: bool) -> None:
         """Locates the corpora and reads the sets. A download that is stored already needs no network."""
@@ -59,7 +61,9 @@ class Request:
             raise UserError("There is no training text. Give a corpus with --train, or name one with --download.")
         self.corpora = locate(specs["train"], "train", options)
         self.sets = {
-            role: read_eval_sets(specs[role], role, options) for role in ROLES if specs[role] or role in self.given
+            role: read_eval_sets(specs[role], role, options, self.readings)
+            for role in ROLES
+            if specs[role] or role in self.given
         }
 
     def check_names(self, corpora: Sequence[str], sets: Mapping[str, Sequence[EvalSet]]) -> None:
@@ -142,7 +146,9 @@ def _changed_text(earlier: Provenance, corpora: Sequence[CorpusFiles], options: 
 
 def _file_digests(files: CorpusFiles) -> list[str]:
     with ThreadPoolExecutor(4) as threads:
-        return list(threads.map(_file_digest, files.paths))
+        digests = list(threads.map(_file_digest, files.paths))
+    # Other members of the same archive are other text.
+    return digests + [hashlib.sha256(os.fsencode("\n".join(files.members))).hexdigest()] * bool(files.members)
 
 
 def _file_digest(path: Path) -> str:

@@ -98,7 +98,7 @@ def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Da
     else:
         sets = _retagged(dataset.sets | request.sets, dataset.tags)
     request.check_names(list(dataset.manifest["corpora"]), sets)
-    return with_sets(dataset, sets)
+    return with_sets(dataset, sets, request.readings)
 
 
 def _replaceable(data_dir: Path) -> Dataset | None:
@@ -150,11 +150,13 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     for each in sets["dev"] + sets["test"]:
         samples[set_label(each.name, findings)] = each.pairs()[:SAMPLE_PAIRS]
     provenance = request.provenance({name: found.text_digest for name, found in findings.items()}, sampled)
+    readings = (old.manifest.get("set_readings", {}) if old else {}) | request.readings
     writer.publish(
         sets,
         source_lang=options.source_lang,
         target_lang=options.target_lang,
         recipe=provenance.to_json(),
+        set_readings={each.name: readings.get(each.name, []) for members in sets.values() for each in members},
         warnings=warnings + language_warnings(samples),
     )
     vocabulary_stage.copy_beside_dataset(data_dir, vocabulary)

@@ -47,11 +47,12 @@ def workers(
     # Forking is unsafe once TensorFlow has started its threads.
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (job,)) if count > 1 else None
 
-    def outcomes(files: CorpusFiles) -> Iterator[_Outcome]:
+    def outcomes(files: CorpusFiles, found: Findings) -> Iterator[_Outcome]:
         tag = options.tags.get(files.name)
         running: collections.deque[Future[_Outcome]] = collections.deque()  # Executor.map would read all ahead.
         with progress(f"{verb} {files.name}", _size(files)) as advance:
-            for batch in read_batches(files, options, advance):
+            for batch in read_batches(files, options, advance, found.account):
+                found.places.add(batch)
                 if pool is None:
                     yield _run(job, batch, tag)
                     continue
@@ -62,7 +63,7 @@ def workers(
 
     def results(files: CorpusFiles, found: Findings) -> Iterator[Result]:
         digest = hashlib.sha256()
-        for result, read, content, dropped, repaired in outcomes(files):
+        for result, read, content, dropped, repaired in outcomes(files, found):
             found.read += read
             digest.update(content)
             found.dropped.merge(dropped)

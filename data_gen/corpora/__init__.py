@@ -1,1 +1,1 @@
-"""The readers of parallel text. Each turns files into batches of rows, as yet unnormalised."""
+"""Finds and reads parallel text. `formats` names each file's format, and a module for each format reads its rows."""

@@ -1,5 +1,7 @@
 """Rows in bulk, as they travel from a reader to the processes that clean and encode them."""
 
+import array
+import bisect
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -9,6 +11,9 @@ _BATCH_CHARACTERS = 2_000_000
 TITLE = "title_row"
 MALFORMED = "malformed_row"
 MISSING_SIDE = "missing_language"
+OTHER_LANGUAGES = "other_languages"
+# The file itself marks these as no translation, so even a set that is scored leaves them out.
+NOT_TRANSLATED, FUZZY, OBSOLETE = UNFINISHED = "not_translated", "fuzzy", "obsolete"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +24,9 @@ class Fault:
     text: str
 
 
-# A line number, with the source and its translations.
+# A row's number in its file, with all its cells.
+Cells = tuple[int, list[str]]
+# A row's number in its file, with the source and its translations.
 Row = tuple[int, Sequence[str] | Fault]
 
 
@@ -30,32 +37,88 @@ class Batch:
     lines: Sequence[int]
     columns: list[list[str]]
     faults: dict[int, Fault] = dataclasses.field(default_factory=dict)
-    # Which file of a glob the lines belong to, from 1; 0 when there is only one.
-    file: int = 0
+    # What `lines` count, and within what: a line or a record, a row of some sheet, a line of some file of a glob.
+    unit: str = "line"
+    within: str = ""
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def first(self, count: int) -> "Batch":
-        faults = {index: fault for index, fault in self.faults.items() if index < count}
-        return Batch(self.lines[:count], [column[:count] for column in self.columns], faults, self.file)
+    def place(self, line: int) -> str:
+        """Where a user finds the row of one of `lines`."""
+        return f"{self.unit} {line}{self.within}"
+
+    def part(self, start: int, stop: int | None = None) -> "Batch":
+        kept = range(len(self))[start:stop]
+        faults = {index - start: fault for index, fault in self.faults.items() if index in kept}
+        columns = [column[start:stop] for column in self.columns]
+        return dataclasses.replace(self, lines=self.lines[start:stop], columns=columns, faults=faults)
+
+    def rows(self) -> Iterator[Row]:
+        for index, (line, *cells) in enumerate(zip(self.lines, *self.columns, strict=True)):
+            yield line, self.faults.get(index, cells)
 
 
-def gather(rows: Iterable[Row]) -> Iterator[Batch]:
+@dataclasses.dataclass
+class Reading:
+    """What was decided about a file, and its rows. `how` and `warnings` name no path, because a manifest has none."""
+
+    how: str
+    batches: Iterator[Batch]
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    # Whether the last column is no text but each row's id, by which the rows of several files are paired.
+    keyed: bool = False
+    # If nothing in the file says which side is which language, the flag that would swap them.
+    swap: str = ""
+
+
+class Places:
+    """Where each row of a corpus is in its files. Rows count from 1, and are lines until a batch says otherwise."""
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._batches: list[Batch] = []
+
+    def add(self, batch: Batch) -> None:
+        self._starts.append(self._starts[-1] + len(self._batches[-1]) if self._starts else 1)
+        first, last = batch.lines[0], batch.lines[-1]
+        is_run = isinstance(batch.lines, range) or batch.lines == list(range(first, first + len(batch)))
+        lines = range(first, last + 1) if is_run else array.array("L", batch.lines)
+        self._batches.append(Batch(lines, [], unit=batch.unit, within=batch.within))
+
+    def _find(self, row: int) -> tuple[Batch, int]:
+        if not self._starts:
+            return Batch([], []), row
+        index = max(0, bisect.bisect(self._starts, row) - 1)
+        batch = self._batches[index]
+        return batch, batch.lines[max(0, min(row - self._starts[index], len(batch) - 1))]
+
+    def at(self, row: int) -> str:
+        batch, line = self._find(row)
+        return batch.place(line)
+
+    def between(self, first: int, last: int) -> str:
+        (one, start), (other, end) = self._find(first), self._find(last)
+        if one.within != other.within:
+            return f"the rows from {one.place(start)} to {other.place(end)}"
+        return f"{one.unit}s {start}-{end}{one.within}"
+
+
+def gather(rows: Iterable[Row], width: int, unit: str = "line", within: str = "") -> Iterator[Batch]:
+    """`width` is the number of texts in a row."""
     waiting: list[Row] = []
     characters = 0
     for row in rows:
         waiting.append(row)
         characters += len(row[1].text) if isinstance(row[1], Fault) else sum(map(len, row[1]))
         if len(waiting) == BATCH_ROWS or characters > _BATCH_CHARACTERS:
-            yield _as_batch(waiting)
+            yield _as_batch(waiting, width, unit, within)
             waiting, characters = [], 0
     if waiting:
-        yield _as_batch(waiting)
+        yield _as_batch(waiting, width, unit, within)
 
 
-def _as_batch(rows: list[Row]) -> Batch:
+def _as_batch(rows: list[Row], width: int, unit: str, within: str) -> Batch:
     faults = {index: cells for index, (_, cells) in enumerate(rows) if isinstance(cells, Fault)}
-    blank = [""] * next((len(cells) for _, cells in rows if not isinstance(cells, Fault)), 2)
-    columns = zip(*(blank if isinstance(cells, Fault) else cells for _, cells in rows), strict=True)
-    return Batch([line for line, _ in rows], list(map(list, columns)), faults)
+    columns = zip(*([""] * width if isinstance(cells, Fault) else cells for _, cells in rows), strict=True)
+    return Batch([line for line, _ in rows], list(map(list, columns)), faults, unit, within)

@@ -1,79 +1,58 @@
-"""Splits lines into cells. Unlike the `csv` module, it never lets a stray quote swallow the next rows."""
+"""Splits lines into cells with the `csv` module, without letting a stray quote swallow the next rows."""
 
 import collections
+import csv
+import dataclasses
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
 from data_gen.base.lines import MAX_LINE_CHARACTERS
+from data_gen.corpora.batch import Cells
 
-MAX_RECORD_LINES = 100
-
-_INSIDE_QUOTES = r'(?:[^"]++|"")*+'
-_UNCLOSED = re.compile(rf' *"{_INSIDE_QUOTES}')
+_MOST_ROW_LINES = 100
+csv.field_size_limit(MAX_LINE_CHARACTERS)
 
 
+@dataclasses.dataclass(frozen=True)
 class Dialect:
-    """How one file separates and quotes its cells.
+    """Unless `quoted`, "Hello." is dialogue: only a row with a doubled quote or a quoted line break is unquoted."""
 
-    Most TSV files have no quoting, and "Hello." is dialogue. With `keep_quotes`, a cell loses its quotes
-    only if it needed them: if it holds a doubled quote or a line break.
-    """
+    mark: str
+    quoted: bool
 
-    def __init__(self, delimiter: str, keep_quotes: bool = False) -> None:
-        self.delimiter = delimiter
-        self._keep_quotes = keep_quotes
-        inside = r'(?:[^"\t]++|"")*+' if keep_quotes else _INSIDE_QUOTES
-        mark = re.escape(delimiter)
-        self._cell = re.compile(rf'( *"({inside})" *)(?={mark}|\Z)|([^{mark}]*)')
-
-    def split(self, text: str) -> tuple[list[str], bool]:
-        """The cells of a record, and whether one of them opens a quote that nothing closes."""
-        if '"' not in text:
-            return text.split(self.delimiter), False
-        cells, position, unclosed = [], 0, False
-        while position <= len(text) and (match := self._cell.match(text, position)):
-            whole, quoted, bare = match.groups()
-            if bare is not None:
-                unclosed |= "\n" in bare or bool(_UNCLOSED.fullmatch(bare))
-                cells.append(bare)
-            elif self._keep_quotes and '""' not in quoted and "\n" not in quoted:
-                cells.append(whole)
-            else:
-                cells.append(quoted.replace('""', '"'))
-            position = match.end() + 1
-        return cells, unclosed
-
-    def records(self, lines: Iterable[tuple[int, str]], width: int | None) -> Iterator[tuple[int, list[str]]]:
-        """Yields each record with its first line's number. Lines are joined only into `width` cells."""
+    def rows(self, lines: Iterable[tuple[int, str]], width: int | None = None) -> Iterator[Cells]:
+        """Lines are joined only into a row of `width` cells."""
         lines = ((number, line.rstrip("\r").lstrip("\ufeff")) for number, line in lines)
         ahead: collections.deque[tuple[int, str]] = collections.deque()
-        while entry := ahead.popleft() if ahead else next(lines, None):
-            cells, unclosed = self.split(entry[1])
-            if unclosed:
-                size = sum(len(line) for _, line in ahead)
-                while len(ahead) < MAX_RECORD_LINES - 1 and size < MAX_LINE_CHARACTERS:
-                    if not (following := next(lines, None)):
-                        break
-                    ahead.append(following)
-                    size += len(following[1])
-                cells, used = self._continued(entry[1], (line for _, line in ahead), width) or (cells, 0)
-                for _ in range(used):
-                    ahead.popleft()
-            yield entry[0], cells
+        for number, line in iter(lambda: ahead.popleft() if ahead else next(lines, None), None):
+            if self.mark == "|||":
+                yield number, [cell.strip(" ") for cell in line.split("|||")]
+            elif '"' not in line:
+                yield number, line.split(self.mark)
+            else:
+                ahead.extend(itertools.islice(lines, _MOST_ROW_LINES - 1 - len(ahead)))
+                yield number, self._unquoted(line, ahead, width) or self._with_stray_quotes(line)
 
-    def _continued(self, first: str, others: Iterator[str], width: int | None) -> tuple[list[str], int] | None:
-        """The cells of a record with quoted line breaks, and how many more lines it takes."""
-        lines, quotes = [first], first.count('"')
-        for line in others:
-            lines.append(line)
-            quotes += line.count('"')
-            if quotes % 2 == 0:
-                break
-        cells, unclosed = self.split("\n".join(lines))
-        if len(lines) == 1 or unclosed or (width is not None and len(cells) != width):
-            return None
+    def _unquoted(self, line: str, ahead: collections.deque[tuple[int, str]], width: int | None) -> list[str]:
+        """The cells of a valid row, whose further lines are taken from `ahead`. Nothing if there is no such row."""
+        texts = (text.replace("\r", " ") + "\n" for _, text in itertools.chain([(0, line)], ahead))
+        reader = csv.reader(texts, delimiter=self.mark, strict=True, skipinitialspace=True)
+        try:
+            cells, more = next(reader), reader.line_num - 1
+        except csv.Error:
+            return []
+        if not self.quoted and (self.mark in "".join(cells) or not (more or '""' in line)):
+            return []
         # If every line has the width of a row, these are rows between two stray quotes, not one cell.
-        is_one_cell = sum("\n" in cell for cell in cells) == 1
-        if len(lines) > 2 and is_one_cell and all(len(self.split(line)[0]) == len(cells) for line in lines):
-            return None
-        return cells, len(lines) - 1
+        are_rows = more > 1 and all(ahead[index][1].count(self.mark) == len(cells) - 1 for index in range(more))
+        if (more and len(cells) != (width or len(cells))) or (are_rows and sum("\n" in c for c in cells) == 1):
+            return []
+        for _ in range(more):
+            ahead.popleft()
+        return cells
+
+    def _with_stray_quotes(self, line: str) -> list[str]:
+        mark = re.escape(self.mark)
+        found = re.findall(rf'(?: *"((?:[^"]|"")*+)" *|([^{mark}]*)){mark}', line + self.mark) if self.quoted else []
+        return [bare or inside.replace('""', '"') for inside, bare in found] or line.split(self.mark)

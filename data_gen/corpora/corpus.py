@@ -1,87 +1,124 @@
 """Reads a corpus in any format: leniently for training, and strictly where every row is scored."""
 
 import collections
+import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
-from data_gen.base.charsets import decode
-from data_gen.base.decompression import read_blocks
-from data_gen.base.lines import split_lines
-from data_gen.corpora import json_lines, side_by_side, tables, tmx
-from data_gen.corpora.batch import TITLE, Batch, gather
+from data_gen.base.lines import normalise
+from data_gen.corpora.batch import TITLE, UNFINISHED, Batch, Fault, Reading
 from data_gen.corpora.columns import Wanted
-from data_gen.corpora.specs import CorpusFiles, plain_name
+from data_gen.corpora.files import Source
+from data_gen.corpora.formats import open_part
+from data_gen.corpora.specs import CorpusFiles
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 # Invalid bytes, or half a character written as a JSON escape.
 NOT_UNICODE = re.compile("[\ud800-\udfff]")
-_TABLES = (".tsv", ".tab", ".csv")
-_JSON = (".jsonl", ".ndjson", ".json")
+_MOST_DESCRIBED = 5
+_SAMPLE_CHARACTERS = 60
 
 
-def read_part(
-    paths: Sequence[Path],
-    wanted: Wanted,
-    encoding: str | None,
-    lenient: bool = False,
-    on_read: Callable[[int], None] | None = None,
-) -> Iterator[Batch]:
-    """Reads one bilingual file, or several files line by line. `lenient` marks invalid bytes and goes on."""
-    if len(paths) > 1:
-        texts = [decode(read_blocks(path, on_read), str(path), encoding, lenient) for path in paths]
-        return side_by_side.read(paths, [split_lines(*each) for each in zip(texts, map(str, paths), strict=True)])
-    name, suffix = str(paths[0]), plain_name(paths[0]).suffix.lower()
-    blocks = read_blocks(paths[0], on_read)
-    head = next(blocks, b"")
-    text = decode(itertools.chain([head], blocks), name, tmx.declared_encoding(head) or encoding, lenient)
-    start = next(text, "")
-    text = itertools.chain([start], text)
-    if suffix == ".tmx" or (suffix not in _TABLES and re.match(r"\s*<(\?xml|!DOCTYPE|tmx)", start)):
-        return gather(tmx.read(text, name, wanted, lenient))
-    lines = enumerate(itertools.chain.from_iterable(split_lines(text, name)), 1)
-    if suffix in _JSON or (suffix not in _TABLES and re.match(r'[\s\[]*\{\s*"', start)):
-        return gather(json_lines.read(lines, name, wanted))
-    return gather(tables.read(lines, name, wanted, suffix))
+@dataclasses.dataclass
+class Account:
+    """How the files of a corpus or a set were read, for its summary. Files that were read alike share an entry."""
+
+    samples: dict[str, str] = dataclasses.field(default_factory=dict)  # A pair, by how it was read.
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    def add(self, reading: Reading, within: str = "") -> Iterator[Batch]:
+        """Passes the batches on, and takes a sample from them."""
+        self.warnings += [f"in file {within.split()[-1]}, {text}" if within else text for text in reading.warnings]
+        for batch in reading.batches:
+            batch.within += within
+            if reading.how not in self.samples:
+                for line, row in batch.rows():
+                    if not isinstance(row, Fault) and all(pair := [_shortened(text) for text in row[:2]]):
+                        self.samples[reading.how] = f"{batch.place(line)}: {' -> '.join(pair)}"
+                        break
+            yield batch
+
+    def lines(self) -> list[str]:
+        shown = itertools.islice(self.samples.items(), _MOST_DESCRIBED)
+        lines = [line for how, sample in shown for line in (f"read as {printable(how)}", sample)]
+        return lines + [f"and in {len(self.samples) - _MOST_DESCRIBED} more ways"] * (
+            len(self.samples) > _MOST_DESCRIBED
+        )
+
+
+def printable(text: str) -> str:
+    return NOT_UNICODE.sub("\ufffd", text)
+
+
+def _shortened(text: str) -> str:
+    text = printable(normalise(text[: 10 * _SAMPLE_CHARACTERS]))
+    return text if len(text) <= _SAMPLE_CHARACTERS else f"{text[: _SAMPLE_CHARACTERS - 3]}..."
 
 
 def wanted_columns(name: str, options: DataOptions) -> Wanted:
     chosen = options.chosen_columns
     columns = chosen.get(name) or chosen.get(None)
-    return Wanted(columns, explicit=True) if columns else Wanted([options.source_lang, options.target_lang])
+    return Wanted(columns or [options.source_lang, options.target_lang], explicit=bool(columns), corpus=name)
 
 
 def read_batches(
-    files: CorpusFiles, options: DataOptions, on_read: Callable[[int], None] | None = None
+    files: CorpusFiles,
+    options: DataOptions,
+    on_read: Callable[[int], None] | None = None,
+    account: Account | None = None,
 ) -> Iterator[Batch]:
     """The rows of a training corpus, up to `--limit`."""
-    wanted, count = wanted_columns(files.name, options), 0
+    wanted, count, account = wanted_columns(files.name, options), 0, account or Account()
     for number, part in enumerate(files.parts, 1):
-        batches = read_part(part, wanted, options.encoding, options.skip_undecodable, on_read)
-        for batch in batches:
-            batch.file = number if len(files.parts) > 1 else 0
+        reading = open_part(part, wanted, options.encoding, options.skip_undecodable, on_read)
+        for batch in account.add(reading, f" of file {number}" if len(files.parts) > 1 else ""):
             if options.limit is not None and count + len(batch) >= options.limit:
-                yield batch.first(options.limit - count)
+                yield batch.part(0, options.limit - count)
                 if len(part) > 1:  # Read to the end, so that unequal line counts are still reported.
-                    collections.deque(batches, maxlen=0)
+                    collections.deque(reading.batches, maxlen=0)
                 return
             count += len(batch)
             yield batch
 
 
 def read_strictly(
-    part: Sequence[Path], wanted: Wanted, encoding: str | None, flag: str, warn: Callable[[str], None]
+    part: Sequence[Source],
+    wanted: Wanted,
+    encoding: str | None,
+    flag: str,
+    warn: Callable[[str], None],
+    account: Account | None = None,
 ) -> Iterator[tuple[str, ...]]:
-    """The rows of files that are scored. A title is skipped with a warning, and any other bad row is an error."""
-    for batch in read_part(part, wanted, encoding):
-        for index, row in enumerate(zip(*batch.columns, strict=True)):
-            fault, place = batch.faults.get(index), f"{part[0]}, line {batch.lines[index]}"
-            if fault and fault.reason == TITLE:
-                warn(f"{place} is taken for a title, and is not scored.")
-            elif fault or any(map(NOT_UNICODE.search, row)):
-                cause = fault.reason.replace("_", " ") if fault else "invalid Unicode"
-                raise UserError(f"{place}: {cause}. Every row of --{flag} is scored, so mend or remove this one.")
+    """The rows of files that are scored, as `rows_to_score` gives them."""
+    reading = open_part(part, dataclasses.replace(wanted, scored=True), encoding)
+    reading = dataclasses.replace(
+        reading, batches=(account or Account()).add(dataclasses.replace(reading, warnings=[]))
+    )
+    return filter(None, rows_to_score(reading, " and ".join(map(str, part)), flag, warn))
+
+
+def rows_to_score(reading: Reading, name: str, flag: str, warn: Callable[[str], None]) -> Iterator[tuple[str, ...]]:
+    """A bad row is an error. A title, or a unit that its file marks as unfinished, is () and is warned of."""
+    for text in reading.warnings:
+        warn(f"{name}: {text}")
+    unfinished: dict[str, list[str]] = {}
+    for batch in reading.batches:
+        for line, row in batch.rows():
+            if not isinstance(row, Fault) and not any(map(NOT_UNICODE.search, row)):
+                yield tuple(row)
+                continue
+            reason = row.reason if isinstance(row, Fault) else "invalid_Unicode"
+            if reason == TITLE:
+                warn(f"{name}, {batch.place(line)} is taken for a title, and is not scored.")
+            elif reason in UNFINISHED:
+                unfinished.setdefault(reason, []).append(batch.place(line))
             else:
-                yield row
+                raise UserError(
+                    f"{name}, {batch.place(line)}: {reason.replace('_', ' ')}. "
+                    f"Every row of --{flag} is scored, so mend or remove this one."
+                )
+            yield ()
+    for reason, places in unfinished.items():
+        warn(f"{name}: left out {len(places):,} as {reason.replace('_', ' ')}, the first at {places[0]}.")

@@ -1,189 +1,149 @@
-"""TSV and CSV. The first lines decide the separator, the header and the width for the whole file."""
+"""TSV, CSV and sheets. The first rows decide the separator, the header and the columns for the whole table."""
 
 import collections
-import dataclasses
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from data_gen.base.lines import normalise
-from data_gen.corpora.batch import MALFORMED, TITLE, Fault, Row
+from data_gen.corpora import languages
+from data_gen.corpora.batch import MALFORMED, TITLE, Cells, Fault, Reading, Row, gather
 from data_gen.corpora.cells import Dialect
-from data_gen.corpora.columns import Wanted, is_heading
+from data_gen.corpora.columns import Choice, Wanted, choose, choose_by_content, kinds_of, split_label
+from data_gen.corpora.records import MOST_COLUMNS, SAMPLE_ROWS, described, with_header
 from data_gen.errors import UserError
 
-_SAMPLE_LINES = 500
-_SAMPLE_CHARACTERS = 1_000_000
 _MOST_TITLE_ROWS = 10
-_MOST_COLUMNS = 1000
-
-_Records = list[tuple[int, list[str]]]
 
 
-@dataclasses.dataclass(frozen=True)
-class _Layout:
-    columns: list[int]
-    # A row has at least `fewest` cells, and nothing in those after the first `most`.
-    fewest: int
-    most: int
-    first_line: int
-    header: list[str] | None
-
-
-def read(lines: Iterator[tuple[int, str]], name: str, wanted: Wanted, suffix: str) -> Iterator[Row]:
-    head = _first_lines(lines)
-    if not any(normalise(line) for _, line in head):
-        return
-    if declared := re.fullmatch(r'"?sep=([^\w"])"?[,;\t]*\r?', head[0][1], re.IGNORECASE):
-        head = head[1:]
-    delimiter = declared[1] if declared else _choose_delimiter(head, name, wanted, suffix)
-    dialect = Dialect(delimiter, keep_quotes=delimiter == "\t" and not _always_quoted(head))
-    sample = _sample(dialect, head)
-    layout = _lay_out(sample, name, wanted)
-    width = _usual([len(cells) for _, cells in sample])
-    for number, cells in dialect.records(itertools.chain(head, lines), width):
-        if cells == layout.header or _is_blank(cells):
-            continue
-        if layout.header and cells[0] in layout.header and sorted(cells) == sorted(layout.header):
-            # Files were joined, and the next has its columns in another order.
-            raise UserError(
-                f"{name}, line {number}: the header comes again in another order, so the columns change places "
-                "here. Give the parts as separate files."
-            )
-        if number < layout.first_line:
-            yield number, Fault(TITLE, delimiter.join(cells))
-        elif len(cells) < layout.fewest or (len(cells) > layout.most and not _is_blank(cells[layout.most :])):
-            yield number, Fault(MALFORMED, delimiter.join(cells))
-        else:
-            yield number, [cells[index] for index in layout.columns]
-
-
-def _first_lines(lines: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
-    head: list[tuple[int, str]] = []
-    characters = 0
-    for number, line in itertools.islice(
-        itertools.dropwhile(lambda each: not normalise(each[1]), lines), _SAMPLE_LINES
-    ):
-        head.append((number, line))
-        characters += len(line)
-        if characters > _SAMPLE_CHARACTERS and len(head) > _MOST_TITLE_ROWS:
-            break
-    return head
-
-
-def _is_blank(cells: list[str]) -> bool:
-    return not any(map(normalise, cells))
-
-
-def _filled(cells: list[str]) -> list[int]:
-    return [index for index, cell in enumerate(cells) if normalise(cell)]
-
-
-def _sample(dialect: Dialect, head: list[tuple[int, str]]) -> _Records:
-    return [(number, cells) for number, cells in dialect.records(head, None) if not _is_blank(cells)]
-
-
-def _usual(widths: list[int]) -> int:
-    """The commonest width that can hold a pair, and the narrowest of those that tie."""
-    counts = collections.Counter(width for width in widths if width > 1)
-    return min(counts, key=lambda width: (-counts[width], width), default=1)
-
-
-def _always_quoted(head: list[tuple[int, str]]) -> bool:
-    """Whether a TSV file quotes all its text, as R and some spreadsheets do."""
-    quoted = [re.fullmatch(r'(?:(?:"(?:[^"]|"")*+"|[\d.]*+)(?:\t|\r?\Z))++', line) for _, line in head]
-    return sum('"' in match[0] for match in quoted if match) > max(1, 0.8 * len(head))
-
-
-def _choose_delimiter(head: list[tuple[int, str]], name: str, wanted: Wanted, suffix: str) -> str:
-    expected = "," if suffix == ".csv" else "\t"
-    merits = {}
-    for delimiter in dict.fromkeys([expected, "\t", ",", ";", "|"]):
-        sample = _sample(Dialect(delimiter, keep_quotes=delimiter == "\t"), head)
-        if _find_header(_possible_headers(head, delimiter), name, wanted):
-            return delimiter
-        width = _usual([len(cells) for _, cells in sample])
-        rows = [cells for _, cells in sample if len(cells) == width > 1]
-        share = len(rows) / max(1, len(sample))
+def choose_dialect(head: Sequence[tuple[int, str]], name: str, wanted: Wanted, suffix: str) -> Dialect | None:
+    """None if the lines have only one column."""
+    expected, merits = "," if suffix == ".csv" else "\t", {}
+    for mark in dict.fromkeys([expected, "\t", "|||", ",", ";", "|"]):
+        dialect = Dialect(mark, mark != "\t" or _quotes_cells([line.rstrip("\r") for _, line in head]))
+        sample, likelier = first_rows(dialect.rows(head)), {"\t": "", ",": "\t;", "|": "\t"}.get(mark, "\t")
+        # "English, German" may be in a sentence, so a row with a likelier separator is no header.
+        if find_header([row for row in sample if not set(likelier) & set("".join(row[1]))], name, wanted):
+            return dialect
+        rows = [cells for _, cells in usual_rows(sample) if len(cells) > 1]
         # Punctuation is followed by a space, and a separator seldom is.
-        tight = sum(not cells[1].startswith(" ") for cells in rows) / max(1, len(sample))
-        if delimiter == "\t" and share > 0.5:
-            share = tight = 1
-        is_clear = min(share, tight) > 0.5
-        if suffix in (".csv", ".tsv"):
-            is_possible = is_clear or (delimiter == expected and bool(rows)) or (delimiter in ";|" and share > 0.7)
-        else:  # Plain text with a stray tab, or with a comma in every line, is no table.
-            is_possible = is_clear and delimiter == expected
-        if is_possible:
-            merits[delimiter] = share + tight
-    if not merits:
-        raise UserError(
-            f"{name} has only one column, so it is not a bilingual file. Give two files as SOURCE,TARGET "
-            "or by their prefix, or separate the columns with tabs."
-        )
-    return max(merits, key=merits.__getitem__)
+        share, tight = (len(each) / len(sample or [0]) for each in (rows, [r for r in rows if r[1][:1] != " "]))
+        is_usual = share > 0.5 or tight == share > 0 if mark == expected else share > 0.7 and mark != ","
+        if mark in ("\t", "|||") and share > 0.5:
+            merits[dialect] = 3.0
+        elif suffix in (".csv", ".tsv") and (tight > 0.5 or (is_usual and wanted.side is None)):
+            merits[dialect] = share + tight
+    return max(merits, key=merits.__getitem__, default=None)
 
 
-def _possible_headers(head: list[tuple[int, str]], delimiter: str) -> _Records:
-    """The sample, with rows emptied if they hold a likelier delimiter: "English, German" may be in a sentence."""
-    stronger = {"\t": "", ",": "\t;"}.get(delimiter, "\t")
-    return [
-        (number, [] if any(mark in "".join(cells) for mark in stronger) else cells)
-        for number, cells in _sample(Dialect(delimiter), head)
-    ]
+def _quotes_cells(lines: list[str]) -> bool:
+    """Whether a TSV file quotes all its text, as R does, or each cell with a comma, as Excel does."""
+    quoted = [line for line in lines if '"' in line and re.fullmatch(r'(("([^"]|"")*+"|[^",\t]*+)(\t|\Z))++', line)]
+    whole = [line for line in quoted if not re.search(r'(^|\t)[\d.]*+[^"\t]', line)]
+    needed = [line for line in quoted if not re.search(r'(^|\t)"[^",]*"(\t|$)', line)]
+    return len(whole) > max(1, 0.8 * len(lines)) or 2 < len(needed) == sum("," in x or '"' in x for x in lines)
 
 
-def _find_header(sample: _Records, name: str, wanted: Wanted) -> tuple[int, list[int]] | None:
-    """The header's index in the sample, and the wanted columns."""
-    numbers = wanted.numbers
-    for index, (number, cells) in enumerate(sample[: _MOST_TITLE_ROWS + 1]):
-        if len(cells) > _MOST_COLUMNS:
+def first_rows(rows: Iterable[Cells]) -> list[Cells]:
+    return list(itertools.islice((row for row in rows if any(map(normalise, row[1]))), SAMPLE_ROWS))
+
+
+def usual_rows(sample: Sequence[Cells]) -> list[Cells]:
+    """The rows of the commonest width that can hold a pair, and the narrowest of those that tie."""
+    counts = collections.Counter(len(cells) for _, cells in sample if len(cells) > 1)
+    width = min(counts, key=lambda width: (-counts[width], width), default=1)
+    return [row for row in sample if len(row[1]) == width]
+
+
+def find_header(sample: Sequence[Cells], name: str, wanted: Wanted) -> tuple[Cells, Choice] | None:
+    for index, (line, cells) in enumerate(sample[: _MOST_TITLE_ROWS + 1]):
+        numbers, below = wanted.numbers, [row for _, row in sample[index + 1 : index + 50] if len(row) >= len(cells)]
+        choice = Choice(numbers) if numbers else choose(cells[:MOST_COLUMNS], below, wanted, f"{name}, line {line}")
+        if not choice or (numbers and not _are_headings(cells, numbers)):
             continue
-        if numbers is None:
-            columns = wanted.find(cells, f"{name}, line {number}")
-        else:
-            headed = all(0 <= column < len(cells) and is_heading(cells[column]) for column in numbers)
-            columns = numbers if headed else None
-        if columns:
-            # Rows above a header are titles. If they outnumber the rows below, this row is itself a pair.
-            pairs_above = sum(len(_filled(row)) >= len(_filled(cells)) for _, row in sample[:index])
-            # With numbered columns any language name passes for a heading, so fewer rows may stand above it.
-            rows_below = len(sample) - index - 1 if numbers is None else 0
-            return (index, columns) if pairs_above <= max(rows_below, 2 * (len(cells[columns[0]]) <= 5)) else None
+        if (kinds := kinds_of([cells, *below])).count("text") > 1 and {kinds[i] for i in choice.texts} == {"language"}:
+            return None  # These cells only say what languages their own row is in.
+        # One pair above two names may be a title, but not in a set, which must not lose a sentence.
+        late = sum(_is_pair(row) for _, row in sample[:index]) > (0 if wanted.scored or numbers or not below else 1)
+        return None if late and (numbers or _are_names(cells)) else ((line, cells), choice)
     return None
 
 
-def _lay_out(sample: _Records, name: str, wanted: Wanted) -> _Layout:
-    if found := _find_header(sample, name, wanted):
-        index, columns = found
-        number, header = sample[index]
-        most = _filled(header)[-1] + 1
-        # Some programs leave out the empty cells at the end of a row.
-        usual = _usual([len(cells) for _, cells in sample[index:]])
-        return _Layout(columns, max(max(columns) + 1, min(most, usual)), most, number, header)
-    width = _usual([len(cells) for _, cells in sample])
-    rows = [(number, cells) for number, cells in sample if len(cells) == width]
-    if not rows:
-        raise UserError(f"{name} has no row with two cells. Give a source and a target on each line.")
-    number, first = rows[0]
-    used = sorted({index for _, cells in rows for index in _filled(cells)})
-    place = f"{name}, line {number}"
-    if wanted.numbers is not None:
-        columns = wanted.numbers
-        if not all(0 <= column < width for column in columns):
-            raise UserError(f"--columns={','.join(wanted.labels)}: {name} has columns 1 to {width}.")
-    elif wanted.explicit or (width > 2 and len(used) != 2) or all(is_heading(first[index]) for index in used):
-        raise wanted.not_found(place, "columns", first)
-    else:
-        columns = used if width > 2 else [0, 1]
-    most = max(*used, *columns) + 1
-    return _Layout(columns, most, most, _line_after_title(sample), None)
+def _is_pair(cells: list[str]) -> bool:
+    """Whether a row could be a pair. A title that was split at its own comma has a space after that."""
+    return sum(not cell.startswith(" ") and any(map(str.isalpha, cell)) for cell in cells) > 1
 
 
-def _line_after_title(sample: _Records) -> int:
+def _are_names(cells: list[str]) -> bool:
+    """Whether a header could also be a pair, as English and Deutsch could. Two codes could not."""
+    return len(cells) == 2 and all(languages.is_language(cell) and not languages.is_code(cell) for cell in cells)
+
+
+def _are_headings(cells: list[str], columns: Sequence[int]) -> bool:
+    """Whether each of these cells is a language or a role. Two that mean the same, as No and No do, are a pair."""
+    parts = [split_label(cells[index]) if 0 <= index < len(cells) else (None, "") for index in columns]
+    meanings = {languages.base_language(rest) if rest else role for role, rest in parts}
+    return len(meanings - {None}) == len(parts) and all(languages.is_language(rest) for _, rest in parts if rest)
+
+
+def has_unknown_header(rows: Sequence[Cells]) -> bool:
+    """Whether the first row has a word above a column of numbers."""
+    kinds = zip(kinds_of([rows[0][1]]), kinds_of([cells for _, cells in rows[1:]]), strict=False)
+    return len(rows) > 3 and any(below == "number" and top in ("text", "language") for top, below in kinds)
+
+
+def _choose_unlabelled(rows: Sequence[Cells], name: str, wanted: Wanted) -> tuple[Cells | None, Choice]:
+    (line, first), is_headed = rows[0], len(rows[0][1]) > 2 and has_unknown_header(rows)
+    header, body = rows[0] if is_headed else None, [cells for _, cells in rows[is_headed:]]
+    if numbers := wanted.numbers:
+        if not all(0 <= each < len(first) for each in numbers):
+            raise UserError(f"--columns={','.join(wanted.labels)}: {name} has columns 1 to {len(first)}.")
+        return header, Choice(numbers)
+    choice = None if wanted.explicit else Choice([0, 1]) if len(first) == 2 else choose_by_content(body, wanted)
+    if choice and (choice.said or not (header or _are_headings(first, choice.texts))):
+        return header, choice
+    texts = [number for number, kind in enumerate(kinds_of(body), 1) if kind == "text"]
+    raise wanted.not_found(f"{name}, line {line}", "columns", first, texts if len(texts) > 1 else [1, 2])
+
+
+def _end_of_title(sample: Sequence[Cells]) -> int:
     """Without a header, a title is a lone cell. If it is padded like a pair, an empty row must follow it."""
-    title = list(itertools.takewhile(lambda record: len(_filled(record[1])) == 1, sample))
+    title = list(itertools.takewhile(lambda row: sum(map(bool, map(normalise, row[1]))) == 1, sample))
     if not 0 < len(title) < min(len(sample), _MOST_TITLE_ROWS):
         return 0
     (last_line, _), (next_line, _) = sample[len(title) - 1 : len(title) + 1]
-    return next_line if next_line > last_line + 1 or all(len(cells) == 1 for _, cells in title) else 0
+    return last_line if next_line > last_line + 1 or all(len(cells) == 1 for _, cells in title) else 0
+
+
+def read(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Wanted, unit: str = "line") -> Reading:
+    """`sample` has the first of `rows` that are not blank."""
+    found, choice = find_header(sample, name, wanted) or _choose_unlabelled(usual_rows(sample), name, wanted)
+    start, header = found or (_end_of_title(sample), [])
+    body = [cells for _, cells in usual_rows([row for row in sample if row[0] >= start + (not header)])]
+    # A row has at least `fewest` cells and no text after `most`. Some programs leave out empty cells at its end.
+    needed = 1 + max(index or 0 for index in (*choice.texts, *choice.said))
+    most = max([needed, *(at for row in ([header] if header else body) for at, x in enumerate(row, 1) if normalise(x))])
+    fewest, may_recur = max(needed, min(most, len(body[0]))), wanted.scored and _are_names(header)
+
+    def pairs() -> Iterator[Row]:
+        for line, cells in rows:
+            is_header = header and cells[0] in header and sorted(cells) == sorted(header)
+            if is_header and cells != header and not may_recur:
+                raise UserError(
+                    f"{name}, {unit} {line}: the header comes again in another order, so the columns change places "
+                    "here. Give the parts as separate files."
+                )
+            if (is_header and (line == start or not may_recur)) or not any(map(normalise, cells)):
+                continue
+            if line <= start:
+                yield line, Fault("pair_above_header" if wanted.scored and _is_pair(cells) else TITLE, " ".join(cells))
+            elif len(cells) < fewest or any(map(normalise, cells[most:])):
+                yield line, Fault(MALFORMED, " ".join(cells))
+            else:
+                yield line, choice.pick(cells, wanted)
+
+    reading = described(gather(pairs(), len(choice.texts), unit), choice, header, body[-1], wanted)
+    doubtful = (line for line, cells in sample if line > start and _are_names(cells) and wanted.find(cells, name))
+    if (may_recur or not header) and (line := next(doubtful, None)):
+        reading.warnings.append(f"{unit} {line} could be a header, but is read as a pair. If it is one, put it first.")
+    return with_header(reading, header and f"{unit} {start}")

@@ -38,6 +38,7 @@ class _Corpus(TypedDict):
     index: _Count
     tag: str | None
     read: _Count
+    reading: NotRequired[list[str]]
     kept: _Count
     dropped: dict[str, _Count]
     repaired: dict[str, _Count]
@@ -70,6 +71,7 @@ class _Manifest(TypedDict):
     corpora: Annotated[dict[str, _Corpus], msgspec.Meta(min_length=1)]
     dev: list[_Set]
     test: list[_Set]
+    set_readings: NotRequired[dict[str, list[str]]]
     warnings: list[str]
     imported: NotRequired[_Import]
 

@@ -116,6 +116,7 @@ class Dataset:
                 f"Corpus {name}{_tagged(entry['tag'])}: {entry['read']:,} pairs read, {entry['kept']:,} kept; "
                 f"{entry['source']['tokens']:,} source and {entry['target']['tokens']:,} target tokens"
             )
+            lines += [f"  {line}" for line in entry.get("reading", [])]
             for verb in ("dropped", "repaired"):
                 for reason, count in entry[verb].items():
                     places = [example["where"] for example in entry["examples"].get(reason, [])]
@@ -126,6 +127,7 @@ class Dataset:
                 size = f"{len(each.sources):,} sentences"
                 size += f", {len(each.references)} references" if len(each.references) > 1 else ""
                 lines.append(f"{role.capitalize()} set {each.name}{_tagged(each.tag)}: {size}")
+                lines += [f"  {line}" for line in self.manifest.get("set_readings", {}).get(each.name, [])]
         return lines + [f"Warning: {warning}" for warning in self.manifest["warnings"]]
 
 

@@ -1,4 +1,4 @@
-"""TSV, CSV, JSON Lines, TMX, and the specs that name their files."""
+"""Each format of a corpus, and the specs that name their files."""
 
 import csv
 import io
@@ -7,14 +7,16 @@ from unittest import mock
 from xml.sax.saxutils import escape
 
 import pytest
-from hypothesis import example, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from data_gen.base import decompression as compression
 from data_gen.base.lines import normalise
 from data_gen.build.eval_sets import read_eval_sets
+from data_gen.corpora import files
 from data_gen.corpora.specs import locate
 from data_gen.errors import UserError
+from tests.data_gen import formats
 from tests.data_gen.samples import make_pairs, options, read, seeded, write_corpus
 from tests.fuzz.inputs import damaged, jumble, may_refuse
 
@@ -29,6 +31,9 @@ FRAGMENTS = [
     *['"en":', '"de":', '{"en":"a","de":"\\ud800"}', '{"translation":', "null", "NaN", "[" * 2000],
     *["<tmx>", "</tmx>", "<tu>", "</tu>", "<seg>", "</seg>", "<tuv lang='en'>", "<tuv lang='de'>", "</tuv>"],
     *["&#1;", "&x;", "&#xD800;", "<![CDATA[", "<?xml version='1.0' encoding='cp037'?>", "<!DOCTYPE tmx [%x;]>"],
+    *["<xliff>", "<unit>", "<martif>", "<termEntry>", "<dataset>", "<refset>", "<src lang='en'>", "<ref>", "<doc>"],
+    *['msgid "a"\n', 'msgid_plural "b"\n', 'msgstr "x"\n', 'msgstr[1] "y"\n', "#~ ", "#| ", "#, fuzzy\n", " ||| "],
+    *['{"data":', '"columns":["en"]', '{"0":"a"}', "id,text\n", "src_lang", "deu\teng\t", "0:01.5 --> 0:02.5\n"],
 ]
 
 
@@ -42,6 +47,14 @@ def as_tmx(pairs):
     return f"<tmx><body>\n{''.join(unit.format(*map(escape, pair)) for pair in pairs)}</body></tmx>"
 
 
+def one_line(pairs):
+    return [[normalise(side) for side in pair] for pair in pairs]
+
+
+def as_members(pairs):
+    return {"c.en": formats.rows("{0}\n", one_line(pairs)), "c.de": formats.rows("{1}\n", one_line(pairs))}
+
+
 WRITERS = {
     "c.csv": as_table,
     "semicolons.csv": lambda pairs: as_table(pairs, delimiter=";"),
@@ -49,15 +62,35 @@ WRITERS = {
     "c.jsonl": lambda pairs: "".join(json.dumps({"en": s, "de": t}) + "\n" for s, t in pairs),
     "c.json": lambda pairs: json.dumps([{"translation": {"de": t, "en": s}} for s, t in pairs], indent=1),
     "c.tmx": as_tmx,
+    "wrapped.json": lambda pairs: json.dumps({"data": [{"en": s, "de": t} for s, t in pairs]}),
+    "pandas.json": lambda pairs: json.dumps(
+        {x: dict(enumerate(p[n] for p in pairs)) for n, x in enumerate(["en", "de"])}
+    ),
+    "c.xlf": formats.as_xliff,
+    "two.xlf": formats.as_xliff_2,
+    "c.tbx": formats.as_tbx,
+    "c.po": formats.as_po,
+    "wmt.xml": formats.as_wmt_xml,
+    "bars.txt": lambda pairs: formats.rows("{} ||| {}\n", one_line(pairs)),
+}
+BINARY_WRITERS = {
+    "c.parquet": lambda pairs: formats.as_parquet([{"translation": {"en": s, "de": t}} for s, t in pairs]),
+    "c.xlsx": lambda pairs: formats.as_xlsx(Pairs=[("en", "de"), *pairs]),
+    "c.zip": lambda pairs: formats.as_zip(as_members(pairs)),
+    "c.tgz": lambda pairs: formats.as_tar(as_members(pairs)),
+    "c.tar": lambda pairs: formats.as_tar(as_members(pairs), "w"),
 }
 
 
 @seeded(150)
-@given(st.sampled_from(list(WRITERS)), PAIRS, st.sampled_from([5, 7, 64, 1 << 20]))
+@given(st.sampled_from([*WRITERS, *BINARY_WRITERS]), PAIRS, st.sampled_from([5, 7, 64, 1 << 20]))
 @example("c.csv", [("Yes, you\nand I", "Du\nund, ja, ich"), ("a,\nb", "c\n,d")], 64)
 def test_what_a_library_wrote_is_read_back_in_blocks_of_any_size(tmp_path, name, pairs, size):
-    with mock.patch.object(compression, "_BLOCK_BYTES", size):
-        assert read(tmp_path / name, WRITERS[name](pairs)) == [tuple(map(normalise, pair)) for pair in pairs]
+    assume(name != "bars.txt" or "|||" not in str(pairs))
+    with mock.patch.object(compression, "_BLOCK_BYTES", size), mock.patch.object(files, "_HEAD_BYTES", 200):
+        assert read(tmp_path / name, (WRITERS | BINARY_WRITERS)[name](pairs)) == [
+            tuple(map(normalise, pair)) for pair in pairs
+        ]
 
 
 @seeded(150)
@@ -67,7 +100,7 @@ def test_damage_in_one_place_leaves_the_other_pairs_whole_and_in_order(tmp_path,
     content = data.draw(damaged(whole, start=whole.index(b"101")))
     assert read(tmp_path / name, whole, skip_undecodable=True) == NUMBERED
     # These formats have a record a line, so damage costs some rows and never the file.
-    with may_refuse(valid=name in ("c.tsv", "c.csv", "c.jsonl")):
+    with may_refuse(valid=name in ("c.tsv", "c.csv", "c.jsonl", "bars.txt")):
         pairs = read(tmp_path / name, content, skip_undecodable=True)
         kept = [pair for pair in pairs if pair in NUMBERED]
         assert kept == sorted(set(kept))
@@ -76,9 +109,30 @@ def test_damage_in_one_place_leaves_the_other_pairs_whole_and_in_order(tmp_path,
 
 
 @seeded(150)
+@given(st.sampled_from(list(BINARY_WRITERS)), st.data())
+def test_damage_to_a_binary_file_gives_its_pairs_in_order_or_a_message(tmp_path, name, data):
+    content = data.draw(damaged(BINARY_WRITERS[name](NUMBERED), start=8))
+    with may_refuse():
+        kept = [pair for pair in read(tmp_path / name, content) if pair in NUMBERED]
+        assert kept == sorted(kept)
+
+
+@seeded(100)
+@given(jumble(FRAGMENTS, 12), jumble(FRAGMENTS, 12), st.sampled_from(["csv", "tsv", "json", "txt"]))
+def test_any_two_files_give_a_set_or_a_message_that_names_one(tmp_path, source, target, suffix):
+    texts = {"a": source, "b": target}
+    paths = [formats.saved(tmp_path / f"{n}.{suffix}", texts[n].encode(errors="surrogateescape")) for n in texts]
+    try:
+        dev = formats.dev_set(",".join(paths))
+        assert {len(references) for references in dev.references} == {len(dev.sources)}
+    except UserError as error:
+        assert any(path in str(error) for path in paths)
+
+
+@seeded(150)
 @given(jumble(FRAGMENTS, 25), st.sampled_from([[], [], "1,2", "0,3", "2,2", "de,a", "1,2,3"]))
 def test_any_content_gives_pairs_or_a_message_that_names_the_file(tmp_path, text, columns):
-    for suffix in ("tsv", "csv", "jsonl", "tmx", "txt"):
+    for suffix in ("tsv", "csv", "jsonl", "tmx", "po", "txt"):
         path = tmp_path / f"c.{suffix}"
         try:
             pairs = read(path, text.encode(errors="surrogateescape"), columns=columns, skip_undecodable=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from data_gen.checks.alignment.evidence import FEATURES, Evidence, measure
 from data_gen.checks.alignment.search import Fault, find_faults
+from data_gen.corpora.batch import Places
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
@@ -29,12 +30,12 @@ class Verdict:
     parallel: bool
 
 
-def check_corpus(name: str, rows: int, features: Path, options: DataOptions) -> list[str]:
+def check_corpus(name: str, rows: int, features: Path, places: Places, options: DataOptions) -> list[str]:
     """Returns warnings, or refuses the corpus. The file `features` holds what `measure` gave for its rows."""
     count = -(-rows // _PART_ROWS)
     mapped = functools.partial(np.memmap, features, FEATURES, "r")  # Anew for each part, which frees the last.
     verdicts = [
-        check(f"{name}, counting from its line {start + 1}" if start else name, mapped()[start:stop])
+        check(name, mapped()[start:stop], places, start)
         for start, stop in itertools.pairwise(rows * index // count for index in range(count + 1))
     ]
     warnings = [warning for verdict in verdicts for warning in verdict.warnings]
@@ -46,13 +47,14 @@ def check_corpus(name: str, rows: int, features: Path, options: DataOptions) -> 
     return warnings
 
 
-def check(name: str, features: np.ndarray) -> Verdict:
-    """Judges a corpus by the rows that `measure` gave for all of its lines, in file order."""
+def check(name: str, features: np.ndarray, places: Places | None = None, skipped: int = 0) -> Verdict:
+    """Judges a corpus by what `measure` gave for its rows after the first `skipped`, in file order."""
     if not len(features):
         return Verdict([], parallel=True)
     evidence = Evidence(features)
     faults = sorted(find_faults(evidence), key=lambda fault: -fault.size)
-    warnings = [f"{name}: {_describe(fault)}" for fault in sorted(faults[:_MAX_NAMED], key=lambda fault: fault.start)]
+    named = sorted(faults[:_MAX_NAMED], key=lambda fault: fault.start)
+    warnings = [f"{name}: {_describe(fault, places or Places(), skipped)}" for fault in named]
     if rest := faults[_MAX_NAMED:]:
         lines = sum(fault.size for fault in rest)
         warnings.append(f"{name}: shorter ranges do not match either ({len(rest)} more, with {lines} lines).")
@@ -61,19 +63,20 @@ def check(name: str, features: np.ndarray) -> Verdict:
     return Verdict(warnings, parallel=wrong < _MIN_LINES_TO_REFUSE or 2 * wrong <= int(filled.sum()))
 
 
-def _describe(fault: Fault) -> str:
-    lines = f"lines {fault.start + 1}-{fault.stop}"
+def _describe(fault: Fault, places: Places, skipped: int) -> str:
+    first, last = skipped + fault.start + 1, skipped + fault.stop
+    lines = places.between(first, last)
     if fault.offset is None:
         return (
             f"{lines} (roughly) do not look like translations, and match at no nearby offset. "
             "Check that both sides come from the same corpus, in the same order."
         )
-    middle = (fault.start + fault.stop) // 2 + 1
+    middle = (first + last + 1) // 2
     if abs(fault.offset) > _FAR:
         remedy = "Check that the parts of both sides were joined in the same order."
     else:
-        remedy = f"Look for lost or extra lines near line {fault.start + 1}."
+        remedy = f"Look for lost or extra lines near {places.at(first)}."
     return (
-        f"{lines} (roughly) are shifted by {fault.offset:+d}: source line {middle} belongs with target line "
-        f"{middle + fault.offset}. {remedy}"
+        f"{lines} (roughly) are shifted by {fault.offset:+d}: source {places.at(middle)} belongs with target "
+        f"{places.at(middle + fault.offset)}. {remedy}"
     )

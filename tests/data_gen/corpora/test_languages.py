@@ -1,6 +1,9 @@
 import pytest
 
 from data_gen.corpora.languages import base_language, closeness, is_language
+from data_gen.errors import UserError
+from tests.data_gen.formats import PAIRS, SWAPPED, saved
+from tests.data_gen.samples import options, read_pairs, write_corpus
 
 
 @pytest.mark.parametrize(
@@ -21,3 +24,46 @@ def test_a_heading_may_be_a_longer_code_or_a_name(label, code):
 
 def test_ordinary_words_are_not_taken_for_rare_languages():
     assert not any(map(is_language, ["dog", "yes", "src", "in", "Hund", "Germany"]))
+
+
+@pytest.mark.parametrize(
+    ("language", "same", "other"),
+    [
+        ("zh-Hans", ["zh-CN", "zho_Hans", "cmn_Hans", "Chinese (Simplified)", "Simplified Chinese"], ["zh-TW", "yue"]),
+        ("zh_TW", ["zh-Hant", "Traditional Chinese", "zh"], ["zh-CN", "zho_Hans"]),
+        ("gn", ["grn", "grn_Latn", "Guarani", "guaraní"], ["Guinea"]),
+        ("bzd", ["Bribri", "BZD"], ["bz"]),
+        ("sr-Latn", ["sr@latin", "Serbian (Latin)"], ["srp_Cyrl"]),
+        ("pt-BR", ["Brazilian Portuguese", "Portuguese (Brazil)", "por"], ["pt-PT"]),
+        ("English", ["en-GB", "eng_Latn", "英语"], ["English tea", "Englishman", "en el sur"]),
+        ("no", ["nob_Latn", "nb-NO"], ["nn"]),
+        ("hi", ["हिन्दी", "hin_Deva"], ["hit"]),
+    ],
+)
+def test_any_language_matches_by_any_of_its_codes_and_names(language, same, other):
+    assert [label for label in same + other if closeness(label, language)] == same
+
+
+@pytest.mark.parametrize(
+    "spellings", [("eng", "deu"), ("eng_Latn", "deu_Latn.gz"), ("en", "GER"), ("English.txt", "de-DE")]
+)
+def test_a_prefix_finds_its_files_in_any_spelling(tmp_path, spellings):
+    prefix = write_corpus(tmp_path / "mt", PAIRS, spellings)
+    write_corpus(tmp_path / "mt.tok", SWAPPED, spellings)
+    write_corpus(tmp_path / "mt", SWAPPED, ["fra", "en-de"])
+    assert list(read_pairs(prefix, options())) == PAIRS
+
+
+def test_a_script_chooses_among_files_and_columns_and_a_bare_code_does_not(tmp_path):
+    prefix = write_corpus(tmp_path / "c", [("dog", "隻", "只")], ["en", "zh-TW", "zh-CN"])
+    for spec in (prefix, saved(tmp_path / "table.tsv", "en\tzh-TW\tzh-CN\ndog\t隻\t只\n")):
+        assert list(read_pairs(spec, options(target_lang="zh-Hans"))) == [("dog", "只")]
+        assert list(read_pairs(spec, options(target_lang="zho_Hant"))) == [("dog", "隻")]
+        with pytest.raises(UserError, match="could each be zh"):
+            list(read_pairs(spec, options(target_lang="zh")))
+
+
+def test_two_files_named_in_the_other_order_are_a_warning(tmp_path, caplog):
+    prefix = write_corpus(tmp_path / "c", PAIRS)
+    assert list(read_pairs(f"{prefix}.de,{prefix}.en", options())) == SWAPPED
+    assert "the first file is the target" in caplog.text

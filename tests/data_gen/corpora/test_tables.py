@@ -1,7 +1,9 @@
 import pytest
 
 from data_gen.errors import UserError
-from tests.data_gen.samples import build, read
+from tests.data_gen import formats
+from tests.data_gen.formats import dev_set, outcome, saved
+from tests.data_gen.samples import build, make_pairs, read
 
 PAIRS = [("Yes, please.", "Ja, bitte."), ("A dog", "Ein Hund"), ("Big; old", "Groß; alt")]
 SKIPPED = ("", "")
@@ -128,3 +130,101 @@ def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, content, columns
 def test_plain_text_with_a_stray_tab_is_not_taken_for_a_table(tmp_path):
     with pytest.raises(UserError, match="only one column"):
         read(tmp_path / "train.de", "Eins\nZwei\tHunde\nDrei\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("tatoeba.txt", formats.rows("deu\teng\t{1}\t{0}\n")),
+        ("beside.tsv", formats.rows("{n}\teng_Latn\t{0}\t7{n}\tdeu_Latn\t{1}\n")),
+        ("names.tsv", formats.rows("{1}\t{0}\tGerman\tEnglish\n")),
+        ("pair.tsv", formats.rows("de-en\t{1}\t{0}\n")),
+        ("camel.csv", "sourceLang,targetLang,sourceString,targetString\n" + formats.rows('de,en,"{1}","{0}"\n')),
+        ("words.csv", "Source language;Target language;Source;Target\n" + formats.rows("de-AT;en-GB;{1};{0}\n")),
+        ("one.tsv", "src\ttgt\ttgt_lang\n" + formats.rows("{1}\t{0}\ten\n")),
+        ("locale.tsv", "locale\tsource\ttarget\n" + formats.rows("de-de\t{0}\t{1}\n")),
+        ("headings.tsv", "Source language\tTarget language\n" + formats.rows("{0}\t{1}\n")),
+        ("scores.tsv", formats.rows("1.0{n}\t{0}\t{1}\n")),
+        ("crawl.tsv", formats.rows("https://a.example/{n}\thttps://b.example/{n}\t{0}\t{1}\t0.{n}e-1\n")),
+        ("anki.txt", formats.rows("{0}\t{1}\tCC-BY 2.0 (France) Attribution: tatoeba.org #{n} (Ann) & #9 (Bo)\n")),
+        ("export.tsv", formats.rows("12{n}\t{0}\t7{n}\t{1}\n")),
+        ("note.tsv", formats.rows("{0}\t{1}\tmy own work\n")),
+        ("corpus.en-de", formats.rows("{0} ||| {1}\n")),
+        ("tight.txt", formats.rows("{0}|||{1} ||| 0.{n}\r\n")),
+        (
+            "excel.txt",
+            formats.rows("{0}\t{1}\n").replace("Yes, please.\tJa, bitte.", '"Yes, please."\t"Ja, bitte."') * 3,
+        ),
+    ],
+    ids=lambda value: value if len(value) < 15 else "",
+)
+def test_languages_scores_and_credits_in_cells_are_not_taken_for_text(tmp_path, name, content):
+    expected = formats.PAIRS * (3 if name == "excel.txt" else 1)
+    assert read(tmp_path / name, content) == expected
+    assert dev_set(tmp_path / name).pairs() == expected
+
+
+def test_each_row_goes_in_the_direction_that_its_own_cells_give(tmp_path):
+    content = "eng\tdeu\tA dog\tEin Hund\ndeu\teng\tEine Tür\tA door\nfra\teng\tUn chat\tA cat\n"
+    assert read(tmp_path / "c.txt", content) == [("A dog", "Ein Hund"), ("A door", "Eine Tür"), SKIPPED]
+    with pytest.raises(UserError, match="line 3: other languages"):
+        dev_set(tmp_path / "c.txt")
+
+
+@pytest.mark.parametrize(
+    ("content", "flag"),
+    [
+        (formats.rows("{n}\t{0}\t{1}\t{0} again\n"), "train:2,3"),
+        ("nr\tleft\tright\n" + formats.rows("{n}\t{0}\t{1}\n"), "train:2,3"),
+        ("en-GB\ten-US\tde\n" + formats.rows("{0}\t{0}!\t{1}\n"), "train:en-GB,de"),
+    ],
+    ids=range(3),
+)
+def test_the_flag_that_a_refusal_shows_reads_the_file(tmp_path, content, flag):
+    with pytest.raises(UserError, match=f"--columns={flag}"):
+        read(tmp_path / "c.tsv", content)
+    assert read(tmp_path / "c.tsv", content, columns=flag) == formats.PAIRS
+
+
+@pytest.mark.parametrize("pair", [("English", "Deutsch"), ("German", "Englisch")])
+@pytest.mark.parametrize("places", [(1,), (3, 12), (10,)])
+@pytest.mark.parametrize("columns", [[], "1,2"])
+def test_a_set_keeps_pairs_that_look_like_a_header(tmp_path, caplog, pair, places, columns):
+    pairs = [pair if index in places else each for index, each in enumerate(make_pairs(13))]
+    assert dev_set(saved(tmp_path / "c.tsv", formats.rows("{}\t{}\n", pairs)), columns=columns).pairs() == pairs
+    assert bool(columns) or f"line {places[0] + 1} could be a header" in caplog.text
+
+
+def test_a_set_keeps_a_pair_that_repeats_a_header_of_names_but_not_one_of_codes(tmp_path):
+    for header, again in (("English\tDeutsch\n", [("English", "Deutsch")]), ("en\tde\n", [])):
+        path = saved(tmp_path / "c.tsv", (header + rows("{}\t{}\n")) * 2)
+        assert dev_set(path).pairs() == PAIRS + again + PAIRS
+
+
+def test_a_pair_above_the_header_of_a_set_is_an_error(tmp_path):
+    with pytest.raises(UserError, match="line 1: pair above header"):
+        dev_set(saved(tmp_path / "c.tsv", "A cat\tEine Katze\nen\tde\n" + rows("{}\t{}\n")))
+
+
+@pytest.mark.parametrize("first", [("No", "No"), ("English", "Englisch"), ("Text", "Text")])
+@pytest.mark.parametrize("columns", [[], "1,2"])
+def test_a_first_pair_that_means_one_thing_is_no_header(tmp_path, first, columns):
+    path = saved(tmp_path / "c.tsv", formats.rows("{}\t{}\n", [first, *PAIRS]))
+    assert dev_set(path, columns=columns).pairs() == [first, *PAIRS]
+
+
+def test_a_column_of_ids_is_not_indonesian(tmp_path):
+    content = "id\tEnglish\tIndonesian\n" + formats.rows("{n}\t{0}\t{1}\n")
+    assert read(tmp_path / "c.tsv", content, target_lang="id") == formats.PAIRS
+
+
+@pytest.mark.parametrize(
+    "name", ["news.de-en.tsv", "deu_eng.txt", "news-deen.tsv.gz", "deu_Latn-eng_Latn.tsv", "de2en"]
+)
+def test_a_name_with_the_other_direction_is_a_warning_with_the_flag(tmp_path, name):
+    path = saved(tmp_path / name, rows("{1}\t{0}\n"))
+    (warning,) = outcome(path)[1].warnings
+    assert "has de before en" in warning and "--columns=train:2,1" in warning
+    assert not outcome(path, columns="2,1")[1].warnings
+    assert not outcome(path, source_lang="de", target_lang="en")[1].warnings
+    assert not outcome(saved(tmp_path / name, "de\ten\n" + rows("{1}\t{0}\n")))[1].warnings

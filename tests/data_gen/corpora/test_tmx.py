@@ -1,6 +1,10 @@
+import re
+from xml.sax.saxutils import escape
+
 import pytest
 
 from data_gen.errors import UserError
+from tests.data_gen.planted_faults import real_lines
 from tests.data_gen.samples import build, read
 
 
@@ -61,3 +65,35 @@ def test_no_entity_is_expanded_and_no_other_file_is_read(tmp_path):
 def test_an_unusable_file_is_refused_with_the_cause(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path / "c.tmx", content)
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("<ph>%s</ph>", "%s"),
+        ('<ph x="1">{name}</ph>', "{name}"),
+        ('<ph x="1"/>', "{1}"),
+        ('<ph x="2">&lt;var name="user"/></ph>', "{2}"),
+        ("you<ph>&lt;br/></ph>two", "you two"),
+        ('you<ph type="image"/><ph>{\\b }</ph>', "you"),
+    ],
+)
+def test_a_placeholder_stays_a_placeholder(tmp_path, code, text):
+    content = tmx(unit(("en", f"Hello {code}, welcome"), ("de", f"Hallo {code}")))
+    assert read(tmp_path / "c.tmx", content) == [(f"Hello {text}, welcome", f"Hallo {text}")]
+
+
+def test_units_without_segments_are_named_as_the_cause(tmp_path):
+    with pytest.raises(UserError, match="line 2: no unit has a <seg>"):
+        read(tmp_path / "c.tmx", tmx('<tu><tuv xml:lang="en">dog</tuv><tuv xml:lang="de">Hund</tuv></tu>'))
+
+
+def test_a_shift_is_reported_at_the_lines_of_its_units(tmp_path):
+    sources, targets = (real_lines("multi30k", language)[:1000] for language in ("en", "de"))
+    targets.insert(699, targets.pop(299))
+    units = [unit(("en", escape(s)), ("de", escape(t))) + "\n" * 9 for s, t in zip(sources, targets, strict=True)]
+    (tmp_path / "c.tmx").write_text(tmx(*units))
+    (warning,) = build(tmp_path / "data", train=tmp_path / "c.tmx", vocab_size=400).manifest["warnings"]
+    first, last = map(int, re.match(r"train: lines (\d+)-(\d+) ", warning).groups())
+    assert abs(first - 3000) < 100 and abs(last - 7000) < 100
+    assert tmx(*units).split("\n")[first - 1].startswith("<tu>")

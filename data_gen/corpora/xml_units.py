@@ -1,0 +1,144 @@
+"""Parses XML as a stream of units, and gives their text. No entity is expanded and nothing is fetched."""
+
+import html.entities
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from data_gen.base.charsets import UNDECODABLE
+from data_gen.base.lines import MAX_LINE_CHARACTERS
+from data_gen.errors import UserError
+
+# XML forbids these, yet translation tools write them, bare or as character references.
+_FORBIDDEN = re.compile(
+    "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(?:x0{0,4}(1?[0-9a-fA-F])|0{0,4}([12]?[0-9]|3[01]));"
+)
+MARK = "\ufdd0"  # A noncharacter, to carry UNDECODABLE through a parser.
+_MOST_DEPTH = 100
+
+# The inline elements of TMX, XLIFF and TBX that hold the original document's codes, not text.
+_PAIRED_CODES = {"bpt", "ept", "it", "ut", "bx", "ex", "sc", "ec"}
+_LONE_CODES = {"ph", "x"}
+_BREAK = re.compile(r"(x-)?(lb|pb|cb|br)|xlf:[lp]b|<br\b.*|\\(n|line|par)\b.*", re.IGNORECASE | re.DOTALL)
+_FORMATTING = re.compile(
+    r"(x-)?(image|fmt|fnote|enote|index|font|link)|<(img|hr)\b.*|<.*[^/]>|\{?\\.*|&\w+;", re.DOTALL
+)
+
+# A unit's line, its element, and the attributes of the elements around it.
+Unit = tuple[int, Element, dict[str, str]]
+
+
+def text_of(element: Element, data: Mapping[str | None, str] | None = None) -> str:
+    """The text without formatting codes. `data` has the codes that XLIFF 2 keeps apart from the text, by id."""
+    pieces = [element.text or ""]
+    for child in element:
+        if child.tag in _LONE_CODES:
+            pieces.append(_placeholder(child, data or {}))
+        elif child.tag not in _PAIRED_CODES:
+            pieces.append(text_of(child, data))
+        pieces.append(child.tail or "")
+    return "".join(pieces).replace(MARK, UNDECODABLE)
+
+
+def _placeholder(code: Element, data: Mapping[str | None, str]) -> str:
+    """What stands for a value, such as %s, stays in the sentence. One that the file does not spell is {its id}."""
+    spellings = code.text, data.get(code.get("dataref")), *map(code.get, ("equiv-text", "equiv", "disp"))
+    spelt = next(filter(None, spellings), "")
+    clues = [spelt.strip(), *(code.get(key, "") for key in ("type", "ctype", "subtype"))]
+    if any(map(_BREAK.fullmatch, clues)):
+        return " "
+    if len(code) or any(map(_FORMATTING.fullmatch, clues)):
+        return ""
+    return spelt if spelt and not spelt.startswith("<") else f"{{{code.get('id') or code.get('x') or ''}}}"
+
+
+def units(texts: Iterable[str], name: str, tags: Collection[str]) -> Iterator[Unit]:
+    """Yields the elements that have one of `tags`. Names of elements and attributes are in lower case, unprefixed."""
+    parser, held, started, pending = _Parser(name, tags), "", False, 0
+    try:
+        for text in texts:
+            if not started:
+                parser.skipped += text.count("\n", 0, len(text) - len(text.lstrip()))
+            text = held + text if started else text.lstrip()
+            started = started or bool(text)
+            # A character reference may be cut in two.
+            cut = cut if (cut := text.rfind("&", -10)) >= 0 else len(text)
+            parser.expat.Parse(_FORBIDDEN.sub(_allowed, text[:cut].replace(UNDECODABLE, MARK)), False)
+            held, pending = text[cut:], 0 if parser.finished else pending + len(text)
+            if pending > MAX_LINE_CHARACTERS:
+                raise UserError(
+                    f"{name}, line {parser.line}: no unit ends within {MAX_LINE_CHARACTERS:,} characters. "
+                    "Give a file with one sentence a unit."
+                )
+            yield from parser.finished
+            parser.finished.clear()
+        parser.expat.Parse(held.replace(UNDECODABLE, MARK), True)
+    except expat.ExpatError as error:
+        raise UserError(
+            f"{name}, line {error.lineno + parser.skipped}: not valid XML ({expat.ErrorString(error.code)}). "
+            "Mend it, or export the file again."
+        ) from None
+    yield from parser.finished
+
+
+def _allowed(match: re.Match[str]) -> str:
+    code = int(match[1], 16) if match[1] else int(match[2]) if match[2] else ord(match[0])
+    return " " if 9 <= code <= 13 or 28 <= code <= 30 else ""
+
+
+class _Parser:
+    def __init__(self, name: str, tags: Collection[str]) -> None:
+        self._name, self._tags = name, tags
+        self.finished: list[Unit] = []
+        self.skipped = 0  # Blank lines before the document, which expat would refuse.
+        self._around: list[dict[str, str]] = [{}]
+        self._unit: TreeBuilder | None = None
+        self._depth = self._line = 0
+        self.expat = parser = expat.ParserCreate("utf-8")
+        parser.buffer_text = True
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.CharacterDataHandler = self._text
+        parser.EntityDeclHandler = self._refuse_entity
+        # With a DTD that is never read, an undeclared entity such as &nbsp; is reported instead of fatal.
+        parser.UseForeignDTD(True)
+        parser.SkippedEntityHandler = lambda entity, _: self._text(html.entities.html5.get(f"{entity};", f"&{entity};"))
+
+    @property
+    def line(self) -> int:
+        return self.expat.CurrentLineNumber + self.skipped
+
+    def _refuse_entity(self, entity: str, *_: object) -> None:
+        raise UserError(
+            f"{self._name}, line {self.line} declares the entity {entity[:50]}, and none is expanded. "
+            "Write its text out."
+        )
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        tag = tag.rpartition(":")[2].lower()
+        if attributes:
+            attributes = {key.rpartition(":")[2].lower(): value for key, value in attributes.items()}
+        if self._depth + len(self._around) > _MOST_DEPTH:
+            raise UserError(f"{self._name}, line {self.line}: elements are nested over {_MOST_DEPTH} deep. Mend that.")
+        if not self._unit and tag in self._tags:
+            self._unit, self._line = TreeBuilder(), self.line
+        if self._unit:
+            self._unit.start(tag, attributes)
+            self._depth += 1
+        else:
+            self._around.append(self._around[-1] | attributes)
+
+    def _end(self, tag: str) -> None:
+        if not self._unit:
+            self._around.pop()
+            return
+        element = self._unit.end(tag.rpartition(":")[2].lower())
+        self._depth -= 1
+        if not self._depth:
+            self.finished.append((self._line, element, self._around[-1]))
+            self._unit = None
+
+    def _text(self, text: str) -> None:
+        if self._unit:
+            self._unit.data(text)

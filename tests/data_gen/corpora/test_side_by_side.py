@@ -1,0 +1,117 @@
+"""Two files that are not plain text."""
+
+import json
+
+import pytest
+
+from data_gen.corpora.columns import Wanted
+from data_gen.corpora.scored_files import read_scored
+from data_gen.errors import UserError
+from tests.data_gen.formats import PAIRS, SKIPPED, as_parquet, as_po, dev_set, rows, saved
+from tests.data_gen.samples import options, read_pairs
+
+EN, DE = zip(*PAIRS, strict=True)
+
+
+def each(template):
+    return lambda texts: rows(template, [[text] for text in texts])
+
+
+def records(texts, ids=range(9)):
+    return "".join(json.dumps({"id": n, "source": "web", "text": t}) + "\n" for n, t in zip(ids, texts, strict=False))
+
+
+def both(tmp_path, source, target, suffix=""):
+    return f"{saved(tmp_path / f'a{suffix}', source)},{saved(tmp_path / f'b{suffix}', target)}"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write"),
+    [
+        (".jsonl", records),
+        (".txt", records),
+        ("", each('{{"line": "{0}", "n": {n}}}\n')),
+        (".jsonl", each('"{0}"\n')),
+        (".json", json.dumps),
+        (".json", lambda texts: json.dumps(texts, indent=1)),
+        (".json", lambda texts: json.dumps({"menu": dict(zip("abc", texts, strict=False)), "end": texts[3]}, indent=1)),
+        (".csv", lambda texts: "id,text\n" + each('{n},"{0}"\n')(texts)),
+        (".txt", lambda texts: "id;text\n" + each("s{n};{0}\n")(texts)),
+        (".csv", lambda texts: ",0\r\n" + each('{n},"{0}"\r\n')(texts)),
+        (".csv", lambda texts: "Sentence\n" + each('"{0}"\n')(texts)),
+        (".csv", each("{0}\n")),
+        (".tsv", each("{n}\teng\t{0}\n")),
+        (".txt", each("{n}\t{0}\n")),
+        (".parquet", lambda texts: as_parquet([{"id": n, "text": text} for n, text in enumerate(texts)])),
+    ],
+)
+def test_two_structured_files_give_their_text(tmp_path, suffix, write):
+    assert dev_set(both(tmp_path, write(EN), write(DE), suffix)).pairs() == PAIRS
+    assert read_scored([tmp_path / f"a{suffix}"], [tmp_path / f"b{suffix}"], Wanted(["und", "de"]), None) == (
+        [list(EN)],
+        [list(DE)],
+    )
+
+
+@pytest.mark.parametrize(
+    "first", ['{"name": "Aromi"}', "<b>Bold</b>", "id, please", "1\tone", "[Music]", "text", "<doc>"]
+)
+def test_plain_text_that_begins_oddly_is_still_plain_text(tmp_path, first):
+    found = dev_set(both(tmp_path, f"{first}\n" + each("{0}\n")(EN), "Erste\n" + each("{0}\n")(DE)))
+    assert found.pairs() == [(first.replace("\t", " "), "Erste"), *PAIRS]
+
+
+def test_rows_are_paired_by_their_ids(tmp_path):
+    assert dev_set(both(tmp_path, records(EN), records(DE[::-1], [3, 2, 1, 0]))).pairs() == PAIRS
+    assert dev_set(both(tmp_path, records(EN), records(DE, range(70, 80)))).pairs() == PAIRS
+    spec = both(tmp_path, records(EN), records(DE, [0, 1, 3, 4]))
+    with pytest.raises(UserError, match=r"a, line 3 has the id '2', but .*b, line 3 has '3'"):
+        dev_set(spec)
+    assert dev_set(spec, columns="text,text").pairs() == PAIRS
+
+
+def test_a_broken_record_costs_its_own_pair_only(tmp_path):
+    spec = both(tmp_path, records(EN), records(DE).replace('"id": 1,', "oops"))
+    assert list(read_pairs(spec, options())) == [PAIRS[0], SKIPPED, *PAIRS[2:]]
+
+
+def test_two_bilingual_files_are_not_taken_for_two_sides(tmp_path):
+    with pytest.raises(UserError, match=r"is to give one language.*Give a bilingual file by itself"):
+        dev_set(both(tmp_path, rows("{0}\t{1}\n"), rows("{0}\t{1}\n"), ".tsv"))
+
+
+def test_references_and_hypotheses_may_be_columns_of_bilingual_files(tmp_path):
+    saved(table := tmp_path / "c.tsv", "en\tde\thypothesis\n" + rows("{0}\t{1}\tout {n}\n"))
+    saved(catalogue := tmp_path / "de.po", as_po(PAIRS))
+    found = read_scored([table], [table, catalogue], Wanted(["und", "de"]), None)
+    assert found == ([[f"out {n}" for n in (1, 2, 3, 4)]], [list(DE)] * 2)
+
+
+def cues(*spans, mark=","):
+    times = "00:00:{:06.3f} --> 00:00:{:06.3f}".format
+    return "".join(
+        f"{n}\r\n{times(a, b).replace('.', mark)}\r\n{text}\r\n\r\n" for n, (a, b, text) in enumerate(spans, 1)
+    )
+
+
+def test_subtitles_are_paired_by_time(tmp_path):
+    source = cues((1, 3, "<i>A dog</i>\nruns."), (4, 6, "Yes,"), (6, 8, "please."), (9, 10, "[music]"), (12, 14, "Go"))
+    target = cues((1.1, 3.2, "{\\an8}Ein Hund läuft."), (4, 8, "Ja, bitte."), (12, 14, "Los"), mark=".")
+    spec = both(tmp_path, source, "WEBVTT\n\nNOTE by me\n\n" + target)
+    assert list(read_pairs(spec, options())) == [*PAIRS[:2], SKIPPED, ("Go", "Los")]
+    with pytest.raises(UserError, match="line 15: cue without counterpart"):
+        dev_set(spec)
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        (cues((2.5, 4.5, "x"), (7.5, 9.5, "y")), "subtitles whose times differ"),
+        ("x\ny\n", "holds subtitles, which are paired by time"),
+        ("[Script Info]\nTitle: x\n", "subtitles in a format that is not read"),
+    ],
+    ids=range(3),
+)
+def test_subtitles_that_cannot_be_paired_are_refused_by_name(tmp_path, target, message):
+    with pytest.raises(UserError, match=message):
+        dev_set(both(tmp_path, cues((1, 3, "a"), (6, 8, "b")), target))
