@@ -128,7 +128,8 @@ def direction(said: tuple[str, ...], source: str, target: str) -> int:
     `said` has what the file says of each text, which may be nothing. A single entry counts if it names both: de-en.
     """
     if len(said) == 1:
-        said = tuple(_PAIR.split(said[0].strip(), 1)) if _PAIR.search(said[0].strip()) else ("", "")
+        halves = set(_PAIR.split(said[0].strip()))  # pt-br and de-de are one language each.
+        return direction_in(said[0], source, target) or int(len(halves) != 2 or not all(map(is_language, halves)))
     straight, swapped = (min(map(_agreement, said, order)) for order in ((source, target), (target, source)))
     return 1 if straight >= swapped and straight else -1 if swapped else 0
 
