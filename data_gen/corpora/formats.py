@@ -52,7 +52,8 @@ _WMT_ROOTS = ("dataset", "mteval", "srcset", "refset", "tstset", "doc", "seg")
 _PO = re.compile(r'(?:#.*+\s*+)*+(?:msgctxt|msgid)\s+"')
 _SUBTITLES = re.compile(rf"WEBVTT|\d*{subtitles.TIMING.pattern}")
 _OTHER_SUBTITLES = re.compile(r"\[Script Info\]|\{\d+\}\{\d+\}|\d+:\d\d:\d\d\.\d+,\d+:\d\d:\d\d\.\d+\s*\n")
-_JSON_WITH_TEXT = re.compile(r'[\s\[]*\{[^\n]*"(text|sentence|translation|id)"\s*:')
+# One sentence may begin with a brace. Two records, or one with a key for its text, are JSON.
+_JSON_SIDE = re.compile(r'[\s\[]*\{\s*"(.*\}\s*\{"|(.*")?(text|sentence|translation|id)"\s*:)')
 _ID_HEADER = re.compile(r'"?(id|idx|index|key)"?[,;\t]"?\w', re.IGNORECASE)
 
 
@@ -72,8 +73,6 @@ def open_part(
     elif kinds == ["subtitles"] * 2:
         reading = subtitles.read(files)
     else:
-        if all(re.match(r'\{\s*"', file.start) for file in files):
-            kinds = [kind or "JSON Lines" for kind in kinds]
         sides = [dataclasses.replace(wanted, side=TARGET if index else SOURCE) for index in range(len(files))]
         reading = side_by_side.joined([file.name for file in files], list(map(_read, files, kinds, sides)), wanted)
     if members := [normalise(each.name[-80:]) for each in part if isinstance(each, Member) and not each.is_sheet]:
@@ -123,7 +122,7 @@ def format_of(file: InputFile, is_side: bool = False) -> str | None:
     if file.suffix in _JSON:
         is_json = not is_side or start.startswith(("{", "[", '"'))
     else:
-        is_json = bool(_JSON_WITH_TEXT.match(start) if is_side else re.match(r'[\s\[]*\{\s*"', start))
+        is_json = bool(_JSON_SIDE.match(start) if is_side else re.match(r'[\s\[]*\{\s*"', start))
     return None if not is_json else "JSON Lines" if json_files.is_lines(start) else "JSON"
 
 

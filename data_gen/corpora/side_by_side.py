@@ -35,7 +35,8 @@ def read_table(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Wa
     named = one_side.choose_column(first, others, by_name, name)
     # A language that comes again in the next row is no heading, but that row's language.
     is_named = named and not (others and others[0][named.texts[0]] == first[named.texts[0]])
-    is_headed = is_named or (len(first) > 1 and tables.has_unknown_header(usual))
+    is_from_pandas = not first[0] and all(row[0].isdecimal() for row in others)  # Its index has no heading.
+    is_headed = is_named or (len(first) > 1 and (is_from_pandas or tables.has_unknown_header(usual)))
     keys = tuple(first) if is_headed else tuple(map(str, range(1, len(first) + 1)))
     found: Iterator[records.Record] = (
         (line, keys, cells if len(cells) == len(keys) else Fault(MALFORMED, " ".join(cells)))

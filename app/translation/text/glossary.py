@@ -14,8 +14,9 @@ from data_gen.base.decompression import read_blocks
 from data_gen.base.lines import normalise
 from data_gen.corpora.batch import TITLE
 from data_gen.corpora.columns import Wanted
-from data_gen.corpora.corpus import read_part, wanted_columns
-from data_gen.corpora.specs import plain_name
+from data_gen.corpora.corpus import wanted_columns
+from data_gen.corpora.files import plain_name
+from data_gen.corpora.formats import open_part
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
@@ -106,9 +107,9 @@ def _markup(units: Sequence[Unit]) -> list[str]:
 
 
 def _table_entries(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[_Entry]:
-    for batch in read_part([path], wanted, encoding):
+    for batch in open_part([path], wanted, encoding).batches:
         for index, (source, target, *_) in enumerate(zip(*batch.columns, strict=True)):
-            fault, place = batch.faults.get(index), f"{path}, line {batch.lines[index]}"
+            fault, place = batch.faults.get(index), f"{path}, {batch.place(batch.lines[index])}"
             if fault and fault.reason == TITLE:
                 log.warning("%s is taken for a title, and is no term.", place)
             elif fault:

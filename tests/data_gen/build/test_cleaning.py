@@ -137,7 +137,7 @@ def test_a_very_large_corpus_is_checked_in_parts(tmp_path, multi30k, monkeypatch
     targets.insert(900, targets.pop(700))
     train = write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True)))
     [warning] = build(tmp_path / "data", train=train, vocab_size=500).manifest["warnings"]
-    assert warning.startswith("train, counting from its line 508: lines ") and "shifted by -1" in warning
+    assert warning.startswith("train: lines 703-899 ") and "shifted by -1" in warning
 
 
 def test_a_corpus_that_is_not_parallel_is_refused_unless_allowed(tmp_path, multi30k):
