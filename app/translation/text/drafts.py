@@ -83,9 +83,9 @@ class Reading:
     def with_stand_ins(
         self, places: Sequence[int], stand_ins: StandIns, *, as_numbers: bool, skip: int = 0
     ) -> "Reading":
-        shown, taken = list(self.shown), self.text().casefold()
+        shown, taken = list(self.shown), set(re.findall(r"[a-z]+|\d+", self.text().casefold()))
         names, numbers = (
-            [word for word in pool if not re.search(rf"(?<![a-z]){word.casefold()}(?![a-z])", taken)][skip:]
+            [word for word in pool if word.casefold() not in taken][skip:]
             for pool in (stand_ins.names, stand_ins.numbers)
         )
         cost = 0.0
@@ -126,13 +126,18 @@ class Piece:
 
 
 class Draft:
-    """One translation of one reading, cut into pieces, with the spans that the model kept."""
+    """One translation of one reading, cut into pieces, with the spans that the model kept.
 
-    def __init__(self, reading: Reading, translation: Translation, scanner: Scanner, numerals: Numerals) -> None:
+    `banned` are the characters that the model must not write, beside the spans that `scanner` finds.
+    """
+
+    def __init__(
+        self, reading: Reading, translation: Translation, scanner: Scanner, numerals: Numerals, banned: str
+    ) -> None:
         self.reading, self.translation = reading, translation
         self.text, self.loops = without_loops(reading.text(), translation.text)
         self._scanner, self._numerals = scanner, numerals
-        self.pieces = list(self._cut(self._claims()))
+        self.pieces = list(self._cut(self._claims(), banned))
         kept = {piece.origin for piece in self.pieces}
         self.missing = [
             index
@@ -178,12 +183,16 @@ class Draft:
         # Longer spans go first, so that a short one is not found inside them.
         wanted.sort(key=lambda index: -len((units[index].targets or [shown[index]])[0]))
         patterns = {index: self._pattern(units[index], shown[index]) for index in wanted}
+        rescaled = self._numerals.rescaled(self.reading.text(), text)
         claims: list[tuple[int, int, int | None]] = []
 
         def unclaimed(index: int) -> Iterator[tuple[int, int]]:
-            for match in patterns[index].finditer(text):
-                if all(match.end() <= start or match.start() >= end for start, end, _ in claims):
-                    yield match.span()
+            places = [match.span() for match in patterns[index].finditer(text)]
+            if shown[index] == units[index].text and (place := rescaled.get(shown[index])):
+                places.append(place)
+            for first, last in places:
+                if all(last <= start or first >= end for start, end, _ in claims):
+                    yield first, last
 
         for index in wanted:
             if place := next(unclaimed(index), None):
@@ -191,7 +200,7 @@ class Draft:
         for index in wanted:
             if units[index].is_opaque or units[index].kind is Kind.NUMBER:
                 # "May 5" has two fives in Chinese, Japanese and Korean.
-                claims += [(*at, None) for at in unclaimed(index) if text[at[1] : at[1] + 1] not in ("月", "월")]
+                claims.extend((*at, None) for at in unclaimed(index) if not text.startswith(("月", "월"), at[1]))
         return sorted(claims, key=lambda claim: claim[0])
 
     def _pattern(self, unit: Unit, shown: str) -> regex.Pattern[str]:
@@ -204,12 +213,8 @@ class Draft:
         spellings = "|".join(map(regex.escape, sorted(self._numerals.spellings(shown), key=len, reverse=True)))
         return regex.compile(rf"(?<!\d|\d[.,:/])(?:{spellings})(?!\d|[.,:/]\d)")
 
-    def _cut(self, claims: Sequence[tuple[int, int, int | None]]) -> Iterator[Piece]:
+    def _cut(self, claims: Sequence[tuple[int, int, int | None]], banned: str) -> Iterator[Piece]:
         text, units, position = self.text, self.reading.units, 0
-        has_printf = any(unit.kind is not Kind.TEXT and "%" in unit.text for unit in units)
-        has_markup = any(unit.kind is not Kind.TEXT and unit.text[0] in "<&" for unit in units)
-        written = {unit.text for unit in units if unit.kind is Kind.TEXT}
-        banned = {*"{}<>", *"%" * has_printf, *"&" * has_markup} - written
         made_up = list(self._scanner.spans(text))
         for number, (start, end, origin) in enumerate([*claims, (len(text), len(text), None)]):
             if origin is not None and units[origin].kind is Kind.TERM:  # The whole word, with its ending.
@@ -222,7 +227,7 @@ class Draft:
             for unit in around(spans, text, position, start):
                 position += len(unit.before)
                 is_number = unit.kind is Kind.NUMBER
-                is_stray = unit.text in banned or not (is_number or unit.kind is Kind.TEXT)
+                is_stray = unit.text[0] in banned or not (is_number or unit.kind is Kind.TEXT)
                 yield Piece(unit.text, unit.before, position, None, is_stray, is_number)
                 position += len(unit.text)
             if end > start:

@@ -1,7 +1,7 @@
 """The check that every output passes. It reads only the two texts, and trusts nothing about how they were made."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from app.translation.text.numerals import Numerals, ascii_digits
 from app.translation.text.spans import Kind, Scanner, Unit, closes, opens, tag_pairs
@@ -21,7 +21,7 @@ def holds(source: str, output: str, scanner: Scanner, numerals: Numerals) -> boo
         fixed[0] == fixed[1]
         and ordered[0] == ordered[1]
         and _nest_alike(before, after)
-        and _has_numbers(before, after, output, numerals)
+        and _has_numbers(before, after, output, numerals, numerals.rescaled(source, output))
     )
 
 
@@ -37,12 +37,16 @@ def _nest_alike(before: Sequence[Unit], after: Sequence[Unit]) -> bool:
     return 2 * len(tag_pairs(old)) == len(old) == 2 * len(tag_pairs(new))
 
 
-def _has_numbers(before: Sequence[Unit], after: Sequence[Unit], output: str, numerals: Numerals) -> bool:
+def _has_numbers(
+    before: Sequence[Unit], after: Sequence[Unit], output: str, numerals: Numerals, rescaled: Collection[str]
+) -> bool:
     found = collections.Counter(ascii_digits(unit.text) for unit in after if unit.kind is Kind.NUMBER)
     # Only the target language tells whether "1 000" is one number or two, so both readings count.
     found.update(ascii_digits(number) for number in numerals.spaced(output))
     found.update(part for number in list(found.elements()) if " " in number for part in number.split(" "))
-    wanted = [numerals.spellings(unit.text) for unit in before if unit.kind is Kind.NUMBER]
+    wanted = [
+        numerals.spellings(unit.text) for unit in before if unit.kind is Kind.NUMBER and unit.text not in rescaled
+    ]
     for spellings in wanted:
         if not (spelling := next((each for each in spellings if found[each]), None)):
             return False

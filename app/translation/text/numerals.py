@@ -1,8 +1,11 @@
 """Numbers written in digits, and the spellings that keep their value in another language."""
 
 import dataclasses
+import math
 import re
 import unicodedata
+from collections.abc import Iterator
+from fractions import Fraction
 
 _DECIMAL_COMMA = frozenset(
     """
@@ -19,6 +22,10 @@ NUMBER = (
     r"|\d++(?:[.,:/]\d++)*+"
 )
 SPACED_NUMBER = r"\d{1,3}(?: \d{3}(?!\d))++(?:,\d++)?"
+_MYRIADS = dict(
+    zip("十百千万萬亿億兆십백천만억조", [1, 2, 3, 4, 4, 8, 8, 12, 1, 2, 3, 4, 8, 12], strict=True)
+)  # Powers of ten.
+_AMOUNT = re.compile(rf"({NUMBER}) ?([{''.join(_MYRIADS)}]{{0,3}})")
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
 
 
@@ -52,6 +59,27 @@ class Numerals:
     def spaced(self, translation: str) -> list[str]:
         """The numbers whose thousands are grouped by ordinary spaces."""
         return re.findall(rf"(?<![\d.,]){SPACED_NUMBER}", translation) if writes_decimal_comma(self.target_lang) else []
+
+    def rescaled(self, source: str, translation: str) -> dict[str, tuple[int, int]]:
+        """Where the translation has each number that is counted in ten thousands on one side: 3万 and 30 thousand."""
+        if not any(mark in source or mark in translation for mark in _MYRIADS):
+            return {}
+        found = {(key, bool(match[2])): match.span(1) for key, match in _amounts(translation, self.target_lang)}
+        places = (
+            (match[1], found.get((key, not match[2])) or found.get((key, True)))
+            for key, match in _amounts(source, self.source_lang)
+        )
+        return {number: place for number, place in places if place}
+
+
+def _amounts(text: str, language: str) -> Iterator[tuple[Fraction, re.Match[str]]]:
+    """Each number's value, apart from the powers of 1,000 that a word such as "million" may supply."""
+    point, groups = _separators(language)
+    for match in _AMOUNT.finditer(text):
+        digits = re.sub(f"[{groups}]", "", ascii_digits(match[1])).replace(point, ".")
+        if re.fullmatch(r"\d{1,20}(\.\d{1,20})?", digits) and (value := Fraction(digits)):
+            value *= 10 ** sum(map(_MYRIADS.__getitem__, match[2]))
+            yield value / Fraction(1000) ** math.floor(math.log10(value) / 3), match
 
 
 def _separators(language: str) -> tuple[str, str]:

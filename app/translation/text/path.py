@@ -48,6 +48,7 @@ class _Sentence:
     units: list[Unit]
     label: str
     scanner: Scanner
+    banned: str
     is_fragment: bool
 
 
@@ -83,9 +84,10 @@ class TextPath:
                 part.sentence,
                 f"{text.label}.{number}" if number else text.label,
                 self._scanners[text.in_plural],
+                banned,
                 is_fragment=bool(text.depth or part.suffix or (number + 1 < len(parts) and parts[number + 1].cut)),
             )
-            for text, parts in zip(texts, divided, strict=True)
+            for text, parts, banned in zip(texts, divided, map(_banned, divided), strict=True)
             for number, part in enumerate(parts)
             if part.sentence
         ]
@@ -123,7 +125,7 @@ class TextPath:
             parts, position, translations = [], 0, [next(found)[0] for _ in own]
             for (start, end, _), translation in zip(own, translations, strict=True):
                 body = text.text[start:end]
-                parts += [text.text[position : end - len(body.lstrip())], _unquoted(translation.text, body)]
+                parts += [text.text[position : end - len(body.lstrip())], translation.text]
                 position = start + len(body.rstrip()) if body.strip() else end
             results.append(dataclasses.replace(text, text="".join([*parts, text.text[position:]])) if own else text)
             branches.append(translations)
@@ -194,7 +196,7 @@ class TextPath:
         return self._stand_ins[model.tag]
 
     def _drafts(self, sentence: _Sentence, reading: Reading, ranked: Sequence[Translation]) -> list[Draft]:
-        return [Draft(reading, each, sentence.scanner, self._numerals) for each in ranked]
+        return [Draft(reading, each, sentence.scanner, self._numerals, sentence.banned) for each in ranked]
 
     def _checked(self, sentence: _Sentence, draft: Draft, placement: Placement) -> Translation:
         """Tries ever blunter remedies. The last is the source itself, which cannot fail."""
@@ -209,20 +211,19 @@ class TextPath:
         self, text: _Text, parts: Sequence[Segment], found: Sequence[list[Translation]], branches: list[Translation]
     ) -> list[Translation]:
         """The line's k-th translation is made of the k-th translation of each of its sentences."""
-        results = []
+        results, cuts = [], sum(part.cut and bool(part.sentence) for part in parts)
+        is_assembled = self.options.protect and (len(parts) > 1 or any(part.prefix or part.suffix for part in parts))
+        source = rejoined(parts, [_with_terms(part.sentence).strip() for part in parts]) if is_assembled else ""
         for chosen in zip(*found, strict=False) if found else [()]:
             texts = (each.text for each in chosen)
             line = rejoined(parts, [next(texts) if part.sentence else "" for part in parts])
+            if (text.depth or branches) and "'" not in text.text:
+                line = line.replace("'", "’")  # In an ICU message, ' before a brace or # would make plain text of it.
             result = combined(line, [*chosen, *branches])
-            if len(parts) > 1 or any(part.prefix or part.suffix for part in parts):
-                source = rejoined(parts, [_with_terms(part.sentence).strip() for part in parts])
-                if self.options.protect and not guarantee.holds(
-                    source, line, self._scanners[text.in_plural], self._numerals
-                ):
-                    result = dataclasses.replace(result, text=source, repairs=(Repair("untranslated", source),))
-                result = dataclasses.replace(
-                    result, pieces=result.pieces + sum(part.cut and bool(part.sentence) for part in parts)
-                )
+            result = dataclasses.replace(result, pieces=result.pieces + cuts)
+            # Sentences that pass the check one by one may still fail it together.
+            if source and not guarantee.holds(source, line, self._scanners[text.in_plural], self._numerals):
+                result = dataclasses.replace(result, text=source, repairs=(Repair("untranslated", source),))
             results.append(result)
         return results
 
@@ -231,12 +232,21 @@ def _break(match: re.Match[str]) -> str:
     return "\n" if match[0] == "\r\n" else " "
 
 
+def _banned(parts: Sequence[Segment]) -> str:
+    """A lone % would break a line that is a format string, and a lone & one that is markup."""
+    units = [unit for part in parts for unit in (*part.prefix, *part.sentence, *part.suffix)]
+    spans = [unit.text for unit in units if unit.kind is not Kind.TEXT]
+    risky = "%" * any("%" in span for span in spans) + "&" * any(span[0] in "<&" for span in spans)
+    return "{}<>" + "".join(mark for mark in risky if all(unit.text != mark for unit in units))
+
+
 def _is_finished(sentence: _Sentence, source: str, ranked: Sequence[Translation]) -> bool:
     """Whether it is an ordinary sentence, to whose translations the model has added no span and no loop."""
     if sentence.is_fragment or any(unit.kind is not Kind.TEXT or unit.shown for unit in sentence.units):
         return False
     return not (source.isupper() and in_capitals(sentence.units)) and not any(
         without_loops(source, each.text)[1]
+        or any(character in each.text for character in sentence.banned)
         or any(kind is not Kind.NUMBER for *_, kind in sentence.scanner.spans(each.text))
         for each in ranked
     )
@@ -244,8 +254,3 @@ def _is_finished(sentence: _Sentence, source: str, ranked: Sequence[Translation]
 
 def _with_terms(units: Sequence[Unit]) -> str:
     return "".join(unit.before + (unit.targets or [unit.text])[0] for unit in units)
-
-
-def _unquoted(translation: str, source: str) -> str:
-    """In an ICU message, an apostrophe before a brace or # would make plain text of it."""
-    return translation if "'" in source else translation.replace("'", "’")

@@ -34,7 +34,7 @@ class Placement:
     """`links` is [pieces, units], from `align`. It is needed only where `needs_links` says so."""
 
     def __init__(self, draft: Draft, links: np.ndarray | None, language: str, *, is_fragment: bool) -> None:
-        self._units, self._language = draft.reading.units, language
+        self._units, self._shown, self._language = draft.reading.units, draft.reading.shown, language
         self._pieces = [dataclasses.replace(piece) for piece in draft.pieces]
         self.repairs = [Repair("loop", part) for part in draft.loops]
         count, size = len(self._pieces), len(self._units)
@@ -47,7 +47,7 @@ class Placement:
             if piece.origin is not None:
                 self._become(piece, piece.origin)
         for index in draft.missing:
-            self._restore(index, was_shown=bool(draft.reading.shown[index]))
+            self._restore(index)
         self._remove_strays(has_links=links is not None)
         self._keep_order([piece for piece in self._pieces if self._unit(piece).is_ordered])
         self._match_style(is_fragment)
@@ -77,18 +77,18 @@ class Placement:
             # The glossary decides the case of a name such as iPhone, and the sentence that of other words.
             keeps = piece.origin == index and not (spelled and spelled != spelled.lower())
             piece.text = piece.text if keeps else spelled or unit.targets[0]
-        elif not (unit.kind is Kind.NUMBER and piece.origin == index and _digits(piece.text) == _digits(unit.text)):
+        elif not (unit.kind is Kind.NUMBER and piece.origin == index and self._shown[index] == unit.text):
             piece.text = unit.text
         piece.origin, piece.is_stray, piece.is_number = index, False, False
         self._links[piece] = 2.0 * (np.arange(len(self._units)) == index)
         return piece
 
-    def _restore(self, index: int, was_shown: bool) -> None:
+    def _restore(self, index: int) -> None:
         """Puts a span in the place of what the model made of it, or else where its neighbours went."""
         unit, pieces = self._units[index], self._pieces
-        gains = [self._gain(piece, index) for piece in pieces] if was_shown else []
+        gains = [self._gain(piece, index) for piece in pieces] if self._shown[index] else []
         start, end = _best_stretch(gains)
-        if start < end and sum(gains[start:end]) > 0:
+        if replaces := sum(gains[start:end]) > 0:
             # No part of a hyphenated word is left behind.
             while (
                 unit.kind is not Kind.TERM and end + 1 < len(pieces) and self._continues(*pieces[end : end + 2], index)
@@ -98,12 +98,7 @@ class Placement:
             self._separate(start)
         else:
             self._insert(pieces, self._best_gap(pieces, index), index)
-        self.repairs.append(
-            Repair(
-                "replaced" if start < end and sum(gains[start:end]) > 0 else "inserted",
-                (unit.targets or [unit.text])[0],
-            )
-        )
+        self.repairs.append(Repair("replaced" if replaces else "inserted", (unit.targets or [unit.text])[0]))
 
     def _gain(self, piece: Piece, index: int) -> float:
         """How much speaks for replacing the piece with the span."""
@@ -264,10 +259,6 @@ class Placement:
 
 def _is_punctuation(text: str) -> bool:
     return text in _CLOSERS + QUOTES + "(-，。、"
-
-
-def _digits(number: str) -> list[int]:
-    return [int(character) for character in number if character.isdecimal()]
 
 
 def _best_stretch(gains: Sequence[float]) -> tuple[int, int]:

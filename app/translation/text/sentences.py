@@ -11,9 +11,10 @@ import sentencex
 
 from app.translation.text.spans import QUOTES, SPACELESS, Kind, Unit, closes, joined, opens, tag_name, tag_pairs
 
-# Placing spans takes time that grows faster than a sentence does, so one with spans is cut at these sizes.
-MOST_SPANS = 24
-MOST_UNITS = 200
+# Placing spans takes time and memory that grow faster than a sentence does, so it is cut at these sizes.
+_MOST_SPANS = 24
+_MOST_UNITS = 200
+_MOST_CHARACTERS = 2000
 
 _BLOCKS = re.compile("p|div|li|[uod]l|d[dt]|t[rdh]|table|h[1-6r]|blockquote|pre|title|option|section")
 _ORDINAL_DOT = frozenset(["cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "sk", "sl", "sr", "tr"])
@@ -38,7 +39,7 @@ def segments(units: list[Unit], language: str, *, split: bool, protect: bool) ->
     starts = {0, *(_sentence_starts(units, language) if split else ()), *_block_edges(units), len(units)}
     found = []
     for start, end in itertools.pairwise(sorted(starts)):
-        for number, part in enumerate(_bounded(units[start:end])):
+        for number, part in enumerate(_bounded(units[start:end]) if protect else [units[start:end]]):
             gap, part[0].before = part[0].before, ""
             first, last = _core(part) if protect else (0, len(part))
             found.append(Segment(gap, part[:first], part[first:last], part[last:], cut=number > 0))
@@ -100,22 +101,22 @@ def _block_edges(units: Sequence[Unit]) -> Iterator[int]:
 
 
 def _bounded(units: list[Unit]) -> Iterator[list[Unit]]:
-    if len(units) <= MOST_SPANS or all(unit.kind is Kind.TEXT for unit in units):
-        yield units
-        return
-    start, spans = 0, 0
+    """Cuts after a comma if one comes late enough, or else at a space."""
+    start = spans = characters = 0
     for index, unit in enumerate(units):
-        size = max(spans / MOST_SPANS, (index - start) / MOST_UNITS)
-        if size >= 1 or (size > 0.75 and unit.before and units[index - 1].text in ",;:"):
+        size = max(spans / _MOST_SPANS, (index - start) / _MOST_UNITS, characters / _MOST_CHARACTERS)
+        if size >= 1 or (unit.before and size > (0.75 if units[index - 1].text in ",;:" else 0.95)):
             yield units[start:index]
-            start, spans = index, 0
+            start, spans, characters = index, 0, 0
         spans += unit.kind is not Kind.TEXT
+        characters += len(unit.text) * (unit.kind is Kind.TEXT)
     yield units[start:]
 
 
 def _core(units: Sequence[Unit]) -> tuple[int, int]:
     """The bounds of what the model must translate."""
-    worded = [index for index, unit in enumerate(units) if unit.is_word]
+    is_phrase = sum(unit.kind is Kind.TERM for unit in units) > 1
+    worded = [index for index, unit in enumerate(units) if unit.is_word or (is_phrase and unit.kind is Kind.TERM)]
     if not worded:
         return len(units), len(units)
     first, last = 0, len(units)

@@ -79,11 +79,11 @@ _PATTERNS = {
         )""",
     Kind.TAG: r"""
         </?[A-Za-z](?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+> | </?\d{1,3}/?> | <[!?][^<>]*+> | \{\\[^{}]{1,100}+\}""",
-    # After a digit, as in "20%off", % is more likely to mean per cent.
+    # After a digit, as in "20%off" or "5 %ig", % is more likely to mean per cent, and so it is in Turkish "%50".
     Kind.PLACEHOLDER: rf"""
         %% | %[A-Z_]{{2,40}}+% | %(?:\([^()\s]{{1,64}}+\)|\d{{1,3}}\$|<\w{{1,64}}+>){_CONVERSION}
-        | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]*+ | (?<!\d)%{_CONVERSION} | %{_CONVERSION}(?!\p{{L}})
-        | (?<!\d)%L?\d{{1,2}}+(?!\d)""",
+        | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]*+ | (?<!\d)(?!(?<=\d\s)%(?:ig|-\p{{L}}{{2}}))%{_CONVERSION}
+        | %{_CONVERSION}(?!\p{{L}}) | (?<!\d)%L?[1-9](?![.,]?\d)""",
     Kind.SPACE: r"\\[nrt]",
     Kind.SYMBOL: r"&(?:[A-Za-z][\w.]{0,40}+|\#\d{1,7}|\#[xX][0-9a-fA-F]{1,6}); | [$%]?\{ | [<>}]",
     Kind.EMOJI: rf"{_PICTURE}(?:\u200d{_PICTURE})*+ | \p{{Regional_Indicator}}{{1,2}} | [0-9\#*]\ufe0f?\u20e3",
@@ -101,7 +101,7 @@ _INVISIBLE = regex.compile(
 _LETTER_ENTITY = re.compile(r"&#?\w{1,10};")
 _CHOICE = re.compile(r"\{\s*+[\w.]++\s*+,\s*+(plural|selectordinal|select)\s*+,")
 _LONGEST_PLACEHOLDER = 200
-_LONGEST_NUMBER = 40  # A longer one is an identifier.
+_LONGEST_NUMBER, _LONGEST_WORD = 40, 100  # A longer one is an identifier.
 _TAG_NAME = re.compile(r"<(/?)([\w:.-]+)")
 _VOID = frozenset(["area", "br", "col", "embed", "hr", "img", "input", "source", "track", "wbr"])
 
@@ -161,7 +161,11 @@ class Scanner:
 
     def units(self, text: str) -> list[Unit]:
         """Everything but trailing white space. The text between spans is composed (NFC), and the spans are not."""
-        return around(self.spans(text), text, 0, len(text), _composed)
+        units = around(self.spans(text), text, 0, len(text), _composed)
+        for unit in units:
+            if unit.kind is Kind.TEXT and len(unit.text) > _LONGEST_WORD:
+                unit.kind = Kind.VERBATIM
+        return units
 
     def branches(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Where the branches of the outermost ICU plurals and selects are, and the key of each that is in a plural."""

@@ -141,6 +141,25 @@ def test_a_model_that_copies_no_number_is_repaired(written, repair):
     assert (best.text, best.repairs) == ("ein Mann hat 317 Hunde", (repair,))
 
 
+@pytest.mark.parametrize(
+    ("languages", "line", "written", "is_right"),
+    [
+        (("en", "zh"), "3.5 million", "350万", True),
+        (("en", "zh"), "3.5 million", "35万", False),
+        (("zh", "de"), "3万", "30.000", True),
+        (("zh", "en"), "1.2亿", "120 million", True),
+        (("zh", "en"), "1.2亿", "12 million", False),
+        (("en", "tr"), "50% off", "%50 indirim", True),
+        (("en", "de"), "a 5% share", "ein 5 %-Anteil", True),
+        (("fr", "en"), "1 234,5 euros", "1,234.5 euros", True),
+        (("en", "ar"), "317 dogs", "٣١٧ كلب", True),
+    ],
+)
+def test_each_language_may_write_the_same_amount_in_its_own_way(languages, line, written, is_right):
+    best = translated(line, WordByWord(lambda _: written), source_lang=languages[0], target_lang=languages[1])
+    assert (best.text == written, not best.repairs) == (is_right, is_right)
+
+
 def test_a_number_that_translates_a_word_stays():
     assert translated("two men see 317", WordByWord(words={"two": "2"})).text == "2 men see 317"
 
@@ -149,6 +168,20 @@ def test_a_number_that_translates_a_word_stays():
 def test_what_would_read_as_a_new_span_is_removed(junk):
     best = translated("%s sees dogs", replacing("Hunde", f"{junk} Hunde"))
     assert (best.text, best.repairs) == ("%s sieht Hunde", (Repair("removed", junk),))
+
+
+def test_a_per_cent_sign_is_removed_from_every_sentence_of_a_format_string():
+    assert translated("Some percent run. %s", WordByWord(words={"percent": "%"})).text == "Some run. %s"
+
+
+def test_an_apostrophe_does_not_escape_a_brace_of_an_icu_message():
+    model = WordByWord(lambda text: text.replace("der ", "l'"))
+    assert translated("the {n, plural, other {the #}}", model).text == "l’{n, plural, other {l’#}}"
+
+
+def test_a_very_long_sentence_is_cut_and_keeps_every_word():
+    best = translated(" ".join(f"DOG{letter} RUNS{letter}" for letter in "ABCDE" * 90), model := WordByWord())
+    assert len(best.text.split()) == 900 and best.pieces == len(model.read) == 5
 
 
 def test_a_per_cent_sign_stays_where_there_is_no_format():
