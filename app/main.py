@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import errno
+import faulthandler
 import importlib.metadata
 import logging
 import os
@@ -72,10 +73,11 @@ def _version(package: str) -> str:
 def run(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit code."""
     try:
-        if is_tensor2tensor(arguments):
-            run_program(arguments, commands.parser(), _dispatch)
-        else:
-            _dispatch(arguments)
+        with mounts.outages_as_temporary():
+            if is_tensor2tensor(arguments):
+                run_program(arguments, commands.parser(), _dispatch)
+            else:
+                _dispatch(arguments)
     except SystemExit as request:
         return int(request.code or 0)
     except UserError as error:
@@ -98,8 +100,6 @@ def run(arguments: Sequence[str]) -> int:
         if error.errno in _USER_ERRNOS:
             remedy = mounts.ownership(error) or " Check the path and its permissions."
             return _end(f"Error: {error.filename}: {error.strerror}.{remedy}", 2)
-        if mounts.is_away(error):
-            return _end(f"Error: the file system is out of reach ({error}). Run the command again.", RETRY)
         raise
     return 0
 
@@ -118,6 +118,7 @@ def _own_flags(argv: list[str]) -> list[str]:
 def _run_and_leave(arguments: Sequence[str]) -> NoReturn:
     try:
         open_closed_streams()
+        faulthandler.enable(2, all_threads=False)  # A crash in native code would otherwise leave no trace.
         raise_on_stop_signals()
         code = run(arguments)
     except Terminated as stop:

@@ -10,8 +10,8 @@ spec:
   completionMode: Indexed
   completions: 8
   parallelism: 8
-  backoffLimit: 160
-  podReplacementPolicy: Failed
+  backoffLimitPerIndex: 20
+  maxFailedIndexes: 0
   podFailurePolicy:
     rules:
     - action: Ignore
@@ -25,6 +25,7 @@ spec:
         values:
         - 1
         - 2
+  podReplacementPolicy: Failed
   template:
     metadata:
       labels:
@@ -63,6 +64,8 @@ spec:
         env:
         - name: TF_NUM_INTRAOP_THREADS
           value: "4"
+        - name: LOCKSTEP_GPUS
+          value: "1"
         - name: JOB_COMPLETION_INDEX
           valueFrom:
             fieldRef:

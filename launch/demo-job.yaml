@@ -27,8 +27,8 @@ spec:
   completionMode: Indexed
   completions: 2
   parallelism: 2
-  backoffLimit: 40
-  podReplacementPolicy: Failed
+  backoffLimitPerIndex: 20
+  maxFailedIndexes: 0
   podFailurePolicy:
     rules:
     - action: Ignore
@@ -42,6 +42,7 @@ spec:
         values:
         - 1
         - 2
+  podReplacementPolicy: Failed
   successPolicy:
     rules:
     - succeededIndexes: "0"
@@ -138,8 +139,8 @@ spec:
   completionMode: Indexed
   completions: 1
   parallelism: 1
-  backoffLimit: 2
-  podReplacementPolicy: Failed
+  backoffLimitPerIndex: 2
+  maxFailedIndexes: 0
   podFailurePolicy:
     rules:
     - action: Ignore
@@ -153,6 +154,7 @@ spec:
         values:
         - 1
         - 2
+  podReplacementPolicy: Failed
   template:
     metadata:
       labels:

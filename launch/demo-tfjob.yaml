@@ -21,6 +21,8 @@ spec:
             sidecar.istio.io/inject: 'false'
           annotations:
             sidecar.istio.io/inject: 'false'
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+            karpenter.sh/do-not-disrupt: 'true'
         spec:
           terminationGracePeriodSeconds: 120
           shareProcessNamespace: true
@@ -97,6 +99,8 @@ spec:
             sidecar.istio.io/inject: 'false'
           annotations:
             sidecar.istio.io/inject: 'false'
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+            karpenter.sh/do-not-disrupt: 'true'
         spec:
           terminationGracePeriodSeconds: 120
           shareProcessNamespace: true

@@ -10,8 +10,8 @@ spec:
   completionMode: Indexed
   completions: 1
   parallelism: 1
-  backoffLimit: 20
-  podReplacementPolicy: Failed
+  backoffLimitPerIndex: 20
+  maxFailedIndexes: 0
   podFailurePolicy:
     rules:
     - action: Ignore
@@ -25,6 +25,7 @@ spec:
         values:
         - 1
         - 2
+  podReplacementPolicy: Failed
   template:
     metadata:
       labels:

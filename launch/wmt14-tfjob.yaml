@@ -21,6 +21,8 @@ spec:
             sidecar.istio.io/inject: 'false'
           annotations:
             sidecar.istio.io/inject: 'false'
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+            karpenter.sh/do-not-disrupt: 'true'
         spec:
           terminationGracePeriodSeconds: 120
           shareProcessNamespace: true
@@ -76,6 +78,8 @@ spec:
             env:
             - name: TF_NUM_INTRAOP_THREADS
               value: "8"
+            - name: LOCKSTEP_GPUS
+              value: "4"
             ports:
             - name: tfjob-port
               containerPort: 2222
@@ -115,6 +119,8 @@ spec:
             sidecar.istio.io/inject: 'false'
           annotations:
             sidecar.istio.io/inject: 'false'
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+            karpenter.sh/do-not-disrupt: 'true'
         spec:
           terminationGracePeriodSeconds: 120
           shareProcessNamespace: true
@@ -170,6 +176,8 @@ spec:
             env:
             - name: TF_NUM_INTRAOP_THREADS
               value: "8"
+            - name: LOCKSTEP_GPUS
+              value: "1"
             ports:
             - name: tfjob-port
               containerPort: 2222

@@ -12,6 +12,13 @@ from app.commands import tfjob
 REQUIRED = ("--job_name=mt", "--image=lockstep:1", "--volume_claim=shared", "--output_dir=/mnt/run")
 CORPUS = "--train=/mnt/text/train"
 SHARDS = ("--job_command=backtranslate", "--input=/mnt/news.de", "--output=/mnt/news.jsonl")
+BUCKETS = ("--volume_claim=", "--output_dir=s3://lab/run", "--train=news=gs://text/a.en,gs://text/a.de")
+SITE = (
+    *("--env=AWS_ENDPOINT_URL=http://store:9000", "--secret=bucket-keys", "--secret=HF_TOKEN=hub/token"),
+    *("--secret_dir=/etc/google=google.key", "--service_account=trainer"),
+    *("--node_selector=nvidia.com/gpu.count=8", "--node_selector=spot=true"),
+    *("--toleration=nvidia.com/gpu:NoSchedule", "--toleration=team=mt"),
+)
 # Each would change under YAML, under Kubernetes' own expansion or in a shell.
 AWKWARD_TEXTS = (
     *("a: b #c", "'\"", "{x}, [y]", "*a &b !c %d", "tab\tand space ", "one\n---\ntwo", "\\n\x1b\x7f"),

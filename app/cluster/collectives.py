@@ -1,7 +1,9 @@
 """TensorFlow's side of a group: the tf.distribute strategy, and small messages between workers."""
 
 import json
+import logging
 import math
+import re
 import signal
 from typing import Any
 
@@ -12,11 +14,14 @@ from tensorflow.python.distribute.collective_all_reduce_strategy import Collecti
 from tensorflow.python.eager import context
 
 from app.cluster.local_workers import is_local_worker
+from app.cluster.network import prepare_network
 from app.cluster.rendezvous import await_everyone
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions
 
-# What a collective raises when a peer has died, frozen or restarted.
+log = logging.getLogger(__name__)
+
+# What a collective raises when a peer has died, frozen or restarted, and also what a faulty device raises.
 PEER_ERRORS = (
     tf.errors.UnavailableError,
     tf.errors.AbortedError,
@@ -26,6 +31,9 @@ PEER_ERRORS = (
     tf.errors.InternalError,
     tf.errors.UnknownError,
 )
+# Only a failed call to another process, or NCCL's ncclRemoteError, leaves these in a message.
+_REMOTE = re.compile(r"GRPC error information|Coordination ?Service|sending heartbeats|remote process exit", re.I)
+_BLOCK_BYTES, _BLOCK_KEY = 1 << 22, 1
 _MESSAGE_KEYS = 1 << 30  # Far above the keys that tf.distribute hands out.
 _JOINING_SECONDS = 15
 _A_YEAR = 365 * 86_400
@@ -38,9 +46,12 @@ def mirrored(devices: list[str]) -> tf.distribute.Strategy:
 
 def multi_worker(topology: Topology, options: ClusterOptions, devices: list[str]) -> tf.distribute.Strategy:
     await_everyone(topology, options.startup_timeout)
+    prepare_network(topology)
     # Should a peer die in the second that joining takes, no Python code could end the wait. SIGALRM can,
     # and it gives a retryable exit code.
-    signal.alarm(math.ceil(options.peer_timeout) + _JOINING_SECONDS)
+    seconds = math.ceil(options.peer_timeout) + _JOINING_SECONDS
+    log.info("All have started. If they cannot connect within %d s, SIGALRM ends this worker.", seconds)
+    signal.alarm(seconds)
     try:
         return _join(topology, options, devices)
     finally:
@@ -91,8 +102,32 @@ def all_gather(value: Any, topology: Topology) -> list[Any]:
     return [by_rank[rank] for rank in range(topology.size)]
 
 
+def broadcast(content: bytes, topology: Topology) -> bytes:
+    """The chief's content, which must have the length of everyone's. It is summed with the others' zeros."""
+    blocks = []
+    for start in range(0, len(content), _BLOCK_BYTES):
+        own = b"" if topology.rank else content[start : start + _BLOCK_BYTES]
+        with _on_host(topology):
+            summed = tf.raw_ops.CollectiveReduceV2(
+                input=tf.constant(np.frombuffer(own.ljust(_BLOCK_BYTES, b"\0"), np.int64)),
+                group_size=topology.size,
+                group_key=_MESSAGE_KEYS,
+                instance_key=_MESSAGE_KEYS + _BLOCK_KEY,
+                ordering_token=[],
+                merge_op="Add",
+                final_op="Id",
+                communication_hint="ring",
+            )
+        blocks.append(summed.numpy().tobytes()[: len(content) - start])
+    return b"".join(blocks)
+
+
+def _on_host(topology: Topology) -> Any:
+    return tf.device(f"/job:{topology.role}/replica:0/task:{topology.index}/device:CPU:0")
+
+
 def _gather(array: np.ndarray, topology: Topology, key: int) -> np.ndarray:
-    with tf.device(f"/job:{topology.role}/replica:0/task:{topology.index}/device:CPU:0"):
+    with _on_host(topology):
         gathered = tf.raw_ops.CollectiveGatherV2(
             input=tf.constant(array),
             group_size=topology.size,
@@ -104,10 +139,9 @@ def _gather(array: np.ndarray, topology: Topology, key: int) -> np.ndarray:
     return gathered.numpy()
 
 
-def lost_peer(error: Exception) -> str | None:
-    """TensorFlow's line about the lost task, which may be empty, or None if the error has another cause."""
-    # TensorFlow uses the same error classes for faults of its own, which a restart would not cure.
-    text = error.message if isinstance(error, PEER_ERRORS) else ""
-    if not any(word in text.lower() for word in ("collective", "coordination", "grpc", "nccl", "/job:")):
-        return None
-    return next((line for line in text.splitlines() if "task" in line), "").strip()[:200]
+def is_lost_peer(error: tf.errors.OpError, topology: Topology) -> bool:
+    """Whether an error began outside this worker. A fault of its own would only come back after a restart."""
+    reporter = re.search(r"Error reported from /job:(\w+)(?:/replica:\d+)?/task:(\d+)", error.message)
+    if reporter and " ".join(reporter.groups()) != topology.name:
+        return True
+    return isinstance(error, tf.errors.CancelledError) or bool(_REMOTE.search(error.message))

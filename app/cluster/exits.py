@@ -1,26 +1,34 @@
-"""How a command ends when it is told to: by a signal, a closed terminal or a lost peer.
+"""How a command ends when it is told to: by a signal, a closed terminal, a lost peer or a step that hangs.
 
 Running the same command again continues from each of these.
 """
 
+import contextlib
 import errno
 import io
 import os
+import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from app.runtime.process import discard_output
+from app.runtime import process
 
 # Kubernetes retries the codes from 128 up, and 128 itself stands for no signal.
 RETRY = 128
 
 # Schedulers send the last three as a warning that a job's time is nearly over.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
-_NOTICE_SECONDS, _CLEAN_UP_SECONDS = 2, 30
+_NOTICE_SECONDS, _CLEAN_UP_SECONDS, _TICK_SECONDS = 2, 30, 0.5
+# What TensorFlow puts around a message: where the operation was defined, its name, and advice that does not apply.
+_WRAPPING = re.compile(
+    r'^(Graph execution error:|Detected at node .*|  File ".*|The error could be from .*)$|\{\{function_node .*?\}\}',
+    re.MULTILINE,
+)
+_LONGEST_CAUSE = 2000  # Kubernetes keeps about as much of a failed container's log.
 
 
 class Interrupted(Exception):
@@ -33,6 +41,12 @@ class Interrupted(Exception):
 
 class Terminated(BaseException):
     """Raised by a stop signal, as KeyboardInterrupt is by Ctrl-C. Its argument is the signal's number."""
+
+
+def cause_of(error: Exception) -> str:
+    """An error's text in one line."""
+    text = " ".join(_WRAPPING.sub("", str(getattr(error, "message", error))).split()) or type(error).__name__
+    return text.removeprefix("Error: ")[:_LONGEST_CAUSE].rstrip(".")
 
 
 def on_stop_signals(handler: Callable[[int, Any], None] | signal.Handlers, *others: int) -> None:
@@ -74,7 +88,7 @@ class _Stderr(io.FileIO):
         except OSError as error:
             if error.errno not in (errno.EPIPE, errno.EIO):
                 raise
-        discard_output(self.fileno())
+        process.discard_output(self.fileno())
         os.kill(os.getpid(), signal.SIGHUP)
         return len(data)
 
@@ -100,3 +114,39 @@ class StopRequest:
     def check(self) -> None:
         if self.signal_number:
             raise Interrupted("Interrupted.", self.exit_code)
+
+
+class Watchdog:
+    """Ends the process when a step hangs. A stuck collective or GPU cannot be interrupted, and heartbeats go on."""
+
+    def __init__(self, seconds: float) -> None:
+        self._limit = seconds
+        self._watched: list[str] = []  # Another list for each step.
+        self._thread: threading.Thread | None = None
+
+    @contextlib.contextmanager
+    def watching(self, step: str) -> Iterator[None]:
+        if self._limit and process.is_owned and not self._thread:  # A program that imports Lockstep is never ended.
+            self._thread = threading.Thread(target=self._watch, daemon=True)
+            self._thread.start()
+        self._watched = [step]
+        try:
+            yield
+        finally:
+            self._watched = []
+
+    def _watch(self) -> None:
+        watched, seconds = self._watched, 0.0
+        while not (watched and seconds >= self._limit):
+            time.sleep(_TICK_SECONDS)  # Ticks, unlike a clock, leave out the time for which the process was paused.
+            watched, seconds = self._watched, seconds + _TICK_SECONDS if self._watched is watched else 0
+        try:
+            print(
+                f"Error: {watched[0]} did not end within --step_timeout={self._limit:g} s: a device or a collective "
+                "hangs. Run the same command again to continue from the last checkpoint. If steps really take so "
+                "long, raise that flag.",
+                file=sys.stderr,
+                flush=True,
+            )
+        finally:
+            os._exit(RETRY)

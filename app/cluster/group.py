@@ -2,18 +2,19 @@
 
 import contextlib
 import logging
+import socket
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from app.cluster.exits import Interrupted, StopRequest
+from app.cluster.exits import Interrupted, StopRequest, Watchdog, cause_of
 from app.cluster.local_workers import is_local_worker
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.runs.directory import Run
 from app.runs.errors import RunFailure
 from app.runtime.startup import start_tensorflow
-from data_gen.base.mounts import is_away
+from data_gen.base.mounts import outages_as_temporary
 from data_gen.buckets.copies import with_urls
 from data_gen.errors import TemporaryError, UserError
 
@@ -35,6 +36,7 @@ class WorkerGroup:
         self.rank, self.size = self.topology.rank, self.topology.size
         self.is_chief = self.rank == 0
         self.stop = StopRequest()
+        self.watchdog = Watchdog(self._options.step_timeout)
         self.strategy: Any = None
         self.devices: list[str] = []
 
@@ -45,8 +47,8 @@ class WorkerGroup:
         names = start_tensorflow(
             devices,
             decoding_batches=decoding_batches,
-            sharing_cores=self.topology.on_this_host,
-            gpu_share=(self.rank, self.size) if is_local_worker() else (0, 1),  # Others use every GPU that they see.
+            sharing_cores=self.topology.sharing_cores,
+            gpu_share=(self.rank, self.size) if is_local_worker() else self.topology.gpu_share,
         )
         from app.cluster import collectives
 
@@ -59,19 +61,24 @@ class WorkerGroup:
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[None]:
-        """Turns the loss of a peer into `Interrupted`, and waits for the other workers on leaving."""
+        """Tells the loss of a peer from a fault of this worker, and waits for the other workers on leaving."""
         try:
             yield
         except Exception as error:
             if self.size == 1 or "tensorflow" not in sys.modules:
                 raise
-            from app.cluster.collectives import lost_peer
+            from app.cluster.collectives import PEER_ERRORS, is_lost_peer
 
-            if (cause := lost_peer(error)) is None:
+            if not isinstance(error, PEER_ERRORS):
                 raise
+            if not is_lost_peer(error, self.topology):
+                raise RunFailure(
+                    f"{self.topology.name}, on {socket.gethostname()}, has a fault of its own, so it is not retried: "
+                    f"{cause_of(error)}. Check its devices and drivers. --verbose shows TensorFlow's log."
+                ) from None
             raise Interrupted(
                 f"Error: a worker was lost, or silent for --peer_timeout={self._options.peer_timeout:g} s. "
-                f"Run the same command again to continue from the last checkpoint. {cause}".strip()
+                f"Run the same command again to continue from the last checkpoint. The cause: {cause_of(error)}."
             ) from None
         self._last_exchange()
 
@@ -83,7 +90,8 @@ class WorkerGroup:
 
         failure: Exception | None = None
         try:
-            report: dict[str, Any] = {"value": work()}
+            with outages_as_temporary():
+                report: dict[str, Any] = {"value": work()}
         except Interrupted as error:
             failure, report = error, {"error": str(error), "code": error.code}
         except (*_SHARED_ERRORS, OSError) as error:
@@ -134,5 +142,5 @@ class WorkerGroup:
 
 def _kind_of(error: Exception) -> type[Exception]:
     if isinstance(error, OSError):
-        return TemporaryError if is_away(error) else UserError if isinstance(error, PermissionError) else RunFailure
+        return UserError if isinstance(error, PermissionError) else RunFailure
     return next(kind for kind in _SHARED_ERRORS if isinstance(error, kind))

@@ -93,10 +93,12 @@ def _outcome(codes: Sequence[int | None], outputs: Sequence[IO[bytes] | None]) -
     if chief is not None and 0 <= chief < RETRY:
         return chief
     for index, (code, output) in enumerate(zip(codes, outputs, strict=True)):
-        if output and code is not None and 0 < code < RETRY:
+        if output and code is not None and (0 < code < RETRY or (code < 0 and code != chief)):
             output.seek(0)
-            print(f"Worker {index} failed:\n{output.read().decode(errors='replace')}", end="", file=sys.stderr)
-            return code
+            how = f" ({signal.strsignal(-code)})" if code < 0 else ""
+            print(f"Worker {index} failed{how}:\n{output.read().decode(errors='replace')}", end="", file=sys.stderr)
+            if code > 0:
+                return code
     if chief is None or chief < 0:
         print("A worker was ended or frozen. Run the same command again to continue.", file=sys.stderr)
     return RETRY if chief is None else chief if chief > 0 else 128 - chief

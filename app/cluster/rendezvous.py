@@ -10,8 +10,8 @@ import socket
 import time
 
 from app.cluster.exits import Interrupted
-from app.cluster.topology import Topology
-from data_gen.errors import UserError
+from app.cluster.topology import Topology, host_and_port
+from data_gen.errors import TemporaryError, UserError
 
 _ASK_EVERY_SECONDS = 0.1
 _FORGET_AFTER_SECONDS = 10  # A worker that has stopped asking has died since.
@@ -30,23 +30,21 @@ def await_everyone(topology: Topology, timeout: float) -> None:
         )
 
 
-def _host_and_port(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    return host.strip("[]"), int(port)
-
-
 def _listen(topology: Topology) -> socket.socket:
     """Every worker takes its port now, since gRPC would share a busy one with its owner in silence."""
     address = topology.tasks[topology.name]
-    host, port = _host_and_port(address)
+    host, port = host_and_port(address)
     try:
-        if host in ("127.0.0.1", "localhost"):
-            return socket.create_server(("127.0.0.1", port))
+        if topology.is_on_loopback or host in ("127.0.0.1", "localhost"):
+            return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         if socket.has_dualstack_ipv6():
             return socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True)
         return socket.create_server(("", port))
     except OSError as error:
-        raise UserError(f"{topology.name} cannot listen at {address}: {error.strerror}. Give it a free port.") from None
+        problem = f"{topology.name} cannot listen at {address}: {error.strerror}."
+        if topology.from_slurm:
+            raise TemporaryError(f"{problem} Run it again: each attempt gets other ports.") from None
+        raise UserError(f"{problem} Give it a free port.") from None
 
 
 def _answer(server: socket.socket, topology: Topology, deadline: float) -> list[str]:
@@ -79,7 +77,7 @@ def _ask(topology: Topology, deadline: float) -> list[str]:
         time.sleep(_ASK_EVERY_SECONDS)
         with (
             contextlib.suppress(OSError, ValueError),
-            socket.create_connection(_host_and_port(address), _REPLY_SECONDS) as connection,
+            socket.create_connection(host_and_port(address), _REPLY_SECONDS) as connection,
         ):
             connection.sendall(f"{topology.name}\n".encode())
             absent = json.loads(connection.makefile("rb").read(1 << 20))

@@ -1,4 +1,4 @@
-"""Who is in the cluster and which of them this process is, from TF_CONFIG or from flags."""
+"""Who is in the cluster and which of them this process is, from TF_CONFIG, from flags or from Slurm."""
 
 import dataclasses
 import json
@@ -6,7 +6,9 @@ import os
 import re
 from typing import Any
 
+from app.cluster.slurm import slurm_step
 from app.config.cluster import ClusterOptions
+from data_gen.base.machine import available_cores
 from data_gen.errors import UserError
 
 _REFUSED = {
@@ -22,6 +24,8 @@ class Topology:
     role: str = "worker"
     index: int = 0
     has_evaluator: bool = False
+    from_slurm: bool = False
+    gpu_share: tuple[int, int] = (0, 1)  # (This worker, workers) among those that divide the GPUs which they see.
 
     @classmethod
     def detect(cls, options: ClusterOptions) -> "Topology":
@@ -35,11 +39,13 @@ class Topology:
             config = {"cluster": {"worker": hosts}, "task": {"type": "worker", "index": options.task_index}}
         elif options.task_index:
             raise UserError("--task_index needs --worker_hosts=HOST:PORT,... with every worker's address.")
+        elif not config and options.strategy != "mirrored" and (step := slurm_step()):
+            return cls({"worker": step.addresses}, index=step.index, from_slurm=True, gpu_share=step.gpu_share)
         topology = _checked(config, "--worker_hosts" if options.worker_hosts else "TF_CONFIG") if config else cls()
         if options.strategy == "mirrored" and topology.role != "evaluator":
             return cls(has_evaluator=topology.has_evaluator)
         if options.strategy == "multi_worker" and not config and options.num_workers == 1:
-            raise UserError("--strategy=multi_worker needs a cluster: set TF_CONFIG, --worker_hosts or -j.")
+            raise UserError("--strategy=multi_worker needs a cluster: TF_CONFIG, --worker_hosts, -j or srun.")
         return topology
 
     @property
@@ -68,6 +74,22 @@ class Topology:
         """How many training tasks, this one included, share its host name."""
         hosts = [address.rpartition(":")[0] for address in self.tasks.values()]
         return hosts.count(hosts[self.rank]) if hosts else 1
+
+    @property
+    def sharing_cores(self) -> int:
+        """How many training tasks run on the cores that this one sees. Slurm may bind each to its own."""
+        own = os.environ.get("SLURM_CPUS_PER_TASK", "") if self.from_slurm else ""
+        return 1 if own.isdecimal() and available_cores() <= int(own) else self.on_this_host
+
+    @property
+    def is_on_loopback(self) -> bool:
+        hosts = (host_and_port(address)[0] for address in self.tasks.values())
+        return all(re.fullmatch(r"localhost|127(\.[0-9]+){3}|::1", host) for host in hosts)
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
 
 
 def _tf_config() -> Any:

@@ -2,7 +2,7 @@
 
 Pipe it to `kubectl apply -f -`. Every flag of train (or of --job_command) is checked and passed on, with
 flagfiles expanded. Paths are those inside a pod. The run is by default runs/JOB_NAME on the volume.
---num_workers counts pods.
+With buckets there need be no volume. --num_workers counts pods.
 """
 
 import logging
@@ -11,16 +11,14 @@ import re
 from app.commands import backtranslate, datagen, distill, flags_of, train
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.general import LocationOptions, StreamOptions
-from app.config.kubernetes import JobOptions, PodOptions
-from app.config.run_options import RunOptions
+from app.config.kubernetes import JobOptions, PodOptions, SiteOptions
 from app.config.settings import Settings, names_of
 from app.launchers.kubernetes.workload import SET_BY_THE_JOB, Workload
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
 _COMMANDS = {"train": train, "datagen": datagen, "backtranslate": backtranslate, "distill": distill}
-SECTIONS = (JobOptions, PodOptions, LocationOptions, ClusterOptions)
+SECTIONS = (JobOptions, PodOptions, SiteOptions, LocationOptions, ClusterOptions)
 BORROWED = tuple(name for command in _COMMANDS.values() for name in flags_of(command))
 
 
@@ -30,7 +28,7 @@ def run(settings: Settings) -> None:
     job, pod = settings.section(JobOptions), settings.section(PodOptions)
     command = _COMMANDS[job.job_command]
     passed = flags_of(command) - {"help", "version"}
-    placed = _run_on_the_volume(settings, job) if command is train else None
+    placed = _run_on_the_volume(settings, job) if command is train and job.volume_claim else None
     given = {name: value for name, value in settings.given.items() if name in passed}
     flags = Settings(given | ({"output_dir": placed} if placed else {}))
     for section in command.SECTIONS:
@@ -39,7 +37,7 @@ def run(settings: Settings) -> None:
         log.warning("%s does not use --%s.", job.job_command, ", --".join(unused))
     workers, devices = settings.section(ClusterOptions).num_workers, flags.section(DeviceOptions)
     arguments = {role: _arguments(flags, job, pod, role) for role in ("worker", "evaluator")}
-    workload = Workload(job, pod, workers, devices, flags.given, arguments)
+    workload = Workload(job, pod, settings.section(SiteOptions), workers, devices, flags.given, arguments)
     if command in (backtranslate, distill):
         backtranslate.text_and_corpus(flags.section(StreamOptions))
     if placed:
@@ -49,7 +47,7 @@ def run(settings: Settings) -> None:
     if "max_restarts" in settings.typed and job.is_tfjob and job.restart_policy == "ExitCode":
         log.warning("--max_restarts has no effect on a TFJob under --restart_policy=ExitCode, which has no limit.")
     if command is train:
-        _warn_if_only_resumable(flags)
+        train.warn_if_only_resumable(flags)
     print(manifests(workload), end="")
 
 
@@ -60,7 +58,7 @@ def _arguments(flags: Settings, job: JobOptions, pod: PodOptions, role: str) -> 
     if given.get("train") or given.get("download"):
         # A pod sees all of its node's cores, and loses its home folder when it restarts.
         given["data_processes"] = given.get("data_processes") or min(pod.threads, 256)
-        if not (given.get("train") or given.get("download_dir")):
+        if job.volume_claim and not (given.get("train") or given.get("download_dir")):
             given["download_dir"] = str(job.mount / "downloads")
     return [job.job_command, *Settings(given).arguments()]
 
@@ -69,13 +67,3 @@ def _run_on_the_volume(settings: Settings, job: JobOptions) -> str | None:
     """Where the run goes if the command line does not say. A flagfile's relative path was meant for a laptop."""
     path = settings.given.get("output_dir") or f"runs/{job.job_name}"
     return None if "output_dir" in settings.typed or re.match(r"[/~]|.*://", path) else str(job.mount / path)
-
-
-def _warn_if_only_resumable(flags: Settings) -> None:
-    """The volume may hold a run that supplies what the flags lack, so this cannot be an error."""
-    try:
-        RunOptions.of({}, flags.given)
-        if not any(flags.given.get(name) for name in ("train", "download", "data_dir")):
-            raise UserError("there is no --train, --download or --data_dir.")
-    except UserError as lack:
-        log.warning("this job can resume a run, but not start one: %s", lack)

@@ -14,9 +14,10 @@ from app.config import cluster, training
 from app.config.decoding import SearchOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.model import ModelOptions, RegularizationOptions
-from app.config.run_options import RUN_SECTIONS
+from app.config.run_options import RUN_SECTIONS, RunOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
+from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
@@ -72,3 +73,13 @@ def run(settings: Settings) -> None:
         )
         request = dataclasses.replace(request, flags={name: flags[name] for name in flags if name != "output_dir"})
         TrainingJob(request, WorkerGroup(topology, options), devices, options, evaluator).run()
+
+
+def warn_if_only_resumable(flags: Settings) -> None:
+    """For a job that will run elsewhere. Its folder may hold a run that supplies what the flags lack."""
+    try:
+        RunOptions.of({}, flags.given)
+        if not any(flags.given.get(name) for name in ("train", "download", "data_dir")):
+            raise UserError("there is no --train, --download or --data_dir.")
+    except UserError as lack:
+        log.warning("this job can resume a run, but not start one: %s", lack)

@@ -6,6 +6,8 @@ import re
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 
+GPUS_VARIABLE = "LOCKSTEP_GPUS"  # The GPUs that a scheduler has reserved for this process. Finding fewer is an error.
+
 
 @dataclasses.dataclass(frozen=True)
 class DeviceOptions(Section):
@@ -19,6 +21,18 @@ class DeviceOptions(Section):
     def check(self) -> None:
         if not re.fullmatch(r"auto|cpu|(gpu:)?[0-9]+(,(gpu:)?[0-9]+)*", self.device.lower()):
             raise UserError(f"--device={self.device} is not allowed: give auto, cpu or GPU numbers such as 0,2.")
+
+    def require_fit(self, gpus: int, visible: int) -> None:
+        """Refuses these options for a job whose workers each reserve `gpus`, and see `visible` GPUs."""
+        if gpus and self.device.lower() == "cpu":
+            raise UserError(f"--gpus={gpus} would be reserved and stay idle under --device=cpu. Remove one of them.")
+        if any(number >= visible for number in self.gpu_numbers):
+            raise UserError(
+                f"--device={self.device} does not fit --gpus={gpus}: a job numbers its own GPUs from 0. "
+                "Give --device=auto."
+            )
+        if gpus and (self.num_replicas or 1) > min(len(self.gpu_numbers) or gpus, gpus):
+            raise UserError(f"--num_replicas={self.num_replicas} needs more GPUs than a worker has. Raise --gpus.")
 
     @property
     def gpu_numbers(self) -> list[int]:
@@ -39,9 +53,9 @@ class ExecutionOptions(Section):
 
 @dataclasses.dataclass(frozen=True)
 class ClusterOptions(Section):
-    """Several workers. TF_CONFIG, where it is set, describes the cluster."""
+    """Several workers. TF_CONFIG or else Slurm, where present, describes the cluster."""
 
-    num_workers: int = option(1, "Worker processes to start here (-j); for tfjob, the pods.", minimum=1)
+    num_workers: int = option(1, "Worker processes to start here (-j); for tfjob and slurm, the job's.", minimum=1)
     strategy: str = option(
         "auto", "mirrored trains in this process alone.", choices=("auto", "mirrored", "multi_worker")
     )
@@ -49,6 +63,10 @@ class ClusterOptions(Section):
     task_index: int | None = option(None, "This worker's place in --worker_hosts, from 0.", minimum=0)
     startup_timeout: float = option(600.0, "Seconds to wait for every worker to start.", above=0)
     peer_timeout: float = option(60.0, "Seconds of silence after which a worker counts as lost.", minimum=2)
+    step_timeout: float = option(1800.0, "Seconds after which a step counts as hung. 0 means never.", minimum=0)
+    max_futile_restarts: int = option(
+        20, "Restarts in a row that may fail before they save a checkpoint. The next one exits with 1.", minimum=0
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -75,6 +75,8 @@ class Parser:
         for section in dict.fromkeys(sections):
             hints = typing.get_type_hints(section)
             for field in dataclasses.fields(section):
+                if self._types.get(field.name) == hints[field.name]:  # Two commands may each describe one flag.
+                    continue
                 self._types[field.name] = hints[field.name]
                 define = _DEFINERS[self._item_type(field.name)]
                 define(field.name, None, field.metadata["spec"].help, flag_values=self.flags)

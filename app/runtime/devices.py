@@ -1,14 +1,20 @@
 """Chooses this process's devices."""
 
+import ctypes
+import importlib.util
 import logging
+import os
+from pathlib import Path
 
 import tensorflow as tf
 
-from app.config.cluster import DeviceOptions
+from app.config.cluster import GPUS_VARIABLE, DeviceOptions
 from data_gen.base.machine import available_cores
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
+
+_DEVICE_FILES = Path("/dev")
 
 
 def configure_devices(options: DeviceOptions, sharing_cores: int = 1, gpu_share: tuple[int, int] = (0, 1)) -> list[str]:
@@ -41,8 +47,17 @@ def _choose_gpus(options: DeviceOptions, process: int, processes: int) -> list[t
     if any(number >= len(gpus) for number in options.gpu_numbers):
         raise UserError(
             f"--device={options.device}, but TensorFlow finds {len(gpus)} GPUs. "
-            "Install the `cuda` extra and check the driver, or give --device=cpu."
+            + ("They are numbered from 0." if gpus else f"{_why_no_gpu()} To do without, give --device=cpu.")
         )
+    reserved = os.environ.get(GPUS_VARIABLE, "")
+    if reserved.isdecimal() and len(gpus) < int(reserved):
+        raise UserError(
+            f"the job reserves {reserved} GPUs for this process ({GPUS_VARIABLE}), but TensorFlow finds {len(gpus)}. "
+            + ("Check CUDA_VISIBLE_DEVICES and `nvidia-smi`." if gpus else _why_no_gpu())
+        )
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if not gpus and not hidden and any(_DEVICE_FILES.glob("nvidia[0-9]*")):
+        log.warning("this machine has a GPU, but the CPU is used. %s --device=cpu ends this warning.", _why_no_gpu())
     gpus = [gpus[number] for number in options.gpu_numbers] or gpus
     each = options.num_replicas or max(1, len(gpus) // processes)
     if gpus and each * processes > len(gpus):
@@ -51,6 +66,21 @@ def _choose_gpus(options: DeviceOptions, process: int, processes: int) -> list[t
             "Lower --num_replicas or --num_workers, or give --device=cpu."
         )
     return gpus[process * each : (process + 1) * each]
+
+
+def _why_no_gpu() -> str:
+    """TensorFlow gives the reason only in its log, which is silenced."""
+    causes = []
+    try:
+        if status := ctypes.CDLL("libcuda.so.1").cuInit(0):
+            causes.append(f"NVIDIA's driver answers with CUDA error {status}: see `nvidia-smi`.")
+    except OSError:
+        causes.append("NVIDIA's driver (libcuda.so.1) is not installed, or not mounted in this container.")
+    if not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn")):
+        causes.append("CUDA's libraries are not installed: add the `cuda` extra, or build the image with --target gpu.")
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        causes.append(f"CUDA_VISIBLE_DEVICES is {visible!r}.")
+    return " ".join(causes) or "--verbose shows TensorFlow's reason."
 
 
 def usable_precision(precision: str) -> str:

@@ -5,26 +5,26 @@ import dataclasses
 import hashlib
 import logging
 import time
-import uuid
 from collections.abc import Iterator
 
+from app.cluster.exits import StopRequest
 from app.cluster.group import WorkerGroup
 from app.config.cluster import ClusterOptions, DeviceOptions, EvaluatorOptions
 from app.config.run_options import RunOptions
 from app.runs.directory import Record, Run
 from app.runs.exchange import Exchange, Notice
-from app.training import setup
+from app.training import attempts, setup
 from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.schedule import announce_end
 from app.training.state import TrainState
-from data_gen.base.atomic import write_json
+from data_gen.base.mounts import becomes_visible
 from data_gen.buckets.copies import url_of
 from data_gen.dataset import Dataset
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_VISIBLE_WITHIN_SECONDS = 60  # A network file system may show a new file late.
+_VISIBLE_WITHIN_SECONDS = 60  # For a file system that is not known to be networked, but may be.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,10 +42,10 @@ class TrainingJob:
             # Meet the other workers. A lone worker starts TensorFlow later, so that it refuses bad input quickly.
             if group.size > 1:
                 group.start(self.devices)
-                self._require_same_flags()
 
             # The chief takes the run and resolves it, which changes nothing in it yet.
-            group.on_chief(lambda: held.enter_context(_claimed(run)))
+            group.on_chief(lambda: held.enter_context(_claimed(run, self.cluster, group.stop)))
+            self._require_same_flags()
             self._await_chiefs_files(run)
             resolved: list[setup.ResolvedRun] = []
 
@@ -117,21 +117,21 @@ class TrainingJob:
             return hashlib.sha256(seen + str(run.steps()).encode()).hexdigest()
 
         def wait() -> None:
-            deadline = time.monotonic() + min(self.cluster.peer_timeout, _VISIBLE_WITHIN_SECONDS)
-            while view() != chiefs:
-                if time.monotonic() > deadline:
-                    raise UserError(
-                        f"--output_dir={run.path} is not the folder that the chief writes to. "
-                        "Put the run in a bucket, or on a file system that all workers share."
-                    )
-                time.sleep(0.2)
+            seconds = min(self.cluster.peer_timeout, _VISIBLE_WITHIN_SECONDS)
+            if not becomes_visible(run.path, lambda: view() == chiefs, seconds):
+                raise UserError(
+                    f"--output_dir={run.path} is not the folder that the chief writes to. "
+                    "Put the run in a bucket, or on a file system that all workers share."
+                )
 
         self.group.share(run)
         chiefs = self.group.on_chief(view)
         self.group.all_gather(wait)
 
     def _open_dataset(self, record: Record, held: contextlib.ExitStack) -> Dataset:
-        dataset = Dataset.open(self.request.data_dir(record.options))
+        data_dir = self.request.data_dir(record.options)
+        becomes_visible(data_dir, lambda: Dataset.exists(data_dir), seconds=0)
+        dataset = Dataset.open(data_dir)
         if dataset.fingerprint != record.data_fingerprint:
             raise UserError(
                 f"the dataset in {dataset.path} differs from the chief's. Give every worker the same --data_dir."
@@ -153,18 +153,19 @@ class TrainingJob:
 
 
 @contextlib.contextmanager
-def _claimed(run: Run) -> Iterator[None]:
+def _claimed(run: Run, cluster: ClusterOptions, stop: StopRequest) -> Iterator[None]:
     """Locks the run, and shows the other workers and the evaluator that this job has it."""
     exchange = Exchange(run.path)
-    token = exchange.path / "job.json"
     with run.locked():
         try:
-            with exchange.alive("chief"):
-                write_json(token, uuid.uuid4().hex)
+            with (
+                exchange.alive("chief"),
+                attempts.counted(run, exchange.path / "job.json", cluster.max_futile_restarts, stop),
+            ):
                 yield
         finally:
             if not run.exists():  # A new run that was refused leaves no folder behind.
-                for file in (token, exchange.path / "notice.json", run.path / ".lock"):
+                for file in (exchange.path / "notice.json", run.path / ".lock"):
                     file.unlink(missing_ok=True)
                 with contextlib.suppress(OSError):  # Not empty.
                     exchange.path.rmdir()

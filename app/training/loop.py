@@ -51,18 +51,20 @@ class TrainingLoop:
         return progress.stopped_by
 
     def _train(self) -> str:
-        intervals, progress = self._options.intervals, self._progress
+        intervals, progress, watching = self._options.intervals, self._progress, self._group.watchdog.watching
         self._collect_dev_scores()  # Those that an earlier process left pending.
         reason = self._limit_reached()
         while not reason:
-            self._start_step()
+            with watching(f"step {progress.step + 1}"):
+                self._start_step()
             # Workers' clocks differ, so the time limit comes as the chief's vote.
             last = bool(limit_reached(dataclasses.replace(self._options.limits, max_minutes=None), self._state))
             log, evaluate, save = (
                 last or (every > 0 and progress.step % every == 0)
                 for every in (intervals.log_every, intervals.eval_every, intervals.checkpoint_every)
             )
-            votes = self._read_outcomes(leave=0 if log or evaluate or save else self._trainer.steps_ahead)
+            with watching(f"step {progress.step}"):
+                votes = self._read_outcomes(leave=0 if log or evaluate or save else self._trainer.steps_ahead)
             if votes.out_of_time:
                 log = evaluate = save = True
             if log:
@@ -155,6 +157,8 @@ class TrainingLoop:
                 self._save()
 
     def _save(self) -> None:
+        if self._group.size > 1 and not self._recorder.has_saved(self._progress.step):
+            self._trainer.align()
         self._recorder.save(self._state, self._trainer.optimizer.state)
 
     def _limit_reached(self) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from app.cluster import drift
 from app.cluster.group import WorkerGroup
 from app.config.run_options import RunOptions
 from app.evaluation.evaluation import Evaluation
@@ -76,7 +77,8 @@ class Trainer:
         self._load(None)
         for _ in range(3):
             started = time.perf_counter()
-            self._update(share, self._step + 1, 0.0, Votes()).outcome()
+            with self._group.watchdog.watching("the trial step"):
+                self._update(share, self._step + 1, 0.0, Votes()).outcome()
             seconds.append(time.perf_counter() - started)
             if len(seconds) == 2 and self._group.on_chief(lambda: seconds[-1] > 1):
                 break
@@ -85,6 +87,13 @@ class Trainer:
     def restore(self) -> None:
         """Loads the checkpoint of the current step, or fresh weights if the run has none."""
         self._group.all_gather(lambda: self._load(self._step if self._run.steps() else None))
+
+    def align(self) -> None:
+        """Compares the workers' weights, and gives all the chief's if they differ."""
+        if chiefs := drift.correction(self._group, self._step, self.optimizer.state()):
+            with tf.device(self._group.devices[0]):
+                self.optimizer.restore(chiefs)
+            self.optimizer.copy_all_to(self._model.named_weights())
 
     def _load(self, step: int | None) -> None:
         with tf.device(self._group.devices[0]):

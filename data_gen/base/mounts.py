@@ -5,11 +5,12 @@ import errno
 import fcntl
 import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from data_gen.base.atomic import scratch_in
-from data_gen.errors import UserError
+from data_gen.errors import TemporaryError, UserError
 
 # NFS caches a missing name for up to 60 s, and keeps a dead client's locks for 90 s.
 SETTLING_SECONDS = 120
@@ -26,6 +27,18 @@ def is_away(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in _AWAY
 
 
+@contextlib.contextmanager
+def outages_as_temporary() -> Iterator[None]:
+    """Also corrects a reader that took the outage for a damaged or unreadable file."""
+    try:
+        yield
+    except (OSError, UserError) as error:
+        cause = error.__context__ if isinstance(error, UserError) else error
+        if not (cause and is_away(cause)):
+            raise
+        raise TemporaryError(f"a file system or its server is out of reach ({cause}). Run the command again.") from None
+
+
 def is_networked(path: Path) -> bool:
     """Whether other machines may share the file system of a path. Only Linux tells."""
     kinds = {}
@@ -37,11 +50,30 @@ def is_networked(path: Path) -> bool:
     return bool(_NETWORKED.fullmatch(kind))
 
 
-def forget_cached_names(path: Path) -> None:
-    """Opening a folder makes an NFS client ask the server about it, and drop the names that it held to be missing."""
-    for folder in (*reversed(path.absolute().parents), path):
-        with contextlib.suppress(OSError):
-            os.close(os.open(folder, os.O_RDONLY))
+def becomes_visible(path: Path, is_visible: Callable[[], bool], seconds: float) -> bool:
+    """Waits for what another process has written in a folder. A network file system gets longer, and a retry."""
+    networked = is_networked(path)
+    deadline = time.monotonic() + (SETTLING_SECONDS if networked else seconds)
+    while True:
+        try:
+            if is_visible():
+                return True
+        except OSError as error:
+            if not is_away(error):
+                raise
+        if time.monotonic() >= deadline:
+            break
+        # Opening a folder makes an NFS client ask the server about it, and forget the names that were missing.
+        for folder in (*reversed(path.absolute().parents), path):
+            with contextlib.suppress(OSError):
+                os.close(os.open(folder, os.O_RDONLY))
+        time.sleep(0.2)
+    if networked:
+        raise TemporaryError(
+            f"after {SETTLING_SECONDS} s, {path} still lacks what the chief wrote there. Run the command again. "
+            "If this lasts, check that every worker mounts the same folder."
+        )
+    return False
 
 
 def ownership(error: OSError) -> str:

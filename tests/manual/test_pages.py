@@ -12,7 +12,7 @@ from tests.corpora import ROOT
 from tests.manual.pages import PAGES, anchors, inline_code, links
 
 # Flags of other programs, and stand-ins for any flag.
-FOREIGN_FLAGS = {"logdir", "list", "target", "name"}
+FOREIGN_FLAGS = {"logdir", "list", "target", "name", "qos"}
 
 
 def _resolved(page, link):

@@ -8,7 +8,9 @@ from typing import Any
 
 import yaml
 
-from app.launchers.kubernetes.workload import Workload
+from app.config.cluster import GPUS_VARIABLE
+from app.config.kubernetes import SiteOptions
+from app.launchers.kubernetes.workload import CACHE, Workload
 
 Manifest = dict[str, Any]
 
@@ -17,6 +19,8 @@ CONTAINER, PORT_NAME, PORT = "tensorflow", "tfjob-port", 2222
 
 # Istio's proxy would get between the workers, and would outlive them. Older versions read the annotation.
 _NO_SIDECAR = {"sidecar.istio.io/inject": "false"}
+# Kubeflow's operator fails a job one of whose pods is being deleted, so autoscalers are asked to leave them alone.
+_NO_EVICTION = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
 _INDEX = "$(JOB_COMPLETION_INDEX)"
 # Kubernetes would add this variable itself, but last, and a variable can only refer to earlier ones.
 _INDEX_VARIABLE = {
@@ -109,6 +113,10 @@ def _training(workload: Workload) -> list[Manifest]:
 def _job(workload: Workload, name: str, pods: int, restarts: int, template: Manifest, **spec: Manifest) -> Manifest:
     policy = workload.job.restart_policy
     in_place = {"restartPolicy": "OnFailure" if policy == "OnFailure" else "Never"}
+    retries: Manifest = {"backoffLimit": 0 if policy == "Never" else restarts * pods}
+    if policy == "ExitCode":
+        # One interruption fails every pod. Under a shared limit, each of them would double the pause of all.
+        retries = {"backoffLimitPerIndex": restarts, "maxFailedIndexes": 0, "podFailurePolicy": _FAILURE_POLICY}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -117,9 +125,8 @@ def _job(workload: Workload, name: str, pods: int, restarts: int, template: Mani
             "completionMode": "Indexed",
             "completions": pods,
             "parallelism": pods,
-            "backoffLimit": 0 if policy == "Never" else restarts * pods,
+            **retries,
             "podReplacementPolicy": "Failed",  # A new chief must not start while the old one is still saving.
-            **({"podFailurePolicy": _FAILURE_POLICY} if policy == "ExitCode" else {}),
             **spec,
             "template": template | {"spec": in_place | template["spec"]},
         },
@@ -149,32 +156,31 @@ def _pod_template(
     workload: Workload, role: str, variables: Sequence[Manifest] = (), expanded: Sequence[str] = (), **spec: Any
 ) -> Manifest:
     """`expanded` are further arguments, in which Kubernetes is meant to fill in `variables`."""
-    job, pod, gpus = workload.job, workload.pod, workload.gpus(role)
-    mounts = [{"name": "storage", "mountPath": str(job.mount)}]
-    volumes: list[Manifest] = [{"name": "storage", "persistentVolumeClaim": {"claimName": job.volume_claim}}]
-    if gpus:
-        # NCCL passes data between GPUs through shared memory, of which a container has only 64 MB.
-        mounts.append({"name": "shared-memory", "mountPath": "/dev/shm"})
-        volumes.append({"name": "shared-memory", "emptyDir": {"medium": "Memory"}})
+    job, pod, site, gpus = workload.job, workload.pod, workload.site, workload.gpus(role)
+    volumes = _volumes(workload, gpus)
+    whole_secrets = [{"secretRef": {"name": each["secret"]}} for each in site.parts("secret") if "key" not in each]
     container = {
         "name": CONTAINER,
         "image": job.image,
         "command": ["python", "-m", "app.main"],
         "args": [*map(_literal, workload.arguments[role]), *expanded],
-        # TensorFlow would otherwise start a thread for each of the node's cores.
-        "env": [{"name": "TF_NUM_INTRAOP_THREADS", "value": str(pod.threads)}, *variables],
+        "env": [*_environment(workload, gpus), *variables],
+        **({"envFrom": whole_secrets} if whole_secrets else {}),
         **({"ports": [{"name": PORT_NAME, "containerPort": PORT}]} if job.job_command == "train" else {}),
         "resources": {
             "requests": {"cpu": pod.cpu, "memory": pod.memory},
             # No limit on CPU, since one throttled worker holds up all the others.
             "limits": {"memory": pod.memory, **({"nvidia.com/gpu": gpus} if gpus else {})},
         },
-        "volumeMounts": mounts,
+        "volumeMounts": [{"name": volume["name"], "mountPath": path} for path, volume in volumes.items()],
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",  # `kubectl describe` then shows the error.
     }
     return {
-        "metadata": {"labels": _labels(workload) | _NO_SIDECAR, "annotations": _NO_SIDECAR},
+        "metadata": {
+            "labels": _labels(workload) | _NO_SIDECAR,
+            "annotations": _NO_SIDECAR | (_NO_EVICTION if job.is_tfjob else {}),
+        },
         "spec": {
             **spec,
             "terminationGracePeriodSeconds": pod.grace_period,
@@ -190,10 +196,53 @@ def _pod_template(
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             **({"imagePullSecrets": [{"name": job.image_pull_secret}]} if job.image_pull_secret else {}),
+            **_placement(site),
             "containers": [container],
-            "volumes": volumes,
+            "volumes": list(volumes.values()),
         },
     }
+
+
+def _volumes(workload: Workload, gpus: int) -> dict[str, Manifest]:
+    """By the path at which each is mounted."""
+    job, volumes = workload.job, dict[str, Manifest]()
+    if workload.needs_cache:
+        volumes[CACHE] = {"name": "cache", "emptyDir": {}}
+    if job.volume_claim:
+        volumes[str(job.mount)] = {"name": "storage", "persistentVolumeClaim": {"claimName": job.volume_claim}}
+    if gpus:
+        # NCCL passes data between GPUs through shared memory, of which a container has only 64 MB.
+        volumes["/dev/shm"] = {"name": "shared-memory", "emptyDir": {"medium": "Memory"}}
+    for number, each in enumerate(workload.site.parts("secret_dir")):
+        volumes[each["folder"]] = {"name": f"secret-{number}", "secret": {"secretName": each["secret"]}}
+    return volumes
+
+
+def _environment(workload: Workload, gpus: int) -> list[Manifest]:
+    """The user's variables replace the job's own."""
+    values = {
+        # TensorFlow would otherwise start a thread for each of the node's cores.
+        "TF_NUM_INTRAOP_THREADS": str(workload.pod.threads),
+        **({GPUS_VARIABLE: str(gpus)} if gpus else {}),
+        **({"XDG_CACHE_HOME": CACHE} if workload.needs_cache else {}),
+        **{each["name"]: _literal(each["value"]) for each in workload.site.parts("env")},
+    }
+    sources: dict[str, Manifest] = {name: {"value": value} for name, value in values.items()}
+    for each in workload.site.parts("secret"):
+        if "key" in each:
+            sources[each["name"]] = {"valueFrom": {"secretKeyRef": {"name": each["secret"], "key": each["key"]}}}
+    return [{"name": name, **source} for name, source in sources.items()]
+
+
+def _placement(site: SiteOptions) -> Manifest:
+    fields = {
+        "serviceAccountName": site.service_account,
+        "nodeSelector": {each["key"]: each["value"] for each in site.parts("node_selector")},
+        "tolerations": [
+            each | {"operator": "Equal" if "value" in each else "Exists"} for each in site.parts("toleration")
+        ],
+    }
+    return {name: value for name, value in fields.items() if value}
 
 
 class _Dumper(yaml.SafeDumper):

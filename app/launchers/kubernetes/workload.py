@@ -3,27 +3,24 @@
 import dataclasses
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from app.config.cluster import DeviceOptions
-from app.config.general import local_path
-from app.config.kubernetes import JobOptions, PodOptions, pod_path
-from data_gen.base.paths import refuse_url
+from app.config.kubernetes import SYSTEM_FOLDERS, JobOptions, PodOptions, SiteOptions, pod_path
+from data_gen.base.paths import BUCKET_URL, checked_bucket, is_bucket, refuse_url
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_REQUIRED = {
-    "job_name": "a name for the job",
-    "image": "the container image",
-    "volume_claim": "the PersistentVolumeClaim that holds the data and the run",
-}
+CACHE = "/var/cache/lockstep"  # For a pod's copies of what is in buckets, and its downloads.
+_REQUIRED = {"job_name": "a name for the job", "image": "the container image"}
 SET_BY_THE_JOB = ("worker_hosts", "task_index", "shard")
 _LONGEST_HOST_NAME = 63
 _CORPORA = ("train", "dev", "test")
 _READ = ("vocab_file", "warm_start_from", "input", "glossary")
+_IN_BUCKETS = ("output_dir", "data_dir", "warm_start_from", *_CORPORA)
 _WRITTEN = ("output_dir", "data_dir", "download_dir", "output")
 
 
@@ -31,6 +28,7 @@ _WRITTEN = ("output_dir", "data_dir", "download_dir", "output")
 class Workload:
     job: JobOptions
     pod: PodOptions
+    site: SiteOptions
     workers: int
     devices: DeviceOptions
     flags: Mapping[str, Any]  # What the user gave for the command that the pods run, by name.
@@ -49,11 +47,16 @@ class Workload:
         self._check_command()
         self._check_host_names()
         self._check_devices()
+        self._check_secret_dirs()
         _check_paths(self.flags, self.job)
 
     @property
     def name(self) -> str:
         return str(self.job.job_name)
+
+    @property
+    def needs_cache(self) -> bool:
+        return not self.job.volume_claim or any(map(BUCKET_URL.search, self.arguments["worker"]))
 
     def gpus(self, role: str) -> int:
         if role != "evaluator":
@@ -63,11 +66,12 @@ class Workload:
     def _check_command(self) -> None:
         command, given = self.job.job_command, self.flags
         if command == "datagen":
-            local_path("data_dir", given.get("data_dir") or given.get("output_dir"), "the folder of the dataset")
+            if not (given.get("data_dir") or given.get("output_dir")):
+                raise UserError("--data_dir is missing: give the place of the dataset, on the volume or in a bucket.")
             if not any(given.get(name) for name in ("train", "download", "rebuild")):
                 raise UserError("--job_command=datagen has nothing to read. Give --train or --download.")
-        else:
-            local_path("output_dir", given.get("output_dir"), "the folder of the run, on the volume")
+        elif not given.get("output_dir"):
+            raise UserError("--output_dir is missing: give the place of the run, on a --volume_claim or in a bucket.")
         if self.workers > 1 and (command == "datagen" or given.get("join")):
             raise UserError(f"--num_workers={self.workers}: this is the work of one pod. Remove that flag.")
         strategy = given.get("strategy")
@@ -85,36 +89,33 @@ class Workload:
             )
 
     def _check_devices(self) -> None:
-        devices, gpus = self.devices, self.pod.gpus
-        if gpus and (self.job.job_command == "datagen" or devices.device.lower() == "cpu"):
-            cause = "--device=cpu" if devices.device.lower() == "cpu" else "--job_command=datagen"
-            raise UserError(f"--gpus={gpus} would be reserved and stay idle under {cause}. Remove one of them.")
-        if any(number >= gpus for number in devices.gpu_numbers):
-            raise UserError(
-                f"--device={devices.device} does not fit --gpus={gpus}: a pod numbers its own GPUs from 0. "
-                "Give --device=auto."
-            )
-        if gpus and (devices.num_replicas or 1) > (len(devices.gpu_numbers) or gpus):
-            raise UserError(f"--num_replicas={devices.num_replicas} needs more GPUs than a pod has. Raise --gpus.")
+        if (gpus := self.pod.gpus) and self.job.job_command == "datagen":
+            raise UserError(f"--gpus={gpus} would be reserved and stay idle under --job_command=datagen. Remove it.")
+        self.devices.require_fit(gpus, gpus)
+
+    def _check_secret_dirs(self) -> None:
+        taken = [PurePosixPath(CACHE), PurePosixPath("/dev/shm"), *([self.job.mount] if self.job.volume_claim else [])]
+        for each in self.site.parts("secret_dir"):
+            folder = pod_path(each["folder"])
+            if str(folder) in SYSTEM_FOLDERS or any(other.is_relative_to(folder) for other in taken):
+                raise UserError(f"--secret_dir would hide what a pod has in {folder}. Give a folder of its own.")
+            taken.append(folder)
 
 
 def _check_paths(given: Mapping[str, Any], job: JobOptions) -> None:
     """Every path in the command's flags must be one that its pods will see."""
-    readable = [job.mount, *map(pod_path, job.image_dir)]
     for flag in (*_WRITTEN, *_READ):
-        if path := given.get(flag):
-            local_path(flag, path)
+        if (path := given.get(flag)) and not (flag == "warm_start_from" and path.startswith("hf:")):
             # A command that only translates needs no more than to read its run.
             only_read = flag in _READ or (flag == "output_dir" and job.job_command in ("backtranslate", "distill"))
-            _require_inside(f"--{flag}={path}", path, readable if only_read else [job.mount], only_read)
+            _require_reachable(flag, path, path, job, only_read)
     for flag in _CORPORA:
         for corpus in given.get(flag, ()):
-            refuse_url(flag, corpus)
             first, *others = re.sub(r"^\w[\w.+-]*=", "", corpus).split(",")
-            _require_inside(f"--{flag}={corpus}", first, readable, only_read=True)
+            _require_reachable(flag, corpus, first, job, only_read=True)
             for path in map(str.strip, others):
-                if path.startswith(("/", "~", "./", "../")) or (path and _is_here(path)):
-                    _require_inside(f"--{flag}={corpus}", path, readable, only_read=True)
+                if path.startswith(("/", "~", "./", "../")) or "://" in path or (path and _is_here(path)):
+                    _require_reachable(flag, corpus, path, job, only_read=True)
                 else:
                     log.warning("--%s=%s: %s is no absolute path, so its comma is part of a name.", flag, corpus, path)
 
@@ -126,10 +127,19 @@ def _is_here(path: str) -> bool:
         return False
 
 
-def _require_inside(flag: str, path: str, folders: Sequence[PurePosixPath], only_read: bool) -> None:
+def _require_reachable(name: str, value: str, path: str, job: JobOptions, only_read: bool) -> None:
+    """`path` is the value of the flag `name`, or a part of it."""
+    if name in _IN_BUCKETS and is_bucket(path):
+        checked_bucket(name, path)
+        return
+    refuse_url(name, path)
+    flag, mount = f"--{name}={value}", job.mount
+    folders = [*([mount] if job.volume_claim else []), *map(pod_path, job.image_dir if only_read else ())]
     if any(pod_path(path).is_relative_to(folder) for folder in folders):
         return
-    mount = folders[0]
+    if not job.volume_claim:
+        url = ", or an s3:// or gs:// URL instead of the path" if name in _IN_BUCKETS else ""
+        raise UserError(f"--volume_claim is missing, so pods cannot reach {flag}. Give a PersistentVolumeClaim{url}.")
     place = f"{path} is on this machine, but" if _is_here(path) else f"{path} is"
     fault = f"{flag}: {place} not on the volume, which pods see at --mount_path={mount}"
     if only_read:

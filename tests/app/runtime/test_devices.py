@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from app.config.cluster import DeviceOptions
+from app.runtime import devices
 from app.runtime.devices import _choose_gpus, usable_precision
 from data_gen.errors import UserError
 
@@ -40,3 +41,22 @@ def test_an_old_gpu_falls_back_to_float32_with_a_warning(monkeypatch, caplog, ca
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _gpu: {"compute_capability": capability})
     assert usable_precision("bfloat16") == precision
     assert ("has no bfloat16" in caplog.text) == (precision == "float32")
+
+
+def test_fewer_gpus_than_the_job_reserves_are_refused(monkeypatch):
+    monkeypatch.setenv("LOCKSTEP_GPUS", "4")
+    assert _choose_gpus(DeviceOptions(), 0, 1) == GPUS
+    monkeypatch.setenv("LOCKSTEP_GPUS", "8")
+    with pytest.raises(UserError, match=r"reserves 8 GPUs .* finds 4"):
+        _choose_gpus(DeviceOptions(), 0, 1)
+
+
+@pytest.mark.parametrize(("visible", "device"), [("5", "auto"), ("", "auto"), ("5", "cpu")])
+def test_a_gpu_that_tensorflow_cannot_use_gets_a_warning_with_the_cause(monkeypatch, caplog, tmp_path, visible, device):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda _kind: [])
+    monkeypatch.setattr(devices, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    (tmp_path / "nvidia0").touch()
+    assert _choose_gpus(DeviceOptions(device=device), 0, 1) == []
+    warned = (visible, device) == ("5", "auto")
+    assert ("has a GPU, but the CPU is used" in caplog.text) == ("CUDA_VISIBLE_DEVICES is '5'" in caplog.text) == warned

@@ -6,10 +6,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import filelock
 import pytest
 
+import app.main
 from app.runs.directory import Run
 from app.runs.exchange import Exchange
 from data_gen.base import locks, mounts
@@ -78,9 +80,7 @@ def refusing(number, real=None, when=None):
     ],
 )
 @pytest.mark.filterwarnings("ignore")
-def test_a_mount_that_lacks_an_operation_is_refused_before_any_work(
-    tmp_path, monkeypatch, take, target, fault, message
-):
+def test_a_mount_that_lacks_an_operation_is_refused_at_once(tmp_path, monkeypatch, take, target, fault, message):
     monkeypatch.setattr(target, fault)
     with pytest.raises(UserError, match=message), take(tmp_path / "new"):
         pass
@@ -103,3 +103,20 @@ def test_a_volume_that_belongs_to_root_is_named_with_the_remedy():
                 workspace(Path(volume) / "data" / "new").__enter__()
         finally:
             os.setresuid(0, 0, 0)
+
+
+def test_a_file_that_a_network_file_system_shows_late_is_waited_for_and_then_retryable(networked, monkeypatch):
+    look = mock.Mock(side_effect=[False, OSError(errno.ESTALE, "Stale file handle"), True])
+    assert mounts.becomes_visible(networked, look, seconds=0)
+    assert not mounts.becomes_visible(networked.parent, lambda: False, seconds=0)
+    monkeypatch.setattr(mounts, "SETTLING_SECONDS", 0)
+    with pytest.raises(TemporaryError, match="still lacks what the chief wrote"):
+        mounts.becomes_visible(networked, lambda: False, seconds=0)
+
+
+def test_a_stale_handle_is_retryable_and_not_taken_for_damage(tmp_path, monkeypatch, capsys):
+    (tmp_path / "manifest.json").touch()
+    monkeypatch.setattr("app.main.prepare_process", lambda _verbose: None)
+    monkeypatch.setattr(Path, "read_bytes", refusing(errno.ESTALE))
+    assert app.main.run(["inspect", f"--data_dir={tmp_path}"]) == 128
+    assert "out of reach" in capsys.readouterr().err

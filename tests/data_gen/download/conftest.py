@@ -45,7 +45,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Mirror(http.server.ThreadingHTTPServer):
-    """Serves `files`. Each request first suffers the next of `mishaps`: a status, one with its Retry-After, or a word."""
+    """Serves `files`. Each request first suffers the next of `mishaps`: a status, (status, Retry-After) or a word."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

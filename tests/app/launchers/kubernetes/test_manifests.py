@@ -1,5 +1,6 @@
 """What the manifests say, and which flags are refused before any pod starts."""
 
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -7,13 +8,25 @@ from pathlib import Path
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from app import commands
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions
 from data_gen.errors import UserError
 from tests.corpora import ROOT
-from tests.manifests import AWKWARD_TEXTS, CORPUS, REQUIRED, SHARDS, as_started, container, manifests, templates
+from tests.manifests import (
+    AWKWARD_TEXTS,
+    BUCKETS,
+    CORPUS,
+    REQUIRED,
+    SHARDS,
+    SITE,
+    as_started,
+    container,
+    manifests,
+    templates,
+)
 from tests.processes import TEST_FLAGS, lockstep, refusal
 
 
@@ -78,6 +91,65 @@ def test_other_restart_policies_count_restarts_over_all_pods(policy, in_place, l
     assert "podFailurePolicy" not in job
 
 
+def test_with_buckets_pods_need_no_claim_and_get_a_cache():
+    for template, _ in templates(manifests(*BUCKETS, "-j2", "--evaluator", "--download=multi30k")):
+        assert template["spec"]["volumes"] == [{"name": "cache", "emptyDir": {}}]
+        assert as_started(template)[1]["XDG_CACHE_HOME"] == container(template)["volumeMounts"][0]["mountPath"]
+        given = received(template)[1]
+        assert (given["output_dir"], given["train"]) == ("s3://lab/run", ("news=gs://text/a.en,gs://text/a.de",))
+        assert "download_dir" not in given
+
+
+def test_pods_get_what_the_site_asks_for():
+    ((template, _),) = templates(manifests(CORPUS, *SITE, "--env=TF_NUM_INTRAOP_THREADS=1", "--gpus=2"))
+    pod, process = template["spec"], container(template)
+    assert process["env"] == [
+        {"name": "TF_NUM_INTRAOP_THREADS", "value": "1"},
+        {"name": "LOCKSTEP_GPUS", "value": "2"},
+        {"name": "AWS_ENDPOINT_URL", "value": "http://store:9000"},
+        {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}},
+    ]
+    assert process["envFrom"] == [{"secretRef": {"name": "bucket-keys"}}]
+    assert process["volumeMounts"][-1] == {"name": "secret-0", "mountPath": "/etc/google"}
+    assert pod["volumes"][-1] == {"name": "secret-0", "secret": {"secretName": "google.key"}}
+    assert (pod["serviceAccountName"], pod["nodeSelector"]) == (
+        "trainer",
+        {"nvidia.com/gpu.count": "8", "spot": "true"},
+    )
+    assert pod["tolerations"] == [
+        {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"},
+        {"key": "team", "operator": "Equal", "value": "mt"},
+    ]
+
+
+@pytest.mark.parametrize("text", AWKWARD_TEXTS)
+def test_a_variable_reaches_the_pod_as_it_was_typed(text):
+    ((template, _),) = templates(manifests(CORPUS, "--env=HOME=/a", f"--env=NOTE=={text}"))
+    assert as_started(template)[1]["NOTE"] == f"={text}"
+
+
+@pytest.mark.parametrize("name", ["AWS_SECRET_ACCESS_KEY=", "HF_TOKEN=", "https_proxy=http://me:", "http://me:"])
+def test_a_credential_stays_out_of_the_manifest_and_of_the_message(name):
+    with pytest.raises(UserError, match="Keep it in a Secret") as error:
+        manifests(CORPUS, f"--env={name}swordfish@host")
+    assert "swordfish" not in str(error.value)
+
+
+def test_autoscalers_are_asked_not_to_evict_a_tfjob_which_would_not_survive_it():
+    for kind, asked in (("tfjob", "false"), ("job", None)):
+        ((template, _),) = templates(manifests(CORPUS, f"--kind={kind}"))
+        assert template["metadata"]["annotations"].get("cluster-autoscaler.kubernetes.io/safe-to-evict") == asked
+
+
+def test_the_image_pins_every_nvidia_package_that_tensorflow_asks_for():
+    lines = (ROOT / "launch" / "constraints.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    for package, extras in (("tensorflow", ["and-cuda"]), ("sacrebleu", ["ja", "ko"])):
+        needs = [Requirement(text) for text in importlib.metadata.requires(package)]
+        needs = [need for need in needs if any(f'extra == "{extra}"' in str(need.marker) for extra in extras)]
+        assert needs and all(pins[need.name] in need.specifier for need in needs)
+
+
 def test_each_pod_of_a_back_translation_takes_its_own_shard():
     ((template, pods),) = templates(manifests(*SHARDS, "-j3", TEST_FLAGS, "--sampling"))
     options = [received(template, index) for index in range(pods)]
@@ -114,6 +186,18 @@ def test_a_job_name_must_leave_room_for_its_pods_host_names(flags, longest):
         *(([f"--output_dir={path}"], "would end with it") for path in ("run", "/mnt2/run", "/mnt/../run", "~/run")),
         (["--data_dir=/opt/data", "--image_dir=/opt"], "would end with it"),
         (["--output_dir=hdfs://host/run"], "is a URL"),
+        (["--vocab_file=s3://bucket/vocab.model"], "is a URL"),
+        (["--data_dir=s3://key:word@bucket/data"], "must be s3://BUCKET/PATH"),
+        (["--output_dir=s3://bucket/run", "--volume_claim="], "pods cannot reach --train"),
+        *(([f"--env={text}"], "value 1 of --env is not allowed") for text in ("A", "1A=b", "a b=c", "A=\udce9")),
+        *(([f"--secret={text}"], "value 1 of --secret") for text in ("A=b", "b/key", "Keys", "A=b/..", "a" * 254)),
+        (["--env=TF_CONFIG={}"], "the job sets TF_CONFIG"),
+        (["--env=A=1", "--secret=A=b/c"], "gives A twice"),
+        (["--node_selector=a=b", "--node_selector=a=c"], "gives a twice"),
+        *(([f"--node_selector={text}"], "write LABEL=VALUE") for text in ("gpu", "a=b c", "a/b/c=d", "a=b,c=d")),
+        (["--toleration=gpu:noschedule"], "where EFFECT is"),
+        (["--service_account=Trainer"], "--service_account=Trainer is not allowed"),
+        *(([f"--secret_dir={folder}=keys"], "would hide") for folder in ("/mnt", "/etc/", "/var", "/a/..")),
         (["--dev=hdfs://host/dev"], "is a URL"),
         ([f"--vocab_file={__file__}"], "is on this machine, but not on the volume"),
         (["--test=news=/mnt/news.en,/home/news.de"], "/home/news.de is not on the volume"),

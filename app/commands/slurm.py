@@ -1,0 +1,37 @@
+"""Print a Slurm batch script that runs training, with the same flags that train locally.
+
+Pipe it to `sbatch`. The job saves when Slurm warns of its time limit, and requeues itself until training is done. It
+runs this Python in this folder, so the nodes must see both. --num_workers counts tasks.
+"""
+
+import sys
+from pathlib import Path
+
+from app.commands import flags_of, train
+from app.config.cluster import ClusterOptions, DeviceOptions
+from app.config.general import LocationOptions
+from app.config.settings import Settings
+from app.config.slurm import SlurmOptions
+from app.launchers.slurm import batch_script
+from data_gen.errors import UserError
+
+SECTIONS = (SlurmOptions, LocationOptions, ClusterOptions)
+BORROWED = tuple(flags_of(train))
+
+
+def run(settings: Settings) -> None:
+    job, cluster = settings.section(SlurmOptions), settings.section(ClusterOptions)
+    passed = flags_of(train) - {"help", "version", "num_workers"}
+    flags = Settings({name: value for name, value in settings.given.items() if name in passed})
+    for section in train.SECTIONS:
+        flags.section(section)  # Each section checks its values when it is made.
+    if not flags.given.get("output_dir"):
+        raise UserError("--output_dir is missing: give the folder of the run, where every node can reach it.")
+    if cluster.worker_hosts or cluster.task_index is not None:
+        raise UserError("--worker_hosts and --task_index come from Slurm. Give --num_workers instead.")
+    if cluster.strategy == ("mirrored" if cluster.num_workers > 1 else "multi_worker"):
+        raise UserError(f"--strategy={cluster.strategy} does not fit --num_workers={cluster.num_workers}. Remove it.")
+    flags.section(DeviceOptions).require_fit(job.gpus, job.gpus * job.workers_per_node)
+    train.warn_if_only_resumable(flags)
+    command = [sys.executable, "-P", "-m", "app.main", "train", *flags.arguments()]
+    print(batch_script(job, cluster.num_workers, command, Path.cwd()), end="")
