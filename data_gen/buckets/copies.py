@@ -7,6 +7,7 @@ that many commands read are kept in a cache, and linked into that folder.
 import atexit
 import contextlib
 import hashlib
+import logging
 import os
 import re
 import shutil
@@ -21,7 +22,11 @@ from data_gen.base.paths import cache_folder, checked_bucket, expand_home, is_bu
 from data_gen.buckets.folder import BucketFolder, Entry
 from data_gen.errors import UserError
 
+_log = logging.getLogger(__name__)
+
 Stamp = tuple[int, int, int]
+
+_WORTH_MENTIONING = 50_000_000  # Bytes.
 
 _own: list[tuple[Path, filelock.BaseFileLock]] = []  # The process's folder, once it has one.
 
@@ -123,6 +128,8 @@ def download_once(folder: BucketFolder, name: str, entry: Entry, key: str, path:
     """As `download`, through the cache, where `key` is the file's place."""
     with _cached(key, entry) as cached:
         if not cached.exists():
+            if entry.size >= _WORTH_MENTIONING:
+                _log.info("Downloading %s/%s (%s MB).", folder.url, name, f"{entry.size // 10**6:,}")
             if not download(folder, name, scratch := scratch_path()):
                 return False
             move_file(scratch, cached)

@@ -28,6 +28,7 @@ _KEYS = {
     "s3": "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, and what those keys may do.",
     "gs": "Check GOOGLE_APPLICATION_CREDENTIALS, and what that account may do.",
 }
+_BROKEN_OFF = ("RequestTimeout", "IncompleteBody", "BadDigest")  # S3 gives these the status 400.
 _LONGEST_PAUSE_SECONDS = 5
 _MOST_BYTES_AT_ONCE = 32 << 20
 
@@ -190,8 +191,10 @@ def _outage(error: Exception, verb: str, url: str) -> str:
     """Describes an error that may pass, and raises any other. A server's words may quote a key, so are left out."""
     (status, code), (scheme, _, bucket, *_) = _answer(error), url.split("/")
     kinds = {kind.__name__ for kind in type(error).__mro__}
-    if status and (status in (408, 409, 429) or (status >= 500 and status != 501) or code == "RequestTimeout"):
+    if status and (status in (408, 409, 429) or (status >= 500 and status != 501) or code in _BROKEN_OFF):
         return f"the server answered {status} {code}"
+    if "CredentialRetrievalError" in kinds:
+        return "the service or program that gives the credentials failed"
     if code == "NoSuchBucket" or (isinstance(error, FileNotFoundError) and not error.filename):
         raise UserError(f"there is no bucket {scheme}//{bucket}. Check its name and the endpoint, or create it.")
     if kinds & {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "DefaultCredentialsError"}:
