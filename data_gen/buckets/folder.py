@@ -70,6 +70,8 @@ def _file_system(scheme: str, _environment: frozenset[tuple[str, str]]) -> Any:
     options = own if scheme == "s3" else {}
     system = fsspec.filesystem(scheme, use_listings_cache=False, skip_instance_cache=True, **options)
     system.retries = 1
+    # asyncio would print a traceback for a body that a broken connection left unsent. The request fails by itself.
+    system.loop.set_exception_handler(lambda _loop, context: _log.debug("%s", context["message"]))
     return system
 
 
@@ -208,7 +210,7 @@ def _outage(error: Exception, verb: str, url: str) -> str:
     # Both libraries talk through aiohttp, whose errors are `ClientError`s. botocore wraps some in its own.
     broken = {"ConnectionError", "HTTPClientError", "ClientError", "TimeoutError", "IncompleteReadError", "ProxyError"}
     if kinds & broken and "SSLError" not in kinds:
-        return without_secrets(str(error).partition("?")[0]) or type(error).__name__
+        return without_secrets(str(error).partition("?")[0]).rstrip(".") or type(error).__name__
     if isinstance(error, OSError):  # Of the local disk.
         raise error
     if "ValueError" in kinds or "BotoCoreError" in kinds:
