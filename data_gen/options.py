@@ -9,6 +9,7 @@ from data_gen.errors import UserError
 
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
+REPAIRS = ("colour_codes", "pieces", "entities", "mojibake", "c1_controls", "unicode_form")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +48,9 @@ class DataOptions(Section):
     keep_copies: bool = option(False, "Keep training pairs whose two sides are the same text.")
     keep_duplicates: bool = option(False, "Keep repeats of a training pair.")
     keep_overlap: bool = option(False, "Keep training pairs that share a sentence with a dev or test set.")
+    repair: str = option(
+        "none", f"What to repair in the training text: all, none, or some of {', '.join(REPAIRS)}, joined by commas."
+    )
     allow_misaligned: bool = option(False, "Accept a corpus whose two sides do not look parallel.")
     vocab_size: int = option(
         8000, "The most pieces in the joint vocabulary. A small corpus gets fewer.", minimum=1, maximum=10**6
@@ -74,8 +78,18 @@ class DataOptions(Section):
         for entry in self.columns:
             if not _COLUMNS.fullmatch(entry):
                 raise UserError(f"--columns={entry} must be [NAME:]SOURCE,TARGET, such as 2,3 or news:en,de.")
+        if not {*self._repair_names} <= {*REPAIRS, "all", "none"}:
+            raise UserError(f"--repair={self.repair} must be all, none, or some of {','.join(REPAIRS)}.")
         if self.encoding is not None:
             check_encoding(self.encoding)
+
+    @property
+    def _repair_names(self) -> list[str]:
+        return self.repair.replace(",", " ").split()
+
+    @property
+    def repairs(self) -> tuple[str, ...]:
+        return tuple(kind for kind in REPAIRS if {kind, "all"} & {*self._repair_names})
 
     @property
     def tags(self) -> dict[str, str]:

@@ -6,11 +6,12 @@ import hashlib
 import json
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from data_gen.base.lines import CONTROL, normalise
+from data_gen.checks.health import Health, Sample, repaired
 from data_gen.corpora.batch import Batch, Places
 from data_gen.corpora.corpus import NOT_UNICODE, Account
 from data_gen.dataset import EvalSet
@@ -35,6 +36,9 @@ _EXAMPLE_CHARACTERS = 120
 _MOST_CHARACTERS_A_TOKEN = 32
 # Keeps short pairs such as "OK" and "Einverstanden", whose ratio means little.
 _RATIO_SLACK = 5
+# A dictionary entry is short on one side by nature: a word or two, without a sentence's punctuation, and a definition.
+_HEADWORD = re.compile(r"(?=.*[^\W\d_])[^ ]+(?: [^ ]+)?(?<![.!?:;,…。！？])")
+_DEFINITION_WORDS, _DEFINITION_CHARACTERS = 12, 120
 # Han, kana and Hangul say in one character what an alphabet says in about three.
 _DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")
 _SUSPECT = re.compile(f"{CONTROL.pattern[:-1]}{NOT_UNICODE.pattern[1:]}")
@@ -79,6 +83,8 @@ class Findings:
     text_digest: str = ""
     account: Account = dataclasses.field(default_factory=Account)
     places: Places = dataclasses.field(default_factory=Places)
+    sample: Sample | None = None  # The pass fills it, if there is one.
+    health: Health = dataclasses.field(default_factory=Health)
 
 
 @dataclasses.dataclass
@@ -117,9 +123,9 @@ def _digests(sources: list[str], targets: list[str]) -> np.ndarray:
     return np.frombuffer(joined, "<u8").reshape(-1, 2)
 
 
-def normalised(batch: Batch) -> Screened:
-    """Normalises a batch, and drops only the rows that hold no readable pair."""
-    raw_sources, raw_targets = batch.columns[:2]
+def normalised(batch: Batch, repairs: Collection[str] = ()) -> Screened:
+    """Repairs and normalises a batch, and drops only the rows that hold no readable pair."""
+    (raw_sources, in_sources), (raw_targets, in_targets) = (repaired(side, repairs) for side in batch.columns[:2])
     sources, targets = list(map(normalise, raw_sources)), list(map(normalise, raw_targets))
     reasons = {index: fault.reason for index, fault in batch.faults.items()}
     controlled = []
@@ -131,10 +137,17 @@ def normalised(batch: Batch) -> Screened:
             elif CONTROL.search(pair):
                 controlled.append(index)
     screened = Screened(batch, sources, targets, _digests(sources, targets), np.arange(len(batch)))
+    for kind in repairs:
+        screened.repaired.add(kind, sorted({*in_sources[kind], *in_targets[kind]} - reasons.keys()), screened.show)
     screened.repaired.add("control_characters", controlled, screened.show)
     for reason in sorted(set(reasons.values())):
         screened.drop(reason, np.isin(screened.kept, [index for index in reasons if reasons[index] == reason]))
     return screened
+
+
+def as_trained(texts: list[str], repairs: Collection[str]) -> list[str]:
+    """What a set's sentences would have become in a training corpus."""
+    return list(map(normalise, repaired(texts, repairs)[0]))
 
 
 class Cleaner:
@@ -143,12 +156,14 @@ class Cleaner:
     def __init__(self, options: DataOptions, by_role: Mapping[str, Sequence[EvalSet]]) -> None:
         self._options = options
         sets = [] if options.keep_overlap else [each for members in by_role.values() for each in members]
-        self._held_sources = {text for each in sets for text in each.sources}
-        self._held_targets = {normalise(text) for each in sets for lines in each.references for text in lines}
+        self._held_sources = {text for each in sets for text in as_trained(each.sources, options.repairs)}
+        references = (lines for each in sets for lines in each.references)
+        self._held_targets = {text for lines in references for text in as_trained(lines, options.repairs)}
 
     def digest(self) -> str:
         """Two cleaners with the same digest keep the same pairs."""
-        rules = [self._options.max_length, float(self._options.length_ratio), self._options.keep_copies]
+        options = self._options
+        rules = [options.max_length, float(options.length_ratio), options.keep_copies, *options.repairs]
         held = [sorted(self._held_sources), sorted(self._held_targets)]
         return hashlib.sha256(json.dumps([rules, held]).encode()).hexdigest()
 
@@ -170,11 +185,18 @@ class Cleaner:
             lopsided = self._lopsided(lengths)
             for index in np.flatnonzero(lopsided):
                 dense = [len(_DENSE.findall(side[index])) for side in (sources, targets)]
-                lopsided[index] = self._lopsided(lengths[:, index] + 2 * np.array(dense))
+                weighted = lengths[:, index] + 2 * np.array(dense)
+                is_entry = weighted.max() <= _DEFINITION_CHARACTERS and _is_entry(sources[index], targets[index])
+                lopsided[index] = self._lopsided(weighted) and not is_entry
             drop("length_ratio", lopsided)
 
     def _lopsided(self, lengths: np.ndarray) -> np.ndarray:
         return lengths.max(axis=0) > self._options.length_ratio * (lengths.min(axis=0) + _RATIO_SLACK)
+
+
+def _is_entry(source: str, target: str) -> bool:
+    headword, definition = sorted((source, target), key=len)
+    return bool(_HEADWORD.fullmatch(headword)) and definition.count(" ") < _DEFINITION_WORDS
 
 
 def _account(dropped: Tally) -> str:

@@ -13,7 +13,7 @@ from data_gen.build import cleaning
 from data_gen.build.cleaning import DUPLICATE, EMPTY, TOO_LONG, Cleaner, Findings, Screened
 from data_gen.build.duplicates import DuplicateFinder
 from data_gen.build.workers import workers
-from data_gen.checks import alignment
+from data_gen.checks import alignment, health
 from data_gen.corpora.batch import Places
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset.arrays import EncodedText
@@ -84,10 +84,13 @@ def encode_corpora(
     job = functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), options.max_length)
     with workers(job, "Encoding", corpora, options) as results:
         for files, found in zip(corpora, findings.values(), strict=True):
+            found.sample = sample = health.Sample()
             with tempfile.TemporaryDirectory(dir=writer.scratch) as folder:
                 chunks = _spooled(files.name, results(files, found), Path(folder), found, writer.vocabulary, options)
                 entry = writer.add_corpus(files.name, chunks)
             found.warnings += [f"Corpus {files.name}: {text}" for text in found.account.warnings[:_MOST_FILE_WARNINGS]]
+            found.health, found.sample = health.examine(files.name, sample, is_set=False, repairs=options.repairs), None
+            found.warnings += found.health.warnings
             found.warnings += cleaning.loss_warnings(files.name, found.read, found.dropped)
             entry.update(
                 tag=options.tags.get(files.name),

@@ -1,21 +1,25 @@
 """Reads dev and test sets, and adds them to a built dataset without changing its training pairs or fingerprint."""
 
+import collections
 import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from data_gen.base import atomic
-from data_gen.base.lines import normalise
 from data_gen.buckets.folder import AccessDenied
+from data_gen.build.cleaning import as_trained
+from data_gen.checks import health
 from data_gen.checks.languages import language_warnings
+from data_gen.corpora.batch import Batch, Reading
 from data_gen.corpora.corpus import Account, read_strictly, wanted_columns
 from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import Dataset, EvalSet, TokenArray, check_set_name, mirror
+from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
 from data_gen.errors import UserError
@@ -23,25 +27,45 @@ from data_gen.options import DataOptions
 from data_gen.vocabulary import Vocabulary, add_tag
 
 _SCAN_SENTENCES = 1 << 16
-_LANGUAGE_PAIRS = 500
+_SAMPLE_PAIRS = 500
 
 _log = logging.getLogger(__name__)
 
 
+@dataclasses.dataclass
+class _SampledAccount(Account):
+    sample: health.Sample = dataclasses.field(default_factory=health.Sample)
+
+    def add(self, reading: Reading, within: str = "") -> Iterator[Batch]:
+        for batch in super().add(reading, within):
+            self.sample.add(batch)
+            yield batch
+
+
 def read_eval_sets(
-    specs: Sequence[str], role: str, options: DataOptions, readings: dict[str, list[str]] | None = None
+    specs: Sequence[str],
+    role: str,
+    options: DataOptions,
+    readings: dict[str, list[str]] | None = None,
+    samples: dict[str, health.Sample] | None = None,
 ) -> list[EvalSet]:
     """The sets that the values of `--dev` or `--test` name. `role` is that flag's name.
 
-    How each was read goes into `readings`, for a dataset's summary, or else into the log.
+    How each was read goes into `readings`, for a dataset's summary, or else into the log. So do `samples`, or
+    else the damage that they show.
     """
     sets = []
     for files in locate(specs, role, options):
-        sets.append(_read(files, role, options, account := Account()))
+        sets.append(_read(files, role, options, account := _SampledAccount()))
         if readings is None:
             _log.info("Set %s: %s", files.name, "; ".join(account.lines()))
         else:
             readings[files.name] = account.lines()
+        if samples is None:
+            for warning in health.examine(files.name, account.sample, is_set=True).warnings:
+                _log.warning("%s", warning)
+        else:
+            samples[files.name] = account.sample
     return sets
 
 
@@ -66,12 +90,18 @@ def _read(files: CorpusFiles, role: str, options: DataOptions, account: Account)
     return eval_set
 
 
-def with_sets(dataset: Dataset, sets: Mapping[str, list[EvalSet]], readings: Mapping[str, list[str]]) -> Dataset:
+def with_sets(
+    dataset: Dataset,
+    sets: Mapping[str, list[EvalSet]],
+    readings: Mapping[str, list[str]],
+    samples: Mapping[str, health.Sample],
+    repairs: Collection[str],
+) -> Dataset:
     """The dataset with exactly these sets in their roles. New ones are stored, where the folder allows it."""
     manifest = dataset.manifest
     new = [(role, each) for role in sets for each in sets[role] if set_entry(each)[0] not in manifest[role]]
     if new:
-        warnings = {each.name: _overlap_warnings(dataset, each) + _language_warnings(dataset, each) for _, each in new}
+        warnings = _warnings(dataset, [each for _, each in new], samples, repairs)
         is_stored = False
         if os.access(dataset.path, os.W_OK):
             with contextlib.suppress(AccessDenied), mirror.writing(dataset.path), dataset.in_use():
@@ -113,41 +143,80 @@ def set_label(name: str, corpora: Collection[str]) -> str:
     return f"Set {name}" if name in corpora else name
 
 
-def _language_warnings(dataset: Dataset, eval_set: EvalSet) -> list[str]:
-    samples = {}
-    for corpus in dataset.corpora:
-        first = range(min(len(corpus), _LANGUAGE_PAIRS))
-        sides = ([side[index][:-1].tolist() for index in first] for side in (corpus.source, corpus.target))
-        samples[corpus.name] = list(zip(*map(dataset.vocabulary.decode, sides), strict=True))
-    label = set_label(eval_set.name, dataset.manifest["corpora"])
-    samples[label] = eval_set.pairs()[:_LANGUAGE_PAIRS]
-    return [text for text in language_warnings(samples) if text.startswith(f"{label}: ")]
+def health_warnings(
+    eval_set: EvalSet, sample: health.Sample | None, corpora: Mapping[str, health.Health], tags: Mapping[str, str]
+) -> list[str]:
+    """`sample` is of the set's files. A set that was stored earlier has none, and its stored text is looked at."""
+    if sample is None:
+        sample, numbers = health.Sample(), range(1, len(eval_set.sources) + 1)
+        sample.add(Batch(numbers, [eval_set.sources, *eval_set.references], unit="sentence"))
+    found = health.examine(eval_set.name, sample, is_set=True)
+    # Corpora with another tag may be meant to differ.
+    alike = {name: each for name, each in corpora.items() if tags.get(name) == eval_set.tag} or corpora
+    blanks = health.blank_warnings(eval_set.name, eval_set.references)
+    return found.warnings + health.style_warnings(eval_set.name, found, alike) + blanks
 
 
-def _overlap_warnings(dataset: Dataset, eval_set: EvalSet) -> list[str]:
-    found = np.zeros(len(eval_set.sources), bool)
+def _warnings(
+    dataset: Dataset, sets: Sequence[EvalSet], samples: Mapping[str, health.Sample], repairs: Collection[str]
+) -> dict[str, list[str]]:
+    """By set. The training data is gone through once for all of them."""
+    pairs, corpora, tags = {}, {}, dataset.tags
     for corpus in dataset.corpora:
-        sources = [add_tag(dataset.tags.get(corpus.name), text) for text in eval_set.sources]
-        found |= _occurring(sources, corpus.source, dataset.vocabulary)
-        for references in eval_set.references:
-            found |= _occurring(list(map(normalise, references)), corpus.target, dataset.vocabulary)
+        spread = range(0, len(corpus), -(-len(corpus) // _SAMPLE_PAIRS))
+        sides = ([side[index][:-1].tolist() for index in spread] for side in (corpus.source, corpus.target))
+        texts, sample = list(map(dataset.vocabulary.decode, sides)), health.Sample()
+        sample.add(Batch([index + 1 for index in spread], texts, unit="stored pair"))
+        pairs[corpus.name] = list(zip(*texts, strict=True))
+        corpora[corpus.name] = dataclasses.replace(health.examine(corpus.name, sample, is_set=False), rows=len(corpus))
+    labels = {each.name: set_label(each.name, dataset.manifest["corpora"]) for each in sets}
+    pairs |= {labels[each.name]: each.pairs()[:_SAMPLE_PAIRS] for each in sets}
+    languages = language_warnings(pairs, judged={*labels.values()})
+    return {
+        each.name: _overlap_warnings(each.name, overlap)
+        + health_warnings(each, samples.get(each.name), corpora, tags)
+        + [text for text in languages if text.startswith(f"{labels[each.name]}: ")]
+        for each, overlap in zip(sets, _overlaps(dataset, sets, repairs), strict=True)
+    }
+
+
+def _overlap_warnings(name: str, found: np.ndarray) -> list[str]:
     if not found.any():
         return []
     return [
-        f"Set {eval_set.name} overlaps the training data in {found.sum():,} of its {len(found):,} sentences "
+        f"Set {name} overlaps the training data in {found.sum():,} of its {len(found):,} sentences "
         f"(first in sentence {found.argmax() + 1}), so it will score too well. `datagen --rebuild` removes them."
     ]
 
 
-def _occurring(texts: Sequence[str], stored: TokenArray, vocabulary: Vocabulary) -> np.ndarray:
-    """Which texts are stored sentences. Only sentences with the same hash, a sum of random weights, are compared."""
+def _overlaps(dataset: Dataset, sets: Sequence[EvalSet], repairs: Collection[str]) -> Iterator[np.ndarray]:
+    """For each set, which of its sentences have their source or a reference in the training data."""
+    sources = [as_trained(each.sources, repairs) for each in sets]
+    references = [[as_trained(lines, repairs) for lines in each.references] for each in sets]
+    all_sources = {text for lines in sources for text in lines}
+    all_references = {text for columns in references for lines in columns for text in lines}
+    targets = _occurring(all_references, None, [corpus.target for corpus in dataset.corpora], dataset.vocabulary)
+    tags, by_tag = dataset.tags, collections.defaultdict(list)
+    for corpus in dataset.corpora:
+        by_tag[tags.get(corpus.name)].append(corpus.source)
+    seen = {text for tag, sides in by_tag.items() for text in _occurring(all_sources, tag, sides, dataset.vocabulary)}
+    for lines, columns in zip(sources, references, strict=True):
+        rows = zip(lines, *columns, strict=True)
+        yield np.array([source in seen or not targets.isdisjoint(others) for source, *others in rows])
+
+
+def _occurring(
+    texts: Collection[str], tag: str | None, sides: Sequence[TokenArray], vocabulary: Vocabulary
+) -> set[str]:
+    """The texts that are stored sentences. Only sentences with the same hash, a sum of random weights, are compared."""
     weights = np.random.default_rng(0).integers(0, 2**64, vocabulary.size, np.uint64)
-    rows = [(*ids, vocabulary.eos_id) for ids in vocabulary.encode(texts)]
-    sums = np.unique([weights[list(row)].sum() for row in rows])
-    wanted, present = set(rows), set()
-    for start in range(0, len(stored), _SCAN_SENTENCES):
-        ids, lengths = stored.take(np.arange(start, min(start + _SCAN_SENTENCES, len(stored))))
-        here = np.add.reduceat(weights[ids], np.cumsum(lengths) - lengths)
-        for index in np.flatnonzero(sums.take(np.searchsorted(sums, here), mode="clip") == here).tolist():
-            present |= wanted & {tuple(stored[start + index].tolist())}
-    return np.array([row in present for row in rows])
+    rows = [(*ids, vocabulary.eos_id) for ids in vocabulary.encode([add_tag(tag, text) for text in texts])]
+    ids, lengths = EncodedText.of(rows, np.dtype(np.int64))
+    sums, present = np.unique(np.add.reduceat(weights[ids], np.cumsum(lengths) - lengths)), set()
+    for stored in sides:
+        for start in range(0, len(stored), _SCAN_SENTENCES):
+            ids, lengths = stored.take(np.arange(start, min(start + _SCAN_SENTENCES, len(stored))))
+            here = np.add.reduceat(weights[ids], np.cumsum(lengths) - lengths)
+            for index in np.flatnonzero(sums.take(np.searchsorted(sums, here), mode="clip") == here).tolist():
+                present.add(tuple(stored[start + index].tolist()))
+    return {text for text, row in zip(texts, rows, strict=True) if row in present}

@@ -14,6 +14,7 @@ from data_gen.buckets.corpora import input_file
 from data_gen.build.cleaning import Findings, Screened
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.build.workers import workers
+from data_gen.checks.health import Sample
 from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import EvalSet, check_set_name
 from data_gen.dataset.manifest import ROLES
@@ -46,6 +47,7 @@ class Request:
         # By role. A role is absent if no flag gives it.
         self.sets: dict[str, list[EvalSet]] = {}
         self.readings: dict[str, list[str]] = {}  # How each of those sets was read, by its name.
+        self.samples: dict[str, Sample] = {}  # Of their text before it was normalised.
 
     def find_files(self, building: bool) -> None:
         """Locates the corpora and reads the sets. A download that is stored already needs no network."""
@@ -61,7 +63,7 @@ class Request:
             raise UserError("There is no training text. Give a corpus with --train, or name one with --download.")
         self.corpora = locate(specs["train"], "train", options)
         self.sets = {
-            role: read_eval_sets(specs[role], role, options, self.readings)
+            role: read_eval_sets(specs[role], role, options, self.readings, self.samples)
             for role in ROLES
             if specs[role] or role in self.given
         }

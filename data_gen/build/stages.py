@@ -10,7 +10,7 @@ from data_gen.base.paths import refuse_url
 from data_gen.build import vocabulary_stage
 from data_gen.build.cleaning import Cleaner
 from data_gen.build.encoding import SAMPLE_PAIRS, encode_corpora
-from data_gen.build.eval_sets import set_label, with_sets
+from data_gen.build.eval_sets import health_warnings, set_label, with_sets
 from data_gen.build.request import Request, Stored
 from data_gen.checks.languages import language_warnings
 from data_gen.dataset import Dataset, EvalSet
@@ -98,7 +98,7 @@ def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Da
     else:
         sets = _retagged(dataset.sets | request.sets, dataset.tags)
     request.check_names(list(dataset.manifest["corpora"]), sets)
-    return with_sets(dataset, sets, request.readings)
+    return with_sets(dataset, sets, request.readings, request.samples, request.options.repairs)
 
 
 def _replaceable(data_dir: Path) -> Dataset | None:
@@ -147,7 +147,9 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     warnings = [warning for found in findings.values() for warning in found.warnings]
     texts = [text for pairs in samples.values() for pair in pairs for text in pair if text]
     warnings += vocabulary_stage.own_warnings(request, texts)
+    corpora = {name: found.health for name, found in findings.items()}
     for each in sets["dev"] + sets["test"]:
+        warnings += health_warnings(each, request.samples.get(each.name), corpora, options.tags)
         samples[set_label(each.name, findings)] = each.pairs()[:SAMPLE_PAIRS]
     provenance = request.provenance({name: found.text_digest for name, found in findings.items()}, sampled)
     readings = (old.manifest.get("set_readings", {}) if old else {}) | request.readings

@@ -53,10 +53,12 @@ def workers(
         with progress(f"{verb} {files.name}", _size(files)) as advance:
             for batch in read_batches(files, options, advance, found.account):
                 found.places.add(batch)
+                if found.sample:
+                    found.sample.add(batch)
                 if pool is None:
-                    yield _run(job, batch, tag)
+                    yield _run(job, batch, tag, options.repairs)
                     continue
-                running.append(pool.submit(_work, batch, tag))
+                running.append(pool.submit(_work, batch, tag, options.repairs))
                 if len(running) > 3 * count:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
@@ -95,10 +97,10 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _work(batch: Batch, tag: str | None) -> _Outcome:
-    return _run(_job, batch, tag)
+def _work(batch: Batch, tag: str | None, repairs: Sequence[str]) -> _Outcome:
+    return _run(_job, batch, tag, repairs)
 
 
-def _run(job: Job[Any], batch: Batch, tag: str | None) -> _Outcome:
-    screened = normalised(batch)
+def _run(job: Job[Any], batch: Batch, tag: str | None, repairs: Sequence[str]) -> _Outcome:
+    screened = normalised(batch, repairs)
     return job(screened, tag), len(batch), screened.content(), screened.dropped, screened.repaired

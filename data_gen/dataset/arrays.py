@@ -1,10 +1,14 @@
 """Token ids in memory and in mapped files. No value of a file is used before it has been checked for damage."""
 
 import contextlib
+import ctypes
 import dataclasses
 import hashlib
 import itertools
 import logging
+import mmap
+import os
+import weakref
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +23,11 @@ OFFSET_TYPE = np.dtype("<i8")
 # A larger file is checked block by block as it is read, so that a dataset of any size opens at once.
 MOST_HASHED_BYTES = 1 << 24
 _BLOCK_BYTES = 4096  # One page of memory, so that a check reads no more of the disk than its sentence does.
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
+_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 
 
 class EncodedText(NamedTuple):
@@ -52,19 +61,32 @@ def checksums_path(path: Path, sha256: str) -> Path:
     return path.with_name(f"{path.name}.{sha256[:16]}.crc32")
 
 
+def _mapped(path: Path, dtype: np.dtype, count: int) -> np.ndarray:
+    """A file as a read-only array. Python's `mmap` keeps the file open, so many corpora would exceed `ulimit -n`."""
+    with path.open("rb") as file:
+        if (size := os.fstat(file.fileno()).st_size) != count * dtype.itemsize:
+            raise ValueError(f"{path.name} has {size:,} bytes instead of {count * dtype.itemsize:,}")
+        address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+        if address == ctypes.c_void_p(-1).value:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(path))
+    content = (ctypes.c_char * size).from_address(address)
+    # Every view of the array keeps `content` alive. At exit, other threads may still be reading.
+    weakref.finalize(content, _libc.munmap, address, size).atexit = False
+    return np.frombuffer(memoryview(content).toreadonly(), dtype)
+
+
 class CheckedFile:
     """A mapped file that is indexed like an array, and raises `UserError` in place of giving a damaged value."""
 
     def __init__(self, path: Path, dtype: np.dtype, count: int, sha256: str) -> None:
-        if (size := path.stat().st_size) != count * dtype.itemsize:
-            raise ValueError(f"{path.name} has {size:,} bytes instead of {count * dtype.itemsize:,}")
-        self.path, self.values, self._sha256 = path, np.memmap(path, dtype, mode="r"), sha256
+        self.path, self.values, self._sha256 = path, _mapped(path, dtype, count), sha256
+        size = self.values.nbytes
         self._per_block, blocks = _BLOCK_BYTES // dtype.itemsize, -(-size // _BLOCK_BYTES)
         self._checked, self._all_checked = np.zeros(blocks, bool), size <= MOST_HASHED_BYTES
         self._checksums: np.ndarray | None = None
         if not self._all_checked:
             with contextlib.suppress(OSError, ValueError):
-                self._checksums = np.memmap(checksums_path(path, sha256), "<u4", "r", shape=blocks)
+                self._checksums = _mapped(checksums_path(path, sha256), np.dtype("<u4"), blocks)
         elif hashlib.sha256(self.values.data).hexdigest() != sha256:
             raise ValueError(f"{path.name} has changed")
 
@@ -73,7 +95,7 @@ class CheckedFile:
             blocks = places // self._per_block
             if len(new := blocks[~self._checked[blocks]]):
                 self._check(np.unique(new))
-        return np.asarray(self.values)[places]
+        return self.values[places]
 
     def _check(self, blocks: np.ndarray) -> None:
         content = self.values.data.cast("B")

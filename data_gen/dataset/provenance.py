@@ -12,7 +12,7 @@ from data_gen.options import DataOptions
 _READING = ("columns", "encoding", "skip_undecodable")
 _LEARNING = ("vocab_size", "vocab_sample")
 _SELECTING = ("source_lang", "target_lang", "limit")
-_CLEANING = ("max_length", "length_ratio", "keep_copies", "keep_duplicates", "keep_overlap")
+_CLEANING = ("max_length", "length_ratio", "keep_copies", "keep_duplicates", "keep_overlap", "repair")
 STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "seed", "corpus_tag", "allow_misaligned")
 
 
@@ -36,7 +36,7 @@ class Provenance:
     @classmethod
     def from_json(cls, stored: Any) -> "Provenance":
         provenance = msgspec.convert(stored, cls)
-        if missing := set(STORED_OPTIONS) - stored["options"].keys():
+        if missing := set(STORED_OPTIONS) - stored["options"].keys() - {"repair"}:  # Earlier releases lack it.
             raise ValueError(f"its recipe lacks the option {min(missing)}")
         return provenance
 
@@ -59,6 +59,8 @@ class Provenance:
         names = [*_SELECTING, *(_CLEANING if cleaning else ()), *(() if self.own_vocabulary else _LEARNING)]
         # Without a corpus, --seed is meant for training.
         names += ["seed"] if self.sampled and reads_text else []
+        if options.repairs == self.options.repairs:  # However they are spelt.
+            options = dataclasses.replace(options, repair=self.options.repair)
         values = [(f"--{name}", getattr(self.options, name), getattr(options, name)) for name in names]
         for name in (corpus.name for corpus in self.corpora):
             values.append((f"the --corpus_tag of {name}", self.options.tags.get(name), options.tags.get(name)))

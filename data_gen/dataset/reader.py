@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -81,6 +82,8 @@ class Dataset:
         try:
             return _load(data_dir, manifest)
         except (OSError, UserError, *INVALID) as error:
+            if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+                raise  # The machine's limit says nothing about the files.
             if read_manifest(data_dir) != manifest:  # It was replaced meanwhile.
                 return cls.open(data_dir)
             raise damaged(data_dir, error) from None

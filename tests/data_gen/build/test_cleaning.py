@@ -177,3 +177,22 @@ def test_any_text_builds_or_gives_a_message(tmp_path_factory, pairs):
         assert "No training pair is left" in str(error)
     else:
         assert set(stored_pairs(dataset)) <= set(read_pairs(train, options()))
+
+
+@pytest.mark.parametrize(
+    ("short", "long", "stays"),
+    [
+        ("ulà", "the hand together with the forearm", True),
+        ("ko kà", "a tall tree whose bark is used for making rope.", True),
+        ("狗", "a domesticated animal that people keep at home", True),
+        ("Yes.", "Ein Mann schläft in einem grünen Raum auf dem Sofa.", False),
+        ("@@", "the hand together with the forearm", False),
+        ("12", "the hand together with the forearm", False),
+        ("ulà", "a hand and " * 5, False),
+        ("a", "两只狗在雪地里玩" * 8, False),
+    ],
+)
+def test_a_dictionary_entry_stays_in_either_direction_and_other_lopsided_pairs_go(short, long, stays):
+    screened = normalised(Batch(range(2), [[short, long], [long, short]]))
+    Cleaner(options(), {}).screen(screened)
+    assert screened.dropped.counts == ({} if stays else {"length_ratio": 2})
