@@ -53,6 +53,8 @@ def run(settings: Settings) -> None:
     tag = trained.run.check_tag(settings.section(TagOptions).source_tag)
     sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run))
     scorer, step = text_scorer(settings, trained.run), trained.checkpoint.step
+    for each in sets:
+        scorer.check_references(each.name, each.references)
     log.info("Converting step %d, and checking the result against it.", step)
     with _filling(folder) as scratch:
         start_tensorflow(DeviceOptions(device="cpu"))

@@ -10,7 +10,9 @@ class ScoringOptions(Section):
     """Scoring."""
 
     tokenize: str | None = option(
-        None, "sacreBLEU's tokenizer, such as 13a, intl, zh or char. By default its choice for --target_lang."
+        None,
+        "sacreBLEU's tokenizer, such as 13a, intl, zh or char. By default its choice for --target_lang, "
+        "or zh or char if that cannot split the references.",
     )
     lowercase: bool = option(False, "Compute BLEU without regard to case, as `sacrebleu -lc` does.")
     ter: bool = option(False, "Also compute the translation edit rate, which is slow.")

@@ -38,7 +38,8 @@ class Evaluation:
         self._group, self._smoothing = group, run.section(RegularizationOptions).label_smoothing
         self._search, self._scoring = search or run.section(SearchOptions), scoring or run.section(ScoringOptions)
         self._translator = Translator([run], [model], group.devices, self._search)
-        self._text = TextScorer(self._scoring, target_lang or run.languages[1])
+        self._target_lang = target_lang or run.languages[1]
+        self._text = TextScorer(self._scoring, self._target_lang)
 
     def score(self, eval_set: EvalSet, step: int) -> Result:
         """Every worker must call this."""
@@ -57,7 +58,7 @@ class Evaluation:
             **token_metrics.divide(sums, self._smoothing),
             **group.on_chief(lambda: self._text.score(hypotheses, eval_set.references)),
             "cut_off": cut_off,
-            "basis": scoring_basis(self._search, self._scoring, [eval_set]),
+            "basis": scoring_basis(self._search, self._scoring, [eval_set], self._target_lang),
         }
         if self._text_path:
             repairs = sum((collections.Counter(share["repairs"]) for share in shares), collections.Counter())

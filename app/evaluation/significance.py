@@ -22,16 +22,17 @@ def paired_bootstrap(
     resamples: int,
 ) -> list[Row]:
     """One row for each named system. The first system is the baseline of all the others."""
+    metrics = scorer.metrics(references)
     test = PairedTest(
         [(name, [line.rstrip() for line in lines]) for name, lines in systems],
-        scorer.metrics,
+        metrics,
         [[line.rstrip() for line in reference] for reference in references],
         test_type="bs",
         n_samples=resamples,
     )
     signatures, results = test()
     rows: list[Row] = [{"system": name, "sentences": len(lines)} for name, lines in systems]
-    for metric, (title, signature) in zip(scorer.metrics, signatures.items(), strict=True):
+    for metric, (title, signature) in zip(metrics, signatures.items(), strict=True):
         found: list[Any] = results[title]
         for row, result in zip(rows, found, strict=True):
             row[metric] = {

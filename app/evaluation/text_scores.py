@@ -8,18 +8,17 @@ from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF, TER
 
+from app.config.bleu_tokenizer import substitute, tokenizer_language, unsplit
 from app.config.general import local_path
 from app.config.scoring import ScoringOptions, TextFileOptions
+from data_gen.checks.health import blank_warnings
 from data_gen.corpora.corpus import wanted_columns
-from data_gen.corpora.languages import UNKNOWN, base_language
+from data_gen.corpora.languages import UNKNOWN
 from data_gen.corpora.scored_files import read_scored
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
-
-# Cantonese needs the Chinese tokenizer, and users write the country code jp for Japanese.
-_TOKENIZED_AS = {"yue": "zh", "jp": "ja"}
 
 
 class TextScorer:
@@ -28,8 +27,7 @@ class TextScorer:
     def __init__(self, options: ScoringOptions, target_lang: str) -> None:
         if options.tokenize and options.tokenize not in BLEU.TOKENIZERS:
             raise UserError(f"--tokenize={options.tokenize} is unknown. Choose from {', '.join(BLEU.TOKENIZERS)}.")
-        language = base_language(target_lang)
-        language = _TOKENIZED_AS.get(language, language)
+        self._options, self._target_lang, language = options, target_lang, tokenizer_language(target_lang)
         try:
             bleu = BLEU(lowercase=options.lowercase, tokenize=options.tokenize, trg_lang=language, force=True)
         except (RuntimeError, ImportError, OSError) as error:
@@ -43,10 +41,16 @@ class TextScorer:
                 f"sacreBLEU's tokenizer for {options.tokenize or target_lang} is not available. "
                 f"{remedy}, or give --tokenize=char."
             ) from None
-        self.metrics: dict[str, Any] = {"bleu": bleu, "chrf": CHRF(), **({"ter": TER()} if options.ter else {})}
+        self._metrics: dict[str, Any] = {"bleu": bleu, "chrf": CHRF(), **({"ter": TER()} if options.ter else {})}
+
+    def metrics(self, references: Sequence[Sequence[str]]) -> dict[str, Any]:
+        """sacreBLEU's metrics by name. Unless --tokenize is given, BLEU's tokenizer can split these references."""
+        if tokenizer := substitute(self._options, self._target_lang, references):
+            return self._metrics | {"bleu": BLEU(lowercase=self._options.lowercase, tokenize=tokenizer, force=True)}
+        return self._metrics
 
     def check_references(self, name: str, references: Sequence[Sequence[str]]) -> None:
-        """Warns of references on which BLEU would mislead."""
+        """Warns of references on which BLEU would mislead, and says where it takes another tokenizer."""
         lines = [line.rstrip() for line in references[0]]
         if sum(line.endswith(" .") or "@@ " in line for line in lines) > min(99, len(lines) // 2):
             log.warning(
@@ -54,13 +58,21 @@ class TextScorer:
                 "BLEU can be compared with published figures only on untokenised text.",
                 name,
             )
-        text = "".join(lines[:1000])
-        unspaced = sum("\u3040" <= character <= "\u9fff" for character in text) > len(text) / 3
-        if unspaced and self.metrics["bleu"].tokenizer_signature in ("13a", "none", "intl"):
+        for warning in blank_warnings(name, references):
+            log.warning("%s", warning)
+        if not (found := unsplit(self._options, self._target_lang, references)):
+            return
+        if given := self._options.tokenize:
             log.warning(
-                "the references of %s look Chinese or Japanese, which BLEU's tokenizer will not split into words. "
-                "Set --target_lang, or --tokenize=zh, ja-mecab or char.",
-                name,
+                "the references of %s look %s, which --tokenize=%s does not split, so BLEU will be near 0. "
+                "Give --tokenize=%s.",
+                *(name, found.script, given, found.tokenizer),
+            )
+        else:
+            log.warning(
+                "the references of %s look %s, which BLEU's usual tokenizer does not split. It is computed with "
+                "--tokenize=%s, and can be compared only with scores whose signature has tok:%s.",
+                *(name, found.script, found.tokenizer, found.tokenizer),
             )
 
     def score(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, Any]:
@@ -69,8 +81,9 @@ class TextScorer:
             raise UserError("there is nothing to score: the text has no lines.")
         hypotheses = [line.rstrip() for line in hypotheses]
         references = [[line.rstrip() for line in reference] for reference in references]
-        scores = {name: metric.corpus_score(hypotheses, references).score for name, metric in self.metrics.items()}
-        return {**scores, "signature": str(self.metrics["bleu"].get_signature())}
+        metrics = self.metrics(references)
+        scores = {name: metric.corpus_score(hypotheses, references).score for name, metric in metrics.items()}
+        return {**scores, "signature": str(metrics["bleu"].get_signature())}
 
 
 def read_aligned(files: TextFileOptions, data: DataOptions) -> tuple[list[list[str]], list[list[str]]]:

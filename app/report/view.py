@@ -5,7 +5,7 @@ It only reads, and a live run may change under it.
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,8 +111,10 @@ class RunView:
     reviews: list[SetReview]
 
     @classmethod
-    def read(cls, name: str, run: Run, metrics: Mapping[str, Any], labels: SetLabels) -> "RunView":
-        """`metrics` are the run's own sacreBLEU metrics. Scores on a set that has since been replaced are left out."""
+    def read(
+        cls, name: str, run: Run, metrics_for: Callable[[list[list[str]]], Mapping[str, Any]], labels: SetLabels
+    ) -> "RunView":
+        """`metrics_for` gives the run's sacreBLEU metrics for references. Scores on a replaced set are left out."""
         progress = run.latest_progress()
         best, reviews = progress.get("best_step"), []
         scores: dict[str, dict[str, list[Event]]] = {"dev": {}, "test": {}}
@@ -121,7 +123,7 @@ class RunView:
             for each in run.sets(role):
                 label = labels.of(each)
                 if own := [{**event, "set": label} for event in events if event["set"] == each.name]:
-                    by_label[label], event = own, _at(own, best)
+                    by_label[label], event, metrics = own, _at(own, best), metrics_for(each.references)
                     if hypotheses := _hypotheses(run, each, event, metrics):
                         reviews.append(
                             review(dataclasses.replace(each, name=label), event["step"], hypotheses, metrics)

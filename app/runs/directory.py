@@ -160,7 +160,7 @@ class Run:
 
     def basis(self, sets: Sequence[EvalSet]) -> str:
         """The basis of a score on these sets under the run's own options."""
-        return scoring_basis(self.section(SearchOptions), self.section(ScoringOptions), sets)
+        return scoring_basis(self.section(SearchOptions), self.section(ScoringOptions), sets, self.languages[1])
 
     def scores(self, role: str) -> list[Event]:
         """The history's scores on the `dev` or `test` sets as they are now, by today's search and scoring options."""
@@ -168,6 +168,11 @@ class Run:
         for each in self.sets(role):
             own = [event for event in events if event["set"] == each.name]
             expected: dict[str, Any] = {"basis": self.basis([each])}
+            if all(event.get("basis") != expected["basis"] for event in own):
+                # An earlier release's scores, with another tokenizer, stand until the set is scored anew.
+                expected["basis"] = scoring_basis(
+                    self.section(SearchOptions), self.section(ScoringOptions), [each], None
+                )
             if any("tokens" in event and "basis" not in event for event in own):
                 # Earlier releases stored no basis. Such a score must match the set in what it did store.
                 references = self.vocabulary.encode([normalise(line) for line in each.references[0]])

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from app.config.bleu_tokenizer import substitute
 from app.config.decoding import SearchOptions
 from app.config.scoring import ScoringOptions
 from app.config.stop_metric import METRIC_SIGNS
@@ -32,13 +33,19 @@ class Result(NamedTuple):
     hypotheses: list[str]
 
 
-def scoring_basis(search: SearchOptions, scoring: ScoringOptions, sets: Sequence[EvalSet]) -> str:
+def scoring_basis(
+    search: SearchOptions, scoring: ScoringOptions, sets: Sequence[EvalSet], target_lang: str | None
+) -> str:
     """A hash of everything but the weights that a score depends on. Only scores of one basis can be compared.
 
-    Stored runs hold these hashes, so a new field of a section or a set must not change them.
+    Stored runs hold these hashes, so a new field of a section or a set must not change them. Without
+    `target_lang`, this is the basis of earlier releases, whose BLEU tokenizer did not depend on the references.
     """
     parts: list[Any] = [dataclasses.replace(search, decode_batch_size=1), scoring, *sets]
-    return hashlib.sha256(json.dumps(list(map(dataclasses.asdict, parts))).encode()).hexdigest()[:16]
+    parts = list(map(dataclasses.asdict, parts))
+    if target_lang and any(tokenizers := [substitute(scoring, target_lang, each.references) for each in sets]):
+        parts.append(tokenizers)
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
 
 class History:

@@ -68,7 +68,8 @@ class ResolvedRun:
         """The limit that ended the run, if its last step is also logged, scored and tested."""
         options, progress, scores = RunOptions.of(self.record.options), self.state.progress, self.state.dev
         unscored = self.dev and (scores.pending or scores.scored_step < progress.step)
-        tested = f"{self.state.step_to_test}/{scoring_basis(options.search, options.scoring, self.test)}"
+        basis = scoring_basis(options.search, options.scoring, self.test, self.record.options["target_lang"])
+        tested = f"{self.state.step_to_test}/{basis}"
         if unscored or progress.window_tokens or (self.test and tested != progress.tested):
             return None
         return limit_reached(options.limits, self.state)
@@ -284,7 +285,8 @@ def _carried_over(
     key = f"{dataset.fingerprint}/{options.seed}/{plan.source_length}/{plan.target_length}/{plan.shares}"
     if progress.data_key != key:  # The cursor counts rows of other data or of another shape, so a new epoch begins.
         progress = dataclasses.replace(progress, cursor=plan.start(math.ceil(progress.epoch)), data_key=key)
-    basis = f"{scoring_basis(options.search, options.scoring, dev)}/{options.selection.stop_metric}" if dev else ""
+    basis = scoring_basis(options.search, options.scoring, dev, dataset.target_lang)
+    basis = f"{basis}/{options.selection.stop_metric}" if dev else ""
     if basis != state.dev.basis:
         progress = dataclasses.replace(progress, stopped_by="")
     return TrainState(progress, carried_over(state.dev, basis, kept))

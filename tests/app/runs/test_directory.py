@@ -4,9 +4,11 @@ import shutil
 import numpy as np
 import pytest
 
+from app.config.decoding import SearchOptions
+from app.config.scoring import ScoringOptions
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
-from app.runs.history import History
+from app.runs.history import History, scoring_basis
 from app.runs.trained_model import TrainedModel
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
@@ -69,6 +71,15 @@ def test_events_of_the_wrong_shape_are_passed_over(released):
 def test_the_basis_that_a_released_run_stored_is_still_its_basis(released):
     run = Run(released)
     assert run.latest_progress()["basis"] == f"{run.basis(run.sets('dev'))}/bleu"
+
+
+def test_scores_with_a_tokenizer_that_could_not_split_the_set_count_until_it_is_scored_anew(released):
+    run, thai = Run(released), EvalSet("thai", ["a"], [["เด็กสามคนวิ่งเล่นที่ชายหาด"]])
+    run.write_sets([thai], [])
+    old = scoring_basis(run.section(SearchOptions), run.section(ScoringOptions), [thai], None)
+    for step, basis in ((1, old), (2, run.basis([thai]))):
+        History(released).append({"event": "eval", "step": step, "set": "thai", "basis": basis})
+        assert list(run.dev_scores()) == [step]
 
 
 def test_scores_without_a_basis_count_until_their_set_is_replaced(released):
