@@ -36,7 +36,7 @@ _EXAMPLE_CHARACTERS = 120
 _MOST_CHARACTERS_A_TOKEN = 32
 # Keeps short pairs such as "OK" and "Einverstanden", whose ratio means little.
 _RATIO_SLACK = 5
-# A dictionary entry is short on one side by nature: a word or two, without a sentence's punctuation, and a definition.
+# A dictionary entry is short on one side by nature: a word or two against a definition.
 _HEADWORD = re.compile(r"(?=.*[^\W\d_])[^ ]+(?: [^ ]+)?(?<![.!?:;,…。！？])")
 _DEFINITION_WORDS, _DEFINITION_CHARACTERS = 12, 120
 # Han, kana and Hangul say in one character what an alphabet says in about three.
@@ -196,6 +196,8 @@ class Cleaner:
 
 def _is_entry(source: str, target: str) -> bool:
     headword, definition = sorted((source, target), key=len)
+    if headword[:1].islower():  # It is no short sentence such as "Yes.", even with a full stop.
+        return bool(_HEADWORD.fullmatch(headword.removesuffix(".")))
     return bool(_HEADWORD.fullmatch(headword)) and definition.count(" ") < _DEFINITION_WORDS
 
 

@@ -188,7 +188,9 @@ def test_any_text_builds_or_gives_a_message(tmp_path_factory, pairs):
         ("Yes.", "Ein Mann schläft in einem grünen Raum auf dem Sofa.", False),
         ("@@", "the hand together with the forearm", False),
         ("12", "the hand together with the forearm", False),
-        ("ulà", "a hand and " * 5, False),
+        ("mexi.", "a fringe of cords in the shape of fingers that is hung up as an ornament.", True),
+        ("Hand", "a hand and " * 5, False),
+        ("ulà", "a hand and " * 12, False),
         ("a", "两只狗在雪地里玩" * 8, False),
     ],
 )
