@@ -1,4 +1,4 @@
-"""Export a run as a TensorFlow SavedModel or a CTranslate2 model.
+"""Export a run as a TensorFlow SavedModel, a CTranslate2 or a Hugging Face model.
 
 The export is loaded back and compared with its source; if they differ, nothing is written. Its README.md
 says how to call it, and gives its own scores on the sets that --test names, or else on the run's.
@@ -17,6 +17,7 @@ from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
+from app.runs.directory import Run
 from app.runtime.startup import start_tensorflow
 from data_gen.base.atomic import atomic_directory
 from data_gen.base.extras import require
@@ -31,7 +32,7 @@ class ExportOptions(Section):
     """The export."""
 
     export_dir: str | None = option(None, "The folder to create.")
-    format: str = option("saved_model", "What to write.", choices=("saved_model", "ctranslate2"))
+    format: str = option("saved_model", "What to write.", choices=("saved_model", "ctranslate2", "huggingface"))
     quantization: str = option("float32", "The type of CTranslate2's weights.", choices=("float32", "int8"))
 
     def check(self) -> None:
@@ -46,7 +47,7 @@ BORROWED = ("test", "dev", "encoding", "columns", "corpus_tag")
 def run(settings: Settings) -> None:
     options = settings.section(ExportOptions)
     folder, trained = _free_folder(options.export_dir), trained_model(settings)
-    _check_format(options.format, trained.run.vocabulary.kind)
+    _check_format(options.format, trained.run)
     if options.format == "ctranslate2" and (idle := settings.typed & {*names_of(SearchOptions)} - {"beam_size"}):
         log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
     search = settings.section(SearchOptions, trained.run.record.options)
@@ -78,10 +79,23 @@ def _free_folder(value: str | None) -> Path:
     return folder
 
 
-def _check_format(kind: str, vocabulary_kind: str) -> None:
+def _check_format(kind: str, run: Run) -> None:
     if kind == "ctranslate2":
         require("ctranslate2", "ctranslate2", "--format=ctranslate2")
-    if kind == "saved_model" and vocabulary_kind != "sentencepiece":
+    is_pretrained = bool(run.base_model)
+    if kind == "huggingface" and not is_pretrained:
+        raise UserError(
+            "--format=huggingface gives back a model that came from Hugging Face. No class of transformers holds this "
+            "run's own architecture and vocabulary. Give --format=ctranslate2 or --format=saved_model."
+        )
+    if kind == "huggingface":
+        require("safetensors", "huggingface", "--format=huggingface")
+    if kind == "saved_model" and is_pretrained:
+        raise UserError(
+            "a SavedModel cannot hold a pretrained model's tokenizer, with its own numbering and prefixes. "
+            "Give --format=huggingface or --format=ctranslate2."
+        )
+    if kind == "saved_model" and (vocabulary_kind := run.vocabulary.kind) != "sentencepiece":
         raise UserError(
             f"--format=saved_model needs a SentencePiece vocabulary, and this run's is of the kind {vocabulary_kind}, "
             "which no graph operation applies. Give --format=ctranslate2."

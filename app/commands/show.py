@@ -56,17 +56,23 @@ def _pairs(dataset: Dataset, split: str, as_ids: bool) -> Iterator[tuple[str, st
         names = dict.fromkeys(["train", *(corpus.name for corpus in dataset.corpora), *sets])
         raise UserError(f"--split={split} is not in {dataset.path}. It has: {', '.join(names)}.")
 
-    def show(ids: list[int]) -> str:
-        return " ".join(map(str, ids)) if as_ids else vocabulary.decode([ids[:-1]])[0]
+    sides = vocabulary.source, vocabulary.target
+
+    def show(*pair: list[int]) -> tuple[str, str]:
+        source, target = (
+            " ".join(map(str, ids)) if as_ids else side.decode([ids[:-1]])[0]
+            for side, ids in zip(sides, pair, strict=True)
+        )
+        return source, target
 
     for corpus in corpora:
         for index in range(len(corpus)):
-            yield show(corpus.source[index].tolist()), show(corpus.target[index].tolist())
+            yield show(corpus.source[index].tolist(), corpus.target[index].tolist())
     if not corpora:
         chosen = sets[split]
         for source, reference in zip(chosen.sources, chosen.references[0], strict=True):
             pair = (add_tag(chosen.tag, source), normalise(reference))
             if as_ids:
-                source_ids, target_ids = ([*ids, vocabulary.eos_id] for ids in vocabulary.encode(pair))
-                pair = (show(source_ids), show(target_ids))
+                encoded = ([*side.prefix, *side.encode([text])[0]] for side, text in zip(sides, pair, strict=True))
+                pair = show(*([*ids, vocabulary.eos_id] for ids in encoded))
             yield pair

@@ -14,6 +14,7 @@ from app.config import cluster, training
 from app.config.decoding import SearchOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.model import ModelOptions, RegularizationOptions
+from app.config.pretrained import PrefixOptions
 from app.config.run_options import RUN_SECTIONS, RunOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
@@ -34,6 +35,7 @@ SECTIONS = (
     training.SelectionOptions,
     training.IntervalOptions,
     training.StartOptions,
+    PrefixOptions,
     CheckpointOptions,
     SearchOptions,
     ScoringOptions,

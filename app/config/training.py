@@ -129,7 +129,9 @@ class StartOptions(Section):
 
     allow_changes: bool = option(False, "Resume although options or data that alter the run have changed.")
     warm_start_from: str | None = option(
-        None, "A run whose weights (see --checkpoint), architecture and vocabulary a new run starts from."
+        None,
+        "What a new run takes its weights, architecture and vocabulary from: a run (see --checkpoint), "
+        "a Hugging Face model as hf:ORG/NAME[@REVISION], or a folder with one.",
     )
     time_budget: str | None = option(
         None,

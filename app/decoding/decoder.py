@@ -12,7 +12,7 @@ import tensorflow as tf
 from app.config.decoding import SamplingOptions, SearchOptions
 from app.decoding.beam import beam_search
 from app.decoding.sampling import likeliest, sampler, single_search
-from app.decoding.search import Hypotheses, Rules
+from app.decoding.search import IMPOSSIBLE, Hypotheses, Rules
 from app.model.transformer import Tokens, Transformer
 from data_gen.base.lines import normalise
 from data_gen.vocabulary import Vocabulary
@@ -62,18 +62,34 @@ class Decoder:
         """ids is [sentences, length], with EOS; lengths and the keys that seed sampling are [sentences]."""
         search, source = self.search, Tokens.padded(ids, lengths)
         encoded, caches = (list(part) for part in zip(*(m.start(source, self.beams) for m in self.models), strict=True))
+        kernels = [model.output_kernel() for model in self.models]
+        # The target's prefix is read before the search, and is no part of a hypothesis or its score.
+        for position, token in enumerate([0, *self.vocabulary.target.prefix][:-1]):
+            previous = tf.fill([tf.size(lengths) * self.beams], token)
+            _, caches = self._advance(kernels, previous, tf.constant(position), encoded, caches)
         limits = tf.cast(tf.cast(lengths, tf.float32) * search.max_length_ratio, tf.int32) + search.extra_length
         limits = tf.maximum(limits, search.min_length + 1)
-        texts = self.vocabulary.decode([[token] for token in range(self.vocabulary.size)])
+        texts = self.vocabulary.target.decode([[token] for token in range(self.vocabulary.target.size)])
         visible = [token != self.vocabulary.eos_id and bool(normalise(text)) for token, text in enumerate(texts)]
         rules = Rules(self.vocabulary.eos_id, tf.constant(visible), search.min_length, search.alpha)
-        step = functools.partial(self._step, [model.output_kernel() for model in self.models])
+        step = functools.partial(self._step, kernels)
         if self.beams > 1:
             return beam_search(step, encoded, caches, limits, rules, self.beams, self.n_best)
         choose = sampler(self.sampling, keys) if self.sampling.sampling else likeliest
         return single_search(step, encoded, caches, limits, rules, choose)
 
     def _step(
+        self, kernels: Any, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
+    ) -> tuple[tf.Tensor, Any]:
+        if prefix := self.vocabulary.target.prefix:
+            previous, position = tf.where(position > 0, previous, prefix[-1]), position + len(prefix)
+        log_probabilities, caches = self._advance(kernels, previous, position, encoded, caches)
+        if banned := self.vocabulary.banned_ids:
+            is_banned = np.isin(np.arange(self.vocabulary.target.size), banned)
+            log_probabilities = tf.where(is_banned, IMPOSSIBLE, log_probabilities)
+        return log_probabilities, caches
+
+    def _advance(
         self, kernels: Any, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
     ) -> tuple[tf.Tensor, Any]:
         outputs = [

@@ -10,6 +10,7 @@ import tensorflow as tf
 from app.decoding.decoder import by_length, ensemble_log_probabilities, pad
 from app.model.transformer import Tokens, Transformer
 from app.runtime.device_map import DeviceMap
+from data_gen.vocabulary import Vocabulary
 
 _BATCH_TOKENS = 1024
 _LONGEST = 1024  # Attention's memory grows with the square of this.
@@ -26,8 +27,9 @@ class TokenScores(NamedTuple):
 
 
 class PairScorer:
-    def __init__(self, models: Sequence[Transformer], eos_id: int, devices: Sequence[str]) -> None:
-        self._models, self._eos_id = models, eos_id
+    def __init__(self, models: Sequence[Transformer], vocabulary: Vocabulary, devices: Sequence[str]) -> None:
+        self._models, self._eos_id = models, vocabulary.eos_id
+        self._prefixes = vocabulary.source.prefix, vocabulary.target.prefix
         side = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
         self._score = DeviceMap(self._score_batch, side + side, devices)
 
@@ -37,19 +39,20 @@ class PairScorer:
         targets: Sequence[Sequence[int]],
         check: Callable[[], None] = lambda: None,
     ) -> list[TokenScores]:
-        """Takes ids without EOS. A very long pair is scored in matching pieces, and every token still counts once."""
+        """Takes ids without prefix or EOS. A very long pair is scored in matching pieces; every token counts once."""
+        source_prefix, forced = self._prefixes
         pieces: list[tuple[int, list[int], list[int]]] = []
         for number, (source, target) in enumerate(zip(sources, targets, strict=True)):
             count = math.ceil((max(len(source), len(target)) + 1) / _LONGEST)
             for left, right in zip(_cut(source, count), _cut([*target, self._eos_id], count), strict=True):
                 if right:
-                    pieces.append((number, [*left, self._eos_id], right))
+                    pieces.append((number, [*source_prefix, *left, self._eos_id], [*forced, *right]))
         batches = by_length([max(len(left), len(right)) for _, left, right in pieces], _BATCH_TOKENS, _BATCH_TOKENS)
         inputs = [(*pad([pieces[i][1] for i in batch]), *pad([pieces[i][2] for i in batch])) for batch in batches]
         scored = {}
         for batch, found in zip(batches, self._score(inputs, lambda _: check()), strict=True):
             for row, index in enumerate(batch):
-                scored[index] = [values[row, : len(pieces[index][2])] for values in found]
+                scored[index] = [values[row, len(forced) : len(pieces[index][2])] for values in found]
         by_pair: list[list[list[np.ndarray]]] = [[] for _ in sources]
         for index, (number, _, _) in enumerate(pieces):
             by_pair[number].append(scored[index])

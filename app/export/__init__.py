@@ -1,1 +1,1 @@
-"""A run as a SavedModel or a CTranslate2 model, checked against its source and described by a model card."""
+"""A run in another library's format, checked against its source and described by a model card."""

@@ -10,8 +10,11 @@ import numpy as np
 
 from app.export.ctranslate2_spec import piece_names, transformer_spec
 from app.export.source import Source, failed_check
+from data_gen.base.atomic import write_json
 from data_gen.base.lines import normalise
-from data_gen.vocabulary import add_tag
+from data_gen.vocabulary import Vocabulary, add_tag
+from data_gen.vocabulary.pretrained import PretrainedVocabulary
+from data_gen.vocabulary.sides import Side
 
 _LONGEST_INPUT = 1024  # CTranslate2 cuts a source there by default.
 _FLOAT_TOLERANCE = 1e-3  # Of any one token's log-probability.
@@ -30,25 +33,29 @@ class Agreement(NamedTuple):
 class CTranslate2Export:
     def __init__(self, source: Source, folder: Path, quantization: str) -> None:
         self._source, self._vocabulary, self._quantization = source, source.run.vocabulary, quantization
-        self._pieces = piece_names(self._vocabulary)
+        vocabulary = self._vocabulary
         self._positions = max(_LONGEST_INPUT, 4 * source.run.record.longest_source)
-        spec = transformer_spec(source.model.options, source.trained.weights, self._vocabulary, self._positions)
+        spec = transformer_spec(source.model.options, source.trained.weights, vocabulary, self._positions)
         spec.optimize(quantization)
         spec.save(str(folder))
         self._engine = ctranslate2.Translator(str(folder))
-        (folder / self._vocabulary.filename).write_bytes(self._vocabulary.content)
-        self.facts = {"quantization": quantization, "positions": self._positions}
+        _write_vocabulary(folder, vocabulary)
+        self._sources, self._targets = _Pieces(vocabulary.source), _Pieces(vocabulary.target)
+        self._banned = [self._targets.named([token]) for token in vocabulary.banned_ids]
+        # As Lockstep's default limit, which counts the source's EOS and not the target's prefix.
+        self._extra_length = 12 + len(self._targets.prefix)
+        self.facts = {
+            "quantization": quantization,
+            "positions": self._positions,
+            "extra_length": self._extra_length,
+            "source_prefix": self._sources.prefix,
+            "target_prefix": self._targets.prefix,
+            "banned": self._banned,
+        }
 
     def translate(self, lines: Sequence[str], tag: str | None) -> list[str]:
         """As the model card's example does."""
-        sources, search = self._encode([add_tag(tag, line) for line in lines]), self._source.search
-        results = self._engine.translate_batch(
-            sources,
-            beam_size=search.beam_size,
-            max_batch_size=64,
-            max_decoding_length=min(self._positions, 2 * max(map(len, sources)) + 10),
-        )
-        return self._decode([result.hypotheses[0] for result in results])
+        return self._search([add_tag(tag, line) for line in lines], beam_size=self._source.search.beam_size)
 
     def check(self) -> str:
         """Compares the model as it was loaded back with Lockstep's own, and says what was found."""
@@ -67,27 +74,64 @@ class CTranslate2Export:
         return f"Compared with its source {finding}."
 
     def agreement(self) -> Agreement:
-        source, vocabulary = self._source, self._vocabulary
+        source, forced = self._source, len(self._targets.prefix)
         lines, targets = zip(*source.probes, strict=True)
         tagged = [add_tag(source.tag, line) for line in lines]
         # The two count a minimum length differently, so it is off; the limit is applied to both alike.
         greedy = dataclasses.replace(source.search, beam_size=1, min_length=0, max_length_ratio=2.0, extra_length=10)
         translator = source.translator(greedy)
         ours = translator.score(lines, targets, source.tag)
-        theirs = self._engine.score_batch(self._encode(tagged), self._encode(targets), max_batch_size=32)
-        gaps = np.abs(np.concatenate([a.log_probabilities - b.log_probs for a, b in zip(ours, theirs, strict=True)]))
-        expected = [best.text for best, *_ in translator.translate(lines, tag=source.tag)]
-        limits = [min(self._positions, 2 * (len(ids) + 1) + 10) for ids in vocabulary.encode(tagged)]
-        results = self._engine.translate_batch(
-            self._encode(tagged), beam_size=1, max_batch_size=64, min_decoding_length=0, max_decoding_length=max(limits)
+        theirs = self._engine.score_batch(
+            self._sources.encode(tagged), self._targets.encode(targets), max_batch_size=32
         )
-        texts = self._decode([result.hypotheses[0][:limit] for result, limit in zip(results, limits, strict=True)])
+        gaps = np.concatenate([a.log_probabilities - b.log_probs[forced:] for a, b in zip(ours, theirs, strict=True)])
+        expected = [best.text for best, *_ in translator.translate(lines, tag=source.tag)]
+        texts = self._search(tagged, beam_size=1, min_decoding_length=0)
         same = sum(text == other for text, other in zip(texts, expected, strict=True))
-        return Agreement(len(lines), float(gaps.max()), float(gaps.mean()), same)
+        return Agreement(len(lines), float(np.abs(gaps).max()), float(np.abs(gaps).mean()), same)
 
-    def _encode(self, texts: Sequence[str]) -> list[list[str]]:
-        return [[self._pieces[token] for token in ids] for ids in self._vocabulary.encode(texts)]
+    def _search(self, lines: Sequence[str], **options: int) -> list[str]:
+        """A call has one length limit, so lines of one length go together: no line's text depends on the others."""
+        sources, texts = self._sources.encode(lines), [""] * len(lines)
+        for length in set(map(len, sources)) - {len(self._sources.prefix)}:
+            group = [number for number, source in enumerate(sources) if len(source) == length]
+            results = self._engine.translate_batch(
+                [sources[number] for number in group],
+                target_prefix=[self._targets.prefix] * len(group) if self._targets.prefix else None,
+                suppress_sequences=self._banned,
+                max_batch_size=64,
+                max_decoding_length=min(self._positions, 2 * length + self._extra_length),
+                **options,
+            )
+            for number, result in zip(group, results, strict=True):
+                texts[number] = self._targets.decode(result.hypotheses[0])
+        return texts
 
-    def _decode(self, sentences: Sequence[Sequence[str]]) -> list[str]:
-        ids = {piece: token for token, piece in enumerate(self._pieces)}
-        return [normalise(text) for text in self._vocabulary.decode([[ids[p] for p in row] for row in sentences])]
+
+class _Pieces:
+    """A side of the vocabulary, with tokens as CTranslate2 takes and gives them."""
+
+    def __init__(self, side: Side) -> None:
+        self._side, self._names = side, piece_names(side)
+        self._ids = {piece: token for token, piece in enumerate(self._names)}
+        self.prefix = self.named(side.prefix)
+
+    def named(self, ids: Sequence[int]) -> list[str]:
+        return [self._names[token] for token in ids]
+
+    def encode(self, texts: Sequence[str]) -> list[list[str]]:
+        return [self.prefix + self.named(ids) for ids in self._side.encode(texts)]
+
+    def decode(self, pieces: Sequence[str]) -> str:
+        return normalise(self._side.decode([[self._ids[piece] for piece in pieces]])[0])
+
+
+def _write_vocabulary(folder: Path, vocabulary: Vocabulary) -> None:
+    if not isinstance(vocabulary, PretrainedVocabulary):
+        (folder / vocabulary.filename).write_bytes(vocabulary.content)
+        return
+    source = vocabulary.definition.source
+    target = vocabulary.definition.target or source
+    (folder / "source.spm").write_bytes(source.model)
+    (folder / "target.spm").write_bytes(target.model)
+    write_json(folder / "special_tokens.json", target.special)

@@ -22,9 +22,13 @@ Row = dict[str, Any]
 def write_export(source: Source, kind: str, quantization: str, folder: Path, score: Callable[..., Row]) -> list[Row]:
     """Returns the export's scores on each of the source's sets. `score` takes hypotheses and references."""
     if kind == "ctranslate2":
-        from app.export.ctranslate2_model import CTranslate2Export  # The library is an extra.
+        from app.export.ctranslate2_model import CTranslate2Export  # Its library is an extra, as is the next one's.
 
-        export: CTranslate2Export | SavedModelExport = CTranslate2Export(source, folder, quantization)
+        export: Any = CTranslate2Export(source, folder, quantization)
+    elif kind == "huggingface":
+        from app.export.huggingface_model import HuggingFaceExport
+
+        export = HuggingFaceExport(source, folder)
     else:
         export = SavedModelExport(source, folder)
     log.info("%s", check := export.check())
@@ -32,12 +36,12 @@ def write_export(source: Source, kind: str, quantization: str, folder: Path, sco
     for each in source.sets:
         found = score(export.translate(each.sources, each.tag), each.references)
         scores.append({"set": each.name, "sentences": len(each.sources), **found})
-    card = _model_card(kind, source, scores=scores, check=check, **export.facts)
+    card = model_card(kind, source, scores=scores, check=check, **export.facts)
     (folder / "README.md").write_text(card, encoding="utf-8")
     return scores
 
 
-def _model_card(kind: str, source: Source, **facts: Any) -> str:
+def model_card(kind: str, source: Source, **facts: Any) -> str:
     loader = jinja2.PackageLoader("app.export")
     templates = jinja2.Environment(
         loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
@@ -45,6 +49,7 @@ def _model_card(kind: str, source: Source, **facts: Any) -> str:
     templates.filters["literal"] = repr
     return templates.get_template(f"{kind}.md.jinja").render(
         languages=source.run.languages,
+        base=source.run.base_model,
         record=source.run.record,
         vocabulary=source.run.vocabulary,
         model=source.run.section(ModelOptions),

@@ -37,9 +37,9 @@ class Source:
         return Translator([self.run], [self.model], ["CPU:0"], search)
 
     def _has_ordinary_length(self, source: str, target: str) -> bool:
-        return all(
-            0 < len(ids) <= _LONGEST_PROBE for ids in self.run.vocabulary.encode([add_tag(self.tag, source), target])
-        )
+        vocabulary = self.run.vocabulary
+        pair = vocabulary.source.encode([add_tag(self.tag, source)]) + vocabulary.target.encode([target])
+        return all(0 < len(ids) <= _LONGEST_PROBE for ids in pair)
 
 
 def failed_check(finding: str) -> RunFailure:

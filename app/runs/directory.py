@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from app.config.decoding import SearchOptions
+from app.config.model import ModelOptions
 from app.config.run_options import RUN_SECTIONS
 from app.config.scoring import ScoringOptions
 from app.config.settings import section_of
@@ -34,7 +35,12 @@ log = logging.getLogger(__name__)
 S = TypeVar("S", bound=Section)
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
+# The model options that format 1 has. A reader of that format would pass over any other, and compute something else.
+_FIRST_MODEL_OPTIONS = (
+    *("encoder_layers", "decoder_layers", "hidden_size", "filter_size"),
+    *("num_heads", "activation", "positions", "source_bias"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +55,20 @@ class Record:
     data_warnings: list[str] = dataclasses.field(default_factory=list)
     tags: list[str] = dataclasses.field(default_factory=list)
     longest_source: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 256  # In tokens.
-    format: int = FORMAT
+    format: int = 1  # The oldest that can hold the run.
+
+
+class BaseModel(msgspec.Struct, frozen=True, rename=lambda name: f"base_model_{name}"):
+    """The published model that a run descends from. A record holds it among its options, as `base_model_*`."""
+
+    name: str
+    type: str  # Transformers' `model_type`.
+    revision: str | None = None
+    license: str | None = None
+    largest_weight: float = 0.0
+
+    def options(self) -> dict[str, Any]:
+        return msgspec.to_builtins(self)
 
 
 class _Origin(msgspec.Struct):
@@ -74,6 +93,10 @@ class _Sets(msgspec.Struct):
                 raise ValueError(f"{each.name!r} cannot be the name of a set") from None
             if not each.sources or {len(lines) for lines in each.references} != {len(each.sources)}:
                 raise ValueError(f"the set {each.name} lacks sources or references")
+
+
+def _base_model(record: Record) -> BaseModel | None:
+    return msgspec.convert(record.options, BaseModel) if "base_model_name" in record.options else None
 
 
 class Run:
@@ -114,6 +137,7 @@ class Run:
             record = msgspec.convert({**stored, "format": version}, Record)
             for kind in (*RUN_SECTIONS, DataOptions, _Origin):
                 msgspec.convert(record.options, kind)
+            _base_model(record)
         except (*INVALID, UserError) as error:
             raise UserError(f"{file} is damaged ({error}). {remedy}") from None
         return record
@@ -130,7 +154,14 @@ class Run:
         data = self.section(DataOptions)
         return data.source_lang, data.target_lang
 
+    @property
+    def base_model(self) -> BaseModel | None:
+        return _base_model(self.record)
+
     def write_record(self, record: Record, vocabulary: Vocabulary) -> None:
+        later = (field for field in dataclasses.fields(ModelOptions) if field.name not in _FIRST_MODEL_OPTIONS)
+        is_plain = all(record.options.get(field.name, field.default) == field.default for field in later)
+        record = dataclasses.replace(record, format=1 if is_plain and vocabulary.kind != "pretrained" else FORMAT)
         # The record goes first: a folder that has a vocabulary but no record is taken for somebody else's.
         write_json(self.path / "run.json", dataclasses.asdict(record))
         write_bytes(self.path / record.vocabulary_file, vocabulary.content)

@@ -5,6 +5,7 @@ Both estimates are lower bounds, so nothing that fits is refused.
 
 from app.config.model import ModelOptions
 from app.inputs.plan import BatchPlan
+from app.model.shapes import parameter_count
 from data_gen.base.machine import available_memory
 from data_gen.errors import UserError
 
@@ -16,8 +17,7 @@ SMALLER_MODEL = "Lower --hidden_size, --filter_size, --encoder_layers, --decoder
 
 def check_model_fits(model: ModelOptions, vocab_size: int, copies: int) -> int:
     """Returns the bytes that so many float32 copies of the weights take."""
-    width, layers = model.hidden_size, model.encoder_layers + model.decoder_layers
-    parameters = width * (vocab_size + 4 * width * (layers + model.decoder_layers) + 2 * model.filter_size * layers)
+    parameters = parameter_count(model, vocab_size)
     return _require(4 * copies * parameters, f"a model of {parameters:,} parameters", SMALLER_MODEL)
 
 

@@ -69,9 +69,10 @@ class Recorder:
             if self.has_saved(step):
                 Checkpoint.open(run.checkpoint_path(step)).update_progress(stored)
             else:
-                parts = arrays()
+                parts, base = arrays(), run.base_model
+                largest = max(_LARGEST_WEIGHT, 10 * base.largest_weight if base else 0)
                 finite = all(np.isfinite(array).all() for part in parts.values() for array in part.values())
-                if not finite or max(np.abs(array).max() for array in parts[WEIGHTS].values()) > _LARGEST_WEIGHT:
+                if not finite or max(np.abs(array).max() for array in parts[WEIGHTS].values()) > largest:
                     raise self.divergence(step, "the weights have blown up")
                 Checkpoint.write(run.checkpoint_path(step), step, run.record.vocabulary_sha256, parts, stored)
             run.prune(self._intervals.keep_checkpoints, spare={state.dev.best_step, *state.dev.pending})

@@ -8,13 +8,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from app.config.general import LocationOptions, stored_path
+from app.config.general import LocationOptions
 from app.config.model import ModelOptions
+from app.config.pretrained import PrefixOptions
 from app.config.run_options import UPDATE_SECTIONS, RunOptions
 from app.config.settings import names_of, section_of
 from app.config.stop_metric import parse_stop_metric
 from app.config.training import SelectionOptions, StartOptions
 from app.evaluation.text_scores import TextScorer
+from app.importing.huggingface.starting import inherited_options, other_vocabulary, starting_point
 from app.inputs.plan import BatchPlan
 from app.planning import budget
 from app.runs.checkpoints import WEIGHTS, Checkpoint
@@ -48,6 +50,10 @@ class TrainRequest:
     start: StartOptions = dataclasses.field(default_factory=StartOptions)
     checkpoint: str | None = None  # Of --warm_start_from.
     flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # All that a repeat of the run needs.
+
+    @property
+    def prefixes(self) -> PrefixOptions:
+        return section_of(PrefixOptions, self.flags)
 
     def data_dir(self, stored: Mapping[str, Any]) -> Path:
         return LocationOptions(str(self.run_dir), self.data_flags.get("data_dir", stored.get("data_dir"))).dataset
@@ -90,10 +96,7 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     parent = None if resuming else _parent(request, stored)
     earlier = parent.run if parent else run if resuming else None  # The run that the weights come from.
     if parent:
-        stored |= dataclasses.asdict(parent.run.section(ModelOptions)) | {
-            "warm_start_from": location_of(parent.run.path),
-            "checkpoint": parent.checkpoint.path.name.removeprefix("step-"),
-        }
+        stored |= inherited_options(parent)
     options = RunOptions.of(stored, given)
     if earlier and (changes := options.changes_from(RunOptions.of(stored), ModelOptions)):
         raise UserError(
@@ -168,7 +171,7 @@ def _refuse_foreign_files(run: Run, data_dir: Path) -> None:
     """A new run would overwrite these. A dataset in the same folder has the very same vocabulary."""
     names = ["checkpoints", "metrics.jsonl", "sets.json"]
     if data_dir.resolve() != run.path.resolve():
-        names += ["vocab.model", "vocab.subwords", "vocab.tokens"]
+        names += ["vocab.model", "vocab.subwords", "vocab.tokens", "vocab.pretrained"]
     if found := next((name for name in names if (run.path / name).exists()), None):
         raise UserError(f"{run.path} has {found} but no run.json, so it is not a run. Give another --output_dir.")
 
@@ -176,7 +179,11 @@ def _refuse_foreign_files(run: Run, data_dir: Path) -> None:
 def _parent(request: TrainRequest, stored: Mapping[str, Any]) -> TrainedModel | None:
     path = request.start.warm_start_from or stored.get("warm_start_from")
     choice = request.checkpoint or stored.get("checkpoint", "best")
-    return TrainedModel.open(stored_path("warm_start_from", path), choice) if path else None
+    if not path:
+        return None
+    data_dir = request.data_dir(stored)
+    known = {**(Dataset.open(data_dir).manifest if Dataset.exists(data_dir) else {}), **request.data_flags}
+    return starting_point(path, choice, known, request.prefixes)
 
 
 def _dataset(request: TrainRequest, stored: Mapping[str, Any], earlier: Run | None, resuming: bool) -> Dataset:
@@ -200,10 +207,7 @@ def _dataset(request: TrainRequest, stored: Mapping[str, Any], earlier: Run | No
         raise UserError(f"there is no dataset in {path}. Give --train=CORPUS, --download=NAME or a built --data_dir.")
     dataset = ensure_dataset(options, flags.keys(), path)
     if earlier and dataset.vocabulary.sha256 != earlier.vocabulary.sha256:
-        raise UserError(
-            f"the dataset in {path} has another vocabulary than the run in {earlier.path}: their content hashes "
-            f"differ. Build a dataset with --vocab_file={vocab_file}, or start a new run."
-        )
+        raise other_vocabulary(path, earlier)
     return dataset
 
 

@@ -146,7 +146,7 @@ class TrainStep:
             dropout = Dropout(rates, seed, step, row_numbers, keys)
             states = self._model(source_tokens, target_tokens, dropout=dropout, precision=self._precision)
             ids = tf.reshape(target_tokens.ids, [-1])
-            loss = summed_loss(states, self._model.table(), ids, real, rates.label_smoothing)
+            loss = summed_loss(*self._model.logit_factors(states), ids, real, rates.label_smoothing)
         gradients = tape.gradient(loss, [self._variables[name] for name in self._optimizer.order])
         flat = [tf.reshape(tf.convert_to_tensor(gradient), [-1]) for gradient in gradients]
         sums = tf.concat([*flat, [loss, tf.reduce_sum(real)], votes], axis=0)

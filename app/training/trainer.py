@@ -47,7 +47,7 @@ class Trainer:
             check_step_fits(options.model, vocab_size, plan, split.rows, local, group.topology.on_this_host)
         try:
             with strategy.scope():
-                self._model = Transformer(options.model, vocab_size)
+                self._model = Transformer.of(options.model, dataset.vocabulary)
             shapes = {name: tuple(variable.shape) for name, variable in self._model.named_weights().items()}
             with tf.device(group.devices[0]):
                 self.optimizer = Optimizer(options.optimizer, shapes)

@@ -12,7 +12,7 @@ class Splitter:
 
     def __init__(self, vocabulary: Vocabulary, longest: int) -> None:
         self._longest = longest
-        pieces = vocabulary.pieces()
+        pieces = vocabulary.source.pieces()
         self._ends_sentence = [piece.rstrip("_ ").endswith(_SENTENCE_ENDS) for piece in pieces]
         # Each kind of vocabulary marks the edges of words in its own way.
         self._starts_word = [piece.startswith("▁") for piece in pieces]

@@ -28,7 +28,7 @@ TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this l
 def load_model(run: Run, weights: Arrays | None, strategy: Any) -> Transformer:
     """With a copy on each of the strategy's devices. Weights that are not given are zero."""
     with strategy.scope():
-        model = Transformer(run.section(ModelOptions), run.vocabulary.size)
+        model = Transformer.of(run.section(ModelOptions), run.vocabulary)
     if weights is not None:
         model.assign(weights)
     return model
@@ -51,7 +51,7 @@ class Translator:
         self.tokenizer = Tokenizer(vocabulary)
         self.piece_length = max(min(run.record.longest_source for run in runs), _SHORTEST_PIECE)
         self._split = Splitter(vocabulary, self.piece_length)
-        self._scorer = PairScorer(models, vocabulary.eos_id, devices)
+        self._scorer = PairScorer(models, vocabulary, devices)
         signature = [
             tf.TensorSpec([None, None], tf.int32),
             tf.TensorSpec([None], tf.int32),
@@ -74,12 +74,12 @@ class Translator:
         `advance` is told how many lines each finished batch was worth.
         """
         (prefix,) = self.tokenizer.encode([tag_token(tag)]) if tag else ([],)
-        eos = self.decoder.vocabulary.eos_id
+        eos, start = self.decoder.vocabulary.eos_id, self.decoder.vocabulary.source.prefix
         owners, sources, keys = [], [], []
         for number, ids in enumerate(self.tokenizer.encode([add_tag(tag, normalise(line)) for line in lines])):
             for place, piece in enumerate(self._split(ids) if ids else ()):
                 owners.append(number)
-                sources.append([*(prefix if place else ()), *piece, eos])
+                sources.append([*start, *(prefix if place else ()), *piece, eos])
                 keys.append(zlib.crc32(f"{seed}/{labels[number] if labels else number}/{place}".encode()))
         found = self._translate_ids(sources, keys, lambda count: advance(count * len(lines) / len(sources)))
         by_line: list[list[list[Translation]]] = [[] for _ in lines]
@@ -92,7 +92,7 @@ class Translator:
     ) -> list[TokenScores]:
         """The teacher-forced scores of each target's tokens. `check` is called after each batch, and may raise."""
         sides = [add_tag(tag, normalise(line)) for line in sources], list(map(normalise, targets))
-        return self._scorer.score(self.tokenizer.encode(sides[0]), self.tokenizer.encode(sides[1]), check)
+        return self._scorer.score(self.tokenizer.encode(sides[0]), self.tokenizer.encode_targets(sides[1]), check)
 
     def _translate_ids(
         self, sources: Sequence[Sequence[int]], keys: Sequence[int], advance: Callable[[int], None]

@@ -21,6 +21,7 @@ from data_gen.dataset.writer import DatasetWriter, id_type
 from data_gen.options import DataOptions
 from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
+from data_gen.vocabulary.sides import Side
 
 SAMPLE_PAIRS = 2000  # The first pairs of each corpus, for the checks that need text.
 _SAMPLE_CHARACTERS = 1000
@@ -31,7 +32,7 @@ _END = "\n"  # Stands for EOS among the words. Normalised text never holds it.
 
 
 class BulkEncoder:
-    """Gives the ids of `Vocabulary.encode`, with EOS.
+    """Gives the ids of a side's `encode`, after its prefix and with EOS.
 
     Where no piece spans a space, each word is encoded once and then looked up, which is several times faster.
     """
@@ -44,12 +45,13 @@ class BulkEncoder:
         self._words: dict[str, str] = {}
         self._bytes = 0
 
-    def encode(self, texts: list[str]) -> EncodedText:
-        eos = self.vocabulary.eos_id
+    def encode(self, texts: list[str], side: Side | None = None) -> EncodedText:
+        eos, side = self.vocabulary.eos_id, side or self.vocabulary.target
         words = f" {_END} ".join([*texts, ""]).split(" ") if self._by_word else []
         # In a language without spaces, few "words" would come again.
         if len(words) < 3 * len(texts) or not texts:
-            ids, lengths = EncodedText.of(self.vocabulary.encode(texts), self._type)
+            rows = side.encode(texts)
+            ids, lengths = EncodedText.of([[*side.prefix, *row] for row in rows] if side.prefix else rows, self._type)
             return EncodedText(np.insert(ids, np.cumsum(lengths), eos), lengths + 1)
         self._remember(set(words))
         ids = np.frombuffer("".join(map(self._words.__getitem__, words)).encode("latin-1"), self._type)
@@ -110,10 +112,12 @@ def _encode(cleaner: Cleaner, encoder: BulkEncoder, max_length: int, screened: S
     batch, (sources, targets) = screened.batch, screened.kept_text()
     if tag:
         sources = [add_tag(tag, source) for source in sources]
-    sides = [encoder.encode(sources), encoder.encode(targets)]
+    source, target = encoder.vocabulary.source, encoder.vocabulary.target
+    sides = [encoder.encode(sources, source), encoder.encode(targets, target)]
     lengths = np.stack([side.lengths for side in sides])
     # A user's own model may normalise a sentence away.
-    is_empty, is_long = lengths.min(axis=0) == 1, lengths.max(axis=0) > max_length
+    is_empty = (lengths[0] == len(source.prefix) + 1) | (lengths[1] == len(target.prefix) + 1)
+    is_long = lengths.max(axis=0) > max_length
     screened.drop(EMPTY, is_empty)
     screened.drop(TOO_LONG, is_long[~is_empty])
     sampled = SAMPLE_PAIRS if batch.lines[0] <= 5 * SAMPLE_PAIRS else 0  # Only a corpus's first pairs are sampled.
@@ -160,5 +164,5 @@ def _decoded_example(
     vocabulary: Vocabulary, sides: list[EncodedText], places: Places, kept: np.ndarray, row: int
 ) -> dict[str, str]:
     rows = [ids[lengths[:row].sum() :][: lengths[row] - 1].tolist() for ids, lengths in sides]
-    source, target = vocabulary.decode(rows)
+    (source,), (target,) = vocabulary.source.decode(rows[:1]), vocabulary.target.decode(rows[1:])
     return cleaning.example(places.at(kept[row]), source, target)

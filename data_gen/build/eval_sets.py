@@ -24,7 +24,8 @@ from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
-from data_gen.vocabulary import Vocabulary, add_tag
+from data_gen.vocabulary import add_tag
+from data_gen.vocabulary.sides import Side
 
 _SCAN_SENTENCES = 1 << 16
 _SAMPLE_PAIRS = 500
@@ -164,8 +165,9 @@ def _warnings(
     pairs, corpora, tags = {}, {}, dataset.tags
     for corpus in dataset.corpora:
         spread = range(0, len(corpus), -(-len(corpus) // _SAMPLE_PAIRS))
-        sides = ([side[index][:-1].tolist() for index in spread] for side in (corpus.source, corpus.target))
-        texts, sample = list(map(dataset.vocabulary.decode, sides)), health.Sample()
+        sources, targets = ([side[index][:-1].tolist() for index in spread] for side in (corpus.source, corpus.target))
+        texts = [dataset.vocabulary.source.decode(sources), dataset.vocabulary.target.decode(targets)]
+        sample = health.Sample()
         sample.add(Batch([index + 1 for index in spread], texts, unit="stored pair"))
         pairs[corpus.name] = list(zip(*texts, strict=True))
         corpora[corpus.name] = dataclasses.replace(health.examine(corpus.name, sample, is_set=False), rows=len(corpus))
@@ -195,22 +197,23 @@ def _overlaps(dataset: Dataset, sets: Sequence[EvalSet], repairs: Collection[str
     references = [[as_trained(lines, repairs) for lines in each.references] for each in sets]
     all_sources = {text for lines in sources for text in lines}
     all_references = {text for columns in references for lines in columns for text in lines}
-    targets = _occurring(all_references, None, [corpus.target for corpus in dataset.corpora], dataset.vocabulary)
+    source_side, target_side, eos = dataset.vocabulary.source, dataset.vocabulary.target, dataset.vocabulary.eos_id
+    targets = _occurring(all_references, None, [corpus.target for corpus in dataset.corpora], target_side, eos)
     tags, by_tag = dataset.tags, collections.defaultdict(list)
     for corpus in dataset.corpora:
         by_tag[tags.get(corpus.name)].append(corpus.source)
-    seen = {text for tag, sides in by_tag.items() for text in _occurring(all_sources, tag, sides, dataset.vocabulary)}
+    seen = {text for tag, sides in by_tag.items() for text in _occurring(all_sources, tag, sides, source_side, eos)}
     for lines, columns in zip(sources, references, strict=True):
         rows = zip(lines, *columns, strict=True)
         yield np.array([source in seen or not targets.isdisjoint(others) for source, *others in rows])
 
 
 def _occurring(
-    texts: Collection[str], tag: str | None, sides: Sequence[TokenArray], vocabulary: Vocabulary
+    texts: Collection[str], tag: str | None, sides: Sequence[TokenArray], vocabulary: Side, eos_id: int
 ) -> set[str]:
     """The texts that are stored sentences. Only sentences with the same hash, a sum of random weights, are compared."""
     weights = np.random.default_rng(0).integers(0, 2**64, vocabulary.size, np.uint64)
-    rows = [(*ids, vocabulary.eos_id) for ids in vocabulary.encode([add_tag(tag, text) for text in texts])]
+    rows = [(*vocabulary.prefix, *ids, eos_id) for ids in vocabulary.encode([add_tag(tag, text) for text in texts])]
     ids, lengths = EncodedText.of(rows, np.dtype(np.int64))
     sums, present = np.unique(np.add.reduceat(weights[ids], np.cumsum(lengths) - lengths)), set()
     for stored in sides:

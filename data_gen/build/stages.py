@@ -145,8 +145,7 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     findings = encode_corpora(request.corpora, cleaner, options, writer)
     samples = {name: found.first_pairs for name, found in findings.items()}
     warnings = [warning for found in findings.values() for warning in found.warnings]
-    texts = [text for pairs in samples.values() for pair in pairs for text in pair if text]
-    warnings += vocabulary_stage.own_warnings(request, texts)
+    warnings += vocabulary_stage.own_warnings(request, [pair for pairs in samples.values() for pair in pairs])
     corpora = {name: found.health for name, found in findings.items()}
     for each in sets["dev"] + sets["test"]:
         warnings += health_warnings(each, request.samples.get(each.name), corpora, options.tags)

@@ -116,20 +116,25 @@ def _tag_tokens(request: Request) -> list[str]:
     return sorted({tag_token(tag) for tag in tags if tag})
 
 
-def own_warnings(request: Request, texts: Sequence[str]) -> list[str]:
-    """Warns where the vocabulary of --vocab_file cannot spell these texts or the tags."""
+def own_warnings(request: Request, pairs: Sequence[tuple[str, str]]) -> list[str]:
+    """Warns where the vocabulary of --vocab_file cannot spell these pairs or the tags."""
     if not (vocabulary := request.own_vocabulary):
         return []
-    warnings = []
-    if changed := sum(map(str.__ne__, texts, vocabulary.decode(vocabulary.encode(texts)))):
+    warnings, changed, tried = [], 0, 0
+    name = "The pretrained vocabulary" if vocabulary.kind == "pretrained" else "--vocab_file"
+    for column, side in enumerate((vocabulary.source, vocabulary.target)):
+        texts = [pair[column] for pair in pairs if pair[column]]
+        changed += sum(map(str.__ne__, texts, side.decode(side.encode(texts))))
+        tried += len(texts)
+    if changed:
         warnings.append(
-            f"--vocab_file changes {changed:,} of {len(texts):,} sentences tried: it normalises or lacks "
+            f"{name} changes {changed:,} of {tried:,} sentences tried: it normalises or lacks "
             "some of their characters, so the model cannot write those."
         )
     for token in _tag_tokens(request):
-        if not any(piece.endswith(token) for piece in vocabulary.pieces()):
-            if vocabulary.decode(vocabulary.encode([token])) != [token]:
-                raise UserError(f"--vocab_file cannot spell the tag {token}. Make it a user-defined symbol.")
+        if not any(piece.endswith(token) for piece in vocabulary.source.pieces()):
+            if vocabulary.source.decode(vocabulary.source.encode([token])) != [token]:
+                raise UserError(f"{name} cannot spell the tag {token}. Make it a user-defined symbol.")
             warnings.append(f"The tag {token} is not a piece of --vocab_file, so it takes several tokens.")
     return warnings
 

@@ -12,7 +12,7 @@ from data_gen.base.stored import INVALID
 from data_gen.dataset.provenance import Provenance
 from data_gen.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 SIDES = ("source", "target")
 ROLES = ("dev", "test")

@@ -94,7 +94,7 @@ class DatasetWriter:
             for file in list(self._folder.iterdir()):
                 atomic.move_file(file, folder / file.name)
             manifest = {
-                "format": FORMAT,
+                "format": FORMAT if vocabulary.kind == "pretrained" else 1,  # The oldest that can hold it.
                 "fingerprint": fingerprint,
                 "folder": folder.name,
                 "id_type": id_type(vocabulary).str,

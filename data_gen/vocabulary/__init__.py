@@ -8,7 +8,9 @@ from typing import Protocol
 from data_gen.base.charsets import decode
 from data_gen.base.lines import split_lines
 from data_gen.errors import UserError
+from data_gen.vocabulary import pretrained
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
+from data_gen.vocabulary.sides import Side
 from data_gen.vocabulary.tensor2tensor import from_lines
 
 # In protobuf's wire format: the first piece, its length, and the tag of its text.
@@ -16,14 +18,25 @@ _SENTENCEPIECE_START = re.compile(rb"\n.\n", re.DOTALL)
 
 
 class Vocabulary(Protocol):
-    """One vocabulary for both languages, held in one file."""
+    """The vocabulary of both languages, held in one file.
+
+    Only a pretrained model's has sides that differ. Its `pieces`, `encode` and `decode` are those of its target side.
+    """
 
     kind: str
     filename: str
     content: bytes
     sha256: str
-    size: int
+    size: int  # Of the larger side.
     eos_id: int
+    start_id: int | None  # What the decoder reads first, if that is a token.
+    banned_ids: Sequence[int]  # What no search may choose.
+
+    @property
+    def source(self) -> Side: ...
+
+    @property
+    def target(self) -> Side: ...
 
     def pieces(self) -> list[str]:
         """The piece of each id."""
@@ -36,16 +49,18 @@ class Vocabulary(Protocol):
 
 
 def load_vocabulary(path: Path) -> Vocabulary:
-    """Reads a SentencePiece model or either of tensor2tensor's kinds. The content tells which, not the name."""
+    """Reads a SentencePiece model, a pretrained vocabulary or one of tensor2tensor's. The content tells which."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read the vocabulary {path}: {error.strerror}. Check the path.") from None
-    if _SENTENCEPIECE_START.match(content):
-        try:
+    try:
+        if _SENTENCEPIECE_START.match(content):
             return SentencePieceVocabulary(content)
-        except ValueError as error:
-            raise UserError(f"{path} cannot serve as a vocabulary: {error}.") from None
+        if content.startswith(pretrained.FIRST_BYTES):
+            return pretrained.PretrainedVocabulary.parse(content)
+    except ValueError as error:
+        raise UserError(f"{path} cannot serve as a vocabulary: {error}.") from None
     blocks = split_lines(decode([content], str(path), None, lenient=True), str(path))
     try:
         return from_lines([line.strip() for block in blocks for line in block])

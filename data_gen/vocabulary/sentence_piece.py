@@ -11,6 +11,7 @@ from typing import Any
 import sentencepiece
 
 from data_gen.errors import UserError
+from data_gen.vocabulary.sides import JointVocabulary
 
 # SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. Rules inside the
 # model swap it with U+0001, which normalised text never holds.
@@ -20,7 +21,7 @@ _NORMALISER = "lockstep"
 _SPECIAL_PIECES = 3 + 256  # Padding, EOS, unknown, and one for each byte.
 
 
-class SentencePieceVocabulary:
+class SentencePieceVocabulary(JointVocabulary):
     kind = "sentencepiece"
     filename = "vocab.model"
 
@@ -51,13 +52,13 @@ class SentencePieceVocabulary:
 
     def encodes_words_apart(self) -> bool:
         """Whether a text's ids are sure to be those of its words, end to end, as `learn` makes them."""
-        model = _parse(self.content)
+        model = parse_model(self.content)
         is_ours = model.normalizer_spec.name == _NORMALISER
         return is_ours and not any("▁" in entry.piece[1:] for entry in model.pieces)
 
 
-def _parse(content: bytes) -> Any:
-    # Slow to import, and needed only to build a dataset.
+def parse_model(content: bytes) -> Any:
+    # Slow to import, and not needed to translate.
     from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
     return ModelProto.FromString(content)
@@ -96,7 +97,7 @@ def learn(sentences: Iterable[str], size: int, symbols: Sequence[str], threads: 
                     f"--vocab_size={size} is too small for this text: the minimum is {needed[1]}."
                 ) from None
             raise
-    model = _parse(output.getvalue())
+    model = parse_model(output.getvalue())
     model.normalizer_spec.name = _NORMALISER
     # The trainer records these, but the bytes of a model must not depend on where it was learnt.
     model.trainer_spec.ClearField("num_threads")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from data_gen.base.charsets import UNDECODABLE
 from data_gen.errors import UserError
+from data_gen.vocabulary.sides import JointVocabulary
 
 _UNKNOWN_NAMES = ("UNK", "<UNK>", "<unk>", "<OOV>")
 # `[^\W_]` is a letter or a number: Unicode's categories L and N.
@@ -17,7 +18,7 @@ _CACHED_WORDS = 200_000
 _LONGEST_CACHED = 40
 
 
-class _PieceList:
+class _PieceList(JointVocabulary):
     eos_id = 1
 
     def __init__(self, pieces: Sequence[str], quote: str = "") -> None:

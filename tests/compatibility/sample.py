@@ -14,6 +14,7 @@ from pathlib import Path
 from app.runs import directory
 from data_gen.dataset import manifest as dataset
 from data_gen.download import demo
+from tests import huggingface_models
 from tests.processes import lockstep
 from tests.runs_on_disk import events
 
@@ -24,8 +25,7 @@ STORED_STEP, LATER_STEP = 600, 610
 # Every kind of state: both optimizers, a moving average, two corpora and a tag. There is no dropout, so that the
 # losses of later steps follow from what is stored, whatever draws the masks.
 _FLAGS = f"""
-    --train=first=first --train=second=second --corpus_tag=second:tag --dev=dev --test=test --vocab_size=420
-    --encoder_layers=1 --decoder_layers=1 --hidden_size=16 --filter_size=32 --num_heads=2 --activation=swiglu
+    --train=first=first --train=second=second --corpus_tag=second:tag --dev=dev --test=test --warm_start_from=base
     --dropout=0 --optimizer=muon --learning_rate=0.02 --muon_learning_rate=0.02 --ema_decay=0.9 --warmup_steps=100
     --batch_tokens=512 --train_steps={STORED_STEP} --log_every=200 --keep_checkpoints=1 --output_dir=run
 """
@@ -44,9 +44,12 @@ def _store(scratch):
         sides = zip(*(next(pairs) for _ in range(count)), strict=True)
         for language, lines in zip(("en", "de"), sides, strict=True):
             (scratch / f"{name}.{language}").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    huggingface_models.build(scratch / "base", "marian", rules="identity")  # Unicode's rules would take 1 MB.
     lockstep(*_FLAGS.split(), cwd=scratch)
     # TensorBoard's files bear the machine's name.
     shutil.copytree(scratch / "run", CURRENT / "run", ignore=shutil.ignore_patterns("tensorboard", ".*"))
+    record = CURRENT / "run" / "run.json"
+    record.write_text(record.read_text().replace(f"{scratch}/", ""))
     expected = {
         "first_pairs": lockstep("inspect", "--output_dir=run", "--split=first", "--limit=3", cwd=scratch).stdout,
         "weights_sha256": lockstep("inspect", "--output_dir=run", cwd=scratch).json[0]["weights_sha256"],

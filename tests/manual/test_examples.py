@@ -26,6 +26,8 @@ NOT_RUN = {
     r"lockstep .*=(s3|gs)://": "a bucket",
     r"lockstep serve |curl http://127\.0\.0\.1:5000/": "a server that never ends; test_serve.py has a real one",
     r"(docker|kubectl|sbatch) ": "a registry or a cluster",
+    r"lockstep .*(--model=google|=hf:|--output_dir=runs/t5)": "the network, and minutes with a large model",
+    r"(docker|kubectl) ": "a registry or a cluster",
     r"(pip |python3? -m (pip|venv) |make )": "the network; `make check-wheel` tries an installation",
     r"python -m tests\.benchmarks\.": "minutes of a quiet machine",
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 from app.config.cluster import DeviceOptions
 from app.config.kubernetes import SYSTEM_FOLDERS, JobOptions, PodOptions, SiteOptions, pod_path
+from app.config.pretrained import HUB
 from data_gen.base.paths import BUCKET_URL, checked_bucket, is_bucket, refuse_url
 from data_gen.errors import UserError
 
@@ -105,7 +106,7 @@ class Workload:
 def _check_paths(given: Mapping[str, Any], job: JobOptions) -> None:
     """Every path in the command's flags must be one that its pods will see."""
     for flag in (*_WRITTEN, *_READ):
-        if (path := given.get(flag)) and not (flag == "warm_start_from" and path.startswith("hf:")):
+        if (path := given.get(flag)) and not (flag == "warm_start_from" and path.startswith(HUB)):
             # A command that only translates needs no more than to read its run.
             only_read = flag in _READ or (flag == "output_dir" and job.job_command in ("backtranslate", "distill"))
             _require_reachable(flag, path, path, job, only_read)

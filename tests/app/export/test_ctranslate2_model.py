@@ -1,4 +1,5 @@
 import dataclasses
+import re
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ from app.config.model import ModelOptions
 from app.config.settings import Settings
 from app.export import ctranslate2_spec
 from app.export.ctranslate2_model import CTranslate2Export
+from app.export.exporting import model_card
 from app.export.source import Source
 from app.runs.directory import Run
 from app.runs.errors import RunFailure
@@ -40,7 +42,7 @@ def settings_for(run, folder):
 
 
 def test_an_export_that_fails_its_check_leaves_nothing(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(ctranslate2_spec, "NORM_EPSILON", 0.1)
+    monkeypatch.setitem(ctranslate2_spec._ACTIVATIONS, "relu", ctranslate2_spec._ACTIVATIONS["gelu"])
     with pytest.raises(RunFailure, match="differs from its source"):
         export.run(settings_for(trained, tmp_path / "export"))
     assert not list(tmp_path.iterdir())
@@ -50,3 +52,17 @@ def test_without_the_library_the_message_says_how_to_get_it(trained, tmp_path, m
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
     with pytest.raises(UserError, match=r"pip install '.\[ctranslate2\]'"):
         export.run(settings_for(trained, tmp_path / "export"))
+
+
+def test_a_lines_text_does_not_depend_on_the_lines_beside_it(trained, tmp_path, monkeypatch):
+    run = random_run(tmp_path / "run", Run(trained).vocabulary)  # It never ends a sentence, so the limit shows.
+    source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), None, [])
+    export = CTranslate2Export(source, tmp_path, "float32")
+    card = model_card("ctranslate2", source, scores=[], check="", **export.facts)
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], example := {})
+    lines = ["A dog.", "", "The old dog sees the small cat in the garden today.", "A cat."]
+    for translate in (example["translate"], lambda lines: export.translate(lines, None)):
+        together = translate(lines)
+        assert together == [translate([line])[0] for line in lines] and 0 < len(together[0]) < len(together[2])
+    assert "bare model" in card

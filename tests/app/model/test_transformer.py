@@ -6,21 +6,27 @@ import tensorflow as tf
 from app import commands
 from app.config.model import ModelOptions, RegularizationOptions
 from app.model.dropout import Dropout, element_keys
-from app.model.layers import NORM_EPSILON, FinalNorm
+from app.model.layers import FinalNorm
 from app.model.loss import summed_loss
 from app.model.transformer import Tokens, Transformer
 
 VOCABULARY = 23
-ARCHITECTURES = [{"positions": "sinusoid", "source_bias": True}, {"activation": "swiglu", "positions": "rotary"}]
+ARCHITECTURES = {
+    "plain": {"positions": "sinusoid", "source_bias": True},
+    "other": {"activation": "swiglu", "positions": "rotary"},
+    "t5": {"positions": "relative", "norm": "rms", "head_size": 6, "tied_output": False, "biases": "none"},
+    "marian": {"positions": "marian", "post_norm": True, "output_bias": True, "tied_source": False, "biases": "all"},
+}
 PAIRS = [([4, 5, 6, 1], [7, 8, 1]), ([9, 1], [10, 11, 12, 13, 1]), ([14, 15, 1], [0, 1])]
 
 
-@pytest.fixture(scope="module", params=ARCHITECTURES, ids=["plain", "other"])
+@pytest.fixture(scope="module", params=ARCHITECTURES)
 def model(request):
     options = ModelOptions(
-        encoder_layers=1, decoder_layers=2, hidden_size=16, filter_size=24, num_heads=2, **request.param
+        encoder_layers=1, decoder_layers=2, hidden_size=16, filter_size=24, num_heads=2, **ARCHITECTURES[request.param]
     )
-    model, random = Transformer(options, VOCABULARY), np.random.default_rng(0)
+    start_id = {"t5": 0, "marian": 22}.get(request.param)
+    model, random = Transformer(options, VOCABULARY, start_id=start_id), np.random.default_rng(0)
     model.assign(
         {name: (w + random.normal(0, 0.1, w.shape)).astype(np.float32) for name, w in model.initial_weights(1).items()}
     )
@@ -36,7 +42,7 @@ def loss_and_gradients(model, pairs, length):
     source, target = (row(side, length) for side in zip(*pairs, strict=True))
     with tf.GradientTape() as tape:
         real = tf.cast(target.segments[0] > 0, tf.float32)
-        loss = summed_loss(model(source, target), model.table(), target.ids[0], real, 0.1)
+        loss = summed_loss(*model.logit_factors(model(source, target)), target.ids[0], real, 0.1)
     gradients = tape.gradient(loss, list(model.named_weights().values()))
     return np.concatenate([[loss], *(np.ravel(tf.convert_to_tensor(part)) for part in gradients)])
 
@@ -49,7 +55,7 @@ def test_packed_loss_and_gradients_equal_unpacked(model):
 def test_a_row_of_only_padding_adds_nothing(model):
     empty = row([], 6)
     with tf.GradientTape() as tape:
-        loss = summed_loss(model(empty, empty), model.table(), empty.ids[0], tf.zeros(6), 0.1)
+        loss = summed_loss(*model.logit_factors(model(empty, empty)), empty.ids[0], tf.zeros(6), 0.1)
     gradients = tape.gradient(loss, list(model.named_weights().values()))
     assert loss == 0
     assert not any(np.any(tf.convert_to_tensor(part)) for part in gradients)
@@ -66,6 +72,13 @@ def test_cached_decoding_equals_uncached(model):
         np.testing.assert_allclose(logits, whole[:, position], atol=1e-5)
 
 
+def test_training_sees_the_logits_that_decoding_does(model):
+    states = model(*(row(side, 12) for side in zip(*PAIRS, strict=True)))
+    np.testing.assert_allclose(
+        tf.matmul(*model.logit_factors(states), transpose_b=True), model.logits(states), atol=1e-5
+    )
+
+
 def test_the_fused_loss_is_keras_cross_entropy():
     random = np.random.default_rng(1)
     states, table = (tf.Variable(random.normal(size=shape).astype(np.float32)) for shape in ((5, 8), (11, 8)))
@@ -80,14 +93,18 @@ def test_the_fused_loss_is_keras_cross_entropy():
         np.testing.assert_allclose(tape.gradient(ours, variable), tape.gradient(theirs, variable), atol=1e-5)
 
 
-def test_the_norm_and_its_gradient_are_keras_layer_normalization():
+@pytest.mark.parametrize(("kind", "keras_layer"), [("layer", "LayerNormalization"), ("rms", "RMSNormalization")])
+def test_the_norm_and_its_gradient_are_those_of_keras(kind, keras_layer):
     random = np.random.default_rng(2)
     x, upstream, (scale, bias) = (random.normal(size=shape).astype(np.float32) for shape in ((5, 8), (5, 8), (2, 8)))
-    ours, theirs = FinalNorm("norm", ModelOptions(hidden_size=8)), keras.layers.LayerNormalization(epsilon=NORM_EPSILON)
+    ours, theirs = (
+        FinalNorm("norm", ModelOptions(hidden_size=8, norm=kind)),
+        getattr(keras.layers, keras_layer)(epsilon=1e-6),
+    )
     theirs.build(x.shape)
     x, found = tf.Variable(x), []
     for layer in (ours, theirs):
-        layer.set_weights([scale, bias])
+        layer.set_weights([scale, bias][: len(layer.weights)])
         with tf.GradientTape() as tape:
             y = layer(x + 0)
         found.append([y, *tape.gradient(y, [x, *(weight.value for weight in layer.weights)], tf.constant(upstream))])

@@ -68,7 +68,7 @@ def test_the_graph_tokenises_as_the_dataset_does(translator):
 
 def test_the_search_reports_the_probability_that_teacher_forcing_gives(translator, lines):
     found, vocabulary = [best for best, *_ in translator.translate(lines)], translator.decoder.vocabulary
-    scorer = PairScorer(translator.decoder.models, vocabulary.eos_id, ["CPU:0"])
+    scorer = PairScorer(translator.decoder.models, vocabulary, ["CPU:0"])
     forced = scorer.score(vocabulary.encode(lines), vocabulary.encode([best.text for best in found]))
     # A search may spell a word in other pieces than the vocabulary would.
     same = [

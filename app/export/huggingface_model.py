@@ -1,0 +1,101 @@
+"""A folder for transformers' `from_pretrained`, in the family of the model that the run descends from."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from app.config.model import ModelOptions
+from app.config.pretrained import PrefixOptions
+from app.export.huggingface_tokenizer import cannot_hold, in_tokenizers_order, write_tokenizer
+from app.export.source import Source, failed_check
+from app.importing.huggingface.family import Config
+from app.importing.huggingface.files import ModelFiles
+from app.importing.huggingface.importing import FAMILIES, LANGUAGE_FLAGS, read_model
+from app.importing.huggingface.weights import as_tensors
+from data_gen.base.atomic import write_json
+from data_gen.vocabulary.pretrained import PretrainedVocabulary
+
+
+class HuggingFaceExport:
+    def __init__(self, source: Source, folder: Path) -> None:
+        run, base, options = source.run, source.run.base_model, source.model.options
+        assert base and isinstance(run.vocabulary, PretrainedVocabulary)
+        self._source, self._folder, self._family = source, folder, FAMILIES[base.type]
+        self._translator = source.translator(source.search)
+        self._vocabulary, self._weights = in_tokenizers_order(run.vocabulary, source.trained.weights)
+        definition, tokens = self._vocabulary.definition, self._token_ids()
+        write_json(folder / "config.json", self._config(options) | tokens)
+        write_json(folder / "generation_config.json", self._generation_config() | tokens)
+        write_tokenizer(folder, self._vocabulary, run.languages)
+        # Transformers reads only files that say they are PyTorch's.
+        save_file(as_tensors(self._weights, self._family, options), folder / "model.safetensors", {"format": "pt"})
+        (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)  # It is written as private.
+        self.facts = {
+            "architecture": self._family.architecture,
+            # A language token on both sides is the tokenizer's work. Any other prefix is the caller's.
+            "prefix": "" if definition.target_prefix else definition.source_prefix,
+            "is_on_hub": bool(re.fullmatch(r"[\w.-]+/[\w.-]+", base.name)),
+        }
+
+    def translate(self, lines: Sequence[str], tag: str | None) -> list[str]:
+        """With Lockstep's own search, since transformers need not be installed."""
+        return [best.text for best, *_ in self._translator.translate(lines, tag=tag)]
+
+    def check(self) -> str:
+        """Imports the folder again, and compares the result with the run."""
+        ours, definition = self._vocabulary, self._vocabulary.definition
+        prefixes = PrefixOptions(definition.source_prefix or "none", definition.target_prefix or "none")
+        languages = dict(zip(LANGUAGE_FLAGS, self._source.run.languages, strict=True))
+        found = read_model(ModelFiles(str(self._folder)), languages, prefixes)
+        for name, array in self._weights.items():
+            # A table that equals the target's is read back as tied to it.
+            if not np.array_equal(found.weights.get(name, found.weights["embedding/table"]), array):
+                raise failed_check(f"{name} is read back with other values")
+        sides = (ours.source, found.vocabulary.source), (ours.target, found.vocabulary.target)
+        for (own, other), texts in zip(sides, zip(*self._source.probes, strict=True), strict=True):
+            if (own.prefix, own.encode(texts)) != (other.prefix, other.encode(texts)):
+                raise failed_check("its tokenizer gives other ids")
+        return f"Imported again, it gave the run's weights, and the run's token ids on {len(texts)} pairs."
+
+    def _config(self, options: ModelOptions) -> dict[str, Any]:
+        family, vocabulary, languages = self._family, self._vocabulary, self._source.run.languages
+        config = {
+            "model_type": family.model_type,
+            "architectures": [family.architecture],
+            "is_encoder_decoder": True,
+            "vocab_size": vocabulary.source.size,
+            "tie_word_embeddings": options.tied_output,
+            **family.write_config(options),
+        }
+        held = dataclasses.replace(family.read_config(Config("the export", config)), tied_output=options.tied_output)
+        if lost := [name for name, value in dataclasses.asdict(options).items() if getattr(held, name) != value]:
+            raise cannot_hold(f"{family.architecture} lacks this run's --{lost[0]}={getattr(options, lost[0])}")
+        if family.model_type == "marian":
+            config["decoder_vocab_size"] = vocabulary.target.size
+        if vocabulary.definition.tokenizer == "t5":
+            prefix = f"{vocabulary.definition.source_prefix} ".lstrip()
+            config["task_specific_params"] = {"translation_{}_to_{}".format(*languages): {"prefix": prefix}}
+        return config
+
+    def _token_ids(self) -> dict[str, Any]:
+        vocabulary = self._vocabulary
+        return {
+            "decoder_start_token_id": vocabulary.start_id,
+            "eos_token_id": vocabulary.eos_id,
+            "pad_token_id": vocabulary.padding_id,
+        }
+
+    def _generation_config(self) -> dict[str, Any]:
+        vocabulary, search = self._vocabulary, self._source.search
+        longest = int(self._source.run.record.longest_source * search.max_length_ratio) + search.extra_length
+        config: dict[str, Any] = {"num_beams": search.beam_size, "max_length": min(longest, 1024)}
+        if vocabulary.banned_ids:
+            config["bad_words_ids"] = [[token] for token in vocabulary.banned_ids]
+        if vocabulary.target.prefix:
+            config["forced_bos_token_id"] = vocabulary.target.prefix[0]
+        return config

@@ -1,0 +1,139 @@
+"""Reads a Hugging Face model as a run's record, vocabulary and weights."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import langcodes
+import numpy as np
+
+from app.config.model import ModelOptions
+from app.config.pretrained import PrefixOptions
+from app.importing.huggingface.family import Config, Family
+from app.importing.huggingface.files import ModelFiles
+from app.importing.huggingface.m2m_100 import M2M_100
+from app.importing.huggingface.marian import MARIAN
+from app.importing.huggingface.prefixes import directed, nearest_code
+from app.importing.huggingface.t5 import MT5, T5
+from app.importing.huggingface.tokenizers import read_definition
+from app.importing.huggingface.weights import read_weights
+from app.model.shapes import parameter_count
+from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint, weights_sha256
+from app.runs.directory import BaseModel, Record, Run
+from data_gen.base.atomic import remove_leftovers
+from data_gen.base.machine import available_memory
+from data_gen.errors import UserError
+from data_gen.options import DataOptions
+from data_gen.vocabulary.pretrained import PretrainedVocabulary
+
+log = logging.getLogger(__name__)
+
+FAMILIES = {family.model_type: family for family in (T5, MT5, MARIAN, M2M_100)}
+LANGUAGE_FLAGS = ("source_lang", "target_lang")
+
+
+@dataclasses.dataclass(frozen=True)
+class Imported:
+    record: Record
+    vocabulary: PretrainedVocabulary
+    weights: Arrays
+
+    def write_to(self, run: Run) -> None:
+        """Does nothing if `run` is this same import already."""
+        with run.locked():
+            if run.exists() and dataclasses.replace(run.record, format=self.record.format) != self.record:
+                raise UserError(f"{run.path} already holds another run. Give another --output_dir.")
+            if run.steps() and run.checkpoint("last").weights_sha256 != weights_sha256(self.weights):
+                raise UserError(f"{run.path} already holds other weights. Give another --output_dir.")
+            remove_leftovers(run.path)
+            run.write_record(self.record, self.vocabulary)
+            if not run.steps():
+                Checkpoint.write(run.checkpoint_path(0), 0, self.vocabulary.sha256, {WEIGHTS: self.weights}, {})
+
+
+def read_model(files: ModelFiles, given: Mapping[str, Any], prefixes: PrefixOptions) -> Imported:
+    """`given` may hold `LANGUAGE_FLAGS`. What can be refused without the weights is refused before they are read."""
+    config = Config(files.name, files.json("config.json"))
+    family = _family(config)
+    options = family.read_config(config)
+    _check_memory(files.name, options, max(config.get("vocab_size", 0), config.get("decoder_vocab_size", 0)))
+    languages = _languages(files, config, given)
+    if not prefixes.source_prefix:
+        prefixes = dataclasses.replace(prefixes, source_prefix=_task_prefix(config, **languages))
+    try:
+        vocabulary = directed(read_definition(files, config), *languages.values(), given=prefixes)
+    except ValueError as error:
+        raise UserError(f"the tokenizer of {files.name} cannot be used: {error}.") from None
+    options, weights = read_weights(files.name, files.tensors(), family, options, vocabulary)
+    card = files.card()
+    base = BaseModel(
+        files.repository or card.get("base_model") or files.folder.resolve().name,
+        family.model_type,
+        files.revision,
+        card.get("license_name") or card.get("license"),
+        max(float(np.abs([array.min(), array.max()]).max()) for array in weights.values()),
+    )
+    stored = {**dataclasses.asdict(options), **languages, "data_dir": None, **base.options()}
+    return Imported(Record(stored, vocabulary.filename, vocabulary.sha256), vocabulary, weights)
+
+
+def describe(record: Record, vocabulary: PretrainedVocabulary) -> str:
+    options, definition = record.options, vocabulary.definition
+    facts = [
+        f"{options['base_model_name']} ({options['base_model_type']}, licence "
+        f"{options['base_model_license'] or 'not stated'}), from {options['source_lang']} to {options['target_lang']}"
+    ]
+    prefixes = {"source": definition.source_prefix, "target": definition.target_prefix}
+    return ", ".join(facts + [f"with the {side} prefix {text!r}" for side, text in prefixes.items() if text])
+
+
+def _family(config: Config) -> Family:
+    family = FAMILIES[config.choice("model_type", "", FAMILIES)]
+    for key in ("auto_map", "quantization_config"):  # Code that comes with the model, and quantised weights.
+        if config.values.get(key):
+            raise config.refusal(key, "models without it")
+    config.require(is_encoder_decoder=True)
+    if config.get("vocab_size", 0) < 1:
+        raise config.refusal("vocab_size", "a positive number")
+    return family
+
+
+def _check_memory(model: str, options: ModelOptions, vocab_size: int) -> None:
+    parameters = parameter_count(options, vocab_size)
+    # Every command holds the weights twice, in float32: as they were read, and in the model.
+    if (needed := 2 * 4 * parameters) > (present := available_memory()):
+        raise UserError(
+            f"{model} has {parameters:,} parameters, so it needs at least {needed / 2**30:,.1f} GiB of memory, and "
+            f"there are {present / 2**30:,.1f}. Give a smaller model, or use a larger machine."
+        )
+
+
+def _languages(files: ModelFiles, config: Config, given: Mapping[str, Any]) -> dict[str, str]:
+    """Those that are given, or else the one pair that the model names, or else the flags' defaults."""
+    settings, languages = files.optional_json("tokenizer_config.json"), {}
+    for flag, short in zip(LANGUAGE_FLAGS, ("src_lang", "tgt_lang"), strict=True):
+        own = settings.get(flag) or (settings.get(short) if settings.get("tgt_lang") else None)
+        own = own if isinstance(own, str) and langcodes.tag_is_valid(own) else None
+        languages[flag] = given.get(flag) or (langcodes.standardize_tag(own) if own else getattr(DataOptions, flag))
+        if own and config.get("model_type", "") == "marian" and not nearest_code(languages[flag], [own]):
+            log.warning("--%s=%s, but %s names %s as that language.", flag, languages[flag], files.name, own)
+    DataOptions(**languages)  # type: ignore[arg-type]  # Checks the codes.
+    return languages
+
+
+def _task_prefix(config: Config, source_lang: str, target_lang: str) -> str | None:
+    """The prefix that T5's configuration lists for the pair."""
+    tasks: dict[str, Any] = config.get("task_specific_params", {})
+    pairs = [match for name in tasks if (match := re.fullmatch(r"translation_(.+)_to_(.+)", name))]
+    for pair in pairs:
+        if nearest_code(source_lang, [pair[1]]) and nearest_code(target_lang, [pair[2]]):
+            prefix = tasks[pair[0]].get("prefix") if isinstance(tasks[pair[0]], dict) else None
+            return prefix.strip() or "none" if isinstance(prefix, str) else None
+    if pairs:
+        listed = ", ".join(f"{pair[1]} to {pair[2]}" for pair in pairs)
+        log.warning(
+            "%s lists only %s. For %s to %s it may need fine-tuning.", config.model, listed, source_lang, target_lang
+        )
+    return None

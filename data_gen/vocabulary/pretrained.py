@@ -1,0 +1,133 @@
+"""The vocabulary of a pretrained model: SentencePiece splits the text, and a list of pieces gives the ids.
+
+A `Definition` names every token by its piece and never by its id. So pieces can be added, removed or renumbered by
+changing a table's `pieces`, and its SentencePiece `model` if the text is to be split differently.
+"""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+import sentencepiece
+
+from data_gen.base.stored import INVALID
+
+FIRST_BYTES = b'{"tokenizer":'
+
+
+class Table(msgspec.Struct, frozen=True):
+    """The tokens of one side, or of both."""
+
+    model: bytes  # A SentencePiece model. Its own ids are not used.
+    pieces: list[str]  # By id, one for each row of the embedding. No piece comes twice.
+    special: list[str]  # The pieces that are not text: no text is encoded as one, and they are decoded as nothing.
+
+
+class Definition(msgspec.Struct, frozen=True):
+    """What the file holds, as JSON."""
+
+    tokenizer: Literal["t5", "marian", "m2m_100", "nllb"]
+    eos: str
+    unknown: str
+    padding: str
+    start: str  # What the decoder reads first.
+    source: Table
+    target: Table | None = None  # If it is not the source's.
+    banned: list[str] = []  # What no search may choose.
+    # Words and special pieces, with spaces between them.
+    source_prefix: str = ""
+    target_prefix: str = ""
+
+
+def filler(number: int) -> str:
+    """The special piece that names a row of the embedding for which the tokenizer has no token."""
+    return f"<unused_row_{number}>"
+
+
+def is_filler(piece: str) -> bool:
+    return bool(re.fullmatch(r"<unused_row_[0-9]+>", piece))
+
+
+class _Codec:
+    """A table, ready for use."""
+
+    def __init__(self, table: Table) -> None:
+        self.processor = sentencepiece.SentencePieceProcessor()
+        try:
+            self.processor.LoadFromSerializedProto(table.model)
+            self.processor.encode("a", out_type=str)
+        except (RuntimeError, ValueError):
+            raise ValueError("its SentencePiece model is damaged") from None
+        self.pieces, self.special = table.pieces, frozenset(table.special)
+        self.ids = {piece: token for token, piece in enumerate(table.pieces)}
+        if len(self.ids) < len(table.pieces):
+            raise ValueError("a piece comes twice")
+        self.text_ids = {piece: token for piece, token in self.ids.items() if piece not in self.special}
+
+    def id_of(self, piece: str) -> int:
+        if piece not in self.ids:
+            raise ValueError(f"it lacks the token {piece}")
+        return self.ids[piece]
+
+
+class PretrainedSide:
+    def __init__(self, codec: _Codec, unknown: str, prefix: str) -> None:
+        self._codec, self.unknown_id, self.size = codec, codec.id_of(unknown), len(codec.pieces)
+        words = ([codec.id_of(word)] if word in codec.special else self.encode([word])[0] for word in prefix.split())
+        self.prefix: Sequence[int] = [token for ids in words for token in ids]
+
+    def pieces(self) -> list[str]:
+        return list(self._codec.pieces)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        # As pieces, because Marian's list may have a character that only the other side's model knows.
+        rows = self._codec.processor.encode(list(texts), out_type=str, num_threads=1)
+        find, unknown = self._codec.text_ids.get, self.unknown_id
+        return [[find(piece, unknown) for piece in row] for row in rows]
+
+    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
+        return [self._text(list(row)) for row in ids]
+
+    def _text(self, ids: list[int]) -> str:
+        codec, skipped = self._codec, len(self.prefix)
+        pieces = (codec.pieces[token] for token in (ids[skipped:] if ids[:skipped] == self.prefix else ids))
+        # SentencePiece passes a piece that it lacks through as it is, with its mark for a space.
+        text = codec.processor.decode_pieces([piece for piece in pieces if piece not in codec.special])
+        return text.replace("▁", " ").strip()
+
+
+class PretrainedVocabulary:
+    kind = "pretrained"
+    filename = "vocab.pretrained"
+
+    def __init__(self, definition: Definition) -> None:
+        """Raises `ValueError` with the reason why the definition cannot serve."""
+        self.definition = definition
+        source = _Codec(definition.source)
+        target = _Codec(definition.target) if definition.target else source
+        self.source = PretrainedSide(source, definition.unknown, definition.source_prefix)
+        self.target = PretrainedSide(target, definition.unknown, definition.target_prefix)
+        self.pieces, self.encode, self.decode = self.target.pieces, self.target.encode, self.target.decode
+        self.size = max(self.source.size, self.target.size)
+        self.eos_id = target.id_of(definition.eos)
+        if source.id_of(definition.eos) != self.eos_id:
+            raise ValueError(f"its two sides give {definition.eos} different ids")
+        self.padding_id = target.id_of(definition.padding)
+        self.start_id: int | None = target.id_of(definition.start)
+        self.banned_ids: Sequence[int] = [target.id_of(piece) for piece in definition.banned]
+        self.content = msgspec.json.encode(definition)
+        self.sha256 = hashlib.sha256(self.content).hexdigest()
+
+    @classmethod
+    def parse(cls, content: bytes) -> "PretrainedVocabulary":
+        try:
+            definition = msgspec.json.decode(content, type=Definition)
+        except INVALID as error:
+            raise ValueError(f"it is damaged ({error})") from None
+        return cls(definition)
+
+    def __reduce__(self) -> tuple[type, tuple[Definition]]:
+        """Processes that build a dataset get the definition alone."""
+        return type(self), (self.definition,)
