@@ -158,15 +158,13 @@ def speed(path):
         Run(Path(path)).sets("test")[0].sources,
         {"Bare model": load(path, **BARE), "Text path": load(path)},
     )
-    seconds = collections.defaultdict(list)
-    for model in models.values():
+    for name, model in models.items():
         model.start(len(sources))
-    for name, model in [*models.items()] * 4:
-        started = time.perf_counter()
+        model.translate([*sources[:8], "A <b>dog</b> sees %s."])  # Builds the graphs.
+        started, used = time.perf_counter(), time.process_time()
         model.translate(sources)
-        seconds[name].append(time.perf_counter() - started)
-    for name, (first, *later) in seconds.items():
-        print(f"{name}: {len(sources) / min(later):.0f} sentences a second; {first:.1f} s for the first pass")
+        seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - used
+        print(f"{name}: {len(sources) / seconds:.0f} sentences a second, {cpu_seconds:.2f} CPU-seconds", flush=True)
 
 
 if __name__ == "__main__":
