@@ -52,5 +52,5 @@ def translate_document(settings: Settings, pipeline: Pipeline) -> None:
                 found = pipeline.n_best(chunk, first_line=len(translations), advance=advance)
                 translations += [best.text for best, *_ in found]
                 limits.add(found)
-        limits.warn(str(path or "stdin"))
+        limits.warn(str(path or "stdin"), "Review the translation")
         output.write(document.translated(translations, report=True).encode())

@@ -47,7 +47,7 @@ class LimitCounts:
         for repair in (repair for best, *_ in found for repair in best.repairs):
             self.repairs[repair.kind] = self.repairs.get(repair.kind, 0) + 1
 
-    def warn(self, where: str) -> None:
+    def warn(self, where: str, remedy: str = "`translate --output_format=jsonl` lists them") -> None:
         if self.several:
             log.info("%s: %d long lines were translated in pieces, one for each sentence.", where, self.several)
         if self.split:
@@ -57,7 +57,6 @@ class LimitCounts:
             log.warning("%s: %d translations reached the length limit (%s).", where, self.cut_off, flags)
         if self.repairs:
             kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(self.repairs.items()))
-            remedy = "`translate --output_format=jsonl` lists them"
             log.warning("%s: the model's output needed repairs (%s). %s.", where, kinds, remedy)
 
 

@@ -104,7 +104,7 @@ def _tokens(text: str) -> Iterator[tuple[_Token, str, str]]:
             what = f"<{parser.cdata_elem}>" if parser.cdata_elem else "a tag or a comment"
             raise Broken(parser.getpos()[0], f"{what} starts here and never ends. Close it, or write < as &lt;.")
         parser.close()
-    except AssertionError:  # The parser's way to refuse `<![` before an unknown word.
+    except (AssertionError, ValueError):  # For `<![` before an unknown word, and a reference of thousands of digits.
         raise Broken(parser.getpos()[0], "this is not valid HTML. Mend it, or write < as &lt;.") from None
     lines = [0, *(found.end() for found in re.finditer("\n", text))]
     starts = [0, *(lines[token.line - 1] + token.column for token in parser.found[1:]), len(text)]
