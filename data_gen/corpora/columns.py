@@ -111,9 +111,9 @@ def kinds_of(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _kind(rows: Sequence[Sequence[str]], index: int) -> str:
-    """What nine in ten cells of a column hold: one of `_KINDS`, `text` or `blank`. One repeated note is a credit."""
+    """What four in five cells of a column hold: one of `_KINDS`, `text` or `blank`. One repeated note is a credit."""
     cells = [text for row in rows if index < len(row) and (text := normalise(row[index][:100]))]
-    fitting = (kind for kind, test in _KINDS.items() if sum(map(bool, map(test, cells))) >= 0.9 * len(cells))
+    fitting = (kind for kind, test in _KINDS.items() if sum(map(bool, map(test, cells))) >= 0.8 * len(cells))
     return next(fitting, "credit" if len(set(cells)) == 1 < len(cells) - 1 else "text") if cells else "blank"
 
 

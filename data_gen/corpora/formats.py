@@ -120,7 +120,7 @@ def format_of(file: InputFile, is_side: bool = False) -> str | None:
     if _OTHER_SUBTITLES.match(start):
         raise UserError(f"{file.name} holds subtitles in a format that is not read. Convert them to SRT or WebVTT.")
     if file.suffix in _JSON:
-        is_json = not is_side or start.startswith(("{", "[", '"'))
+        is_json = not is_side or bool(re.match(r'[{["]|(.*\n){1,3}\{\s*"', start))
     else:
         is_json = bool(_JSON_SIDE.match(start) if is_side else re.match(r'[\s\[]*\{\s*"', start))
     return None if not is_json else "JSON Lines" if json_files.is_lines(start) else "JSON"
@@ -151,7 +151,11 @@ def _read_text(file: InputFile, wanted: Wanted) -> Reading:
         dialect: Dialect | None = Dialect(declared[1], quoted=declared[1] != "\t")
     else:
         suffix = ".csv" if is_side and file.suffix not in _TABLES and "\t" not in head[0][1] else file.suffix
-        dialect = tables.choose_dialect(head, file.name, wanted, suffix)
+        # A column of ids shows that this is a table, so a space may follow each separator as in a bilingual file.
+        is_table = _ID_HEADER.match(head[0][1].replace(" ", ""))
+        dialect = tables.choose_dialect(
+            head, file.name, dataclasses.replace(wanted, side=None) if is_table else wanted, suffix
+        )
     if not dialect and is_side:
         if file.suffix not in _TABLES:
             return side_by_side.read_plain(file)

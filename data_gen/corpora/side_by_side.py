@@ -29,6 +29,10 @@ def read_plain(file: InputFile) -> Reading:
 def read_table(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Wanted, unit: str = "line") -> Reading:
     """A table's one column of text. A blank row keeps its place if there is no other column."""
     usual = tables.usual_rows(sample)
+    # A title that a spreadsheet has padded has one cell of text.
+    usual = usual[
+        next((i for i, (_, cells) in enumerate(usual[:10]) if sum(map(bool, cells)) > 1 or not cells[0]), 0) :
+    ]
     (start, first), others = usual[0], [cells for _, cells in usual[1:]]
     # Numbers in --columns would choose a column of any row.
     by_name = dataclasses.replace(wanted, explicit=wanted.explicit and not wanted.numbers)

@@ -61,7 +61,9 @@ def find_header(sample: Sequence[Cells], name: str, wanted: Wanted) -> tuple[Cel
         choice = Choice(numbers) if numbers else choose(cells[:MOST_COLUMNS], below, wanted, f"{name}, line {line}")
         if not choice or (numbers and not _are_headings(cells, numbers)):
             continue
-        if (kinds := kinds_of([cells, *below])).count("text") > 1 and {kinds[i] for i in choice.texts} == {"language"}:
+        kinds = kinds_of([cells, *below])
+        recurs = any(row != cells and all(row[i] == cells[i] for i in choice.texts) for row in below)
+        if (kinds.count("text") > 1 and {kinds[i] for i in choice.texts} == {"language"}) or recurs:
             return None  # These cells only say what languages their own row is in.
         # One pair above two names may be a title, but not in a set, which must not lose a sentence.
         late = sum(_is_pair(row) for _, row in sample[:index]) > (0 if wanted.scored or numbers or not below else 1)
@@ -106,20 +108,20 @@ def _choose_unlabelled(rows: Sequence[Cells], name: str, wanted: Wanted) -> tupl
     raise wanted.not_found(f"{name}, line {line}", "columns", first, texts if len(texts) > 1 else [1, 2])
 
 
-def _end_of_title(sample: Sequence[Cells]) -> int:
+def _count_titles(sample: Sequence[Cells]) -> int:
     """Without a header, a title is a lone cell. If it is padded like a pair, an empty row must follow it."""
     title = list(itertools.takewhile(lambda row: sum(map(bool, map(normalise, row[1]))) == 1, sample))
-    if not 0 < len(title) < min(len(sample), _MOST_TITLE_ROWS):
-        return 0
-    (last_line, _), (next_line, _) = sample[len(title) - 1 : len(title) + 1]
-    return last_line if next_line > last_line + 1 or all(len(cells) == 1 for _, cells in title) else 0
+    is_title = 0 < len(title) < min(len(sample), _MOST_TITLE_ROWS)
+    is_apart = is_title and sample[len(title)][0] > title[-1][0] + 1
+    return len(title) if is_apart or (is_title and all(len(cells) == 1 for _, cells in title)) else 0
 
 
 def read(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Wanted, unit: str = "line") -> Reading:
     """`sample` has the first of `rows` that are not blank."""
-    found, choice = find_header(sample, name, wanted) or _choose_unlabelled(usual_rows(sample), name, wanted)
-    start, header = found or (_end_of_title(sample), [])
-    body = [cells for _, cells in usual_rows([row for row in sample if row[0] >= start + (not header)])]
+    usual = usual_rows(sample[(titles := _count_titles(sample)) :])
+    found, choice = find_header(sample, name, wanted) or _choose_unlabelled(usual, name, wanted)
+    start, header = found or (sample[titles - 1][0] if titles else 0, [])
+    body = [cells for _, cells in (usual_rows([row for row in sample if row[0] >= start]) if header else usual)]
     # A row has at least `fewest` cells and no text after `most`. Some programs leave out empty cells at its end.
     needed = 1 + max(index or 0 for index in (*choice.texts, *choice.said))
     most = max([needed, *(at for row in ([header] if header else body) for at, x in enumerate(row, 1) if normalise(x))])

@@ -36,6 +36,8 @@ def both(tmp_path, source, target, suffix=""):
         (".json", lambda texts: json.dumps(texts, indent=1)),
         (".json", lambda texts: json.dumps({"menu": dict(zip("abc", texts, strict=False)), "end": texts[3]}, indent=1)),
         (".csv", lambda texts: "id,text\n" + each('{n},"{0}"\n')(texts)),
+        (".csv", lambda texts: "id, text\n" + each('{n}, "{0}"\n')(texts)),
+        (".csv", lambda texts: "My export,\n,\nid,text\n" + each('{n},"{0}"\n')(texts)),
         (".txt", lambda texts: "id;text\n" + each("s{n};{0}\n")(texts)),
         (".csv", lambda texts: ",0\r\n" + each('{n},"{0}"\r\n')(texts)),
         (".csv", lambda texts: "Sentence\n" + each('"{0}"\n')(texts)),

@@ -228,3 +228,10 @@ def test_a_name_with_the_other_direction_is_a_warning_with_the_flag(tmp_path, na
     assert not outcome(path, columns="2,1")[1].warnings
     assert not outcome(path, source_lang="de", target_lang="en")[1].warnings
     assert not outcome(saved(tmp_path / name, "de\ten\n" + rows("{1}\t{0}\n")))[1].warnings
+
+
+def test_language_cells_are_no_header_below_a_title_or_among_dirty_cells(tmp_path):
+    content = formats.rows("deu\teng\t{1}\t{0}\n")
+    assert read(tmp_path / "c.tsv", "Export\t\t\t\n\n" + content) == [SKIPPED, *formats.PAIRS]
+    with pytest.raises(UserError, match="found no columns for en and de"):
+        read(tmp_path / "c.tsv", content + formats.rows("not known {n}\teng\t{1}\t{0}\n"))
