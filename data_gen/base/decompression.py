@@ -78,9 +78,10 @@ def uncompressed(file: Any) -> contextlib.AbstractContextManager[Any]:
 @contextlib.contextmanager
 def reporting_damage(name: str, *others: type[BaseException]) -> Iterator[None]:
     """Turns the errors of reading and decompressing, and `others`, into a message."""
+    errors: tuple[type[BaseException], ...] = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, OSError, *others)
     try:
         yield
-    except (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, OSError, *others) as error:
+    except errors as error:
         if isinstance(error, OSError) and error.strerror:
             raise UserError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
         cause = " ".join(str(error).split())[:200]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from data_gen.base.lines import normalise
 from data_gen.corpora import languages
@@ -13,7 +13,7 @@ from data_gen.errors import UserError
 SOURCE, TARGET, HYPOTHESIS, ANY_SIDE = range(4)
 _ROLES = "(source|src|input|original)|(target|tgt|trg|output|translation|reference|ref)|(hypothesis|hyp|prediction)"
 _WORDS = re.compile(rf"(?<![^\W_])(?:{_ROLES}|text|sentences?|segment|string|term|lang|language|locale)(?![^\W_])")
-_KINDS = {
+_KINDS: dict[str, Callable[[str], object]] = {
     "number": re.compile(r"[\d\W_]*(e[-+]?\d+)?|nan|true|false", re.IGNORECASE).fullmatch,
     "language": languages.could_be_language,
     "credit": re.compile(r"CC[- ]?(BY|0).*|\w+://\S+|[\w.:/#-]*\d[a-f]*", re.ASCII).fullmatch,  # Or a URL, or an id.

@@ -87,7 +87,7 @@ class InputFile:
         return self._text[0][:_HEAD_BYTES].lstrip()
 
     def texts(self) -> Iterator[str]:
-        return itertools.chain(self._text[:1], self._text[1])  # type: ignore[arg-type]
+        return itertools.chain(self._text[:1], self._text[1])
 
     @functools.cached_property
     def _lines(self) -> tuple[list[list[str]], Iterator[list[str]]]:

@@ -53,7 +53,7 @@ def _parse(label: str) -> _Language | None:
         if whole := _named(" ".join([first, *others])):
             first, *others = whole.lower().split("-")
         elif (tag := _named(first)) or " " not in first:
-            first, *others = *(tag or first).lower().split("-"), *others
+            first, *others = (tag or first).lower().split("-") + others
         else:
             return None
     others += [(_named(word, "territory") or word).lower() if len(word) > 4 else word for word in [note] if word]
@@ -63,7 +63,7 @@ def _parse(label: str) -> _Language | None:
     if _TAG.fullmatch(first):
         first = langcodes.Language.get(first).prefer_macrolanguage().language or first
         if not script and others and re.fullmatch("[a-z]{2}", others[0]):
-            script = langcodes.Language.make(first, territory=others[0].upper()).maximize().script.lower()
+            script = (langcodes.Language.make(first, territory=others[0].upper()).maximize().script or "").lower()
     return _Language(_SAME.get(first, first), script, tuple(others))
 
 

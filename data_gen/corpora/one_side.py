@@ -66,5 +66,5 @@ def unsettled(place: str, what: str, labels: Sequence[str], texts: Sequence[str]
     shown = ", ".join(repr(normalise(label[:30])) for label in labels[:12])
     return UserError(
         f"{place}: this file is to give one language, but its {what} have {shown or 'no text'}. Give a bilingual "
-        f"file by itself, or name the text of each file, as in {wanted.flag(*texts[:1] * 2)}."
+        f"file by itself, or name the text of each file, as in {wanted.flag(*list(texts[:1]) * 2)}."
     )

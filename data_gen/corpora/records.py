@@ -59,8 +59,8 @@ def _row(choice: Choice | None, values: Sequence[Any], wanted: Wanted, width: in
             if not isinstance(values[index], str):
                 break
         else:
-            said = choice.said and [value if isinstance(value, str) else "" for value in values]
-            row = choice.pick(said or values, wanted)
+            cells = [value if isinstance(value, str) else "" for value in values] if choice.said else values
+            row = choice.pick(cells, wanted)
             # Of one side, some records may lack the id that others have.
             return row if isinstance(row, Fault) or len(row) == width else [*row, ""][:width]
     return Fault(MISSING_SIDE, " ".join(value for value in values if isinstance(value, str)))

@@ -83,7 +83,7 @@ class Shards:
             if max(len(pair.source), len(pair.target)) <= max_length:
                 return True
             place = {"where": f"record {pair.record} of {pair.shard.name}"}
-            dropped.add(TOO_LONG, [0], lambda _: example(0, 0, *self._texts(pair)) | place)
+            dropped.add(TOO_LONG, [0], lambda _: example("", *self._texts(pair)) | place)
             return False
 
         kept, dtype = filter(fits, pairs), id_type(self.vocabulary)
