@@ -119,6 +119,7 @@ def main(folder, stack, kind="disk", kills=100, seed=1):
     kills, chance, data = int(kills), random.Random(int(seed)), f"--data_dir={small_dataset(folder)}"
     flags = [TEST_FLAGS, data, "--optimizer=muon", "--ema_decay=0.9", "--peer_timeout=10"]
     flags += ["--log_every=1", "--checkpoint_every=3", "--eval_every=50", "--keep_checkpoints=1"]
+    flags += [f"--max_futile_restarts={kills}"]  # Many kills in a row come before the first save.
     bucket = stack.enter_context(Bucket(stack.enter_context(Server(folder)), folder)) if kind == "bucket" else None
     for count, share in ((2, kills // 10), (1, kills - kills // 10)):
         place = InBucket(bucket, count) if bucket else OnDisk(folder / f"run-{count}", count)
