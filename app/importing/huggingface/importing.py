@@ -63,7 +63,7 @@ def read_model(files: ModelFiles, given: Mapping[str, Any], prefixes: PrefixOpti
     if not prefixes.source_prefix:
         prefixes = dataclasses.replace(prefixes, source_prefix=_task_prefix(config, **languages))
     try:
-        vocabulary = directed(read_definition(files, config), *languages.values(), given=prefixes)
+        vocabulary = directed(read_definition(files, config), **languages, given=prefixes)
     except ValueError as error:
         raise UserError(f"the tokenizer of {files.name} cannot be used: {error}.") from None
     options, weights = read_weights(files.name, files.tensors(), family, options, vocabulary)

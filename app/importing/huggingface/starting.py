@@ -52,7 +52,7 @@ def starting_point(value: str, choice: str, given: Mapping[str, Any], prefixes: 
     languages = {flag: given.get(flag, own) for flag, own in zip(LANGUAGE_FLAGS, run.languages, strict=True)}
     if not by_hand and tuple(languages.values()) == run.languages:
         return parent
-    vocabulary = directed(run.vocabulary.definition, *languages.values(), given=prefixes)
+    vocabulary = directed(run.vocabulary.definition, **languages, given=prefixes)
     record = dataclasses.replace(run.record, options=run.record.options | languages)
     return dataclasses.replace(parent, run=StagedRun(location_of(run.path), record, vocabulary))
 
