@@ -26,7 +26,7 @@ def await_everyone(topology: Topology, timeout: float) -> None:
         names = ", ".join(f"{name} ({topology.tasks[name]})" for name in absent)
         raise Interrupted(
             f"Error: {names} did not join within --startup_timeout={timeout:g} s. "
-            "Check that every worker has started, with the same TF_CONFIG, and can reach the chief."
+            "Check that every worker has started, with the same list of workers, and can reach the chief."
         )
 
 

@@ -46,8 +46,8 @@ def is_networked(path: Path) -> bool:
         _, point, kind, *_ = line.split(b" ")
         kinds[os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point))] = kind.decode()
     path = Path(os.path.realpath(path))
-    kind = next((kinds[str(folder)] for folder in (path, *path.parents) if str(folder) in kinds), "")
-    return bool(_NETWORKED.fullmatch(kind))
+    own = next((kinds[str(folder)] for folder in (path, *path.parents) if str(folder) in kinds), "")
+    return bool(_NETWORKED.fullmatch(own))
 
 
 def becomes_visible(path: Path, is_visible: Callable[[], bool], seconds: float) -> bool:

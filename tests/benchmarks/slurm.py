@@ -107,6 +107,7 @@ def requeue(folder, flags, two):
     job = Job(folder, "requeued", *flags, *two, f"--output_dir={run}")
     until(lambda: Run(run).steps() or job.field("JobState") == "FAILED", "checkpoint")
     # The workers pause while the time limit is brought near, so the machine's speed does not matter.
+    # Slurm wakes them: it sends SIGCONT before its warning.
     workers = job.workers()
     assert len(workers) == 2, job.log()
     for pid in workers:
@@ -114,9 +115,6 @@ def requeue(folder, flags, two):
     hours, minutes, _ = map(int, job.field("RunTime").split(":"))
     slurm("scontrol", "update", f"JobId={job.id}", f"TimeLimit={60 * hours + minutes + 3}")
     until(lambda: "warning signal" in (folder / "slurmctld.log").read_text(), "warning signal")
-    time.sleep(2)
-    for pid in workers:
-        os.kill(pid, signal.SIGCONT)
     until(lambda: job.field("JobState") != "RUNNING", "end of the first attempt")
     until(lambda: job.field("JobState") != "COMPLETING", "requeue")
     slurm("scontrol", "update", f"JobId={job.id}", "TimeLimit=60")
