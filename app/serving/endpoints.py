@@ -148,7 +148,7 @@ class Endpoints:
             raise HTTPException(403, "Invalid API key")
 
     def _texts(self, given: dict[str, Any]) -> list[str]:
-        texts = given["q"] if isinstance(given.get("q"), list) else [given.get("q")]
+        texts: list[Any] = given["q"] if isinstance(given.get("q"), list) else [given.get("q")]
         if given.get("q") is None:
             raise HTTPException(400, "Invalid request: missing q parameter")
         if not all(isinstance(text, str) for text in texts):

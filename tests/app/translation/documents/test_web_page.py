@@ -56,7 +56,9 @@ def test_the_language_is_set_and_another_one_is_reported(caplog):
     assert "says lang=fr, and was translated as en" in caplog.text
 
 
-@pytest.mark.parametrize("rest", ["<!-- a\n<p>b", '<a href="a\n', "<script>\na = 1", "<![dog]>", f"<p>&#{'9' * 5000};"], ids=range(5))
+@pytest.mark.parametrize(
+    "rest", ["<!-- a\n<p>b", '<a href="a\n', "<script>\na = 1", "<![dog]>", f"<p>&#{'9' * 5000};"], ids=range(5)
+)
 def test_a_broken_page_is_refused_with_its_line(rest):
     with pytest.raises(UserError, match="file, line 2: "):
         document(f"<p>A dog\n{rest}", "html")
