@@ -31,7 +31,7 @@ _MOST_FORMS = 20
 
 class _Plurals(NamedTuple):
     header: str
-    count: int
+    forms: int
     of_one: int  # The form for n = 1.
     only_one: bool  # Whether no other n has that form.
 
@@ -51,7 +51,7 @@ def rewrite(text: str, rewriter: Rewriter) -> str:
     if not messages:
         return text
     rewriter.kept = sum(map(_is_translated, messages))
-    header = next((unit for unit in units if unit.isheader() and not unit.isobsolete()), None)
+    header: Any = next((unit for unit in units if unit.isheader() and not unit.isobsolete()), None)
     fields, plurals = _header_fields(header, messages, rewriter)
     written = [] if header else [f'msgid ""\n{_msgstr("msgstr", fields)}\n\n']
     for unit, raw in entries:
@@ -160,8 +160,8 @@ def _translated(unit: Any, raw: str, plurals: _Plurals | None, rewriter: Rewrite
     if unit.hasplural() and plurals:
         singular, plural = map(str, unit.source.strings)
         # Russian counts 21 as it does 1, so "One file" would be wrong there, and "%d file" right.
-        fits = plurals.only_one or (plurals.count > 1 and _directives(unit, singular) == _directives(unit, plural))
-        sources = {f"msgstr[{n}]": singular if fits and n == plurals.of_one else plural for n in range(plurals.count)}
+        fits = plurals.only_one or (plurals.forms > 1 and _directives(unit, singular) == _directives(unit, plural))
+        sources = {f"msgstr[{n}]": singular if fits and n == plurals.of_one else plural for n in range(plurals.forms)}
     spoilt = rewriter.spoilt
     targets = {name: rewriter.translate(with_breaks(source)) for name, source in sources.items()}
     changed = any(_directives(unit, sources[name]) != _directives(unit, targets[name]) for name in sources)

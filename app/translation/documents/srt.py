@@ -24,7 +24,8 @@ def rewrite(text: str, rewriter: Rewriter) -> str:
 
 def _are_text(lines: list[str]) -> list[bool]:
     """For each line, whether it is a cue's text, and not its number, its times or a blank."""
-    found, in_cue = [], False
+    found: list[bool] = []
+    in_cue = False
     for place, (before, line, after) in enumerate(zip(["", *lines], lines, [*lines[1:], ""], strict=False)):
         is_times = bool(_TIMES.match(line))
         is_number = line.strip().isdecimal() and (bool(_TIMES.match(after)) or not before.strip())
