@@ -140,6 +140,7 @@ def build(folder, kind, **options):
                 weight.normal_(float(is_scale), 0.1 if "norm" in name else 0.5)
         if kind == "t5":  # With a table as large as the layers' output, it would only repeat its start token.
             model.shared.weight *= 0.2
+            model.shared.weight[model.config.eos_token_id] *= 0.1  # Nor should it end at once.
             model.decoder.final_layer_norm.weight *= 20
         if kind.startswith("marian"):
             model.final_logits_bias.normal_(0, 0.5)

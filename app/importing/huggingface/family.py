@@ -18,8 +18,8 @@ class Config:
     model: str
     values: Mapping[str, Any]
 
-    def get(self, key: str, default: T) -> T:
-        value: Any = default if self.values.get(key) is None else self.values[key]
+    def get(self, key: str, default: Any) -> Any:
+        value = default if self.values.get(key) is None else self.values[key]
         if type(value) is not type(default) and not (type(value) is int and type(default) is float):
             raise self.refusal(key, f"a value like {json.dumps(default)}")
         return value
