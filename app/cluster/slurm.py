@@ -22,7 +22,8 @@ class SlurmStep:
 
 def slurm_step() -> SlurmStep | None:
     """None outside `srun`, and for one task. A batch script's own commands have the job's variables, but no step's."""
-    if os.environ.get("SLURM_STEP_NUM_TASKS", "1") == "1":
+    # Under `srun --pty`, only one of the tasks runs the user's shell.
+    if os.environ.get("SLURM_STEP_NUM_TASKS", "1") == "1" or "SLURM_PTY_PORT" in os.environ:
         return None
     variables = os.environ
     try:

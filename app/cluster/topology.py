@@ -39,7 +39,7 @@ class Topology:
             config = {"cluster": {"worker": hosts}, "task": {"type": "worker", "index": options.task_index}}
         elif options.task_index:
             raise UserError("--task_index needs --worker_hosts=HOST:PORT,... with every worker's address.")
-        elif not config and options.strategy != "mirrored" and (step := slurm_step()):
+        elif not config and options.strategy != "mirrored" and options.num_workers == 1 and (step := slurm_step()):
             return cls({"worker": step.addresses}, index=step.index, from_slurm=True, gpu_share=step.gpu_share)
         topology = _checked(config, "--worker_hosts" if options.worker_hosts else "TF_CONFIG") if config else cls()
         if options.strategy == "mirrored" and topology.role != "evaluator":

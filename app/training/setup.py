@@ -91,7 +91,7 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     # A run that never saved has nothing to protect, so a command that describes a run replaces its record.
     describes_run = given.keys() & {*names_of(*UPDATE_SECTIONS), "train", "download"}
     stored = run.stored_options() if resuming or not describes_run else {}
-    if resuming and request.start.time_budget and "train_steps" not in given:
+    if resuming and request.start.time_budget and not given.get("train_steps"):
         given["train_steps"] = stored.get("train_steps")  # The plan's length stays beside any limit that is given.
     parent = None if resuming else _parent(request, stored)
     earlier = parent.run if parent else run if resuming else None  # The run that the weights come from.

@@ -88,8 +88,8 @@ class Pipeline:
         self.source_lang, self.target_lang = first.languages
         self.search, self.sampling, self.seed = search, sampling or SamplingOptions(), seed
         self.source_tag = self._known(source_tag)
-        languages = {"source_lang": self.source_lang, "target_lang": self.target_lang}
-        self.text_path = TextPath(text or TextOptions(), dataclasses.replace(data or DataOptions(), **languages))
+        data = dataclasses.replace(data or DataOptions(), source_lang=self.source_lang, target_lang=self.target_lang)
+        self.text_path = TextPath(text or TextOptions(), data)
         self._devices, self._count = devices, n_best
         self._translator: Translator | None = None
 

@@ -46,6 +46,6 @@ def refuse_url(flag: str, value: str) -> None:
     # One slash is enough to match, because `Path` turns s3://bucket into s3:/bucket.
     if re.search(r"(^|[,=])[a-zA-Z][a-zA-Z0-9+]+:/", value):
         raise UserError(
-            f"--{flag}={without_secrets(value)} is a URL. Give a path on this machine. "
+            f"--{flag}={without_secrets(value)} is a URL. Download it, or mount that storage, and give the path. "
             "Only corpora, datasets and runs can be elsewhere, in an s3:// or gs:// bucket."
         )

@@ -136,7 +136,7 @@ class Draft:
     ) -> None:
         self.reading, self.translation = reading, translation
         self.text, self.loops = without_loops(reading.text(), translation.text)
-        self._scanner, self._numerals = scanner, numerals
+        self._scanner, self.numerals = scanner, numerals
         self.pieces = list(self._cut(self._claims(), banned))
         kept = {piece.origin for piece in self.pieces}
         self.missing = [
@@ -183,7 +183,7 @@ class Draft:
         # Longer spans go first, so that a short one is not found inside them.
         wanted.sort(key=lambda index: -len((units[index].targets or [shown[index]])[0]))
         patterns = {index: self._pattern(units[index], shown[index]) for index in wanted}
-        rescaled = self._numerals.rescaled(self.reading.text(), text)
+        rescaled = self.numerals.rescaled(self.reading.text(), text)
         claims: list[tuple[int, int, int | None]] = []
 
         def unclaimed(index: int) -> Iterator[tuple[int, int]]:
@@ -210,7 +210,7 @@ class Draft:
             return regex.compile(f"[{QUOTES}]" if shown in QUOTES else regex.escape(shown))
         if shown != unit.text:  # A stand-in, which is of no use as part of a longer word.
             return regex.compile(rf"(?<!{LETTER}|\d[.,]?){shown}(?!{LETTER}|[.,]?\d)", regex.V1)
-        spellings = "|".join(map(regex.escape, sorted(self._numerals.spellings(shown), key=len, reverse=True)))
+        spellings = "|".join(map(regex.escape, sorted(self.numerals.spellings(shown), key=len, reverse=True)))
         return regex.compile(rf"(?<!\d|\d[.,:/])(?:{spellings})(?!\d|[.,:/]\d)")
 
     def _cut(self, claims: Sequence[tuple[int, int, int | None]], banned: str) -> Iterator[Piece]:

@@ -22,6 +22,8 @@ def without_loops(source: str, translation: str) -> tuple[str, list[str]]:
     def once(match: regex.Match[str]) -> str:
         if len(set(match[1])) == 1 and match[0].isalpha() and match[0].lower() != match[0].upper():
             return match[0]  # One letter, held for emphasis.
+        if len(match[1]) <= 3 and len(_WORD.findall(match[0])) == 3:
+            return match[0]  # As in German: "die, die die Hüte tragen".
         parts.append(match[1])
         return match[1]
 

@@ -56,20 +56,41 @@ class Numerals:
         grouped = f"{int(whole):,}"
         return [number, *(grouped.replace(",", mark) + fraction for mark in ("", *new_groups))]
 
+    def unambiguous(self, number: str) -> str:
+        """The number as it is, unless the target language would read another value in it, as German does in 1,500."""
+        differ = writes_decimal_comma(self.source_lang) != writes_decimal_comma(self.target_lang)
+        misread = differ and re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", number)
+        return number.translate(str.maketrans(".,", ",.")) if misread else number
+
     def spaced(self, translation: str) -> list[str]:
         """The numbers whose thousands are grouped by ordinary spaces."""
         return re.findall(rf"(?<![\d.,]){SPACED_NUMBER}", translation) if writes_decimal_comma(self.target_lang) else []
 
     def rescaled(self, source: str, translation: str) -> dict[str, tuple[int, int]]:
-        """Where the translation has each number that is counted in ten thousands on one side: 3万 and 30 thousand."""
+        """Where the translation has each number whose value it writes with other digits, as in 3万 or 17 Uhr."""
+        restated = {
+            number: match.span()
+            for number, pattern in _restatements(source)
+            if (match := re.search(rf"(?<![\d.,:/])(?:{pattern})(?!\d|[.,:/]\d)", translation))
+        }
         if not any(mark in source or mark in translation for mark in _MYRIADS):
-            return {}
+            return restated
         found = {(key, bool(match[2])): match.span(1) for key, match in _amounts(translation, self.target_lang)}
         places = (
             (match[1], found.get((key, not match[2])) or found.get((key, True)))
             for key, match in _amounts(source, self.source_lang)
         )
-        return {number: place for number, place in places if place}
+        return restated | {number: place for number, place in places if place}
+
+
+def _restatements(source: str) -> Iterator[tuple[str, str]]:
+    """English numbers that other languages write with other digits, each with a pattern for those."""
+    for match in re.finditer(r"(?<![\d.,:/])((1[01]|[1-9])(?:[:.](\d\d))?) ?p\.?m\b", source, re.IGNORECASE):
+        yield match[1], f"{int(match[2]) + 12}" + (f"(?:[:.]| ?h ?){match[3]}" if match[3] else "(?:[:.]00)?")
+    for match in re.finditer(r"(?<![\d.,:/])(\d\d?)/(\d\d?)/(\d{4})(?![\d/])", source):
+        yield match[0], f"0?{int(match[2])}[./]0?{int(match[1])}[./]{match[3]}"
+    for match in re.finditer(r"(?<![\d.,:/])(\d{1,3}) billion", source):
+        yield match[1], rf"{match[1]}[.{_SPACES}]?000(?= mil)"
 
 
 def _amounts(text: str, language: str) -> Iterator[tuple[Fraction, re.Match[str]]]:

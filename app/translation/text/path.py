@@ -172,7 +172,7 @@ class TextPath:
                 drafts[number] = min(rivals, key=lambda each: each[0].cost)
         unplaced = [draft for ranked in drafts.values() for draft in ranked if needs_links(draft)]
         links = dict(zip(unplaced, align(unplaced, model), strict=True))
-        for number, ranked in drafts.items():
+        for number, own in drafts.items():
             is_fragment = sentences[number].is_fragment
             found[number] = [
                 self._checked(
@@ -180,7 +180,7 @@ class TextPath:
                     draft,
                     Placement(draft, links.get(draft), self._target_lang, is_fragment=is_fragment),
                 )
-                for draft in ranked
+                for draft in own
             ]
         return found
 

@@ -37,6 +37,7 @@ class Placement:
         self._units, self._shown, self._language = draft.reading.units, draft.reading.shown, language
         self._pieces = [dataclasses.replace(piece) for piece in draft.pieces]
         self.repairs = [Repair("loop", part) for part in draft.loops]
+        self._numerals = draft.numerals
         count, size = len(self._pieces), len(self._units)
         # Where the model's scores say nothing, words are taken to keep their order.
         distance = np.abs((np.arange(count)[:, None] + 0.5) / max(count, 1) - (np.arange(size) + 0.5) / size)
@@ -45,6 +46,10 @@ class Placement:
         self._owners: dict[Piece, int] = {}  # The outermost pair of tags so far that each piece is in.
         for piece in self._pieces:
             if piece.origin is not None:
+                unit = self._units[piece.origin]
+                # A number gets a stand-in only after the model has written something else for it.
+                if unit.kind is Kind.NUMBER and self._shown[piece.origin] not in (unit.text, unit.shown):
+                    self.repairs.append(Repair("replaced", unit.text))
                 self._become(piece, piece.origin)
         for index in draft.missing:
             self._restore(index)
@@ -79,6 +84,8 @@ class Placement:
             piece.text = piece.text if keeps else spelled or unit.targets[0]
         elif not (unit.kind is Kind.NUMBER and piece.origin == index and self._shown[index] == unit.text):
             piece.text = unit.text
+        if unit.kind is Kind.NUMBER and piece.text == unit.text:
+            piece.text = self._numerals.unambiguous(unit.text)
         piece.origin, piece.is_stray, piece.is_number = index, False, False
         self._links[piece] = 2.0 * (np.arange(len(self._units)) == index)
         return piece
@@ -90,9 +97,7 @@ class Placement:
         start, end = _best_stretch(gains)
         if replaces := sum(gains[start:end]) > 0:
             # No part of a hyphenated word is left behind.
-            while (
-                unit.kind is not Kind.TERM and end + 1 < len(pieces) and self._continues(*pieces[end : end + 2], index)
-            ):
+            while unit.kind is not Kind.TERM and end + 1 < len(pieces) and self._continues(pieces[end:], index):
                 end += 2
             pieces[start:end] = [self._become(Piece("", pieces[start].before), index)]
             self._separate(start)
@@ -111,7 +116,8 @@ class Placement:
             return -0.1 if piece.text == "-" else -np.inf
         return share - _LINKED
 
-    def _continues(self, hyphen: Piece, word: Piece, index: int) -> bool:
+    def _continues(self, rest: Sequence[Piece], index: int) -> bool:
+        hyphen, word = rest[:2]
         return hyphen.text == "-" and not (hyphen.before or word.before) and self._gain(word, index) > -0.3
 
     def _separate(self, at: int) -> None:

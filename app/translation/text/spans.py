@@ -70,7 +70,7 @@ _LABEL = r"[[\p{L}\d\-]--[" + _SPACELESS + r"]]{1,63}+"
 _PICTURE = r"\p{Extended_Pictographic}[\ufe0e\ufe0f\p{Emoji_Modifier}\U000e0020-\U000e007f]*+"
 _PATTERNS = {
     Kind.VERBATIM: rf"""
-        <(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>[^<]*+</(?P=element)> | `[^`\n]{{1,200}}+`
+        <(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>[^<]*+</(?P=element)> | (?<!\w)`[^`\n]{{1,200}}+`
         | (?<![A-Za-z0-9@.\-])(?:
             (?:[A-Za-z][A-Za-z0-9+]{{1,15}}+://|mailto:|www\.|WWW\.|[A-Z]:\\){_URL_PARTS}+{_URL_END}
             | [[\w.+\-]--[{_SPACELESS}]]{{1,64}}+@{_LABEL}(?:\.{_LABEL}){{1,8}}
@@ -100,6 +100,7 @@ _INVISIBLE = regex.compile(
 )
 _LETTER_ENTITY = re.compile(r"&#?\w{1,10};")
 _CHOICE = re.compile(r"\{\s*+[\w.]++\s*+,\s*+(plural|selectordinal|select)\s*+,")
+_PROSE = regex.compile(r"\{\p{L}++(?: \p{L}++){2,}+\}")  # Words in braces, as in LaTeX.
 _LONGEST_PLACEHOLDER = 200
 _LONGEST_NUMBER, _LONGEST_WORD = 40, 100  # A longer one is an identifier.
 _TAG_NAME = re.compile(r"<(/?)([\w:.-]+)")
@@ -149,7 +150,8 @@ class Scanner:
         while match := self._pattern.search(text, position):
             (start, position), kind = match.span(), Kind[match.lastgroup or ""]
             if kind is Kind.SYMBOL and (end := closers.get(position - 1)):
-                if end - start <= _LONGEST_PLACEHOLDER or _CHOICE.match(text, position - 1):
+                is_name = end - start <= _LONGEST_PLACEHOLDER and not _PROSE.fullmatch(text, start, end)
+                if is_name or _CHOICE.match(text, position - 1):
                     position, kind = end, Kind.PLACEHOLDER
             elif kind is Kind.SYMBOL and match[0][0] == "&":
                 if _spells_a_word(text, start, position):

@@ -55,7 +55,7 @@ def test_the_tasks_of_one_node_meet_on_loopback(detect):
 
 def test_a_batch_script_and_a_single_task_train_alone(detect):
     assert detect(STEP_NUM_TASKS=None, NTASKS=5) == detect(STEP_NUM_TASKS=1) == Topology()
-    assert detect({"strategy": "mirrored"}) == Topology()
+    assert detect({"strategy": "mirrored"}) == detect({"num_workers": 2}) == detect(PTY_PORT=4000) == Topology()
     assert detect({"worker_hosts": "a:1,b:1", "task_index": 0}).size == 2
 
 

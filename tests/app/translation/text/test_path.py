@@ -204,3 +204,36 @@ def test_progress_adds_up_to_the_number_of_lines():
     done = []
     text_path().translate(WordByWord(), ["A dog. A cat.", "", "%s runs"], advance=done.append)
     assert sum(done) == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new", "kept"),
+    [
+        ("a dog runs at 5 pm", "5 pm", "17 Uhr", True),
+        ("a dog runs at 3:30 p.m. now", "3:30 p.m.", "15:30 Uhr", True),
+        ("a dog runs on 03/04/2020", "03/04/2020", "4.3.2020", True),
+        ("a man has 2 billion", "2 billion", "2.000 millones", True),
+        ("a dog runs at 5 pm", "5 pm", "18 Uhr", False),
+        ("a dog runs at 5 am", "5 am", "17 Uhr", False),
+    ],
+)
+def test_other_digits_stay_only_for_the_same_value_and_any_change_is_listed(line, old, new, kept):
+    best = translated(line, replacing(old, new))
+    assert (new in best.text, not best.repairs) == (kept, kept)
+
+
+def test_a_number_that_the_target_language_would_misread_takes_its_separators():
+    assert translated("a man has 1,500 dogs", WordByWord()).text == "ein Mann hat 1.500 Hunde"
+    assert translated("a man has 3.5 dogs", WordByWord()).text == "ein Mann hat 3.5 Hunde"
+
+
+def test_three_short_words_in_a_row_are_no_loop():
+    assert translated("a man", replacing("ein", "die, die die")).text == "die, die die Mann"
+    assert translated("a man", replacing("ein", "die die die die")).text == "die Mann"
+
+
+def test_prose_between_backticks_or_braces_is_translated():
+    assert "Katze" in translated("the dog`s ball and the cat`s toy", WordByWord()).text
+    assert (
+        translated("a dog runs {the cat sees a man}", WordByWord()).text == "ein Hund rennt {der Katze sieht ein Mann}"
+    )
