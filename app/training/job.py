@@ -27,17 +27,18 @@ log = logging.getLogger(__name__)
 _VISIBLE_WITHIN_SECONDS = 60  # For a file system that is not known to be networked, but may be.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class TrainingJob:
     request: setup.TrainRequest
     group: WorkerGroup
     devices: DeviceOptions
     cluster: ClusterOptions
     evaluator: EvaluatorOptions
+    _resolved: setup.ResolvedRun = dataclasses.field(init=False, repr=False)  # On the chief, until it is committed.
+    _dataset: Dataset = dataclasses.field(init=False, repr=False)
 
     def run(self) -> TrainState:
-        request, group, run = self.request, self.group, Run(self.request.run_dir)
-        began = time.perf_counter()
+        group, run, began = self.group, Run(self.request.run_dir), time.perf_counter()
         with group.connected(), contextlib.ExitStack() as held:
             # Meet the other workers. A lone worker starts TensorFlow later, so that it refuses bad input quickly.
             if group.size > 1:
@@ -47,26 +48,19 @@ class TrainingJob:
             group.on_chief(lambda: held.enter_context(_claimed(run, self.cluster, group.stop)))
             self._require_same_flags()
             self._await_chiefs_files(run)
-            resolved: list[setup.ResolvedRun] = []
-
-            def resolve() -> tuple[dict, dict, str | None]:
-                resolved.append(found := setup.resolve(request, run))
-                return dataclasses.asdict(found.record), found.state.as_dict(), found.finished_by()
-
-            stored_record, stored_state, reason = group.on_chief(resolve)
+            stored_record, stored_state, finished_by = group.on_chief(lambda: self._resolve(run))
             record, state = Record(**stored_record), TrainState.from_dict(stored_state)
             options, progress = RunOptions.of(record.options), state.progress
-            if reason:
-                group.on_chief(lambda: setup.commit(resolved.pop(), run))
+            if finished_by:
+                self._commit(run)
                 self._report(run, options, state)
                 finished = f"This run has already finished, at step {progress.step}"
-                log.info("%s: it reached %s. Raise that to train on.", finished, reason)
+                log.info("%s: it reached %s. Raise that to train on.", finished, finished_by)
                 return state
 
             # Every worker opens the data, builds the model and tries a step. Only then is the run committed.
             group.on_chief(lambda: Exchange(run.path).post(Notice()))  # Replaces an earlier job's "finished".
-            datasets: list[Dataset] = []
-            group.all_gather(lambda: datasets.append(self._open_dataset(record, held)))
+            group.all_gather(lambda: self._open_dataset(record, held))
             group.start(self.devices)
             group.stop.listen()
             from app.training.loop import TrainingLoop
@@ -74,19 +68,11 @@ class TrainingJob:
 
             if progress.step:
                 log.info("Resuming from step %d.", progress.step)
-            trainer = Trainer(run, options, datasets[0], progress, group, request.start.profiled())
-            started = time.perf_counter()
-            speed = trainer.rehearse()
-
-            def plan() -> dict:
-                if request.start.time_budget and not run.steps():  # A resume keeps its plan.
-                    resolved[0] = setup.fit_to_budget(resolved[0], request, time.perf_counter() - began, *speed)
-                return resolved[0].record.options
-
-            options = RunOptions.of(group.on_chief(plan))
+            trainer = Trainer(run, options, self._dataset, progress, group, self.request.start.profiled())
+            started, speed = time.perf_counter(), trainer.rehearse()
+            options = RunOptions.of(group.on_chief(lambda: self._plan(run, time.perf_counter() - began, *speed)))
             announce_end(options.limits, options.schedule, progress, *speed)
-            group.on_chief(lambda: setup.commit(resolved.pop(), run))
-            self._await_chiefs_files(run)
+            self._commit(run)
 
             # Train.
             trainer.restore()
@@ -98,6 +84,23 @@ class TrainingJob:
             self._report(run, options, state)
             log.info("Finished at step %d (%s) after %.1f minutes.%s", progress.step, reason, progress.minutes, best)
             return state
+
+    def _resolve(self, run: Run) -> tuple[dict, dict, str | None]:
+        """On the chief. Returns what the other workers need: the record, the state, and any limit already reached."""
+        resolved = self._resolved = setup.resolve(self.request, run)
+        return dataclasses.asdict(resolved.record), resolved.state.as_dict(), resolved.finished_by()
+
+    def _plan(self, run: Run, spent: float, step_seconds: float, step_epochs: float) -> dict:
+        """On the chief. Returns the run's options, with a time budget's choices. A resume keeps its plan."""
+        if self.request.start.time_budget and not run.steps():
+            self._resolved = setup.fit_to_budget(self._resolved, self.request, spent, step_seconds, step_epochs)
+        return self._resolved.record.options
+
+    def _commit(self, run: Run) -> None:
+        self.group.on_chief(lambda: setup.commit(self._resolved, run))
+        if self.group.is_chief:
+            del self._resolved  # It may hold a pretrained model's weights.
+        self._await_chiefs_files(run)
 
     def _require_same_flags(self) -> None:
         request = self.request
@@ -128,7 +131,7 @@ class TrainingJob:
         chiefs = self.group.on_chief(view)
         self.group.all_gather(wait)
 
-    def _open_dataset(self, record: Record, held: contextlib.ExitStack) -> Dataset:
+    def _open_dataset(self, record: Record, held: contextlib.ExitStack) -> None:
         data_dir = self.request.data_dir(record.options)
         becomes_visible(data_dir, lambda: Dataset.exists(data_dir), seconds=0)
         dataset = Dataset.open(data_dir)
@@ -137,7 +140,7 @@ class TrainingJob:
                 f"the dataset in {dataset.path} differs from the chief's. Give every worker the same --data_dir."
             )
         held.enter_context(dataset.in_use())
-        return dataset
+        self._dataset = dataset
 
     def _report(self, run: Run, options: RunOptions, state: TrainState) -> None:
         """Tells the evaluator that the run has finished, and prints the test scores."""

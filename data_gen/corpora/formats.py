@@ -51,9 +51,13 @@ _BY_ROOT = {"tmx": "TMX", "xliff": "XLIFF", "martif": "TBX", "tbx": "TBX"}
 _WMT_ROOTS = ("dataset", "mteval", "srcset", "refset", "tstset", "doc", "seg")
 _PO = re.compile(r'(?:#.*+\s*+)*+(?:msgctxt|msgid)\s+"')
 _SUBTITLES = re.compile(rf"WEBVTT|\d*{subtitles.TIMING.pattern}")
-_OTHER_SUBTITLES = re.compile(r"\[Script Info\]|\{\d+\}\{\d+\}|\d+:\d\d:\d\d\.\d+,\d+:\d\d:\d\d\.\d+\s*\n")
+_OTHER_SUBTITLES = re.compile(
+    r"\[Script Info\]|\{\d+\}\{\d+\}.*\s+\{\d+\}\{\d+\}|\d+:\d\d:\d\d\.\d+,\d+:\d\d:\d\d\.\d+\s*\n"
+)
 # One sentence may begin with a brace. Two records, or one with a key for its text, are JSON.
-_JSON_SIDE = re.compile(r'[\s\[]*\{\s*"(.*\}\s*\{"|(.*")?(text|sentence|translation|id)"\s*:)')
+_JSON_SIDE = re.compile(
+    r'[\s\[]*\{\s*"(.*\}\s*\{"|(.*")?(text|sentence|translation|id)"\s*:(?!.*\}[ \w.]*\w[ .]*\r?\n))'
+)
 _ID_HEADER = re.compile(r'"?(id|idx|index|key)"?[,;\t]"?\w', re.IGNORECASE)
 
 
@@ -108,7 +112,7 @@ def format_of(file: InputFile, is_side: bool = False) -> str | None:
             return "WMT test set"
         if (prolog or file.suffix == ".tmx") and re.search(r"(?i)<tuv[\s>]", start):
             return "TMX"
-        if prolog or file.suffix in (".tmx", ".xml", ".html", ".htm", ".sgm", ".sgml"):
+        if re.search(r"(?i)<\?|<!DOCTYPE", prolog) or file.suffix in (".tmx", ".xml", ".html", ".htm", ".sgm", ".sgml"):
             kind = (
                 "a web page, perhaps from a failed download" if name == "html" else f"XML with the root <{name[:30]}>"
             )

@@ -56,7 +56,19 @@ def test_two_structured_files_give_their_text(tmp_path, suffix, write):
 
 
 @pytest.mark.parametrize(
-    "first", ['{"name": "Aromi"}', "<b>Bold</b>", "id, please", "1\tone", "[Music]", "text", "<doc>"]
+    "first",
+    [
+        '{"name": "Aromi"}',
+        "<b>Bold</b>",
+        "id, please",
+        "1\tone",
+        "[Music]",
+        "text",
+        "<doc>",
+        "{1}{2} files",
+        "<!-- x --><b>Hi</b>",
+        '{"text": "x"} is JSON',
+    ],
 )
 def test_plain_text_that_begins_oddly_is_still_plain_text(tmp_path, first):
     found = dev_set(both(tmp_path, f"{first}\n" + each("{0}\n")(EN), "Erste\n" + each("{0}\n")(DE)))
