@@ -46,7 +46,7 @@ check-lowest:
 	$(PYTHON) -m venv build/venv
 	build/venv/bin/python .ci/lowest-versions > build/lowest.txt
 	build/venv/bin/python -m pip install --quiet --no-compile --constraint build/lowest.txt \
-		'.[ctranslate2,documents,serve]' hypothesis pytest
+		'.[ctranslate2,documents,formats,serve]' hypothesis openpyxl pytest
 	.ci/check-install build/venv
 	build/venv/bin/python -m pytest --quiet $(LIBRARY_TESTS)
 	rm -rf build
