@@ -26,6 +26,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.throughput
 	$(BIN)/python -m tests.benchmarks.products
 	$(BIN)/python -m tests.benchmarks.race
+	$(BIN)/python -m tests.benchmarks.fine_tuning
 
 # Generates docs/flags.md from the options.
 flags: $(INSTALLED)

@@ -8,7 +8,7 @@ import pytest
 
 from data_gen.buckets.folder import is_usable
 from data_gen.download import demo
-from tests import buckets, processes
+from tests import buckets, huggingface_models, processes
 from tests.processes import TEST_FLAGS, lockstep
 
 pytest.register_assert_rewrite("tests.runs_on_disk")  # So that a failure shows which values differ.
@@ -87,3 +87,10 @@ def trained(made_once, corpus):
     model = ["--vocab_size=1000", "--hidden_size=48", "--filter_size=96", "--num_heads=4", "--beam_size=4"]
     steps = ["--optimizer=muon", "--schedule=linear", "--train_steps=600", "--eval_every=200", "--checkpoint_every=200"]
     return made_once("trained", lambda path: lockstep(TEST_FLAGS, *sets, *model, *steps, f"--output_dir={path}"))
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    """`published(kind)` is the folder of a small model. Treat it as read-only."""
+    base = tmp_path_factory.mktemp("published")
+    return lambda kind: base / kind if (base / kind).exists() else huggingface_models.build(base / kind, kind)

@@ -35,6 +35,7 @@ SECTIONS = (
     training.SelectionOptions,
     training.IntervalOptions,
     training.StartOptions,
+    training.AdaptationOptions,
     PrefixOptions,
     CheckpointOptions,
     SearchOptions,

@@ -10,6 +10,7 @@ from app.config.model import ModelOptions, RegularizationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import names_of, section_of
 from app.config.training import (
+    AdaptationOptions,
     BatchOptions,
     IntervalOptions,
     LimitOptions,
@@ -39,6 +40,7 @@ class RunOptions:
     search: SearchOptions
     scoring: ScoringOptions
     execution: ExecutionOptions
+    adaptation: AdaptationOptions
     seed: int
 
     @classmethod

@@ -9,6 +9,8 @@ from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_PIECE_COUNT = re.compile(r"[1-9][0-9]{0,4}")
+_NEW_LANGUAGE = re.compile(r"([A-Za-z][\w-]*):([A-Za-z][\w-]*)", re.ASCII)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,6 +123,39 @@ class IntervalOptions(Section):
     checkpoint_every: int = option(1000, "Steps between checkpoints; 0 for the last step only.", minimum=0)
     checkpoint_minutes: float = option(15.0, "Also save after this long; 0 for never.", minimum=0)
     keep_checkpoints: int = option(5, "How many of the latest checkpoints stay, beside the best.", minimum=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class AdaptationOptions(Section):
+    """Fitting the vocabulary of --warm_start_from to the new corpus."""
+
+    extend_vocabulary: tuple[str, ...] = option(
+        (),
+        "A number adds that many pieces, learnt from the corpus. LANGUAGE:RELATED, such as bzd:es, adds a token "
+        "for a language that starts as a copy of another's.",
+    )
+    trim_vocabulary: bool = option(
+        False, "Keep only the pieces that the corpus uses, the single characters and the special tokens."
+    )
+
+    def check(self) -> None:
+        for entry in self.extend_vocabulary:
+            if not (_PIECE_COUNT.fullmatch(entry) or _NEW_LANGUAGE.fullmatch(entry)):
+                raise UserError(
+                    f"--extend_vocabulary={entry} is not allowed: give a number of pieces from 1 to 99999, "
+                    "or LANGUAGE:RELATED, such as bzd:es."
+                )
+        if sum(map(str.isdecimal, self.extend_vocabulary)) > 1:
+            raise UserError("--extend_vocabulary has several numbers. Give one.")
+
+    @property
+    def new_pieces(self) -> int:
+        return sum(int(entry) for entry in self.extend_vocabulary if entry.isdecimal())
+
+    @property
+    def new_languages(self) -> dict[str, str]:
+        """Each with its related language."""
+        return dict(match.groups() for match in map(_NEW_LANGUAGE.fullmatch, self.extend_vocabulary) if match)
 
 
 @dataclasses.dataclass(frozen=True)

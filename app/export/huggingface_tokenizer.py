@@ -63,14 +63,17 @@ def _nllb(folder: Path, definition: Definition) -> dict[str, Any]:
 
 def _m2m_100(folder: Path, definition: Definition) -> dict[str, Any]:
     name, languages = _m2m_languages(definition)
-    source, target = (token.strip("_") for token in _language_pair(definition, languages))
+    source, target = _language_pair(definition, definition.source.special)
+    # A target language that was added needs nothing of the tokenizer, since the search is told to start with it.
+    if source not in languages:
+        raise cannot_hold(f"M2M-100's tokenizer has a fixed list of source languages, which lacks {source}")
     pieces = definition.source.pieces
     (folder / "sentencepiece.bpe.model").write_bytes(definition.source.model)
     _write_ids(folder / "vocab.json", pieces[: pieces.index(languages[0])])
     # The tokenizer would number the languages anew if it did not find their ids here.
     added = {str(pieces.index(token)): _added_token(token) for token in languages}
     settings = {"tokenizer_class": "M2M100Tokenizer", "language_codes": name, "added_tokens_decoder": added}
-    return settings | {"src_lang": source, "tgt_lang": target}
+    return settings | {"src_lang": source.strip("_"), "tgt_lang": target.strip("_") if target in languages else None}
 
 
 def _marian(folder: Path, definition: Definition) -> dict[str, Any]:

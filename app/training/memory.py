@@ -22,11 +22,12 @@ def check_model_fits(model: ModelOptions, vocab_size: int, copies: int) -> int:
 
 
 def check_step_fits(
-    model: ModelOptions, vocab_size: int, plan: BatchPlan, rows: int, replicas: int, workers: int
+    model: ModelOptions, vocab_size: int, plan: BatchPlan, rows: int, replicas: int, workers: int, freezes: bool = False
 ) -> None:
     """For `workers` on this machine's CPU, each with `replicas` that hold `rows` rows at once."""
     # Each worker has the live weights and a moment, and each replica a copy of the weights and a gradient.
-    weights = check_model_fits(model, vocab_size, workers * (2 + 2 * replicas))
+    # A frozen weight has no moment and no gradient.
+    weights = check_model_fits(model, vocab_size, workers * (1 + replicas) * (1 if freezes else 2))
     width, source, target = model.hidden_size, plan.source_length, plan.target_length
     encoder = source * model.encoder_layers * (8 * width + model.filter_size + model.num_heads * source)
     decoder = target * model.decoder_layers * (12 * width + model.filter_size + model.num_heads * (source + target))

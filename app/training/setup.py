@@ -14,7 +14,7 @@ from app.config.pretrained import PrefixOptions
 from app.config.run_options import UPDATE_SECTIONS, RunOptions
 from app.config.settings import names_of, section_of
 from app.config.stop_metric import parse_stop_metric
-from app.config.training import SelectionOptions, StartOptions
+from app.config.training import AdaptationOptions, SelectionOptions, StartOptions
 from app.evaluation.text_scores import TextScorer
 from app.importing.huggingface.starting import inherited_options, other_vocabulary, starting_point
 from app.inputs.plan import BatchPlan
@@ -25,7 +25,9 @@ from app.runs.errors import DamagedCheckpoint
 from app.runs.history import History, scoring_basis
 from app.runs.mirror import fetched
 from app.runs.trained_model import TrainedModel
+from app.training.adaptation import adapted
 from app.training.dev_scoring import carried_over
+from app.training.fine_tuning import pretrained_defaults
 from app.training.freezing import frozen_weights
 from app.training.memory import check_model_fits
 from app.training.schedule import limit_reached
@@ -68,6 +70,7 @@ class ResolvedRun:
     state: TrainState  # Where training goes on from.
     parent: TrainedModel | None  # The weights that a new run is fine-tuned from.
     damaged: list[int]  # The checkpoints to set aside.
+    defaults: dict[str, Any]  # What was chosen for the parent's pretrained weights.
     plan: str | None = None  # The flagfile of a time budget's choices.
 
     def finished_by(self) -> str | None:
@@ -98,17 +101,25 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     if parent:
         stored |= inherited_options(parent)
     options = RunOptions.of(stored, given)
-    if earlier and (changes := options.changes_from(RunOptions.of(stored), ModelOptions)):
+    fixed = (ModelOptions, AdaptationOptions) if resuming else (ModelOptions,)
+    if earlier and (changes := options.changes_from(RunOptions.of(stored), *fixed)):
         raise UserError(
             f"stored weights fit only their model: {'; '.join(changes)}. Remove those flags, or start a new run."
         )
-    if parent:
-        frozen_weights(options.optimizer.freeze, parent.weights)
-    elif options.optimizer.freeze and not resuming:
-        raise UserError("--freeze would keep random weights. Add --warm_start_from, or remove it.")
+    if not resuming:
+        _check_fine_tuning(options, parent)
     check_model_fits(options.model, 0, copies=2)  # Before the dataset, which may take hours.
 
+    if parent and options.adaptation != AdaptationOptions():
+        languages = dict(zip(("source_lang", "target_lang"), parent.run.languages, strict=True))
+        data = section_of(DataOptions, {**languages, **request.data_flags, "seed": options.seed})
+        parent = adapted(parent, options.adaptation, request.prefixes, data, request.data_flags.keys())
+        earlier = parent.run
     dataset = _dataset(request, stored, earlier, resuming)
+    defaults = {}
+    if parent and parent.run.base_model:
+        defaults = pretrained_defaults(parent, dataset, stored | given, budgeted=bool(request.start.time_budget))
+        options = RunOptions.of(stored | defaults, given)
     keeps_sets = (resuming or not describes_run) and (run.path / "sets.json").exists()
     dev, test = (
         run.sets(role) if keeps_sets and role not in given else [] if given.get(role) == () else sets
@@ -125,7 +136,7 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     record = _record(run, {**stored, **options.flags()}, dataset, earlier.record if earlier else None)
     for line in record.data_summary:
         log.info("%s", line)
-    return ResolvedRun(record, dataset, dev, test, state, parent, damaged)
+    return ResolvedRun(record, dataset, dev, test, state, parent, damaged, defaults)
 
 
 def fit_to_budget(
@@ -145,7 +156,8 @@ def fit_to_budget(
         log.info("  %s", line)
     others = {name: value for name, value in request.flags.items() if name not in (*choices, "time_budget")}
     options = record.options | {name: choice.value for name, choice in choices.items()}
-    plan = budget.as_flagfile(choices, others)
+    defaults = {name: budget.Choice(value, "for pretrained weights") for name, value in resolved.defaults.items()}
+    plan = budget.as_flagfile(choices | defaults, others)
     return dataclasses.replace(resolved, record=dataclasses.replace(record, options=options), plan=plan)
 
 
@@ -183,7 +195,19 @@ def _parent(request: TrainRequest, stored: Mapping[str, Any]) -> TrainedModel | 
         return None
     data_dir = request.data_dir(stored)
     known = {**(Dataset.open(data_dir).manifest if Dataset.exists(data_dir) else {}), **request.data_flags}
-    return starting_point(path, choice, known, request.prefixes)
+    adds_languages = bool(section_of(AdaptationOptions, {**stored, **request.run_flags}).new_languages)
+    return starting_point(path, choice, known, request.prefixes, undirected=adds_languages)
+
+
+def _check_fine_tuning(options: RunOptions, parent: TrainedModel | None) -> None:
+    if parent:
+        frozen = frozen_weights(options.optimizer.freeze, parent.weights)
+        if options.adaptation.extend_vocabulary and "embedding/table" in frozen:
+            raise UserError("with --freeze=embedding, what --extend_vocabulary adds cannot be learnt. Remove one.")
+    elif options.optimizer.freeze:
+        raise UserError("--freeze would keep random weights. Add --warm_start_from, or remove it.")
+    elif options.adaptation != AdaptationOptions():
+        raise UserError("--extend_vocabulary and --trim_vocabulary change that of --warm_start_from. Add that flag.")
 
 
 def _dataset(request: TrainRequest, stored: Mapping[str, Any], earlier: Run | None, resuming: bool) -> Dataset:

@@ -44,7 +44,8 @@ class Trainer:
         plan, vocab_size = BatchPlan(dataset.corpora, options.batch, options.seed), dataset.vocabulary.size
         split = Split.of(plan.rows, strategy.num_replicas_in_sync, options.execution.micro_batches)
         if not on_gpu:
-            check_step_fits(options.model, vocab_size, plan, split.rows, local, group.topology.on_this_host)
+            workers, freezes = group.topology.on_this_host, bool(options.optimizer.freeze)
+            check_step_fits(options.model, vocab_size, plan, split.rows, local, workers, freezes)
         try:
             with strategy.scope():
                 self._model = Transformer.of(options.model, dataset.vocabulary)

@@ -13,6 +13,7 @@ from data_gen.build.encoding import SAMPLE_PAIRS, encode_corpora
 from data_gen.build.eval_sets import health_warnings, set_label, with_sets
 from data_gen.build.request import Request, Stored
 from data_gen.checks.languages import language_warnings
+from data_gen.checks.vocabulary_fit import fit_warnings
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.dataset.manifest import ROLES, NewerFormatError
 from data_gen.dataset.provenance import Provenance
@@ -65,6 +66,15 @@ def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Pa
         vocabulary_stage.store(data_dir, vocabulary, request.provenance(text_digests, sampled), cleaner)
         _log.info("The vocabulary has %d pieces.", vocabulary.size)
         return data_dir / vocabulary.filename
+
+
+def sample_text(options: DataOptions, given: Collection[str]) -> tuple[list[str], list[str]]:
+    """The sources and the targets that a vocabulary would be learnt from."""
+    request = Request(options, given, None)
+    request.find_files(building=True)
+    sample, _ = vocabulary_stage.draw_sample(request, Cleaner(options, request.sets))
+    sentences = list(sample.sentences())
+    return sentences[::2], sentences[1::2]
 
 
 def _stored(dataset: Dataset) -> Stored:
@@ -146,6 +156,8 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     samples = {name: found.first_pairs for name, found in findings.items()}
     warnings = [warning for found in findings.values() for warning in found.warnings]
     warnings += vocabulary_stage.own_warnings(request, [pair for pairs in samples.values() for pair in pairs])
+    if request.own_vocabulary:
+        warnings += fit_warnings(vocabulary, samples, (options.source_lang, options.target_lang))
     corpora = {name: found.health for name, found in findings.items()}
     for each in sets["dev"] + sets["test"]:
         warnings += health_warnings(each, request.samples.get(each.name), corpora, options.tags)

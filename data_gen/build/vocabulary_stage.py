@@ -93,8 +93,7 @@ def _unspaced(texts: list[str]) -> np.ndarray:
     return np.fromiter((len(text) - 10 * text.count(" ") for text in texts), int).clip(min=0)
 
 
-def learn(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, dict[str, str], bool]:
-    """Returns the vocabulary, the hash of each corpus's text, and whether the sample left pairs out."""
+def draw_sample(request: Request, cleaner: Cleaner) -> tuple[Sample, dict[str, Findings]]:
     options, corpora = request.options, request.corpora
     sample, findings = Sample(options.vocab_sample), {files.name: Findings() for files in corpora}
     with workers(functools.partial(_candidates, cleaner, options.seed), "Sampling", corpora, options) as results:
@@ -104,6 +103,13 @@ def learn(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, dict[str, str
     if not sample:
         raise nothing_left(findings)
     sample.trim()
+    return sample, findings
+
+
+def learn(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, dict[str, str], bool]:
+    """Returns the vocabulary, the hash of each corpus's text, and whether the sample left pairs out."""
+    options = request.options
+    sample, findings = draw_sample(request, cleaner)
     _log.info("Learning the vocabulary from %s pairs.", f"{len(sample):,}")
     vocabulary = sentence_piece.learn(sample.sentences(), options.vocab_size, _tag_tokens(request), cores(options))
     if vocabulary.size < options.vocab_size:

@@ -1,9 +1,11 @@
 import itertools
+import shutil
 
 import numpy as np
 import pytest
 
 from app.runs.directory import Run
+from data_gen.dataset import Dataset
 from tests.processes import TEST_FLAGS, lockstep, refusal
 from tests.runs_on_disk import assert_same_training, events, weights_hash
 
@@ -64,3 +66,41 @@ def test_freezing_is_refused_for_an_unknown_part_and_for_random_weights(trained,
     assert "embedding, encoder, " in refusal(*flags, f"--warm_start_from={trained}", "--freeze=embeddings")
     assert "Add --warm_start_from" in refusal(*flags, "--freeze=embedding")
     assert not (tmp_path / "run").exists()
+
+
+def _in_other_letters(corpus, folder):
+    """The corpus with a target language that no vocabulary fits."""
+    for name in ("train", "three"):
+        lines = (corpus / f"{name}.de").read_text(encoding="utf-8").translate(str.maketrans("enrsia", "ëkжtui"))
+        (folder / f"{name}.bzd").write_text(lines, encoding="utf-8")
+        shutil.copy(corpus / f"{name}.en", folder)
+    return [f"--train={folder}/train", f"--dev={folder}/three", "--target_lang=bzd", "--limit=600", "--beam_size=1"]
+
+
+def test_a_badly_fitting_vocabulary_is_reported_and_an_extended_one_learns_the_language(trained, corpus, tmp_path):
+    flags, run = [f"--warm_start_from={trained}", *_in_other_letters(corpus, tmp_path)], tmp_path / "run"
+    warned = lockstep(*flags, "--batch_tokens=1", f"--output_dir={tmp_path}/plain", code=2).stderr
+    assert "--batch_tokens=1 cannot hold" in warned
+    (warning,) = Dataset.open(tmp_path / "plain" / "data").manifest["warnings"]
+    assert "fits the bzd text badly" in warning and "--extend_vocabulary=2000" in warning
+
+    flags += ["--extend_vocabulary=2000", "--extend_vocabulary=bzd:de", "--trim_vocabulary", f"--output_dir={run}"]
+    flags += ["--corpus_tag=train:bzd", "--corpus_tag=dev:bzd", "--batch_tokens=512", "--warmup_steps=10"]
+    lockstep(*flags, "--train_steps=50")
+    assert "--extend_vocabulary was 2000,bzd:de and is now 9" in refusal("--extend_vocabulary=9", f"--output_dir={run}")
+    assert "Resuming from step 50" in lockstep(*flags, "--train_steps=120").stderr
+    first, *_, last = events(run, "eval")
+    assert first["bleu"] < 10 and last["bleu"] > 50 and Run(run).record.data_warnings == []
+    assert "▁<bzd>" in Run(run).vocabulary.pieces()
+    lockstep("export", f"--output_dir={run}", "--format=ctranslate2", "--source_tag=bzd", f"--export_dir={run}/ct2")
+
+
+def test_a_pretrained_model_learns_a_new_language_untuned_and_resumes_exactly(published, corpus, tmp_path):
+    flags = [f"--warm_start_from={published('nllb')}", *_in_other_letters(corpus, tmp_path), "--decay_steps=20"]
+    flags += ["--extend_vocabulary=300", "--extend_vocabulary=bzd:de", "--trim_vocabulary", "--log_every=5"]
+    lockstep(*flags, f"--output_dir={tmp_path}/straight")
+    lockstep(*flags, "--train_steps=10", "--dev=", f"--output_dir={tmp_path}/resumed")
+    lockstep("--train_steps=20", f"--output_dir={tmp_path}/resumed")
+    assert weights_hash(tmp_path / "resumed", 20) == weights_hash(tmp_path / "straight")
+    first, last = events(tmp_path / "straight", "eval")
+    assert last["loss"] < first["loss"]

@@ -51,7 +51,8 @@ def directed(definition: Definition, source_lang: str, target_lang: str, given: 
             return tokens[code]
         raise UserError(
             f"--{flag}={language}: the model has no token for this language. Its {len(tokens)} tokens include "
-            f"{', '.join(list(tokens.values())[:3])}. Check the code, or name a related language's as --{by_hand}."
+            f"{', '.join(list(tokens.values())[:3])}. Check the code, or name a related language's as --{by_hand}. "
+            f"When fine-tuning, --extend_vocabulary={language}:RELATED adds a token."
         )
 
     source, target = given.source_prefix, given.target_prefix

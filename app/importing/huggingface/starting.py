@@ -34,8 +34,14 @@ class StagedRun(Run):
         self.write_record(dataclasses.replace(record, vocabulary_sha256=vocabulary.sha256), vocabulary)
 
 
-def starting_point(value: str, choice: str, given: Mapping[str, Any], prefixes: PrefixOptions) -> TrainedModel:
-    """A pretrained model gets the prefixes for the languages in `given`, which may not be those it last had."""
+def starting_point(
+    value: str, choice: str, given: Mapping[str, Any], prefixes: PrefixOptions, undirected: bool = False
+) -> TrainedModel:
+    """A pretrained model gets the prefixes for the languages in `given`, which may not be those it last had.
+
+    If `undirected`, it gets none, for a caller that has yet to add a language's token.
+    """
+    by_hand, prefixes = prefixes != PrefixOptions(), PrefixOptions("none", "none") if undirected else prefixes
     if is_model(value):
         files = ModelFiles(value)
         imported = read_model(files, given, prefixes)
@@ -44,17 +50,21 @@ def starting_point(value: str, choice: str, given: Mapping[str, Any], prefixes: 
         checkpoint = Checkpoint(run.checkpoint_path(0), 0, imported.vocabulary.sha256, "", [WEIGHTS], {})
         return TrainedModel(run, checkpoint, imported.weights)
     parent = TrainedModel.open(stored_path("warm_start_from", value), choice)
-    run, by_hand = parent.run, prefixes != PrefixOptions()
+    run = parent.run
     if not isinstance(run.vocabulary, PretrainedVocabulary):
         if by_hand:
             raise UserError(f"--source_prefix and --target_prefix are for pretrained models, and {value} is not one.")
         return parent
     languages = {flag: given.get(flag, own) for flag, own in zip(LANGUAGE_FLAGS, run.languages, strict=True)}
-    if not by_hand and tuple(languages.values()) == run.languages:
+    if prefixes == PrefixOptions() and tuple(languages.values()) == run.languages:
         return parent
     vocabulary = directed(run.vocabulary.definition, **languages, given=prefixes)
     record = dataclasses.replace(run.record, options=run.record.options | languages)
-    return dataclasses.replace(parent, run=StagedRun(location_of(run.path), record, vocabulary))
+    return dataclasses.replace(parent, run=StagedRun(origin_of(run), record, vocabulary))
+
+
+def origin_of(run: Run) -> str:
+    return run.origin if isinstance(run, StagedRun) else location_of(run.path)
 
 
 def inherited_options(parent: TrainedModel) -> dict[str, Any]:
@@ -63,7 +73,7 @@ def inherited_options(parent: TrainedModel) -> dict[str, Any]:
     return {
         **dataclasses.asdict(run.section(ModelOptions)),
         **(run.base_model.options() if run.base_model else {}),
-        "warm_start_from": run.origin if isinstance(run, StagedRun) else location_of(run.path),
+        "warm_start_from": origin_of(run),
         "checkpoint": parent.checkpoint.path.name.removeprefix("step-"),
     }
 
