@@ -155,7 +155,7 @@ class AdaptationOptions(Section):
     @property
     def new_languages(self) -> dict[str, str]:
         """Each with its related language."""
-        return dict(match.groups() for match in map(_NEW_LANGUAGE.fullmatch, self.extend_vocabulary) if match)
+        return {match[1]: match[2] for match in map(_NEW_LANGUAGE.fullmatch, self.extend_vocabulary) if match}
 
 
 @dataclasses.dataclass(frozen=True)

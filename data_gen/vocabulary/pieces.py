@@ -90,7 +90,7 @@ def names(content: bytes) -> list[str]:
     return [entry.piece for entry in ModelProto.FromString(content).pieces]
 
 
-def _with_pieces(model: ModelProto, pieces: Sequence[_Piece]) -> bytes:
+def _with_pieces(model: ModelProto, pieces: Sequence[ModelProto.SentencePiece]) -> bytes:
     # A model may also hold sentences to test itself on, and would not load if it split them otherwise.
     specs = {field.name: value for field, value in model.ListFields() if field.name.endswith("_spec")}
     result = ModelProto(pieces=pieces, **specs)
