@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from app.config.model import ModelOptions
 from data_gen.errors import UserError
@@ -22,7 +22,7 @@ class Config:
         value = default if self.values.get(key) is None else self.values[key]
         if type(value) is not type(default) and not (type(value) is int and type(default) is float):
             raise self.refusal(key, f"a value like {json.dumps(default)}")
-        return cast(T, value)
+        return value
 
     def choice(self, key: str, default: T, supported: Collection[T]) -> T:
         if (value := self.get(key, default)) not in supported:
