@@ -1,5 +1,6 @@
 """Joins loaded models to a tokenizer and a search. Translating, evaluating and checking an export all use this."""
 
+import logging
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,6 +21,8 @@ from app.translation.splitting import Splitter
 from app.translation.tokenizer import Tokenizer
 from data_gen.base.lines import normalise
 from data_gen.vocabulary import add_tag, tag_token
+
+log = logging.getLogger(__name__)
 
 _SHORTEST_PIECE = 128  # A model copes with a somewhat longer line better than with half a sentence.
 TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
@@ -57,6 +60,7 @@ class Translator:
             tf.TensorSpec([None], tf.int32),
             tf.TensorSpec([None], tf.int64),
         ]
+        self._unknown_id = getattr(vocabulary.source, "unknown_id", None)  # Only a pretrained vocabulary has one.
         self._search = DeviceMap(self.decoder, signature, devices)
 
     def translate(
@@ -77,6 +81,11 @@ class Translator:
         eos, start = self.decoder.vocabulary.eos_id, self.decoder.vocabulary.source.prefix
         owners, sources, keys = [], [], []
         for number, ids in enumerate(self.tokenizer.encode([add_tag(tag, normalise(line)) for line in lines])):
+            if self._unknown_id in ids:
+                log.warning(
+                    "the model cannot read some characters of %.80r, and perhaps of later lines.", lines[number]
+                )
+                self._unknown_id = None  # One warning is enough.
             for place, piece in enumerate(self._split(ids) if ids else ()):
                 owners.append(number)
                 sources.append([*start, *(prefix if place else ()), *piece, eos])

@@ -31,7 +31,8 @@ def test_a_run_is_scored_on_all_references_with_the_tokenizer_of_its_language(tm
     random_run(tmp_path / "run", WORDS, {"target_lang": "zh", "beam_size": 1})
     _, *references = (write_lines(tmp_path / name, 9, shift) for shift, name in enumerate(("source", "one", "two")))
     (event,) = lockstep("evaluate", "--output_dir=run", "--test=source,one,two", cwd=tmp_path).json
-    hypotheses = lockstep("translate", "--output_dir=run", "--input=source", cwd=tmp_path).stdout.splitlines()
+    bare = ("--noprotect", "--nosplit_sentences")
+    hypotheses = lockstep("translate", "--output_dir=run", "--input=source", *bare, cwd=tmp_path).stdout.splitlines()
     bleu = BLEU(trg_lang="zh")
     expected = [metric.corpus_score(hypotheses, references).score for metric in (bleu, CHRF())]
     assert [event["bleu"], event["chrf"]] == pytest.approx(expected) and min(expected) > 0

@@ -98,6 +98,16 @@ def test_ctranslate2_gives_the_same_scores_and_text(case, tmp_path, monkeypatch)
     assert [" ".join(text.split()) for text in texts] == [*case.texts, ""]
 
 
+def test_a_character_that_the_vocabulary_lacks_gets_one_warning(case, monkeypatch):
+    from app.translation import translator as module
+
+    warnings, translator = [], case.source.translator(GREEDY)
+    monkeypatch.setattr(module.log, "warning", lambda text, line: warnings.append(line))
+    monkeypatch.setattr(translator, "_translate_ids", lambda sources, *_: [[] for _ in sources])
+    translator.translate(["a dog", "a ᚠ dog", "ᚢ"])
+    assert warnings == ["a ᚠ dog"]
+
+
 def test_special_tokens_are_never_text(case):
     vocabulary = case.source.run.vocabulary
     for side, table in ((vocabulary.source, vocabulary.definition.source),):

@@ -55,8 +55,13 @@ def assert_becomes(command_line, command, **options):
 
 def test_lockstep_shares_only_the_flags_that_mean_the_same_or_are_translated():
     shared = {name for name in command_line.DEFAULTS if name in commands.parser().flags}
-    assert shared == {"data_dir", "output_dir", "schedule", "train_steps", "warm_start_from"}
-    for arguments in ([], ["--output_dir=run", "--schedule=linear"], ["import_t2t", "--problem=x"]):
+    assert shared == {"data_dir", "model", "output_dir", "schedule", "train_steps", "warm_start_from"}
+    for arguments in (
+        [],
+        ["--output_dir=run", "--schedule=linear"],
+        ["import_t2t", "--problem=x"],
+        ["import_model", "--model=a/b"],
+    ):
         assert not programs.is_tensor2tensor(arguments)
 
 
