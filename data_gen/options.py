@@ -26,6 +26,9 @@ class DataOptions(Section):
         (), "A set to score during training, written like --train, or as SOURCE,REFERENCE,REFERENCE."
     )
     test: tuple[str, ...] = option((), "A set to score at the end, written like --dev.")
+    hold_out: int = option(
+        0, "Take so many seeded pairs out of the training text as the dev set.", minimum=0, maximum=100_000
+    )
     download: str | None = option(None, "A corpus to download, such as multi30k. Ignored with --train.")
     download_dir: str | None = option(None, "Where downloads are kept. By default, in the user's cache.")
     source_lang: str = option("en", "The code of the language to translate from.")
@@ -70,6 +73,8 @@ class DataOptions(Section):
         for flag in ("source_lang", "target_lang"):
             if not re.fullmatch(r"\w[\w.-]*", code := getattr(self, flag)):
                 raise UserError(f"--{flag}={code} is not a language code. Give one such as en or pt-BR.")
+        if self.hold_out and self.dev:
+            raise UserError("--hold_out makes a dev set, and --dev gives one. Remove one of them.")
         if 0 < self.length_ratio < 1:
             raise UserError(f"--length_ratio={self.length_ratio} must be at least 1, or 0 to keep all pairs.")
         for entry in self.corpus_tag:

@@ -120,6 +120,8 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     if parent and parent.run.base_model:
         defaults = pretrained_defaults(parent, dataset, stored | given, budgeted=bool(request.start.time_budget))
         options = RunOptions.of(stored | defaults, given)
+    if given.get("hold_out"):
+        given["dev"] = None  # The dataset's, even where `--dev=` unsets that of a flagfile.
     keeps_sets = (resuming or not describes_run) and (run.path / "sets.json").exists()
     dev, test = (
         run.sets(role) if keeps_sets and role not in given else [] if given.get(role) == () else sets

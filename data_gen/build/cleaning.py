@@ -18,13 +18,14 @@ from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
-EMPTY, TOO_LONG, DUPLICATE = "empty", "too_long", "duplicate"
+EMPTY, TOO_LONG, DUPLICATE, HELD_OUT = "empty", "too_long", "duplicate", "held_out"
 # What to do about a rule that drops too much.
 _REMEDIES = {
     TOO_LONG: "raise --max_length",
     "length_ratio": "raise --length_ratio",
     "untranslated": "pass --keep_copies if the two sides are meant to be the same text",
     DUPLICATE: "pass --keep_duplicates",
+    HELD_OUT: "lower --hold_out",
     "overlap": "pass --keep_overlap to train on dev and test sentences",
     "undecodable": "name the --encoding",
 }
@@ -112,6 +113,12 @@ class Screened:
         indices = self.kept.tolist()
         return [self.sources[index] for index in indices], [self.targets[index] for index in indices]
 
+    def keys(self, seed: int) -> np.ndarray:
+        """A seeded random number for each kept pair, which depends on its text alone."""
+        # The digest is two random words, so a + b * seed is random too, and unrelated between seeds.
+        digests = self.digests[self.kept]
+        return digests[:, 0] + digests[:, 1] * np.uint64(seed)
+
     def content(self) -> bytes:
         """The hashes of the pairs that have text. They do not depend on the file's format or encoding."""
         return self.digests[(self.digests != _digests([""], [""])).any(axis=1)].tobytes()
@@ -150,21 +157,29 @@ def as_trained(texts: list[str], repairs: Collection[str]) -> list[str]:
     return list(map(normalise, repaired(texts, repairs)[0]))
 
 
+def _sentences(sets: Sequence[EvalSet], repairs: Collection[str]) -> tuple[set[str], set[str]]:
+    sources = {text for each in sets for text in as_trained(each.sources, repairs)}
+    return sources, {text for each in sets for lines in each.references for text in as_trained(lines, repairs)}
+
+
 class Cleaner:
     """The rules that need only the text. Length in tokens and duplicates come after encoding."""
 
-    def __init__(self, options: DataOptions, by_role: Mapping[str, Sequence[EvalSet]]) -> None:
+    def __init__(
+        self, options: DataOptions, by_role: Mapping[str, Sequence[EvalSet]], held_out: Sequence[EvalSet] = ()
+    ) -> None:
         self._options = options
         sets = [] if options.keep_overlap else [each for members in by_role.values() for each in members]
-        self._held_sources = {text for each in sets for text in as_trained(each.sources, options.repairs)}
-        references = (lines for each in sets for lines in each.references)
-        self._held_targets = {text for lines in references for text in as_trained(lines, options.repairs)}
+        # The sources and the targets that must not be trained on, by the reason.
+        self._held = {"overlap": _sentences(sets, options.repairs)}
+        if held_out:
+            self._held[HELD_OUT] = _sentences(held_out, options.repairs)
 
     def digest(self) -> str:
         """Two cleaners with the same digest keep the same pairs."""
         options = self._options
         rules = [options.max_length, float(options.length_ratio), options.keep_copies, *options.repairs]
-        held = [sorted(self._held_sources), sorted(self._held_targets)]
+        held = [sorted(side) for sides in self._held.values() for side in sides]
         return hashlib.sha256(json.dumps([rules, held]).encode()).hexdigest()
 
     def screen(self, screened: Screened) -> None:
@@ -176,9 +191,9 @@ class Cleaner:
 
         drop(EMPTY, (not s or not t or s.isspace() or t.isspace() for s, t in zip(sources, targets, strict=True)))
         drop(TOO_LONG, lengths.max(axis=0) > _MOST_CHARACTERS_A_TOKEN * options.max_length)
-        if self._held_sources:
-            held_sources, held_targets = self._held_sources, self._held_targets
-            drop("overlap", (s in held_sources or t in held_targets for s, t in zip(sources, targets, strict=True)))
+        for reason, (held_sources, held_targets) in self._held.items():
+            if held_sources:
+                drop(reason, (s in held_sources or t in held_targets for s, t in zip(sources, targets, strict=True)))
         if not options.keep_copies:
             drop("untranslated", map(operator.eq, sources, targets))
         if options.length_ratio:

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from data_gen.buckets.corpora import input_file
-from data_gen.build.cleaning import Findings, Screened
+from data_gen.build import holding_out
+from data_gen.build.cleaning import Cleaner, Findings, Screened
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.build.workers import workers
 from data_gen.checks.health import Sample
@@ -62,11 +63,24 @@ class Request:
         if building and not specs["train"]:
             raise UserError("There is no training text. Give a corpus with --train, or name one with --download.")
         self.corpora = locate(specs["train"], "train", options)
+        # The held-out set takes the place of a download's own, and `--dev=` does not remove it.
+        roles = [role for role in ROLES if role != "dev" or not options.hold_out]
         self.sets = {
             role: read_eval_sets(specs[role], role, options, self.readings, self.samples)
-            for role in ROLES
+            for role in roles
             if specs[role] or role in self.given
         }
+
+    def cleaner(self, sets: dict[str, list[EvalSet]]) -> Cleaner:
+        """What keeps `sets` out of the training text. With --hold_out, it first draws their dev set from that text."""
+        options = self.options
+        if not (options.hold_out and self.corpora):
+            return Cleaner(options, sets)
+        others = {"test": sets.get("test", [])}
+        sets["dev"] = holding_out.draw(self.corpora, Cleaner(options, others), options)
+        names = ", ".join(files.name for files in holding_out.eligible(self.corpora, options.tags))
+        self.readings |= {each.name: [f"held out of {names} with --seed={options.seed}"] for each in sets["dev"]}
+        return Cleaner(options, others, sets["dev"])
 
     def check_names(self, corpora: Sequence[str], sets: Mapping[str, Sequence[EvalSet]]) -> None:
         """Each set needs a name of its own, and a name in a flag must be that of a corpus or a set."""

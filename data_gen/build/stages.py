@@ -7,8 +7,7 @@ from pathlib import Path
 
 from data_gen.base import locks
 from data_gen.base.paths import refuse_url
-from data_gen.build import vocabulary_stage
-from data_gen.build.cleaning import Cleaner
+from data_gen.build import holding_out, vocabulary_stage
 from data_gen.build.encoding import SAMPLE_PAIRS, encode_corpora
 from data_gen.build.eval_sets import health_warnings, set_label, with_sets
 from data_gen.build.request import Request, Stored
@@ -51,7 +50,7 @@ def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Pa
         vocabulary_stage.refuse_overwriting(data_dir, request)
         reusable = None if replace else stored
         request.find_files(building=not (reusable or request.own_vocabulary))
-        cleaner = Cleaner(request.options, request.sets)
+        cleaner = request.cleaner(request.sets)
         if reusable:
             _refuse_changes(request, data_dir)
             if not vocabulary_stage.is_outdated(request, cleaner):
@@ -72,7 +71,7 @@ def sample_text(options: DataOptions, given: Collection[str]) -> tuple[list[str]
     """The sources and the targets that a vocabulary would be learnt from."""
     request = Request(options, given, None)
     request.find_files(building=True)
-    sample, _ = vocabulary_stage.draw_sample(request, Cleaner(options, request.sets))
+    sample, _ = vocabulary_stage.draw_sample(request, request.cleaner(request.sets))
     sentences = list(sample.sentences())
     return sentences[::2], sentences[1::2]
 
@@ -138,11 +137,13 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     sets: dict[str, list[EvalSet]] = {role: [] for role in ROLES}
     if old and (old.source_lang, old.target_lang) == (options.source_lang, options.target_lang):
         sets = _retagged(old.sets, options.tags if "corpus_tag" in given else old.tags)
+        if request.earlier and request.earlier.options.hold_out:
+            sets["dev"] = [each for each in sets["dev"] if not holding_out.is_held_out(each.name)]
     sets |= request.sets
+    request.hash_files()
+    cleaner = request.cleaner(sets)
     request.check_names([files.name for files in request.corpora], sets)
 
-    request.hash_files()
-    cleaner = Cleaner(options, sets)
     vocabulary, sampled = request.own_vocabulary, False
     if stored and stored.provenance and not replace:
         _refuse_changes(request, data_dir)

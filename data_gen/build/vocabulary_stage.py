@@ -82,10 +82,7 @@ def _candidates(cleaner: Cleaner, seed: int, screened: Screened, _tag: str | Non
     pairs = [f"{source}\n{target}".encode() for source, target in zip(sources, targets, strict=True)]
     # The trainer keeps a word once however often it comes, so text without spaces takes far more memory.
     costs = np.fromiter(map(len, pairs), int) + 5 * (_unspaced(sources) + _unspaced(targets))
-    # The digest is two random words, so a + b * seed is random too, and unrelated between seeds.
-    digests = screened.digests[screened.kept]
-    keys = digests[:, 0] + digests[:, 1] * np.uint64(seed)
-    return np.column_stack([keys, costs.astype(np.uint64)]), pairs
+    return np.column_stack([screened.keys(seed), costs.astype(np.uint64)]), pairs
 
 
 def _unspaced(texts: list[str]) -> np.ndarray:

@@ -47,6 +47,10 @@ class CorpusFiles:
     def members(self) -> list[str]:
         return [source.name for part in self.parts for source in part if isinstance(source, Member)]
 
+    def is_synthetic(self, tag: str | None) -> bool:
+        """Whether it has back-translation's usual tag, or lies beside the chunks that a model translated for it."""
+        return tag == "bt" or any(path.with_name(f"{plain_name(path).name}.chunks").is_dir() for path in self.paths)
+
 
 def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[CorpusFiles]:
     """The files of each value of one flag."""

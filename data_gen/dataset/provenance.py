@@ -13,7 +13,9 @@ _READING = ("columns", "encoding", "skip_undecodable")
 _LEARNING = ("vocab_size", "vocab_sample")
 _SELECTING = ("source_lang", "target_lang", "limit")
 _CLEANING = ("max_length", "length_ratio", "keep_copies", "keep_duplicates", "keep_overlap", "repair")
-STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "seed", "corpus_tag", "allow_misaligned")
+# Stored only where they are set, so that other datasets keep their bytes.
+_OPTIONAL = ("hold_out",)
+STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, *_OPTIONAL, "seed", "corpus_tag", "allow_misaligned")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,16 +38,19 @@ class Provenance:
     @classmethod
     def from_json(cls, stored: Any) -> "Provenance":
         provenance = msgspec.convert(stored, cls)
-        if missing := set(STORED_OPTIONS) - stored["options"].keys() - {"repair"}:  # Earlier releases lack it.
+        if missing := set(STORED_OPTIONS) - stored["options"].keys() - {"repair", *_OPTIONAL}:  # Earlier ones lack it.
             raise ValueError(f"its recipe lacks the option {min(missing)}")
         return provenance
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"options": {name: getattr(self.options, name) for name in STORED_OPTIONS}}
+        names = [name for name in STORED_OPTIONS if name not in _OPTIONAL or getattr(self.options, name)]
+        return dataclasses.asdict(self) | {"options": {name: getattr(self.options, name) for name in names}}
 
     def fill_in(self, options: DataOptions, given: Collection[str]) -> DataOptions:
         """Takes from here every option that the user did not give."""
         values = {name: getattr(self.options, name) for name in STORED_OPTIONS if name not in given}
+        if options.dev:
+            values.pop("hold_out", None)
         if options.train or options.download:
             # A corpus given without --limit means all of it, even if an earlier build used only its start.
             values.pop("limit", None)
@@ -57,8 +62,9 @@ class Provenance:
     def changed_options(self, options: DataOptions, reads_text: bool, cleaning: bool) -> list[str]:
         """Describes the options that would give other bytes. `cleaning` includes the options of that step."""
         names = [*_SELECTING, *(_CLEANING if cleaning else ()), *(() if self.own_vocabulary else _LEARNING)]
+        names += ["hold_out"] if cleaning and not options.dev else []  # A dev set may be added to any dataset.
         # Without a corpus, --seed is meant for training.
-        names += ["seed"] if self.sampled and reads_text else []
+        names += ["seed"] if (self.sampled or self.options.hold_out) and reads_text else []
         if options.repairs == self.options.repairs:  # However they are spelt.
             options = dataclasses.replace(options, repair=self.options.repair)
         values = [(f"--{name}", getattr(self.options, name), getattr(options, name)) for name in names]

@@ -1,0 +1,77 @@
+"""Draws the dev set of --hold_out from the training text, in one pass whose memory depends only on the set's size."""
+
+import functools
+import heapq
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from data_gen.build.cleaning import TOO_LONG, Cleaner, Findings, Screened, nothing_left
+from data_gen.build.workers import workers
+from data_gen.corpora.specs import CorpusFiles
+from data_gen.dataset import EvalSet
+from data_gen.errors import UserError
+from data_gen.options import DataOptions
+
+NAME = "held_out"
+
+
+class _Pair(NamedTuple):
+    key: int
+    source: str  # Normalised.
+    row: tuple[str, str]  # As it was read.
+    tag: str
+
+
+def is_held_out(name: str) -> bool:
+    return name.partition(".")[0] == NAME
+
+
+def eligible(corpora: Sequence[CorpusFiles], tags: Mapping[str, str]) -> list[CorpusFiles]:
+    """A tag marks text that differs from what will be translated, unless every corpus has one."""
+    real = [files for files in corpora if not files.is_synthetic(tags.get(files.name))]
+    return [files for files in real if files.name not in tags] or real
+
+
+def draw(corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions) -> list[EvalSet]:
+    """The clean pairs with the smallest seeded hashes, no two of one source, as one set for each tag."""
+    count, corpora = options.hold_out, eligible(corpora, options.tags)
+    if not corpora:
+        raise UserError("--hold_out needs real translations, but every corpus is synthetic. Give --dev instead.")
+    # Twice as many are kept, to tell whether as much is left for training.
+    smallest: list[_Pair] = []
+    findings = {files.name: Findings() for files in corpora}
+    with workers(functools.partial(_candidates, cleaner, options), "Holding out of", corpora, options) as results:
+        for files in corpora:
+            for pairs in results(files, findings[files.name]):
+                smallest = _smallest([*smallest, *pairs], 2 * count)
+    if not smallest:
+        raise nothing_left(findings)
+    if len(smallest) < 2 * count:
+        raise UserError(
+            f"--hold_out={count} would take over half of the {len(smallest):,} different sources that are left of "
+            f"{', '.join(findings)} after cleaning. Give at most --hold_out={len(smallest) // 2}, or give --dev."
+        )
+    rows: dict[str, list[tuple[str, str]]] = {}
+    for pair in smallest[:count]:
+        rows.setdefault(pair.tag, []).append(pair.row)
+    return [EvalSet.of_rows(f"{NAME}.{tag}" if tag else NAME, rows[tag], tag or None) for tag in sorted(rows)]
+
+
+def _smallest(pairs: Sequence[_Pair], count: int) -> list[_Pair]:
+    by_source = {pair.source: pair for pair in sorted(pairs, reverse=True)}
+    return heapq.nsmallest(count, by_source.values())
+
+
+def _candidates(cleaner: Cleaner, options: DataOptions, screened: Screened, tag: str | None) -> list[_Pair]:
+    cleaner.screen(screened)
+    # There is no vocabulary yet, but a word is at least one token.
+    words = (
+        max(source.count(" "), target.count(" ")) + 1 for source, target in zip(*screened.kept_text(), strict=True)
+    )
+    screened.drop(TOO_LONG, np.fromiter(words, int) >= options.max_length)
+    sources, targets = screened.batch.columns[:2]
+    keyed = zip(screened.keys(options.seed).tolist(), screened.kept.tolist(), strict=True)
+    pairs = [_Pair(key, screened.sources[row], (sources[row], targets[row]), tag or "") for key, row in keyed]
+    return _smallest(pairs, 2 * options.hold_out)
