@@ -120,6 +120,8 @@ def _run_and_leave(arguments: Sequence[str]) -> NoReturn:
         open_closed_streams()
         faulthandler.enable(2, all_threads=False)  # A crash in native code would otherwise leave no trace.
         raise_on_stop_signals()
+        # A script's background job starts with SIGINT ignored. `serve &` should end on it as `train &` does.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         code = run(arguments)
     except Terminated as stop:
         remove_copies()

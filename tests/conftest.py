@@ -1,6 +1,7 @@
 """The corpus, dataset and trained run that tests share. Treat them as read-only: copy one to change it."""
 
 import os
+import shutil
 from pathlib import Path
 
 import filelock
@@ -73,11 +74,12 @@ def corpus(made_once):
     return made_once("corpus", write)
 
 
-@pytest.fixture(scope="session")
-def dataset(made_once, corpus):
-    """The dataset of `corpus`, with its dev set. Runs may add sets to it."""
+@pytest.fixture
+def dataset(made_once, corpus, tmp_path_factory):
+    """The dataset of `corpus`, with its dev set. Each test has a copy, since a run stores its own sets there."""
     flags = (TEST_FLAGS, f"--train={corpus}/train", f"--dev={corpus}/dev")
-    return made_once("dataset", lambda path: lockstep("datagen", *flags, f"--data_dir={path}"))
+    built = made_once("dataset", lambda path: lockstep("datagen", *flags, f"--data_dir={path}"))
+    return shutil.copytree(built, tmp_path_factory.mktemp("copy") / "dataset")
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,16 @@
+import shutil
+
 import pytest
 
 from tests.processes import TEST_FLAGS, lockstep
 
 
-@pytest.fixture(scope="session")
+def _train_with_own_data(flags, dataset, path):
+    """The dataset goes inside the run, so that a copy of the run shares nothing with it."""
+    lockstep(*flags, f"--data_dir={shutil.copytree(dataset, path / 'data')}", f"--output_dir={path}")
+
+
+@pytest.fixture
 def short_flags(dataset, corpus):
     """A run of 12 steps, with dropout and clipping, scored on fewer sentences than there are replicas.
 
@@ -14,13 +21,13 @@ def short_flags(dataset, corpus):
     return [TEST_FLAGS, f"--data_dir={dataset}", *sets, "--test=", *steps, "--clip_norm=0.5", "--activation=swiglu"]
 
 
-@pytest.fixture(scope="session")
-def short_run(made_once, short_flags):
+@pytest.fixture
+def short_run(made_once, short_flags, dataset):
     """What one process with one device makes of `short_flags`."""
-    return made_once("short_run", lambda path: lockstep(*short_flags, f"--output_dir={path}"))
+    return made_once("short_run", lambda path: _train_with_own_data(short_flags, dataset, path))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def long_flags(dataset, corpus):
     """A run that is long enough to be interrupted, passes an epoch's end, and has every kind of state."""
     steps = ["--train_steps=200", "--log_every=7", "--eval_every=50", "--checkpoint_every=20", "--test="]
@@ -34,6 +41,6 @@ def long_flags(dataset, corpus):
     ]
 
 
-@pytest.fixture(scope="session")
-def long_run(made_once, long_flags):
-    return made_once("long_run", lambda path: lockstep(*long_flags, f"--output_dir={path}"))
+@pytest.fixture
+def long_run(made_once, long_flags, dataset):
+    return made_once("long_run", lambda path: _train_with_own_data(long_flags, dataset, path))

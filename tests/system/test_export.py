@@ -36,7 +36,7 @@ def test_a_process_without_lockstep_gets_translates_text_from_the_saved_model(tr
     lines = ["", *sources, " \t", "\ufeff The  dog\x00\u2028sleeps. ", " ".join(sources), "▁ 😀 ½"]
     served = "model.signatures['translate_tagged'](text=tf.constant(lines), tag=tf.constant(''))['translation']"
     result = f"[translate(lines), [text.decode() for text in {served}.numpy()], translate([]), translate([''])]"
-    model = load(run.path, decode_batch_size=8)
+    model = load(run.path, decode_batch_size=8, protect=False, split_sentences=False)
     tagged, plain = model.translate(lines, "news"), model.translate(lines)
     assert tagged != plain and as_the_card_says(folder, lines, result=result) == [tagged, plain, [], [""]]
 

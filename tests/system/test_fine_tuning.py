@@ -41,7 +41,8 @@ def test_another_architecture_is_refused(trained, corpus, tmp_path):
 
 
 def test_frozen_weights_keep_their_bits_through_a_restart_and_on_two_workers(trained, corpus, tmp_path):
-    flags = [f"--warm_start_from={trained}", f"--data_dir={trained}/data", f"--dev={corpus}/three", "--test="]
+    data = shutil.copytree(trained / "data", tmp_path / "data")
+    flags = [f"--warm_start_from={trained}", f"--data_dir={data}", f"--dev={corpus}/three", "--test="]
     flags += ["--freeze=embedding", "--freeze=encoder", "--optimizer=adam", "--relative_learning_rate=0.01"]
     flags += ["--ema_decay=0.9", "--warmup_steps=2", "--batch_tokens=256", "--beam_size=1", "--log_every=1"]
     straight, resumed, shared = (tmp_path / name for name in ("straight", "resumed", "shared"))

@@ -31,7 +31,8 @@ def listening(running):
 @pytest.fixture(scope="module")
 def url(trained):
     flags = ("--port=0", "--n_best=3", "--max_characters=2000", "--allow_origin=http://cat.test/")
-    running = Running("serve", f"--output_dir={trained}", *flags, env={KEY_VARIABLE: f"{KEY}\n"})
+    in_background = functools.partial(signal.signal, signal.SIGINT, signal.SIG_IGN)  # As a script's `&` starts it.
+    running = Running("serve", f"--output_dir={trained}", *flags, env={KEY_VARIABLE: f"{KEY}\n"}, before=in_background)
     processes.STARTED.remove(running)
     try:
         running.until(lambda: "Ready" in running.text())

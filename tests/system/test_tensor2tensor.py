@@ -32,7 +32,8 @@ def test_evaluation_gives_its_metrics_and_its_bleu_on_two_replicas(imported):
 
 
 def test_greedy_search_gives_its_200_lines(imported):
-    done = lockstep("translate", f"--output_dir={imported}", "--beam_size=1", f"--input={original('dev.en')}")
+    bare = "--noprotect", "--nosplit_sentences"
+    done = lockstep("translate", f"--output_dir={imported}", *bare, "--beam_size=1", f"--input={original('dev.en')}")
     assert done.stdout == original("decode.greedy.de").read_text(encoding="utf-8")
 
 

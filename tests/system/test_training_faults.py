@@ -96,9 +96,7 @@ def test_told_to_go_on_it_takes_the_changes_and_scores_the_best_by_the_new_measu
 
 def test_a_dev_set_replaced_under_its_name_is_compared_only_with_itself(run, corpus, tmp_path):
     best, name = Run(run).checkpoint("best").step, Run(run).sets("dev")[0].name
-    shutil.copytree(Run(run).record.options["data_dir"], run / "data")
-    flags = [f"--output_dir={run}", f"--data_dir={run}/data"]
-    started = lockstep(*flags, f"--dev={name}={corpus}/test", "--train_steps=14").stderr
+    started = lockstep(f"--output_dir={run}", f"--dev={name}={corpus}/test", "--train_steps=14").stderr
     assert "Training ends at --train_steps=14: 2 more steps" in started
     assert [(event["step"], event["sentences"]) for event in Run(run).scores("dev")] == [(best, 20), (14, 20)]
     assert lockstep("average", f"--output_dir={run}", "--best=3").json[0]["steps"] == [best, 14]

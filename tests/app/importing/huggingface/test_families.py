@@ -19,6 +19,7 @@ from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
 from data_gen.build.encoding import BulkEncoder
 from data_gen.dataset import EvalSet
+from data_gen.errors import UserError
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 from data_gen.vocabulary.sentence_piece import parse_model
 from tests.huggingface_models import BUILDERS, PAIRS, Judge
@@ -101,7 +102,7 @@ def test_ctranslate2_gives_the_same_scores_and_text(case, tmp_path, monkeypatch)
 def test_a_character_that_the_vocabulary_lacks_gets_one_warning(case, monkeypatch):
     from app.translation import translator as module
 
-    warnings, translator = [], case.source.translator(GREEDY)
+    warnings, translator = [], Source.translator(case.source, GREEDY)  # The shared one has given its warning.
     monkeypatch.setattr(module.log, "warning", lambda text, line: warnings.append(line))
     monkeypatch.setattr(translator, "_translate_ids", lambda sources, *_: [[] for _ in sources])
     translator.translate(["a dog", "a ᚠ dog", "ᚢ"])
@@ -149,7 +150,13 @@ def test_every_distance_has_the_bucket_that_transformers_gives_it(causal):
 
 
 def test_the_real_t5_small_gives_the_scores_and_text_of_transformers(tmp_path):
-    files = ModelFiles("hf:google-t5/t5-small")
+    try:
+        files = ModelFiles("hf:google-t5/t5-small")
+        files.tensors()
+    except UserError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        pytest.skip(f"needs the Hugging Face Hub: {error}")
     source = imported(files.address, tmp_path)
     translator, judge = source.translator(GREEDY), Judge(files.folder, TASK)
     sources, targets = zip(("Two dogs play in the snow.", "Zwei Hunde spielen im Schnee."), PAIRS[0], strict=True)
