@@ -1,6 +1,7 @@
 """What a person sees of training: a bar on a terminal, plain lines in a log, and a table per evaluation."""
 
 import logging
+import time
 from collections.abc import Sequence
 
 from app.config.training import LimitOptions
@@ -19,12 +20,23 @@ _SAMPLE_WIDTH = 300
 _COLUMNS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER", "loss": "loss", "accuracy": "accuracy"}
 
 
+class _Stopwatch:
+    """Reads as the time since it was made, whenever the bar is drawn."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+
+    def __str__(self) -> str:
+        return "{}:{:02} so far".format(*divmod(int(time.monotonic() - self._started), 60))
+
+
 class Display:
     def __init__(self, limits: LimitOptions, visible: bool) -> None:
         self._limits, self._visible, self._first = limits, visible, True
         self._bar = new_bar()
         total = None if share_done(limits, Progress()) is None else _WHOLE
         self._task = self._bar.add_task("starting", total=total, visible=visible, note="")
+        self._evaluation = self._bar.add_task("", total=None, visible=False, note="")
 
     def __enter__(self) -> "Display":
         self._bar.start()
@@ -39,7 +51,17 @@ class Display:
             self._bar.reset(self._task, completed=done)
             self._first = False
         note = f"loss {loss:.3f}  {tokens_per_second:,.0f} tokens/s"
-        self._bar.update(self._task, description=f"step {progress.step:,}", completed=done, note=note)
+        self._bar.update(self._evaluation, visible=False)
+        description = f"step {progress.step:,}"
+        self._bar.update(self._task, description=description, completed=done, note=note, visible=self._visible)
+
+    def evaluating(self, steps: Sequence[int], sets: Sequence[EvalSet]) -> None:
+        """Takes the place of the training bar until the next step, if there are `steps` to score."""
+        if steps:
+            names, count = ", ".join(each.name for each in sets), sum(len(each.sources) for each in sets)
+            description = f"evaluating step {steps[0]:,} on {names} ({count:,} sentence{'s' * (count != 1)})"
+            self._bar.update(self._task, visible=False)
+            self._bar.update(self._evaluation, description=description, note=_Stopwatch(), visible=self._visible)
 
     def trained(self, event: Event) -> None:
         if self._visible and not console.is_terminal:

@@ -89,6 +89,7 @@ class TrainingLoop:
         self._collect_dev_scores(wait=True)
         step = self._state.step_to_test
         if sets and (tested := f"{step}/{self._run.basis(sets)}") != progress.tested:
+            self._display.evaluating([step], sets)
             results = self._trainer.evaluate(step, sets)
             self._recorder.record_scores(results, repeated=False)
             self._display.scored(results, sets, best=False)
@@ -149,6 +150,7 @@ class TrainingLoop:
 
     def _collect_dev_scores(self, wait: bool = False) -> None:
         scores, scored_before = self._state.dev, self._state.dev.scored_step
+        self._display.evaluating(scores.pending, self._scorer.sets)
         for results in self._scorer.collect(wait):
             step = results[0].event["step"]
             self._recorder.record_scores(results, repeated=step <= scored_before)
