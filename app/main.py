@@ -1,7 +1,6 @@
 """Parses the flags, runs one command, and turns errors into exit codes."""
 
 import contextlib
-import difflib
 import errno
 import faulthandler
 import importlib.metadata
@@ -18,6 +17,7 @@ from absl import app, flags
 from app import commands
 from app.cluster.exits import RETRY, Interrupted, Terminated, raise_on_stop_signals
 from app.config.general import GeneralOptions
+from app.config.settings import nearest_name
 from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
 from app.importing.t2t.programs.originals import refuse_originals
 from app.runs.errors import RunFailure
@@ -38,19 +38,23 @@ def _dispatch(arguments: Sequence[str]) -> None:
     words, settings = commands.parser().parse(arguments)
     name = words[0] if words else "train"
     if name not in known:
-        nearest = difflib.get_close_matches(name, known, n=1)
-        remedy = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(sorted(known))}."
+        nearest = nearest_name(name, known)
+        remedy = f"Did you mean {nearest}?" if nearest else f"Choose from {', '.join(sorted(known))}."
         raise UserError(f"unknown command {name!r}. {remedy}")
-    if len(words) > 1:
-        raise UserError(f"unexpected argument {words[1]!r}. Write flags as --name=value.")
     command, general = known[name], settings.section(GeneralOptions)
+    if len(words) > 1:
+        if not hasattr(command, "POSITIONAL"):
+            raise UserError(f"unexpected argument {words[1]!r}. Write flags as --name=value.")
+        settings = settings.with_typed(command.POSITIONAL, words[1:])
     if general.version:
         for package in ("lockstep-mt", "tensorflow", "keras", "sacrebleu"):
             print(package, _version(package))
+    elif general.helpfull:
+        print(commands.describe(name, command))
     elif general.help and not words:
         print(commands.overview())
     elif general.help:
-        print(commands.describe(name, command))
+        print(commands.describe(name, command, full=False))
     else:
         prepare_process(general.verbose)
         for kind in command.SECTIONS:

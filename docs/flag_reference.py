@@ -16,7 +16,8 @@ PAGE = Path(__file__).with_name("flags.md")
 _INTRODUCTION = """\
 # Commands and flags
 
-`make flags` writes this page from the options, and `lockstep COMMAND --help` prints the part for one command.
+`make flags` writes this page from the options, and `lockstep COMMAND --helpfull` prints the part for one command.
+`--help` prints only the main flags.
 
 Write a flag as `--name=value`, or a true one as `--name`. An empty `--name=` unsets a flag that has no default.
 [Training](training.md#flags-and-flagfiles) explains flagfiles. For an existing run or dataset, what it has stored takes

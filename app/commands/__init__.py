@@ -1,7 +1,7 @@
 """The commands and their help. Each public module is a command of its own name, unless it gives another `NAME`.
 
 Its docstring is its help, and it has `SECTIONS` and `run`. `BORROWED`, if present, names the few data options that it
-reads without taking their whole section.
+reads without taking their whole section. `POSITIONAL`, if present, names a flag whose values may be given as words.
 
 Every module is imported to parse any command line, so TensorFlow is imported only inside `run`.
 """
@@ -15,6 +15,7 @@ import textwrap
 from types import ModuleType
 from typing import Any
 
+from app.commands._essential import ESSENTIAL_FLAGS
 from app.config.general import GeneralOptions
 from app.config.settings import Parser, as_typed, names_of
 from data_gen.base.schema import Section
@@ -62,12 +63,16 @@ def overview() -> str:
     return "\n".join([*lines, "", "A first run, with no download: lockstep --flagfile=configs/demo.flags"])
 
 
-def describe(name: str, command: ModuleType) -> str:
-    """The help of one command."""
+def describe(name: str, command: ModuleType, full: bool = True) -> str:
+    """The help of one command. Unless it is `full`, a command with many flags shows only its essential ones."""
     groups = [(title(section), list(dataclasses.fields(section))) for section in (*command.SECTIONS, GeneralOptions)]
     if borrowed := [each for each in dataclasses.fields(DataOptions) if each.name in getattr(command, "BORROWED", ())]:
         groups.insert(-1, ("Data", borrowed))
-    lines = [_USAGE.format(name)]
+    by_name, ending = {field.name: field for _, fields in groups for field in fields}, []
+    if not full and name in ESSENTIAL_FLAGS:
+        groups = [("The main flags", [by_name[flag] for flag in ESSENTIAL_FLAGS[name].split()])]
+        ending = ["", _fill(f"`lockstep {name} --helpfull` lists all {len(by_name)} flags.")]
+    lines = [_USAGE.format(f"{name} RUN..." if hasattr(command, "POSITIONAL") else name)]
     for paragraph in (inspect.getdoc(command) or "").split("\n\n"):
         lines += ["", _fill(paragraph)]
     for heading, fields in groups:
@@ -76,7 +81,7 @@ def describe(name: str, command: ModuleType) -> str:
             default = as_typed(field.default)
             lines.append(f"  --{field.name}" + (f"={default}" if default else ""))
             lines.append(_fill(help_text(field), " " * 6))
-    return "\n".join(lines)
+    return "\n".join([*lines, *ending])
 
 
 def _fill(text: str, margin: str = "") -> str:

@@ -27,7 +27,8 @@ def stored_path(flag: str, value: str | None, purpose: str = "") -> Path:
 class GeneralOptions(Section):
     """Every command."""
 
-    help: bool = option(False, "Show the flags of a command.")
+    help: bool = option(False, "Show the main flags of a command.")
+    helpfull: bool = option(False, "Show all the flags of a command.")
     version: bool = option(False, "Show the versions of Lockstep and of its main libraries.")
     verbose: bool = option(False, "Also show TensorFlow's own messages.")
 

@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from absl import flags
@@ -35,6 +35,14 @@ def as_typed(value: Any, unset: str = "") -> str:
     return unset if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def nearest_name(typed: str, known: Collection[str]) -> str | None:
+    """The name that `typed` misspells, or the only one that it is the start or a word of."""
+    typed = typed.lower().replace("-", "_")
+    longer = [name for name in known if len(typed) > 2 and (name.startswith(typed) or typed in name.split("_"))]
+    misspelt = difflib.get_close_matches(typed, known, n=1, cutoff=0.8)
+    return longer[0] if len(longer) == 1 else next(iter(misspelt), None)
+
+
 def section_of(kind: type[S], values: Mapping[str, Any]) -> S:
     """Builds a section from those values, by flag name, that belong to it. The rest of it has its defaults."""
     chosen = {name: values[name] for name in names_of(kind) if name in values}
@@ -56,6 +64,11 @@ class Settings:
     def given_of(self, *sections: type[Section]) -> dict[str, Any]:
         """The user's values for some sections, to be laid over stored ones that are not known yet."""
         return {name: self.given[name] for name in names_of(*sections) if name in self.given}
+
+    def with_typed(self, name: str, values: Sequence[str]) -> "Settings":
+        """As if the command line began with these values of a repeatable flag."""
+        later = self.given[name] if name in self.typed else ()
+        return Settings({**self.given, name: (*values, *later)}, self.typed | {name})
 
     def arguments(self) -> list[str]:
         """A command line, without flagfiles, that gives these settings again."""
@@ -112,8 +125,8 @@ class Parser:
         if name not in self._types and value is None and negated in self._types:
             name, value = (name, value) if self.takes_value(negated) else (negated, "false")
         if name not in self._types:
-            nearest = difflib.get_close_matches(name.lower(), [*self._types, "flagfile"], n=1, cutoff=0.5)
-            remedy = f"Did you mean --{nearest[0]}?" if nearest else "--help lists the flags."
+            nearest = nearest_name(name, [*self._types, "flagfile"])
+            remedy = f"Did you mean --{nearest}?" if nearest else "--helpfull lists the flags."
             raise UserError(f"{assignment.place}unknown flag --{name}. {remedy}")
         if value is None and self.takes_value(name):
             raise UserError(f"{assignment.place}--{name} needs a value: --{name}=VALUE.")

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from app import commands
+from app.config.settings import names_of
 from app.importing.t2t.programs.command_line import DEFAULTS
 from app.main import run
 from docs import flag_reference
@@ -48,8 +49,23 @@ def test_the_flags_and_files_in_the_text_exist(page):
 @pytest.mark.parametrize("command", ["", *commands.all_commands()])
 def test_help_fits_a_terminal_of_80_columns(command, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    assert run([*command.split(), "--help"]) == 0
+    assert run([*command.split(), "--help"]) == run([*command.split(), "--helpfull"]) == 0
     assert 60 < max(map(len, capsys.readouterr().out.splitlines())) <= 80
+
+
+@pytest.mark.parametrize("command", commands.all_commands())
+def test_help_is_short_and_says_where_the_other_flags_are(command, capsys, monkeypatch):
+    def shown(flag):
+        assert run([command, flag]) == 0
+        text = capsys.readouterr().out
+        return text, set(re.findall(r"^  --(\w+)", text, re.MULTILINE))
+
+    monkeypatch.setenv("COLUMNS", "100")
+    (short, main_flags), (_, all_flags) = shown("--help"), shown("--helpfull")
+    assert all_flags >= set(names_of(*commands.all_commands()[command].SECTIONS))
+    assert short.count("\n") <= 60
+    assert main_flags == all_flags or f"--helpfull` lists all {len(all_flags)} flags" in short
+    assert command != "train" or {"time_budget", "warm_start_from"} < main_flags
 
 
 @pytest.mark.parametrize("command", ["", "translate"])

@@ -59,6 +59,19 @@ def test_a_bad_flagfile_is_named_with_its_line(tmp_path, content, message):
         given(f"--flagfile={tmp_path}/a.flags")
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *[("ouput_dir", "output_dir"), ("Time-Budget", "time_budget"), ("src_lang", "source_lang"), ("gpu", "gpus")],
+        *[("beam", "beam_size"), ("epochs", "max_epochs"), ("max_len", "max_length"), ("flagfiles", "flagfile")],
+        *[(far, None) for far in ("batch_size", "lr", "steps", "resume", "fp16", "wandb", "max_steps", "num_layers")],
+    ],
+)
+def test_a_flag_is_suggested_only_when_it_is_near(typed, meant):
+    with pytest.raises(UserError, match=rf"Did you mean --{meant}\?" if meant else "--helpfull lists"):
+        given(f"--{typed}=1")
+
+
 def test_settings_survive_being_written_out_as_arguments():
     found = commands.parser().parse(["--dev=a b", "--dev=-c", "--test=", "--patience=", "--ter", "--alpha=1e-3"])[1]
     assert given(*found.arguments()) == found.given

@@ -44,7 +44,7 @@ def run_program(arguments: Sequence[str], parser: Parser, dispatch: Dispatch) ->
     named = _BY_COMMAND.get(arguments[0])
     line = CommandLine.parse(arguments[1:] if named else arguments, parser, dispatch)
     prepare_process(line.native.get("verbose", False))
-    if line["registry_help"] or line.native.get("help"):
+    if line["registry_help"] or line.native.get("help") or line.native.get("helpfull"):
         print("Models: transformer")
         print("Hparams sets:", ", ".join(SETS))
         print("Problems: any translation problem with data in --data_dir, translate_ende_wmt32k, translate_ende_wmt8k,")
