@@ -11,6 +11,7 @@ from data_gen.errors import UserError
 METRIC_SIGNS = {
     "bleu": 1,
     "chrf": 1,
+    "chrf++": 1,
     "ter": -1,
     "loss": -1,
     "neg_log_perplexity": 1,

@@ -10,7 +10,7 @@ from app.config.stop_metric import METRIC_SIGNS
 from app.evaluation.text_scores import TextScorer
 
 _LEVEL = 0.05
-_TITLES = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}
+_TITLES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
 
 Row = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""BLEU, chrF and TER of texts and of files, computed by sacreBLEU exactly as its own command computes them."""
+"""BLEU, chrF, chrF++ and TER of texts and of files, computed by sacreBLEU exactly as its own command does."""
 
 import dataclasses
 import logging
@@ -41,7 +41,9 @@ class TextScorer:
                 f"sacreBLEU's tokenizer for {options.tokenize or target_lang} is not available. "
                 f"{remedy}, or give --tokenize=char."
             ) from None
-        self._metrics: dict[str, Any] = {"bleu": bleu, "chrf": CHRF(), **({"ter": TER()} if options.ter else {})}
+        self._metrics: dict[str, Any] = {"bleu": bleu, "chrf": CHRF(), "chrf++": CHRF(word_order=2)}
+        if options.ter:
+            self._metrics["ter"] = TER()
 
     def metrics(self, references: Sequence[Sequence[str]]) -> dict[str, Any]:
         """sacreBLEU's metrics by name. Unless --tokenize is given, BLEU's tokenizer can split these references."""

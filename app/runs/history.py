@@ -21,9 +21,11 @@ from data_gen.dataset import EvalSet
 Event = dict[str, Any]
 
 _TRAIN_FIELDS = ("loss", "learning_rate", "epoch", "tokens", "tokens_per_second", "minutes")
-_EVAL_FIELDS = [("set", str), *((name, float, 0.0) for name in (*METRIC_SIGNS, "sentences", "tokens", "cut_off"))]
+# By attribute, which chrf++ cannot be.
+_EVAL_KEYS = {key.replace("+", "_"): key for key in (*METRIC_SIGNS, "sentences", "tokens", "cut_off")}
+_EVAL_FIELDS = [("set", str), *((name, float, 0.0) for name in _EVAL_KEYS)]
 _SHAPES = {
-    kind: msgspec.defstruct(kind, [("step", int), *fields])
+    kind: msgspec.defstruct(kind, [("step", int), *fields], rename=_EVAL_KEYS)
     for kind, fields in (("train", [(name, float) for name in _TRAIN_FIELDS]), ("eval", _EVAL_FIELDS))
 }
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _WHOLE = 1_000_000
 _SAMPLES = 2
 _SAMPLE_WIDTH = 300
-_COLUMNS = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER", "loss": "loss", "accuracy": "accuracy"}
+_COLUMNS = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER", "loss": "loss", "accuracy": "accuracy"}
 
 
 class _Stopwatch:

@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from app.cluster.group import WorkerGroup
-from app.config.training import IntervalOptions
+from app.config.stop_metric import parse_stop_metric
+from app.config.training import IntervalOptions, SelectionOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
 from app.runs.errors import RunFailure
@@ -51,10 +52,13 @@ class Recorder:
 
         def write() -> None:
             known = self._run.dev_scores() if repeated else {}
+            ranked_by = {term.metric for term in parse_stop_metric(self._run.section(SelectionOptions).stop_metric)}
             for event, hypotheses in results:
                 text = "".join(f"{line}\n" for line in hypotheses)
                 write_bytes(self._run.hypotheses_path(event["set"], event["step"]), text.encode())
-                if known.get(event["step"], {}).get(event["set"], {}).get("bleu") != event["bleu"]:
+                earlier = known.get(event["step"], {}).get(event["set"], {})
+                # It may have been scored before the stop metric was computed.
+                if earlier.get("bleu") != event["bleu"] or ranked_by & (event.keys() - earlier.keys()):
                     self._append(event, f"eval/{event['set']}")
             self._upload_history()
 

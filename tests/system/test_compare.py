@@ -25,8 +25,9 @@ def test_files_get_sacrebleus_own_figures_and_a_verdict(tmp_path):
 
     verdicts = ["baseline", "better", "no significant difference", "worse", "no significant difference"]
     assert [row["bleu"]["verdict"] for row in rows] == [row["ter"]["verdict"] for row in rows] == verdicts
-    _, expected = PairedTest(list(texts.items())[:4], {"b": BLEU(), "c": CHRF()}, [references], "bs", 200)()
-    for ours, theirs in (("bleu", "BLEU"), ("chrf", "chrF2")):
+    metrics = {"b": BLEU(), "c": CHRF(), "w": CHRF(word_order=2)}
+    _, expected = PairedTest(list(texts.items())[:4], metrics, [references], "bs", 200)()
+    for ours, theirs in (("bleu", "BLEU"), ("chrf", "chrF2"), ("chrf++", "chrF2++")):
         found = [[row[ours][key] for key in ("score", "ci", "p_value")] for row in rows[:4]]
         assert found == [[result.score, result.ci, result.p_value] for result in expected[theirs]]
 

@@ -28,6 +28,8 @@ def test_several_references_and_options_score_as_the_sacrebleu_command(tmp_path)
     (ours,) = lockstep("score", *flags, "--lowercase", "--tokenize=intl").json
     bleu, chrf = sacrebleu(hypotheses, references, "-lc", "-tok", "intl", "-m", "bleu", "chrf")
     assert (ours["bleu"], ours["chrf"]) == pytest.approx((bleu["score"], chrf["score"]), abs=1e-9)
+    with_words = sacrebleu(hypotheses, references, "-m", "chrf", "--chrf-word-order", "2")
+    assert with_words["name"] == "chrF2++" and ours["chrf++"] == pytest.approx(with_words["score"], abs=1e-9)
     assert ours["signature"] == bleu["signature"]
     assert "nrefs:2" in ours["signature"]
 

@@ -9,7 +9,7 @@ from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
 from app.config.run_options import RunOptions
 from app.runs.errors import RunFailure
-from app.runs.history import Result
+from app.runs.history import History, Result
 from app.training import loop
 from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.state import TrainState
@@ -92,6 +92,16 @@ def test_the_stop_metric_chooses_sets_and_weighs_metrics(tmp_path, metric, best)
     script = Scripted(tmp_path, metrics, stop_metric=metric)
     script.train()
     assert script.state.dev.best_step == best
+
+
+def test_a_step_that_was_scored_without_the_stop_metric_gains_it_in_the_history(tmp_path):
+    script = Scripted(tmp_path, [[{"bleu": 5, "chrf++": 30.0}], [{"bleu": 9, "chrf++": 20.0}]], stop_metric="chrF++")
+    script.run.write_sets(SETS[:1], [])
+    History(tmp_path).append({"event": "eval", "step": 1, "set": "news", "bleu": 5})
+    script.state.progress.step, script.state.dev.scored_step, script.state.dev.pending = 1, 1, [1]
+    script.train()
+    assert script.state.dev.best_step == 1
+    assert [by_set["news"]["chrf++"] for by_set in script.run.dev_scores().values()] == [30, 20]
 
 
 def test_an_interval_with_no_time_or_no_tokens_divides_nothing_by_zero(tmp_path, monkeypatch):
