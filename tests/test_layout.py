@@ -36,6 +36,7 @@ def test_help_lists_every_command_without_importing_tensorflow():
         (["--output_dir={tmp}/run", "--train={tmp}/absent"], 2, "absent"),
         (["--output_dir=hdfs://host/run"], 2, "is a URL"),
         (["trian"], 2, "Did you mean train?"),
+        (["status", "{run}"], 0, "finished"),
         (["inspect", "--output_dir={run}"], 0, '"weights_sha256"'),
         (["inspect", "--output_dir={run}", "--split=train", "--limit=1"], 0, "\t"),
         (["--output_dir={run}", "--train_steps=600"], 0, "already finished"),

@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 class RunListOptions(Section):
     """Several runs."""
 
-    runs: tuple[str, ...] = option((), "A run; repeat it for each. `compare` also takes RUN:CHECKPOINT.")
+    runs: tuple[str, ...] = option(
+        (), "A run; repeat it for each. `compare` also takes RUN:CHECKPOINT, and the others a pattern."
+    )
 
 
 @dataclasses.dataclass(frozen=True)

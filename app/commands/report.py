@@ -1,6 +1,6 @@
 """Write one self-contained HTML page about a run, live or finished, or about several runs overlaid.
 
-It only reads the runs' files.
+RUN is a folder, a bucket's URL, or a pattern such as 'runs/*'. It only reads the runs' files.
 """
 
 import logging
@@ -12,17 +12,20 @@ from app.commands._choices import RunListOptions, listed_runs
 from app.config.general import LocationOptions, StreamOptions, local_path, stored_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
+from app.runs.differences import differing_options
 from app.runs.directory import Run
+from app.runs.patterns import expand_patterns
 from app.translation.streams import open_output
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
 SECTIONS = (LocationOptions, RunListOptions, StreamOptions)
+POSITIONAL = "runs"
 
 
 def run(settings: Settings) -> None:
-    paths = list(dict.fromkeys(stored_path("runs", value) for value in listed_runs(settings)))
+    paths = list(dict.fromkeys(stored_path("runs", value) for value in expand_patterns(listed_runs(settings))))
     runs = [Run.open(path) for path in paths or [settings.section(LocationOptions).run]]
     output = settings.section(StreamOptions).output
     if not output and sys.stdout.isatty():
@@ -38,7 +41,7 @@ def run(settings: Settings) -> None:
         for name, each in zip(_names(paths), runs, strict=True):
             scorer = TextScorer(each.section(ScoringOptions), each.languages[1])
             views.append(RunView.read(name, each, scorer.metrics, labels))
-        file.write(render(views, labels.warnings()).encode(errors="replace"))
+        file.write(render(views, labels.warnings(), differing_options(runs)).encode(errors="replace"))
     for warning in labels.warnings():
         log.warning("%s", warning)
     if output:

@@ -64,7 +64,7 @@ def curves(key: str, series: Sequence[Series], marks: Sequence[Mark]) -> str:
             size = 10 if mark.kind == "best" else 5
             axes.plot(mark.step, 1, marker=sign, markersize=size, color=mark.colour, transform=top, clip_on=False)
         axes.set_xlim(left=0)
-        if key != "loss":
+        if key != "loss" and min(min(each.y) for each in series) >= 0:
             axes.set_ylim(0, axes.get_ylim()[1] * 1.06 or 1)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         for axis, top_value in ((axes.xaxis, axes.get_xlim()[1]), (axes.yaxis, axes.get_ylim()[1])):

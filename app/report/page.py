@@ -3,26 +3,31 @@
 import collections
 import itertools
 import unicodedata
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
+from app.config.run_options import RunOptions
 from app.config.settings import as_typed
 from app.report import charts
 from app.report.charts import Mark, Series
 from app.report.view import RunView, SetReview
+from app.runs.differences import in_brief
 from app.runs.history import Event
 
 _COLOURS = ("#2f6fdb", "#e0761a", "#1a9e77", "#c2459e", "#8a63d2", "#b59b00", "#d1493f", "#2ba3bf")
 _SET_LINES = ("dashed", "dotted", "solid")
-_CURVES = (
-    ("loss", "Loss"),
-    ("bleu", "BLEU"),
-    ("learning_rate", "Learning rate"),
-    ("tokens_per_second", "Target tokens a second"),
-)
+_TITLES = {
+    "loss": "Loss",
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "chrf++": "chrF++",
+    "ter": "TER",
+    "learning_rate": "Learning rate",
+    "tokens_per_second": "Target tokens a second",
+}  # Any other metric goes by its name.
 
 
 class Chart(NamedTuple):
@@ -31,29 +36,40 @@ class Chart(NamedTuple):
     series: list[Series]
 
 
-def render(views: Sequence[RunView], warnings: Sequence[str]) -> str:
+def render(views: Sequence[RunView], warnings: Sequence[str], differences: Sequence[Mapping[str, Any]] = ()) -> str:
+    """`differences` has, for each run, the options that set it apart."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("app.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    templates.filters["direction"] = _direction
+    templates.filters |= {"direction": _direction, "metric": _title}
     colours = list(itertools.islice(itertools.cycle(_COLOURS), len(views)))
     runs = list(zip(views, colours, strict=True))
+    deciding = list(dict.fromkeys(metric for view in views for metric in view.stop_metrics))
+    # Whoever stops by chrF has a language in which BLEU says little.
+    length_metric = "chrf" if deciding[0].startswith("chrf") else "bleu"
     return templates.get_template("page.html").render(
         runs=runs,
-        curves=list(_curves(runs)),
-        by_length=list(_by_length(runs)),
+        curves=list(_curves(runs, deciding)),
+        columns=list(dict.fromkeys([*deciding, "bleu", "chrf", "loss"])),
+        differences=[in_brief(each) for each in differences if each],
+        length_metric=length_metric,
+        by_length=list(_by_length(runs, length_metric)),
         options=_options(views),
         warnings=warnings,
     )
 
 
-def _curves(runs: Sequence[tuple[RunView, str]]) -> Iterator[Chart]:
+def _title(key: str) -> str:
+    return _TITLES.get(key, key)
+
+
+def _curves(runs: Sequence[tuple[RunView, str]], metrics: Sequence[str]) -> Iterator[Chart]:
     marks = [Mark("restart", step, colour) for view, colour in runs for step in view.restarts]
     marks += [Mark("best", view.best_step, colour) for view, colour in runs if view.best_step is not None]
-    for key, title in _CURVES:
+    for key in dict.fromkeys(["loss", *metrics, "bleu", "learning_rate", "tokens_per_second"]):
         series = [each for view, colour in runs for each in _series(view, colour, key, alone=len(runs) == 1) if each.x]
         if series:
-            yield Chart(title, Markup(charts.curves(key, series, marks)), series)
+            yield Chart(_title(key), Markup(charts.curves(key, series, marks)), series)
 
 
 def _series(view: RunView, colour: str, key: str, alone: bool) -> Iterator[Series]:
@@ -71,7 +87,7 @@ def _series(view: RunView, colour: str, key: str, alone: bool) -> Iterator[Serie
         yield Series(prefix + name, next(colours), *points(events), "none", "D")
 
 
-def _by_length(runs: Sequence[tuple[RunView, str]]) -> Iterator[Chart]:
+def _by_length(runs: Sequence[tuple[RunView, str]], metric: str) -> Iterator[Chart]:
     """One chart for each set, shared by the runs that were scored on it."""
     shared: dict[str, list[tuple[RunView, str, SetReview]]] = {}
     for view, colour in runs:
@@ -82,7 +98,12 @@ def _by_length(runs: Sequence[tuple[RunView, str]]) -> Iterator[Chart]:
         spans = (f"{b.shortest}" if b.shortest == b.longest else f"{b.shortest}–{b.longest}" for b in first.buckets)
         groups = [f"{span} ({bucket.sentences})" for span, bucket in zip(spans, first.buckets, strict=True)]
         series = [
-            Series(f"{view.name}, step {review.step:,}", colour, range(len(groups)), [b.bleu for b in review.buckets])
+            Series(
+                f"{view.name}, step {review.step:,}",
+                colour,
+                range(len(groups)),
+                [getattr(b, metric) for b in review.buckets],
+            )
             for view, colour, review in members
         ]
         yield Chart(first.eval_set.name, Markup(charts.bars(f"length{number}", groups, first.unit, series)), series)
@@ -90,9 +111,9 @@ def _by_length(runs: Sequence[tuple[RunView, str]]) -> Iterator[Chart]:
 
 def _options(views: Sequence[RunView]) -> list[tuple[str, list[str], bool]]:
     """Each option, its value in each run, and whether those differ. The differing ones come first."""
-    rows = []
+    rows, options = [], [view.record.options | RunOptions.of(view.record.options).flags() for view in views]
     for name in sorted({name for view in views for name in view.record.options}):
-        values = [as_typed(view.record.options.get(name), unset="–") for view in views]
+        values = [as_typed(each.get(name), unset="–") for each in options]
         rows.append((name, values, len(set(values)) > 1))
     return sorted(rows, key=lambda row: not row[2])
 

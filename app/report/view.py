@@ -1,4 +1,4 @@
-"""What the report shows of one run: its scores, BLEU by sentence length, and the best and worst translations.
+"""What the report shows of one run: its scores, also by sentence length, and the best and worst translations.
 
 It only reads, and a live run may change under it.
 """
@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.config.settings import section_of
+from app.config.stop_metric import parse_stop_metric
+from app.config.training import SelectionOptions
 from app.runs.directory import Record, Run
 from app.runs.history import Event, History
 from app.runs.mirror import fetched
@@ -25,6 +28,7 @@ class Bucket(NamedTuple):
     longest: int
     sentences: int
     bleu: float
+    chrf: float
 
 
 class Example(NamedTuple):
@@ -50,10 +54,9 @@ def review(eval_set: EvalSet, step: int, hypotheses: Sequence[str], metrics: Map
     unit, lengths = _lengths(sources)
     buckets = []
     for lines in _by_length(lengths):
-        bleu = metrics["bleu"].corpus_score(
-            [hypotheses[line] for line in lines], [[reference[line] for line in lines] for reference in references]
-        )
-        buckets.append(Bucket(int(lengths[lines].min()), int(lengths[lines].max()), len(lines), bleu.score))
+        text = [hypotheses[line] for line in lines], [[reference[line] for line in lines] for reference in references]
+        bleu, chrf = (metrics[name].corpus_score(*text).score for name in ("bleu", "chrf"))
+        buckets.append(Bucket(int(lengths[lines].min()), int(lengths[lines].max()), len(lines), bleu, chrf))
     # chrF, because the BLEU of one sentence is mostly zero or noise.
     examples = [
         Example(line, metrics["chrf"].sentence_score(hypothesis, wanted).score, source, hypothesis, wanted[0])
@@ -131,6 +134,12 @@ class RunView:
         training = [event for event in History(run.path).read() if event["event"] == "train"]
         tests = {label: events for label, events in scores["test"].items() if label not in scores["dev"]}
         return cls(name, run.record, training, scores["dev"], tests, best, progress.get("restarts", []), reviews)
+
+    @property
+    def stop_metrics(self) -> list[str]:
+        """The metrics that choose the best step."""
+        terms = parse_stop_metric(section_of(SelectionOptions, self.record.options).stop_metric)
+        return list(dict.fromkeys(term.metric for term in terms))
 
     @property
     def headline_scores(self) -> list[Event]:

@@ -109,9 +109,12 @@ class Run:
     @classmethod
     def open(cls, path: Path) -> "Run":
         run = cls(path)
-        if not run.exists():
-            raise UserError(f"{path} is not a run: it has no run.json. Give the --output_dir that you trained in.")
+        run.require()
         return run
+
+    def require(self) -> None:
+        if not self.exists():
+            raise UserError(f"{self.path} is not a run: it has no run.json. Give the --output_dir that you trained in.")
 
     def refresh(self) -> None:
         """For a run in a bucket, downloads what its writer has changed."""
@@ -229,6 +232,10 @@ class Run:
             remove_leftovers(self.checkpoints_dir)
             with self.mirror.leased() if self.mirror else contextlib.nullcontext():
                 yield
+
+    def is_locked(self) -> bool:
+        """Whether a process is training in the run. Asking changes nothing."""
+        return self.mirror.is_leased() if self.mirror else locks.is_held(self.path / ".lock")
 
     def checkpoint_path(self, step: int) -> Path:
         return self.checkpoints_dir / f"step-{step}"

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 MOST_QUEUED = 3  # Checkpoints that wait for their upload. Beyond that, training waits.
 
-_MARKER, _NOTICE = "state.json", "evaluator/notice.json"
+_MARKER, _NOTICE, _LEASE = "state.json", "evaluator/notice.json", ".lease"
 _RECORDS = re.compile(r"run\.json|sets\.json|metrics\.jsonl|vocab\.\w+|plan\.flags|evaluator/job\.json")
 _FOLDERS = ("checkpoints", "eval", "tensorboard")
 HISTORY_SECONDS = 30  # The least time between two uploads of the history alone.
@@ -115,7 +115,7 @@ class RunMirror:
     @contextlib.contextmanager
     def leased(self) -> Iterator[None]:
         """Makes this process the run's only writer, and uploads what it has left at the end."""
-        lease, reading = Lease(self.folder.url, ".lease"), self.folder
+        lease, reading = Lease(self.folder.url, _LEASE), self.folder
         with contextlib.ExitStack() as stack:
             try:
                 stack.enter_context(lease.held())
@@ -137,6 +137,9 @@ class RunMirror:
                 self.push(wait=True)
             finally:
                 self.folder, self._lease, self._versions = reading, None, {}
+
+    def is_leased(self) -> bool:
+        return Lease(self.folder.url, _LEASE).is_held()
 
     def _remove_unfinished(self) -> None:
         """Deletes the arrays that a killed writer left without their marker."""

@@ -72,6 +72,20 @@ def alone(path: Path, refusal: str, sign_of_life: Path) -> Iterator[None]:
         lock.release()
 
 
+def is_held(path: Path) -> bool:
+    """Whether a process is `alone` with this lock file. One that asks for it meanwhile waits an instant."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError as error:
+        # Where nothing can be locked, writers are refused.
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, *mounts.UNSUPPORTED):
+            raise
+    return False
+
+
 def _touched(path: Path) -> int | None:
     with contextlib.suppress(OSError), path.open("rb") as file:  # NFS may answer a plain `stat` from its cache.
         return os.fstat(file.fileno()).st_mtime_ns

@@ -74,6 +74,15 @@ class Lease:
                 with contextlib.suppress(TemporaryError, UserError):
                     hasty.write(str(self._number), b"")
 
+    def is_held(self) -> bool:
+        """For a reader who cannot wait, so this alone compares the machine's clock with the server's."""
+        entries = {int(name): e for name, e in self._folder.listing(recursive=True).items() if name.isdecimal()}
+        try:
+            claim = msgspec.json.decode(self._folder.read(str(max(entries, default=0))) or b"", type=_Claim)
+        except INVALID:  # It was given up, or never taken.
+            return False
+        return time.time() - entries[max(entries)].modified < claim.seconds
+
     def check(self) -> None:
         """Raises an error if the lease is known to be lost. It makes no request."""
         if self._ended:

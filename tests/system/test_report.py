@@ -36,6 +36,7 @@ PROBE = """<script>addEventListener("load", () => {
     marks: ["best", "restart"].map((kind) => all(`[id^=loss-${kind}]`).length),
     overflow: document.documentElement.scrollWidth - innerWidth,
     differing: all(".differs code").map((code) => code.textContent),
+    apart: all("#scores .apart").map((cell) => cell.textContent.trim()),
     leftwards: Object.fromEntries(
       cells.map((cell) => [cell.textContent, left(cell.firstChild, 0) > left(cell.firstChild, 6)])),
   });
@@ -56,12 +57,12 @@ def contents(folder):
     return {path: (path.stat().st_mtime_ns, path.stat().st_size) for path in folder.rglob("*")}
 
 
-def add_score(run, step, hypotheses, bleu=50.0):
+def add_score(run, step, hypotheses, bleu=50.0, **others):
     """Stores what training would store for these translations of the dev set."""
     (dev,), path = run.sets("dev"), run.hypotheses_path("dev", step)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{line}\n" for line in hypotheses), encoding="utf-8")
-    scores = {"bleu": bleu, "chrf": CHRF().corpus_score(hypotheses, dev.references).score}
+    scores = {"bleu": bleu, "chrf": CHRF().corpus_score(hypotheses, dev.references).score, **others}
     History(run.path).append({"event": "eval", "step": step, "set": "dev", "basis": run.basis([dev]), **scores})
 
 
@@ -86,6 +87,18 @@ def test_a_replaced_set_is_not_shown_with_the_scores_or_translations_of_the_old_
     assert shown() == [">22.22<", "new translated"]
     run.write_sets(old, [])
     assert shown() == [">11.11<"]
+
+
+def test_the_headline_the_curves_and_the_scores_follow_the_stop_metric(tmp_path):
+    run = empty_run(tmp_path / "a", TokenListVocabulary(["<pad>", "<EOS>", "a"]), {"stop_metric": "chrf++,accuracy:9"})
+    run.write_sets([EvalSet("dev", ["a dog"], [["ein Hund"]])], [])
+    add_score(run, 1, ["ein Hut"], **{"chrf++": 33.33, "accuracy": 0.444})
+    page = lockstep("report", tmp_path / "*").stdout
+    headlines = re.findall(r"<dt>(\S+) on <bdi>dev</bdi></dt><dd>(.*?)<", page)
+    assert headlines == [("chrF++", "33.33"), ("accuracy", "0.444")]
+    assert re.findall(r"<figcaption><bdi>(.*?)<", page) == ["chrF++", "accuracy", "BLEU", "dev"]
+    assert re.findall(r'<td class="n">(.*?)<', page)[2:5] == ["33.33", "0.444", "50.00"]
+    assert "chrF by sentence length" in page and "Options that differ" not in page
 
 
 def test_overlaid_sets_of_one_name_and_other_text_are_told_apart(tmp_path):
@@ -115,6 +128,7 @@ def test_two_runs_show_in_a_browser_with_their_text_as_text(trained, tmp_path):
     assert (found["title"], found["active"], found["fetched"]) == ("trained, <b>live · Lockstep", 0, 0)
     assert len(found["charts"]) == 7 and min(found["charts"]) > 100 and found["overflow"] <= 0
     assert (found["marks"], found["differing"]) == ([2, 1], ["--dropout"])
+    assert found["apart"] == ["dropout=0.1", "dropout=0.3"]
     assert found["text"].count(MARKUP) == 4 and record["data_summary"][1] in found["text"]
     assert found["leftwards"][ARABIC] and not found["leftwards"]["BBC: the dog runs."]
 

@@ -1,0 +1,55 @@
+"""What tells several runs apart."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from app.config.general import LocationOptions
+from app.config.run_options import RunOptions
+from app.config.settings import as_typed
+from app.runs.directory import Run
+from data_gen.base.paths import is_bucket
+from data_gen.dataset.manifest import read_manifest
+from data_gen.dataset.provenance import STORED_OPTIONS, Provenance
+from data_gen.errors import UserError
+
+_DATASET = "dataset"  # Stands among the options for the start of the dataset's fingerprint.
+_ORIGIN = ("source_lang", "target_lang", "base_model_name", "warm_start_from", "checkpoint")
+_MOST_SHOWN = 8
+
+
+def differing_options(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """For each run, its values of the options that are not the same in all. One that is not stored has its default."""
+    recipes = [_data_options(run) for run in runs]
+    values = [
+        {
+            **{name: run.record.options.get(name) for name in _ORIGIN},
+            _DATASET: run.record.data_fingerprint[:8] or None,
+            **(recipe if all(recipes) else {}),
+            **RunOptions.of(run.record.options).flags(),
+        }
+        for run, recipe in zip(runs, recipes, strict=True)
+    ]
+    differing = [name for name in next(iter(values), {}) if len({as_typed(each[name]) for each in values}) > 1]
+    return [{name: each[name] for name in differing} for each in values]
+
+
+def in_brief(differences: Mapping[str, Any]) -> list[str]:
+    """The first few as NAME=VALUE, and the count of the rest."""
+    items = [f"{name}={as_typed(value)}" for name, value in differences.items()]
+    return items if len(items) <= _MOST_SHOWN else [*items[:_MOST_SHOWN], f"and {len(items) - _MOST_SHOWN} more"]
+
+
+def _data_options(run: Run) -> dict[str, Any]:
+    """Only the dataset stores these. Empty if it is in a bucket, or is gone or replaced."""
+    data_dir = run.record.options.get("data_dir")
+    try:
+        if data_dir and is_bucket(data_dir):
+            return {}
+        manifest = read_manifest(LocationOptions(str(run.path), data_dir).dataset)
+    except (UserError, OSError):
+        return {}
+    if manifest["fingerprint"] != run.record.data_fingerprint or "recipe" not in manifest:
+        return {}
+    options = dataclasses.asdict(Provenance.from_json(manifest["recipe"]).options)
+    return {name: options[name] for name in STORED_OPTIONS if name not in _ORIGIN}
