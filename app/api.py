@@ -19,6 +19,7 @@ from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, Text
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.settings import Parser, Settings, names_of
 from app.runs.trained_model import TrainedModel
+from app.translation.directions import chosen_tag
 from app.translation.pipeline import PairScore, Pipeline
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
@@ -31,7 +32,7 @@ SECTIONS = (CheckpointOptions, TranslationOptions, TextOptions, *_DECODING)
 
 def load(run: str | os.PathLike[str], **options: Any) -> "Model":
     """Opens a run. `options` are the flags of `translate`, such as `checkpoint="average"` or `beam_size=1`."""
-    known = [*names_of(*SECTIONS), "seed", "encoding", "columns"]
+    known = [*names_of(*SECTIONS), "seed", "encoding", "columns", "source_lang", "target_lang"]
     for name in options.keys() - known:
         nearest = difflib.get_close_matches(name, known, n=1)
         remedy = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
@@ -53,7 +54,7 @@ class Model(Pipeline):
             if "beam_size" in settings.typed:
                 raise UserError(f"--n_best={count} needs a --beam_size of at least {count}.")
             search = dataclasses.replace(search, beam_size=count)
-        data, tag = settings.section(DataOptions), settings.section(TagOptions).source_tag
+        data, tag = settings.section(DataOptions), chosen_tag(snapshots[0].run, settings.given, settings.typed)
         devices, text = settings.section(DeviceOptions), settings.section(TextOptions)
         super().__init__(
             snapshots, devices, search, sampling, n_best=count, seed=data.seed, source_tag=tag, text=text, data=data

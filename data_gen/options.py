@@ -9,6 +9,7 @@ from data_gen.errors import UserError
 
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
+REVERSED = ".reversed"  # Ends the name of a corpus or a set that --both_directions has turned round.
 REPAIRS = ("colour_codes", "pieces", "entities", "mojibake", "c1_controls", "unicode_form")
 
 
@@ -33,6 +34,7 @@ class DataOptions(Section):
     download_dir: str | None = option(None, "Where downloads are kept. By default, in the user's cache.")
     source_lang: str = option("en", "The code of the language to translate from.")
     target_lang: str = option("de", "The code of the language to translate into.")
+    both_directions: bool = option(False, "Train and score one model from each of the two languages into the other.")
     columns: tuple[str, ...] = option(
         (),
         "Which columns, JSON keys or TMX languages to read, as [NAME:]SOURCE,TARGET: names, or numbers "
@@ -101,6 +103,14 @@ class DataOptions(Section):
         """The tag, without its brackets, of each corpus or set that has one."""
         matches = filter(None, map(_TAG.fullmatch, self.corpus_tag))
         return {match["name"]: match["bracketed"] or match["bare"] for match in matches}
+
+    @property
+    def reverse_tag(self) -> str | None:
+        """What stands before a source in the target language. The first direction needs no tag of its own."""
+        return f"2{self.source_lang}" if self.both_directions else None
+
+    def is_reversed(self, name: str) -> bool:
+        return self.both_directions and name.endswith(REVERSED)
 
     @property
     def chosen_columns(self) -> dict[str | None, list[str]]:

@@ -11,6 +11,7 @@ from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
+from app.translation.directions import chosen_direction, chosen_tag
 from data_gen.base.schema import Section, option
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
@@ -62,12 +63,23 @@ def trained_model(settings: Settings) -> TrainedModel:
     return TrainedModel.open(settings.section(LocationOptions).run, settings.section(CheckpointOptions).checkpoint)
 
 
-def text_scorer(settings: Settings, run: Run | None) -> "TextScorer":
-    """Scores by the flags, and otherwise by the run's own options."""
+def directed(settings: Settings, run: Run) -> Settings:
+    """Where the flags name one of a run's two directions, settings that read, tag and score sets in that one alone."""
+    source, target = (direction := chosen_direction(run, settings.given, settings.typed)) or run.languages
+    if not run.reverse_tag:
+        return Settings({**settings.given, "both_directions": False}, settings.typed)
+    flags = {"source_lang": source, "target_lang": target, "both_directions": not direction}
+    flags["source_tag"] = chosen_tag(run, settings.given, settings.typed)
+    return Settings({**settings.given, **flags}, settings.typed)
+
+
+def text_scorer(settings: Settings, run: Run | None, tag: str | None = None) -> "TextScorer":
+    """Scores text with this tag by the flags, and otherwise by the run's own options."""
     from app.evaluation.text_scores import TextScorer
 
     stored = run.record.options if run else {}
-    return TextScorer(settings.section(ScoringOptions, stored), settings.section(DataOptions, stored).target_lang)
+    language = run.direction(tag)[1] if run and run.reverse_tag else settings.section(DataOptions, stored).target_lang
+    return TextScorer(settings.section(ScoringOptions, stored), language)
 
 
 def chosen_sets(settings: Settings, run: Run, roles: Sequence[str] = ("test",)) -> list[EvalSet]:
@@ -76,7 +88,10 @@ def chosen_sets(settings: Settings, run: Run, roles: Sequence[str] = ("test",)) 
     typed = [role for role in ("dev", "test") if role in settings.typed]
     if named := named_sets(settings, run, typed or roles):
         return named
-    return _tagged(settings, [each for role in roles for each in run.sets(role)] or run.sets("dev"))
+    own = [each for role in roles for each in run.sets(role)] or run.sets("dev")
+    if direction := chosen_direction(run, settings.given, settings.typed):
+        own = [each for each in own if run.direction(each.tag) == direction]
+    return _tagged(settings, own)
 
 
 def named_sets(settings: Settings, run: Run, roles: Sequence[str]) -> list[EvalSet]:

@@ -12,6 +12,7 @@ from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
+from app.translation.directions import chosen_direction, chosen_tag
 from app.translation.pipeline import Pipeline
 from app.translation.synthesis import ChunkOptions, synthesize
 from data_gen.base.decompression import SUFFIXES
@@ -20,14 +21,20 @@ from data_gen.options import DataOptions
 
 _DECODING = (TextOptions, SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
 SECTIONS = (LocationOptions, CheckpointOptions, StreamOptions, ChunkOptions, *_DECODING)
-BORROWED = ("encoding", "seed")
+BORROWED = ("encoding", "seed", "source_lang", "target_lang")
 
 
 def run(settings: Settings, backward: bool = True) -> None:
     text, output = text_and_corpus(settings.section(StreamOptions))
     trained, data = trained_model(settings), settings.section(DataOptions)
     search, sampling = settings.section(SearchOptions, trained.run.record.options), settings.section(SamplingOptions)
-    tag, path = settings.section(TagOptions).source_tag, settings.section(TextOptions)
+    tag, path = chosen_tag(trained.run, settings.given, settings.typed), settings.section(TextOptions)
+    if backward and trained.run.reverse_tag and not chosen_direction(trained.run, settings.given, settings.typed):
+        source, target = trained.run.languages
+        raise UserError(
+            f"the run in {trained.run.path} translates both ways. "
+            f"Give the language of --input: --source_lang={target} or --source_lang={source}."
+        )
     devices = settings.section(DeviceOptions)
     pipeline = Pipeline([trained], devices, search, sampling, seed=data.seed, source_tag=tag, text=path, data=data)
     warn_of_idle_flags(settings)

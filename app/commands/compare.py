@@ -10,13 +10,21 @@ import json
 import logging
 from collections.abc import Iterator
 
-from app.commands._choices import PathChoice, RunListOptions, chosen_sets, listed_runs, scored_path, text_scorer
+from app.commands._choices import (
+    PathChoice,
+    RunListOptions,
+    chosen_sets,
+    directed,
+    listed_runs,
+    scored_path,
+    text_scorer,
+)
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
-from app.runs.trained_model import TrainedModel, require_same_languages
+from app.runs.trained_model import TrainedModel, shared_directions
 from app.translation.pipeline import Pipeline
 from data_gen.base.console import console, progress
 from data_gen.base.schema import Section, option
@@ -48,11 +56,12 @@ def run(settings: Settings) -> None:
     if len(names) + len(files.hypotheses) < 2:
         raise UserError("there must be two systems or more to compare. Give --runs=RUN or --hypotheses=FILE for each.")
     trained = [TrainedModel.named("runs", name, settings.section(CheckpointOptions).checkpoint) for name in names]
-    scorer = text_scorer(settings, trained[0].run if trained else None)
-    data = settings.section(DataOptions, trained[0].run.record.options if trained else None)
+    first = trained[0].run if trained else None
+    settings = directed(settings, first) if first else settings
+    text_scorer(settings, first)  # Checks the flags before any file is read.
+    data = settings.section(DataOptions, first.record.options if first else None)
     if trained:
-        require_same_languages("runs", trained)
-        sets = _sets(settings, trained[0], files)
+        sets = _sets(settings, trained, files)
         texts = read_matching(files, data, len(sets[0].sources), f"the set {sets[0].name}")
     elif flag := next((name for name in ("test", "dev") if name in settings.typed and settings.given[name]), None):
         raise UserError(f"--{flag} is for runs to translate. Score files alone against --references, without it.")
@@ -65,6 +74,7 @@ def run(settings: Settings) -> None:
         for each in trained
     ]
     for each in sets:
+        scorer = text_scorer(settings, first, each.tag)
         scorer.check_references(each.name, each.references)
         systems = list(zip([*names, *files.hypotheses], [*_translations(models, each), *texts], strict=True))
         rows = paired_bootstrap(scorer, systems, each.references, settings.section(BootstrapOptions).resamples)
@@ -73,14 +83,16 @@ def run(settings: Settings) -> None:
             print(json.dumps({"set": each.name, **row}, ensure_ascii=False), flush=True)
 
 
-def _sets(settings: Settings, first: TrainedModel, files: TextFileOptions) -> list[EvalSet]:
+def _sets(settings: Settings, trained: list[TrainedModel], files: TextFileOptions) -> list[EvalSet]:
+    first, directions = trained[0], shared_directions("runs", trained)
     if files.references:
         raise UserError("runs need a source to translate. Give --test=SOURCE,REFERENCE in place of --references.")
-    sets = chosen_sets(settings, first.run)
+    sets = [each for each in chosen_sets(settings, first.run) if first.run.direction(each.tag) in directions]
     if not sets:
         raise UserError(f"there is nothing to compare on: {first.run.path} has no dev or test set. Give --test=CORPUS.")
     if files.hypotheses and len(sets) > 1:
-        raise UserError(f"--hypotheses translate one set, but there are {len(sets)}. Name that one with --test.")
+        remedy = "Name that one with --test" + " and --source_lang" * (len(directions) > 1)
+        raise UserError(f"--hypotheses translate one set, but there are {len(sets)}. {remedy}.")
     return sets
 
 
@@ -89,9 +101,15 @@ def _translations(models: list[Pipeline], eval_set: EvalSet) -> Iterator[list[st
     # A fine-tuned run may know a tag that its parent does not. A tag that no run knows is a mistake.
     knowing = [each.knows_tag(eval_set.tag) for each in runs]
     for model, each, knows in zip(models, runs, knowing, strict=True):
-        if any(knowing) and not knows:
+        if each.languages != runs[0].direction(eval_set.tag):
+            tag = each.reverse_tag
+        elif eval_set.tag == runs[0].reverse_tag:  # It stands for the direction, which is this run's first.
+            tag = None
+        elif any(knowing) and not knows:
             log.warning("%s does not know the tag %s, and translates without it.", each.path, eval_set.tag)
-        tag = each.check_tag(eval_set.tag) if knows or not any(knowing) else None
+            tag = None
+        else:
+            tag = each.check_tag(eval_set.tag)
         with progress(f"Translating with {each.path}", len(eval_set.sources)) as advance:
             found = model.n_best(eval_set.sources, tag, advance=advance)
         yield [best.text for best, *_ in found]

@@ -11,6 +11,7 @@ from app.cluster.group import WorkerGroup
 from app.commands._choices import (
     PathChoice,
     chosen_sets,
+    directed,
     named_sets,
     scored_path,
     text_scorer,
@@ -49,16 +50,17 @@ def run(settings: Settings) -> None:
         if text != BARE_MODEL:
             raise UserError("--watch scores the bare model, as training does. Remove --text_path and --glossary.")
         evaluator = Evaluator(path, devices, settings.section(EvaluatorOptions))
-        evaluator.follow(lambda run: with_checked_tags(run, named_sets(settings, run, ["test"])))
+        evaluator.follow(lambda run: with_checked_tags(run, named_sets(directed(settings, run), run, ["test"])))
         return
     trained = trained_model(settings)
+    settings = directed(settings, trained.run)
     sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run, ["dev", "test"]))
     if not sets:
         raise UserError(f"there is nothing to evaluate: the run in {path} has no dev or test set. Give --test=CORPUS.")
-    scorer, stored = text_scorer(settings, trained.run), trained.run.record.options
+    stored = trained.run.record.options
     own = [each.sources for role in ("dev", "test") for each in trained.run.sets(role)]
     for each in sets:
-        scorer.check_references(each.name, each.references)
+        text_scorer(settings, trained.run, each.tag).check_references(each.name, each.references)
         if not each.tag and each.sources not in own:  # A run's own sets are scored as training scored them.
             trained.run.check_untagged()
     search, scoring = settings.section(SearchOptions, stored), settings.section(ScoringOptions, stored)

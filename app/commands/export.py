@@ -11,7 +11,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from app.commands._choices import chosen_sets, text_scorer, trained_model, with_checked_tags
+from app.commands._choices import chosen_sets, directed, text_scorer, trained_model, with_checked_tags
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
@@ -41,7 +41,7 @@ class ExportOptions(Section):
 
 
 SECTIONS = (LocationOptions, CheckpointOptions, ExportOptions, SearchOptions, TagOptions, ScoringOptions)
-BORROWED = ("test", "dev", "encoding", "columns", "corpus_tag")
+BORROWED = ("test", "dev", "encoding", "columns", "corpus_tag", "source_lang", "target_lang")
 
 
 def run(settings: Settings) -> None:
@@ -51,11 +51,13 @@ def run(settings: Settings) -> None:
     if options.format == "ctranslate2" and (idle := settings.typed & {*names_of(SearchOptions)} - {"beam_size"}):
         log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
     search = settings.section(SearchOptions, trained.run.record.options)
+    settings = directed(settings, trained.run)
     tag = trained.run.check_tag(settings.section(TagOptions).source_tag)
     sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run))
-    scorer, step = text_scorer(settings, trained.run), trained.checkpoint.step
+    scorers = {each.tag: text_scorer(settings, trained.run, each.tag) for each in sets}
+    step = trained.checkpoint.step
     for each in sets:
-        scorer.check_references(each.name, each.references)
+        scorers[each.tag].check_references(each.name, each.references)
     log.info("Converting step %d, and checking the result against it.", step)
     with _filling(folder) as scratch:
         start_tensorflow(DeviceOptions(device="cpu"))
@@ -63,7 +65,11 @@ def run(settings: Settings) -> None:
         from app.export.source import Source
 
         scores = write_export(
-            Source(trained, search, tag, sets), options.format, options.quantization, scratch, scorer.score
+            Source(trained, search, tag, sets),
+            options.format,
+            options.quantization,
+            scratch,
+            lambda texts, each: scorers[each.tag].score(texts, each.references),
         )
     log.info("Exported step %d. %s says how to call it.", step, folder / "README.md")
     summary = {"export_dir": str(folder), "format": options.format, "step": step, "scores": scores}

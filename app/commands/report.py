@@ -39,8 +39,8 @@ def run(settings: Settings) -> None:
     with open_output(output) as file:
         views, labels = [], SetLabels()
         for name, each in zip(_names(paths), runs, strict=True):
-            scorer = TextScorer(each.section(ScoringOptions), each.languages[1])
-            views.append(RunView.read(name, each, scorer.metrics, labels))
+            scorers = {way: TextScorer(each.section(ScoringOptions), way[1]) for way in each.directions}
+            views.append(RunView.read(name, each, {way: one.metrics for way, one in scorers.items()}, labels))
         file.write(render(views, labels.warnings(), differing_options(runs)).encode(errors="replace"))
     for warning in labels.warnings():
         log.warning("%s", warning)

@@ -11,11 +11,12 @@ from app.config.decoding import SamplingOptions
 from app.config.general import LocationOptions
 from app.config.serving import KEY_VARIABLE, ServerOptions
 from app.config.settings import Settings
+from app.translation.directions import FLAGS
 from data_gen.base.extras import require
 from data_gen.errors import UserError
 
 SECTIONS = (LocationOptions, ServerOptions, *(each for each in api.SECTIONS if each is not SamplingOptions))
-BORROWED = ("encoding", "columns")  # For the glossary.
+BORROWED = ("source_lang", "target_lang", "encoding", "columns")  # The last two are for the glossary.
 
 
 def run(settings: Settings) -> None:
@@ -30,5 +31,8 @@ def run(settings: Settings) -> None:
 
     model = api.Model.of(settings)
     model.tag()
+    first, directions = model.trained[0].run, {(model.source_lang, model.target_lang): model.source_tag}
+    if first.reverse_tag and not settings.typed & {*FLAGS} and all(each.run.reverse_tag for each in model.trained):
+        directions[first.direction(first.reverse_tag)] = first.reverse_tag
     # A key that was read from a file often ends in a line break, which no client would send.
-    serve(model, settings.section(ServerOptions), key and key.strip())
+    serve(model, directions, settings.section(ServerOptions), key and key.strip())

@@ -47,7 +47,7 @@ class ResultOptions(Section):
 
 
 SECTIONS = (LocationOptions, StreamOptions, DocumentOptions, ResultOptions, *api.SECTIONS)
-BORROWED = ("encoding", "seed", "columns")
+BORROWED = ("encoding", "seed", "columns", "source_lang", "target_lang")
 
 _Advance = Callable[[float], None]
 

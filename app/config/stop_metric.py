@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from data_gen.errors import UserError
+from data_gen.options import REVERSED
 
 # 1 where more is better, -1 where less is.
 METRIC_SIGNS = {
@@ -51,7 +52,14 @@ def parse_stop_metric(text: str) -> list[Term]:
 
 def stop_score(text: str, metrics: Mapping[str, Mapping[str, Any]], first_set: str) -> float | None:
     """The value of a stop metric, given one step's metrics by set. None if one that it needs is absent."""
-    found = [(term, metrics.get(term.set_name or first_set, {})) for term in parse_stop_metric(text)]
+    # With --both_directions, a term that names no set is the mean of the first set's two directions.
+    firsts = [first_set, *{first_set + REVERSED} & metrics.keys()]
+    found = [
+        (dataclasses.replace(term, weight=term.weight / len(names)), metrics.get(name, {}))
+        for term in parse_stop_metric(text)
+        for names in [[term.set_name] if term.set_name else firsts]
+        for name in names
+    ]
     if all(term.metric in of_set for term, of_set in found):
         return sum(term.weight * of_set[term.metric] for term, of_set in found)
     return None

@@ -39,11 +39,12 @@ class Evaluation:
         self._search, self._scoring = search or run.section(SearchOptions), scoring or run.section(ScoringOptions)
         self._translator = Translator([run], [model], group.devices, self._search)
         self._target_lang = target_lang or run.languages[1]
-        self._text = TextScorer(self._scoring, self._target_lang)
+        self._text, self._run = TextScorer(self._scoring, self._target_lang), run
+        self._text_back = TextScorer(self._scoring, run.languages[0]) if run.reverse_tag else self._text
 
     def score(self, eval_set: EvalSet, step: int) -> Result:
         """Every worker must call this."""
-        group = self._group
+        group, text = self._group, self._text_back if eval_set.tag == self._run.reverse_tag else self._text
         shares = group.all_gather(lambda: self._own_share(eval_set, slice(group.rank, None, group.size)))
         hypotheses = [""] * len(eval_set.sources)
         for rank, share in enumerate(shares):
@@ -56,7 +57,7 @@ class Evaluation:
             "step": step,
             "set": eval_set.name,
             **token_metrics.divide(sums, self._smoothing),
-            **group.on_chief(lambda: self._text.score(hypotheses, eval_set.references)),
+            **group.on_chief(lambda: text.score(hypotheses, eval_set.references)),
             "cut_off": cut_off,
             "basis": scoring_basis(self._search, self._scoring, [eval_set], self._target_lang),
         }
@@ -70,7 +71,10 @@ class Evaluation:
         check, lines, limits = self._group.stop.check, eval_set.sources[own], LimitCounts()
         if self._text_path:
             model = Bare(lambda: self._translator, eval_set.tag)
-            found = self._text_path.translate(model, lines, advance=lambda _: check())
+            path = (
+                self._text_path.towards(self._run.direction(eval_set.tag)) if self._run.reverse_tag else self._text_path
+            )
+            found = path.translate(model, lines, advance=lambda _: check())
         else:
             found = self._translator.translate(lines, tag=eval_set.tag, advance=lambda _: check())
         limits.add(found)

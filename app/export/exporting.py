@@ -20,7 +20,7 @@ Row = dict[str, Any]
 
 
 def write_export(source: Source, kind: str, quantization: str, folder: Path, score: Callable[..., Row]) -> list[Row]:
-    """Returns the export's scores on each of the source's sets. `score` takes hypotheses and references."""
+    """Returns the export's scores on each of the source's sets. `score` takes hypotheses and their set."""
     if kind == "ctranslate2":
         from app.export.ctranslate2_model import CTranslate2Export  # Its library is an extra, as is the next one's.
 
@@ -34,7 +34,7 @@ def write_export(source: Source, kind: str, quantization: str, folder: Path, sco
     log.info("%s", check := export.check())
     scores = []
     for each in source.sets:
-        found = score(export.translate(each.sources, each.tag), each.references)
+        found = score(export.translate(each.sources, each.tag), each)
         scores.append({"set": each.name, "sentences": len(each.sources), **found})
     card = model_card(kind, source, scores=scores, check=check, **export.facts)
     (folder / "README.md").write_text(card, encoding="utf-8")
@@ -48,7 +48,8 @@ def model_card(kind: str, source: Source, **facts: Any) -> str:
     )
     templates.filters["literal"] = repr
     return templates.get_template(f"{kind}.md.jinja").render(
-        languages=source.run.languages,
+        languages=source.run.direction(source.tag),
+        run=source.run,
         base=source.run.base_model,
         record=source.run.record,
         vocabulary=source.run.vocabulary,

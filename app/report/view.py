@@ -22,6 +22,8 @@ _BUCKETS = 5
 _EXAMPLES = 5
 _LONGEST_WORD = 15  # Text whose "words" are longer than this on average is written without spaces.
 
+_Metrics = Callable[[list[list[str]]], Mapping[str, Any]]  # For given references.
+
 
 class Bucket(NamedTuple):
     shortest: int
@@ -114,10 +116,8 @@ class RunView:
     reviews: list[SetReview]
 
     @classmethod
-    def read(
-        cls, name: str, run: Run, metrics_for: Callable[[list[list[str]]], Mapping[str, Any]], labels: SetLabels
-    ) -> "RunView":
-        """`metrics_for` gives the run's sacreBLEU metrics for references. Scores on a replaced set are left out."""
+    def read(cls, name: str, run: Run, metrics_for: Mapping[tuple[str, str], _Metrics], labels: SetLabels) -> "RunView":
+        """`metrics_for` has each direction's sacreBLEU metrics. Scores on a replaced set are left out."""
         progress = run.latest_progress()
         best, reviews = progress.get("best_step"), []
         scores: dict[str, dict[str, list[Event]]] = {"dev": {}, "test": {}}
@@ -126,7 +126,11 @@ class RunView:
             for each in run.sets(role):
                 label = labels.of(each)
                 if own := [{**event, "set": label} for event in events if event["set"] == each.name]:
-                    by_label[label], event, metrics = own, _at(own, best), metrics_for(each.references)
+                    by_label[label], event, metrics = (
+                        own,
+                        _at(own, best),
+                        metrics_for[run.direction(each.tag)](each.references),
+                    )
                     if hypotheses := _hypotheses(run, each, event, metrics):
                         reviews.append(
                             review(dataclasses.replace(each, name=label), event["step"], hypotheses, metrics)

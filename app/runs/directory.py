@@ -158,6 +158,20 @@ class Run:
         return data.source_lang, data.target_lang
 
     @property
+    def reverse_tag(self) -> str | None:
+        """With --both_directions, the tag after which the run translates from its target language."""
+        return self.section(DataOptions).reverse_tag
+
+    @property
+    def directions(self) -> list[tuple[str, str]]:
+        return [self.languages, self.direction(self.reverse_tag)] if self.reverse_tag else [self.languages]
+
+    def direction(self, tag: str | None) -> tuple[str, str]:
+        """The source and the target language of text with this tag."""
+        source, target = self.languages
+        return (target, source) if tag and tag == self.reverse_tag else (source, target)
+
+    @property
     def base_model(self) -> BaseModel | None:
         return _base_model(self.record)
 

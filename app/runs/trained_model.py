@@ -41,3 +41,10 @@ def require_same_languages(flag: str, snapshots: Sequence[TrainedModel]) -> None
                 f"--{flag}: {other.path} translates {' to '.join(other.languages)}, "
                 f"but {first.path} translates {' to '.join(first.languages)}. Give runs of one direction."
             )
+
+
+def shared_directions(flag: str, snapshots: Sequence[TrainedModel]) -> set[tuple[str, str]]:
+    """The directions that every run translates. It is an error if there is none."""
+    if not (shared := set.intersection(*({*each.run.directions} for each in snapshots))):
+        require_same_languages(flag, snapshots)
+    return shared

@@ -19,9 +19,10 @@ class QueueFull(Exception):
     pass
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class _Job:
     lines: Sequence[str]
+    tag: str | None
     answer: asyncio.Future[list[Ranked]]
 
 
@@ -34,7 +35,11 @@ class Batcher:
     """
 
     def __init__(
-        self, translate: Callable[[list[str]], list[Ranked]], lanes: int, batch_lines: int, most_characters: int
+        self,
+        translate: Callable[[list[str], str | None], list[Ranked]],
+        lanes: int,
+        batch_lines: int,
+        most_characters: int,
     ) -> None:
         self._translate, self._lanes = translate, lanes
         self._batch_lines, self._most_characters = batch_lines, most_characters
@@ -45,14 +50,14 @@ class Batcher:
         self._share, self._patience = 1, 0.0
         self._timer: asyncio.TimerHandle | None = None
 
-    async def translate(self, lines: Sequence[str]) -> list[Ranked]:
+    async def translate(self, lines: Sequence[str], tag: str | None = None) -> list[Ranked]:
         """Raises `QueueFull` at once where the lines do not fit."""
         if not lines:
             return []
         characters = sum(map(len, lines))
         if self._jobs and self._characters + characters > self._most_characters:
             raise QueueFull
-        job = _Job(lines, asyncio.get_running_loop().create_future())
+        job = _Job(lines, tag, asyncio.get_running_loop().create_future())
         self._jobs, self._characters = self._jobs + 1, self._characters + characters
         self._waiting.append(job)
         try:
@@ -72,12 +77,15 @@ class Batcher:
             self._running.add(asyncio.create_task(self._run(self._take())))
 
     def _take(self) -> list[_Job]:
-        """The oldest jobs. While another lane is free, the rest of a burst is left to it."""
+        """The oldest jobs of one tag. While another lane is free, the rest of a burst is left to it."""
         most = max(self._share, math.ceil(self._jobs / self._lanes))
         batch = [self._waiting.popleft()]
         room = self._batch_lines - len(batch[0].lines)
-        while self._waiting and len(batch) < most and (room := room - len(self._waiting[0].lines)) >= 0:
-            batch.append(self._waiting.popleft())
+        for job in [job for job in self._waiting if job.tag == batch[0].tag][: most - 1]:
+            if (room := room - len(job.lines)) < 0:
+                break
+            self._waiting.remove(job)
+            batch.append(job)
         return batch
 
     async def _run(self, batch: list[_Job]) -> None:
@@ -97,7 +105,7 @@ class Batcher:
 
     def _answers(self, batch: list[_Job]) -> list[list[Ranked] | Exception]:
         try:
-            found = iter(self._translate([line for job in batch for line in job.lines]))
+            found = iter(self._translate([line for job in batch for line in job.lines], batch[0].tag))
         except Exception as error:
             # One request must not fail the others.
             return [error] if len(batch) == 1 else [self._answers([job])[0] for job in batch]

@@ -8,6 +8,7 @@ import hmac
 import itertools
 import logging
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
@@ -29,6 +30,9 @@ from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
+# The tag of each (source, target) that is served. There is one pair of languages, in one or both directions.
+Directions = Mapping[tuple[str, str], str | None]
+
 _MOST_TEXTS = 1000
 _BYTES_A_CHARACTER = 12  # An emoji, escaped for JSON or for a form.
 _OTHER_BYTES = 16_384
@@ -43,16 +47,13 @@ _PAGE_HEADERS = {
 class Endpoints:
     """Until it is given a `batcher`, it answers that the model is loading."""
 
-    def __init__(
-        self, languages: tuple[str, str], options: ServerOptions, key: str | None, *, keeps_tags: bool
-    ) -> None:
+    def __init__(self, directions: Directions, options: ServerOptions, key: str | None, *, keeps_tags: bool) -> None:
         self._keeps_tags = keeps_tags
         self.batcher: Batcher | None = None
-        self._languages, self._options, self._key = languages, options, key
-        self._names = [_name(code) for code in languages]
+        self._directions, self._options, self._key = directions, options, key
+        self._first = next(iter(directions))
+        self._names = {code: _name(code) for code in self._first}
         self._most_bytes = options.max_characters * _BYTES_A_CHARACTER + _OTHER_BYTES
-        # The model cannot tell languages apart, and the confidence says so.
-        self._assumed = {"confidence": 0.0, "language": languages[0]}
         templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
         self._template = templates.get_template("page.html")
 
@@ -77,12 +78,15 @@ class Endpoints:
         return JSONResponse({"status": "ok"})
 
     async def _list_languages(self, _request: Request) -> Response:
-        (source, target), names = self._languages, self._names
-        listed = [{"code": source, "name": names[0], "targets": [target]}]
-        return JSONResponse(listed + [{"code": target, "name": names[1], "targets": []}] * (target != source))
+        return JSONResponse(
+            [
+                {"code": code, "name": name, "targets": [to for source, to in self._directions if source == code]}
+                for code, name in self._names.items()
+            ]
+        )
 
     async def _settings(self, _request: Request) -> Response:
-        source, target = ({"code": code, "name": name} for code, name in zip(self._languages, self._names, strict=True))
+        source, target = ({"code": code, "name": self._names[code]} for code in self._first)
         return JSONResponse(
             {
                 "apiKeys": bool(self._key),
@@ -96,17 +100,14 @@ class Endpoints:
             }
         )
 
-    async def _detect(self, request: Request) -> Response:
-        given = await read_parameters(request, self._most_bytes)
-        self._check_key(given)
-        self._texts(given)
-        return JSONResponse([self._assumed])
+    async def _detect(self, _request: Request) -> Response:
+        raise HTTPException(501, "This server does not detect languages. /languages lists those that it translates")
 
     async def _translate(self, request: Request) -> Response:
         given = await read_parameters(request, self._most_bytes)
         self._check_key(given)
         texts, source = self._texts(given), _string(given, "source")
-        self._check_languages(source, _string(given, "target"))
+        languages = self._direction(source, _string(given, "target"))
         if (kind := _string(given, "format", "text")) not in ("text", "html"):
             raise HTTPException(400, f"{kind:.40} format is not supported. Give text or html")
         if kind == "html" and not self._keeps_tags:
@@ -114,25 +115,26 @@ class Endpoints:
         others = str(given.get("alternatives") or 0)
         if not (others.isdecimal() and len(others) < 10):
             raise HTTPException(400, "Invalid request: alternatives parameter is not a number from 0 up")
-        found = await self._translations(texts, kind, 1 + int(others))
+        found = await self._translations(texts, languages, kind, 1 + int(others))
         fields: dict[str, list[Any]] = {"translatedText": [ranked[0] for ranked in found]}
-        if source == "auto":
-            fields["detectedLanguage"] = [self._assumed] * len(found)
+        if source == "auto":  # Clients need the field. The language follows from the target, so the confidence is 0.
+            fields["detectedLanguage"] = [{"confidence": 0.0, "language": languages[0]}] * len(found)
         if int(others):
             fields["alternatives"] = [ranked[1:] for ranked in found]
         return JSONResponse(fields if isinstance(given["q"], list) else {name: one for name, (one,) in fields.items()})
 
     async def _page(self, request: Request) -> Response:
-        shown: dict[str, Any] = {"names": self._names, "languages": self._languages, "needs_key": bool(self._key)}
-        status = 200
+        shown: dict[str, Any] = {"names": self._names, "directions": self._directions, "needs_key": bool(self._key)}
+        status, languages = 200, self._first
         try:
             if request.method == "POST":
                 shown["given"] = given = await read_parameters(request, self._most_bytes)
+                languages = self._direction("auto", _string(given, "target", languages[1]))
                 self._check_key(given)
-                shown["translations"] = await self._translations(self._texts(given), "text", 1)
+                shown["translations"] = await self._translations(self._texts(given), languages, "text", 1)
         except HTTPException as error:
             shown["error"], status = error.detail, error.status_code
-        return HTMLResponse(self._template.render({"given": {}} | shown), status, _PAGE_HEADERS)
+        return HTMLResponse(self._template.render({"given": {}, "languages": languages} | shown), status, _PAGE_HEADERS)
 
     def _ready(self) -> Batcher:
         if not self.batcher:
@@ -159,24 +161,30 @@ class Endpoints:
                 raise HTTPException(413, f"Invalid request: request ({size}) exceeds text limit ({limit}), in {unit}")
         return texts
 
-    def _check_languages(self, source: str, target: str) -> None:
-        ours = f"This server translates from {self._languages[0]} to {self._languages[1]}"
-        if source not in ("auto", self._languages[0]) and base_language(source[:40]) != base_language(
-            self._languages[0]
-        ):
+    def _direction(self, source: str, target: str) -> tuple[str, str]:
+        ours = f"This server translates from {' and '.join(map(' to '.join, self._directions))}"
+        fitting = [
+            languages
+            for languages in self._directions
+            if source in ("auto", languages[0]) or base_language(source[:40]) == base_language(languages[0])
+        ]
+        if not fitting:
             raise HTTPException(400, f"{source:.40} is not supported as the source. {ours}")
-        if target != self._languages[1] and not closeness(target, self._languages[1]):
+        best = max(fitting, key=lambda languages: (target == languages[1], closeness(target, languages[1])))
+        if target != best[1] and not closeness(target, best[1]):
             raise HTTPException(400, f"{target:.40} is not supported as the target. {ours}")
+        return best
 
-    async def _translations(self, texts: list[str], kind: str, most: int) -> list[Ranked]:
+    async def _translations(self, texts: list[str], languages: tuple[str, str], kind: str, most: int) -> list[Ranked]:
         """Up to `most` different translations of each text."""
         try:
-            documents = [Document(text, kind, "q", self._languages) for text in texts]
+            documents = [Document(text, kind, "q", languages) for text in texts]
         except UserError as error:
             raise HTTPException(400, f"Invalid request: {error}") from None
         batcher = self._ready()
         try:
-            found = iter(await batcher.translate([line for document in documents for line in document.lines]))
+            lines = [line for document in documents for line in document.lines]
+            found = iter(await batcher.translate(lines, self._directions[languages]))
         except QueueFull:
             limit = self._options.max_queued_characters
             raise HTTPException(429, f"Slowdown: the queue is limited to {limit} characters", _RETRY) from None

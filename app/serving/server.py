@@ -11,7 +11,7 @@ from app.config.serving import KEY_VARIABLE, ServerOptions
 from app.runs.errors import RunFailure
 from app.runtime.startup import cpu_batches
 from app.serving.batching import Batcher
-from app.serving.endpoints import Endpoints
+from app.serving.endpoints import Directions, Endpoints
 from app.translation.pipeline import Pipeline
 from data_gen.base.machine import available_cores
 from data_gen.errors import UserError
@@ -25,14 +25,14 @@ _IDLE_SECONDS = 75
 _WARM_UP = "A dog runs. Two <b>men</b> see %s."  # The tag and the placeholder need graphs and scores of their own.
 
 
-def serve(pipeline: Pipeline, options: ServerOptions, key: str | None) -> None:
+def serve(pipeline: Pipeline, directions: Directions, options: ServerOptions, key: str | None) -> None:
     """Runs until a signal raises in the main thread, which is why HTTP has a thread of its own."""
+    for languages in directions:
+        pipeline.text_path.towards(languages)  # Reads the glossary, which may be refused.
     listener = _listen(options)
     host, port = listener.getsockname()[:2]
     warn_if_open(host, key)
-    endpoints = Endpoints(
-        (pipeline.source_lang, pipeline.target_lang), options, key, keeps_tags=pipeline.text_path.options.protect
-    )
+    endpoints = Endpoints(directions, options, key, keeps_tags=pipeline.text_path.options.protect)
     # There is no access log, because a URL may hold the key and the text.
     config = uvicorn.Config(
         endpoints.application(),
@@ -60,8 +60,8 @@ def serve(pipeline: Pipeline, options: ServerOptions, key: str | None) -> None:
     log.info("Listening on %s, and loading the model.", url)
     threading.Thread(target=answer, daemon=True).start()
     try:
-        endpoints.batcher = _warm(pipeline, options)
-        log.info("Ready to translate from %s to %s on %s", pipeline.source_lang, pipeline.target_lang, url)
+        endpoints.batcher = _warm(pipeline, directions, options)
+        log.info("Ready to translate from %s on %s", " and ".join(map(" to ".join, directions)), url)
         while not ended.wait(0.5):  # Python runs a signal's handler only when this thread wakes.
             pass
         raise RunFailure("the HTTP server has stopped.")
@@ -88,16 +88,17 @@ def _listen(options: ServerOptions) -> socket.socket:
     return socket.socket(family, socket.SOCK_STREAM, protocol, listener.detach())
 
 
-def _warm(pipeline: Pipeline, options: ServerOptions) -> Batcher:
+def _warm(pipeline: Pipeline, directions: Directions, options: ServerOptions) -> Batcher:
     size = pipeline.search.decode_batch_size
     pipeline.start(lines_at_once=size * available_cores())
-    pipeline.n_best([_WARM_UP])
+    for tag in directions.values():
+        pipeline.n_best([_WARM_UP], tag)
     import tensorflow as tf
 
     # One call spreads its batches over the GPUs. On a CPU, a search is a chain of small operations that fills one core.
     lanes = 1 if tf.config.get_visible_devices("GPU") else cpu_batches()
 
-    def translate(lines: list[str]) -> list[list[str]]:
-        return [[each.text for each in ranked] for ranked in pipeline.n_best(lines)]
+    def translate(lines: list[str], tag: str | None) -> list[list[str]]:
+        return [[each.text for each in ranked] for ranked in pipeline.n_best(lines, tag)]
 
     return Batcher(translate, lanes, size, options.max_queued_characters)

@@ -37,7 +37,7 @@ from data_gen.buckets.copies import location_of
 from data_gen.build.stages import ensure_dataset
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
-from data_gen.options import DataOptions
+from data_gen.options import REVERSED, DataOptions
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
         run.sets(role) if keeps_sets and role not in given else [] if given.get(role) == () else sets
         for role, sets in (("dev", dataset.dev_sets), ("test", dataset.test_sets))
     )
-    _check_scoring(options, dataset.target_lang, dev, test)
+    _check_scoring(options, dataset, dev, test)
 
     # Scoring step 0 shows the user what fine-tuning gains and forgets.
     state, damaged = _resume_point(run) if resuming else (TrainState(dev=DevScores(pending=[0] if parent else [])), [])
@@ -243,7 +243,7 @@ def _stored_limit(run: Run, dataset: Dataset) -> int | None:
     return made_from["options"]["limit"] if made_from else None
 
 
-def _check_scoring(options: RunOptions, target_lang: str, dev: list[EvalSet], test: list[EvalSet]) -> None:
+def _check_scoring(options: RunOptions, dataset: Dataset, dev: list[EvalSet], test: list[EvalSet]) -> None:
     """Refuses a stopping rule that no evaluation would feed, and sets that cannot be scored."""
     stop_metric, patience, names = options.selection.stop_metric, options.limits.patience, [each.name for each in dev]
     if patience and not options.intervals.eval_every:
@@ -257,6 +257,8 @@ def _check_scoring(options: RunOptions, target_lang: str, dev: list[EvalSet], te
         if term.metric == "ter" and not options.scoring.ter:
             raise UserError("--stop_metric names ter, which is not computed. Add --ter.")
     for each in dev + test:
+        is_reversed = dataset.both_directions and each.name.endswith(REVERSED)
+        target_lang = dataset.source_lang if is_reversed else dataset.target_lang
         TextScorer(options.scoring, target_lang).check_references(each.name, each.references)
     if not dev:
         log.warning(
@@ -330,6 +332,7 @@ def _record(run: Run, options: dict[str, Any], dataset: Dataset, earlier: Record
         "data_dir": None if inside else location_of(dataset.path),
         "source_lang": dataset.source_lang,
         "target_lang": dataset.target_lang,
+        "both_directions": dataset.both_directions,
     }
     return Record(
         options | data,

@@ -85,9 +85,9 @@ class Pipeline:
                     "Train the runs of an ensemble on one --data_dir, or with one --vocab_file."
                 )
         require_same_languages("ensemble", trained)
-        self.source_lang, self.target_lang = first.languages
         self.search, self.sampling, self.seed = search, sampling or SamplingOptions(), seed
         self.source_tag = self._known(source_tag)
+        self.source_lang, self.target_lang = first.direction(self.source_tag)
         data = dataclasses.replace(data or DataOptions(), source_lang=self.source_lang, target_lang=self.target_lang)
         self.text_path = TextPath(text or TextOptions(), data)
         self._devices, self._count = devices, n_best
@@ -123,9 +123,10 @@ class Pipeline:
         many more lines are done.
         """
         texts, tag = _checked(lines), self.tag(source_tag)
+        path = self.text_path.towards(self.trained[0].run.direction(tag))
         draws = self._count if self.sampling.sampling else 1
         rounds = [
-            self.text_path.translate(
+            path.translate(
                 Bare(self.start, tag, self.seed + draw * _SEEDS), texts, first_line, lambda done: advance(done / draws)
             )
             for draw in range(draws)

@@ -18,7 +18,7 @@ from data_gen.corpora.batch import Places
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type
-from data_gen.options import DataOptions
+from data_gen.options import REVERSED, DataOptions
 from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 from data_gen.vocabulary.sides import Side
@@ -81,35 +81,50 @@ class _Encoded:
 def encode_corpora(
     corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions, writer: DatasetWriter
 ) -> dict[str, Findings]:
-    """Adds each corpus to the writer."""
+    """Adds each corpus to the writer. With --both_directions, each real one is read again and added turned round."""
     findings = {files.name: Findings() for files in corpora}
-    job = functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), options.max_length)
+    job = functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), options)
     with workers(job, "Encoding", corpora, options) as results:
         for files, found in zip(corpora, findings.values(), strict=True):
             found.sample = sample = health.Sample()
-            with tempfile.TemporaryDirectory(dir=writer.scratch) as folder:
-                chunks = _spooled(files.name, results(files, found), Path(folder), found, writer.vocabulary, options)
-                entry = writer.add_corpus(files.name, chunks)
+            tag = options.tags.get(files.name)
+            _store(files.name, tag, results(files, found), found, options, writer)
+            if options.both_directions and files.is_synthetic(tag):
+                found.warnings.append(f"Corpus {files.name} is synthetic, so it is used only in its own direction.")
+            elif tag := options.reverse_tag:
+                again = Findings()
+                _store(files.name + REVERSED, tag, results(files, again, tag), again, options, writer)
             found.warnings += [f"Corpus {files.name}: {text}" for text in found.account.warnings[:_MOST_FILE_WARNINGS]]
             found.health, found.sample = health.examine(files.name, sample, is_set=False, repairs=options.repairs), None
             found.warnings += found.health.warnings
             found.warnings += cleaning.loss_warnings(files.name, found.read, found.dropped)
-            entry.update(
-                tag=options.tags.get(files.name),
-                read=found.read,
-                reading=found.account.lines(),
-                dropped=dict(found.dropped.counts),
-                repaired=dict(found.repaired.counts),
-                examples=found.dropped.examples | found.repaired.examples,
-            )
     if not any(entry["kept"] for entry in writer.corpora.values()):
         raise cleaning.nothing_left(findings)
     return findings
 
 
-def _encode(cleaner: Cleaner, encoder: BulkEncoder, max_length: int, screened: Screened, tag: str | None) -> _Encoded:
+def _store(
+    name: str, tag: str | None, chunks: Iterator[_Encoded], found: Findings, options: DataOptions, writer: DatasetWriter
+) -> None:
+    with tempfile.TemporaryDirectory(dir=writer.scratch) as folder:
+        entry = writer.add_corpus(name, _spooled(name, chunks, Path(folder), found, writer.vocabulary, options))
+    entry.update(
+        tag=tag,
+        read=found.read,
+        reading=[] if options.is_reversed(name) else found.account.lines(),
+        dropped=dict(found.dropped.counts),
+        repaired=dict(found.repaired.counts),
+        examples=found.dropped.examples | found.repaired.examples,
+    )
+
+
+def _encode(
+    cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, screened: Screened, tag: str | None
+) -> _Encoded:
     cleaner.screen(screened)
     batch, (sources, targets) = screened.batch, screened.kept_text()
+    if tag and tag == options.reverse_tag:  # After screening, so that both directions lose the same pairs.
+        sources, targets = targets, sources
     if tag:
         sources = [add_tag(tag, source) for source in sources]
     source, target = encoder.vocabulary.source, encoder.vocabulary.target
@@ -117,7 +132,7 @@ def _encode(cleaner: Cleaner, encoder: BulkEncoder, max_length: int, screened: S
     lengths = np.stack([side.lengths for side in sides])
     # A user's own model may normalise a sentence away.
     is_empty = (lengths[0] == len(source.prefix) + 1) | (lengths[1] == len(target.prefix) + 1)
-    is_long = lengths.max(axis=0) > max_length
+    is_long = lengths.max(axis=0) > options.max_length
     screened.drop(EMPTY, is_empty)
     screened.drop(TOO_LONG, is_long[~is_empty])
     sampled = SAMPLE_PAIRS if batch.lines[0] <= 5 * SAMPLE_PAIRS else 0  # Only a corpus's first pairs are sampled.
@@ -145,7 +160,7 @@ def _spooled(
             duplicates.add(chunk.digests)
             starts.append(starts[-1] + len(chunk.features))
             found.first_pairs += chunk.first_pairs[: SAMPLE_PAIRS - len(found.first_pairs)]
-    if found.read:
+    if found.read and not options.is_reversed(name):
         found.warnings += alignment.check_corpus(name, found.read, folder / "features", found.places, options)
     repeats = None if options.keep_duplicates else duplicates.repeats()
     with (folder / "tokens").open("rb") as file:

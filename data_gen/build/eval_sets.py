@@ -23,7 +23,7 @@ from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
 from data_gen.errors import UserError
-from data_gen.options import DataOptions
+from data_gen.options import REVERSED, DataOptions
 from data_gen.vocabulary import add_tag
 from data_gen.vocabulary.sides import Side
 
@@ -57,7 +57,7 @@ def read_eval_sets(
     """
     sets = []
     for files in locate(specs, role, options):
-        sets.append(_read(files, role, options, account := _SampledAccount()))
+        sets += _read(files, role, options, account := _SampledAccount())
         if readings is None:
             _log.info("Set %s: %s", files.name, "; ".join(account.lines()))
         else:
@@ -70,9 +70,10 @@ def read_eval_sets(
     return sets
 
 
-def _read(files: CorpusFiles, role: str, options: DataOptions, account: Account) -> EvalSet:
+def _read(files: CorpusFiles, role: str, options: DataOptions, account: Account) -> list[EvalSet]:
     """Nothing is dropped: a row that cannot be read is an error."""
     check_set_name(files.name)
+    check_not_reserved(files.name, options)
     wanted = wanted_columns(files.name, options)
     rows = [
         row
@@ -84,11 +85,20 @@ def _read(files: CorpusFiles, role: str, options: DataOptions, account: Account)
             f"The files of the --{role} set {files.name} have from {min(counts)} to {max(counts)} references. "
             "Give each as a set of its own."
         )
-    eval_set = EvalSet.of_rows(files.name, rows, options.tags.get(files.name))
-    if not eval_set.has_text():
+    sets = EvalSet.each_way(files.name, rows, options.tags.get(files.name), options.reverse_tag)
+    if not all(each.has_text() for each in sets):
         paths = ", ".join(map(str, files.parts[0]))
         raise UserError(f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score.")
-    return eval_set
+    return sets
+
+
+def check_not_reserved(name: str, options: DataOptions) -> None:
+    if options.is_reversed(name):
+        raise UserError(f"--both_directions makes the names that end in {REVERSED}. Give {name} another, as NAME=PATH.")
+    if options.reverse_tag and options.tags.get(name) == options.reverse_tag:
+        raise UserError(
+            f"--both_directions gives the tag {options.reverse_tag} itself. Remove the --corpus_tag of {name}."
+        )
 
 
 def with_sets(
@@ -96,13 +106,13 @@ def with_sets(
     sets: Mapping[str, list[EvalSet]],
     readings: Mapping[str, list[str]],
     samples: Mapping[str, health.Sample],
-    repairs: Collection[str],
+    options: DataOptions,
 ) -> Dataset:
     """The dataset with exactly these sets in their roles. New ones are stored, where the folder allows it."""
     manifest = dataset.manifest
     new = [(role, each) for role in sets for each in sets[role] if set_entry(each)[0] not in manifest[role]]
     if new:
-        warnings = _warnings(dataset, [each for _, each in new], samples, repairs)
+        warnings = _warnings(dataset, [each for _, each in new if not options.is_reversed(each.name)], samples, options)
         is_stored = False
         if os.access(dataset.path, os.W_OK):
             with contextlib.suppress(AccessDenied), mirror.writing(dataset.path), dataset.in_use():
@@ -133,7 +143,7 @@ def _amended(
         manifest[role] = list(entries.values())
         label = set_label(each.name, manifest["corpora"])
         others = [text for text in manifest["warnings"] if not text.startswith((f"Set {each.name} ", f"{label}: "))]
-        manifest["warnings"] = others + warnings[each.name]
+        manifest["warnings"] = others + warnings.get(each.name, [])
         if each.name in readings:
             manifest["set_readings"] = manifest.get("set_readings", {}) | {each.name: readings[each.name]}
     return manifest
@@ -159,11 +169,13 @@ def health_warnings(
 
 
 def _warnings(
-    dataset: Dataset, sets: Sequence[EvalSet], samples: Mapping[str, health.Sample], repairs: Collection[str]
+    dataset: Dataset, sets: Sequence[EvalSet], samples: Mapping[str, health.Sample], options: DataOptions
 ) -> dict[str, list[str]]:
     """By set. The training data is gone through once for all of them."""
+    if not sets:
+        return {}
     pairs, corpora, tags = {}, {}, dataset.tags
-    for corpus in dataset.corpora:
+    for corpus in (each for each in dataset.corpora if not options.is_reversed(each.name)):
         spread = range(0, len(corpus), -(-len(corpus) // _SAMPLE_PAIRS))
         sources, targets = ([side[index][:-1].tolist() for index in spread] for side in (corpus.source, corpus.target))
         texts = [dataset.vocabulary.source.decode(sources), dataset.vocabulary.target.decode(targets)]
@@ -178,7 +190,7 @@ def _warnings(
         each.name: _overlap_warnings(each.name, overlap)
         + health_warnings(each, samples.get(each.name), corpora, tags)
         + [text for text in languages if text.startswith(f"{labels[each.name]}: ")]
-        for each, overlap in zip(sets, _overlaps(dataset, sets, repairs), strict=True)
+        for each, overlap in zip(sets, _overlaps(dataset, sets, options.repairs), strict=True)
     }
 
 

@@ -56,7 +56,11 @@ def draw(corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions)
     rows: dict[str, list[tuple[str, str]]] = {}
     for pair in smallest[:count]:
         rows.setdefault(pair.tag, []).append(pair.row)
-    return [EvalSet.of_rows(f"{NAME}.{tag}" if tag else NAME, rows[tag], tag or None) for tag in sorted(rows)]
+    return [
+        each
+        for tag in sorted(rows)
+        for each in EvalSet.each_way(f"{NAME}.{tag}" if tag else NAME, rows[tag], tag or None, options.reverse_tag)
+    ]
 
 
 def _smallest(pairs: Sequence[_Pair], count: int) -> list[_Pair]:

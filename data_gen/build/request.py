@@ -13,7 +13,7 @@ from pathlib import Path
 from data_gen.buckets.corpora import input_file
 from data_gen.build import holding_out
 from data_gen.build.cleaning import Cleaner, Findings, Screened
-from data_gen.build.eval_sets import read_eval_sets
+from data_gen.build.eval_sets import check_not_reserved, read_eval_sets
 from data_gen.build.workers import workers
 from data_gen.checks.health import Sample
 from data_gen.corpora.specs import CorpusFiles, locate
@@ -62,7 +62,16 @@ class Request:
             specs |= {role: getattr(options, role) for role in ROLES if role in self.given}
         if building and not specs["train"]:
             raise UserError("There is no training text. Give a corpus with --train, or name one with --download.")
+        if options.both_directions and options.source_lang == options.target_lang:
+            raise UserError("--both_directions needs two languages. Check --source_lang and --target_lang.")
+        if options.both_directions and self.own_vocabulary and self.own_vocabulary.kind == "pretrained":
+            raise UserError(
+                "--both_directions cannot go with a pretrained model, whose prefixes fix one direction. "
+                "Fine-tune a run for each direction."
+            )
         self.corpora = locate(specs["train"], "train", options)
+        for files in self.corpora:
+            check_not_reserved(files.name, options)
         # The held-out set takes the place of a download's own, and `--dev=` does not remove it.
         roles = [role for role in ROLES if role != "dev" or not options.hold_out]
         self.sets = {
@@ -79,7 +88,8 @@ class Request:
         others = {"test": sets.get("test", [])}
         sets["dev"] = holding_out.draw(self.corpora, Cleaner(options, others), options)
         names = ", ".join(files.name for files in holding_out.eligible(self.corpora, options.tags))
-        self.readings |= {each.name: [f"held out of {names} with --seed={options.seed}"] for each in sets["dev"]}
+        reading = [f"held out of {names} with --seed={options.seed}"]
+        self.readings |= {each.name: reading for each in sets["dev"] if not options.is_reversed(each.name)}
         return Cleaner(options, others, sets["dev"])
 
     def check_names(self, corpora: Sequence[str], sets: Mapping[str, Sequence[EvalSet]]) -> None:
@@ -94,7 +104,7 @@ class Request:
             for name in used:
                 if name and name not in names and not any(old.startswith(f"{name}:") for old in inherited):
                     raise UserError(f"--{flag} names {name}, but the corpora and sets are: {', '.join(names)}.")
-        tags = {self.options.tags.get(name) for name in corpora}
+        tags = {self.options.tags.get(name) for name in corpora} | {self.options.reverse_tag}
         for each in members:
             check_set_name(each.name)
             if each.tag and each.tag not in tags:
@@ -117,7 +127,8 @@ class Request:
         if own and not self.stored.is_dataset:
             return []
         if not earlier:
-            return ["it was imported, not built from text"] if self.corpora else []
+            needs_text = self.corpora or self.options.hold_out or self.options.both_directions
+            return ["it was imported, not built from text"] if needs_text else []
         if earlier.own_vocabulary and not own:
             return ["its vocabulary came from --vocab_file"]
         # Other cleaning is no conflict for a vocabulary alone, which can be learnt again from the given text.

@@ -81,8 +81,21 @@ def _stored(dataset: Dataset) -> Stored:
     return Stored(dataset.vocabulary, Provenance.from_json(record) if record else None, is_dataset=True)
 
 
-def _retagged(sets: dict[str, list[EvalSet]], tags: dict[str, str]) -> dict[str, list[EvalSet]]:
-    return {role: [dataclasses.replace(each, tag=tags.get(each.name)) for each in sets[role]] for role in sets}
+def _retagged(sets: dict[str, list[EvalSet]], tags: dict[str, str], options: DataOptions) -> dict[str, list[EvalSet]]:
+    def retagged(each: EvalSet) -> EvalSet:
+        return each if options.is_reversed(each.name) else dataclasses.replace(each, tag=tags.get(each.name))
+
+    return {role: list(map(retagged, sets[role])) for role in sets}
+
+
+def _carried_over(sets: list[EvalSet], old: DataOptions, new: DataOptions) -> list[EvalSet]:
+    """The stored sets that a rebuild keeps, in the directions that it has."""
+    sets = [each for each in sets if not (old.hold_out and holding_out.is_held_out(each.name))]
+    if old.both_directions or not new.both_directions:
+        return [each for each in sets if new.both_directions or not old.is_reversed(each.name)]
+    rows = ([*zip(each.sources, *each.references, strict=True)] for each in sets)
+    pairs = zip(sets, rows, strict=True)
+    return [way for each, own in pairs for way in EvalSet.each_way(each.name, own, each.tag, new.reverse_tag)]
 
 
 def _refuse_changes(request: Request, data_dir: Path) -> None:
@@ -103,11 +116,11 @@ def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Da
     request.find_files(building=False)
     _refuse_changes(request, dataset.path)
     if "corpus_tag" in given:
-        sets = _retagged(dataset.sets, dataset.tags | options.tags) | request.sets
+        sets = _retagged(dataset.sets, dataset.tags | options.tags, request.options) | request.sets
     else:
-        sets = _retagged(dataset.sets | request.sets, dataset.tags)
+        sets = _retagged(dataset.sets | request.sets, dataset.tags, request.options)
     request.check_names(list(dataset.manifest["corpora"]), sets)
-    return with_sets(dataset, sets, request.readings, request.samples, request.options.repairs)
+    return with_sets(dataset, sets, request.readings, request.samples, request.options)
 
 
 def _replaceable(data_dir: Path) -> Dataset | None:
@@ -136,9 +149,9 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     options, stored = request.options, request.stored
     sets: dict[str, list[EvalSet]] = {role: [] for role in ROLES}
     if old and (old.source_lang, old.target_lang) == (options.source_lang, options.target_lang):
-        sets = _retagged(old.sets, options.tags if "corpus_tag" in given else old.tags)
-        if request.earlier and request.earlier.options.hold_out:
-            sets["dev"] = [each for each in sets["dev"] if not holding_out.is_held_out(each.name)]
+        before = request.earlier.options if request.earlier else DataOptions()
+        sets = {role: _carried_over(old.sets[role], before, options) for role in ROLES}
+        sets = _retagged(sets, options.tags if "corpus_tag" in given else old.tags, options)
     sets |= request.sets
     request.hash_files()
     cleaner = request.cleaner(sets)
@@ -160,7 +173,7 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     if request.own_vocabulary:
         warnings += fit_warnings(vocabulary, samples, (options.source_lang, options.target_lang))
     corpora = {name: found.health for name, found in findings.items()}
-    for each in sets["dev"] + sets["test"]:
+    for each in (each for role in ROLES for each in sets[role] if not options.is_reversed(each.name)):
         warnings += health_warnings(each, request.samples.get(each.name), corpora, options.tags)
         samples[set_label(each.name, findings)] = each.pairs()[:SAMPLE_PAIRS]
     provenance = request.provenance({name: found.text_digest for name, found in findings.items()}, sampled)

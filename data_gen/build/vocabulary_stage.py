@@ -115,7 +115,7 @@ def learn(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, dict[str, str
 
 
 def _tag_tokens(request: Request) -> list[str]:
-    tags = (request.options.tags.get(files.name) for files in request.corpora)
+    tags = [*(request.options.tags.get(files.name) for files in request.corpora), request.options.reverse_tag]
     return sorted({tag_token(tag) for tag in tags if tag})
 
 

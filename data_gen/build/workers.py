@@ -40,15 +40,17 @@ def cores(options: DataOptions) -> int:
 @contextlib.contextmanager
 def workers(
     job: Job[Result], verb: str, corpora: Sequence[CorpusFiles], options: DataOptions
-) -> Iterator[Callable[[CorpusFiles, Findings], Iterator[Result]]]:
-    """Yields a function that gives the job's results for a corpus, and fills in its findings. `verb` labels the bar."""
+) -> Iterator[Callable[..., Iterator[Result]]]:
+    """Yields a function that gives the job's results for a corpus, and fills in its findings. `verb` labels the bar.
+
+    The function may be given a tag in place of the corpus's own.
+    """
     is_small = sum(map(_size, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
     count = 1 if is_small and not options.data_processes else cores(options)
     # Forking is unsafe once TensorFlow has started its threads.
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (job,)) if count > 1 else None
 
-    def outcomes(files: CorpusFiles, found: Findings) -> Iterator[_Outcome]:
-        tag = options.tags.get(files.name)
+    def outcomes(files: CorpusFiles, found: Findings, tag: str | None) -> Iterator[_Outcome]:
         running: collections.deque[Future[_Outcome]] = collections.deque()  # Executor.map would read all ahead.
         with progress(f"{verb} {files.name}", _size(files)) as advance:
             for batch in read_batches(files, options, advance, found.account):
@@ -63,9 +65,9 @@ def workers(
                     yield running.popleft().result()
             yield from (future.result() for future in running)
 
-    def results(files: CorpusFiles, found: Findings) -> Iterator[Result]:
+    def results(files: CorpusFiles, found: Findings, tag: str | None = None) -> Iterator[Result]:
         digest = hashlib.sha256()
-        for result, read, content, dropped, repaired in outcomes(files, found):
+        for result, read, content, dropped, repaired in outcomes(files, found, tag or options.tags.get(files.name)):
             found.read += read
             digest.update(content)
             found.dropped.merge(dropped)

@@ -14,7 +14,7 @@ _LEARNING = ("vocab_size", "vocab_sample")
 _SELECTING = ("source_lang", "target_lang", "limit")
 _CLEANING = ("max_length", "length_ratio", "keep_copies", "keep_duplicates", "keep_overlap", "repair")
 # Stored only where they are set, so that other datasets keep their bytes.
-_OPTIONAL = ("hold_out",)
+_OPTIONAL = ("hold_out", "both_directions")
 STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, *_OPTIONAL, "seed", "corpus_tag", "allow_misaligned")
 
 
@@ -61,7 +61,12 @@ class Provenance:
 
     def changed_options(self, options: DataOptions, reads_text: bool, cleaning: bool) -> list[str]:
         """Describes the options that would give other bytes. `cleaning` includes the options of that step."""
-        names = [*_SELECTING, *(_CLEANING if cleaning else ()), *(() if self.own_vocabulary else _LEARNING)]
+        names = [
+            *_SELECTING,
+            "both_directions",
+            *(_CLEANING if cleaning else ()),
+            *(() if self.own_vocabulary else _LEARNING),
+        ]
         names += ["hold_out"] if cleaning and not options.dev else []  # A dev set may be added to any dataset.
         # Without a corpus, --seed is meant for training.
         names += ["seed"] if (self.sampled or self.options.hold_out) and reads_text else []

@@ -18,6 +18,7 @@ from data_gen.dataset import mirror
 from data_gen.dataset.arrays import MOST_HASHED_BYTES, OFFSET_TYPE, CheckedFile, TokenArray
 from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, damaged, in_order, read_manifest
 from data_gen.errors import UserError
+from data_gen.options import REVERSED
 from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
 
 
@@ -48,6 +49,14 @@ class EvalSet:
         # A line break inside a cell would make the references longer than the hypotheses when written out.
         references = [[text.replace("\n", " ").rstrip() for text in column] for column in zip(*rows, strict=True)]
         return cls(name, [normalise(row[0]) for row in rows], references[1:], tag)
+
+    @classmethod
+    def each_way(
+        cls, name: str, rows: Sequence[Sequence[str]], tag: str | None, reverse_tag: str | None
+    ) -> list["EvalSet"]:
+        """With a `reverse_tag`, the set is followed by one that translates its first reference into its source."""
+        back = [cls.of_rows(name + REVERSED, [row[1::-1] for row in rows], reverse_tag)] if reverse_tag else []
+        return [cls.of_rows(name, rows, tag), *back]
 
     def pairs(self) -> list[tuple[str, str]]:
         """Each source with its first reference."""
@@ -94,6 +103,10 @@ class Dataset:
         return {"dev": self.dev_sets, "test": self.test_sets}
 
     @property
+    def both_directions(self) -> bool:
+        return bool(self.manifest.get("recipe", {}).get("options", {}).get("both_directions"))
+
+    @property
     def tags(self) -> dict[str, str]:
         """The tag of each corpus or set that has one."""
         tags = {name: entry["tag"] for name, entry in in_order(self.manifest["corpora"]).items()}
@@ -111,7 +124,8 @@ class Dataset:
     def summary(self) -> list[str]:
         """What a person should know of the data before training on it."""
         lines = [
-            f"Dataset {self.fingerprint[:12]}: {self.source_lang} to {self.target_lang}, "
+            f"Dataset {self.fingerprint[:12]}: "
+            f"{self.source_lang} to {self.target_lang}{' and back' * self.both_directions}, "
             f"with a vocabulary of {self.vocabulary.size:,} pieces"
         ]
         for name, entry in in_order(self.manifest["corpora"]).items():

@@ -65,7 +65,8 @@ def test_callers_of_the_real_client_at_once_get_what_translate_gives(url, expect
         {"code": "en", "name": "English", "targets": ["de"]},
         {"code": "de", "name": "German", "targets": []},
     ]
-    assert client.detect("Der Hund.") == [{"confidence": 0, "language": "en"}]
+    with pytest.raises(urllib.error.HTTPError, match="501"):
+        client.detect("Der Hund.")
     for key, status in ((None, 400), ("sésame", 403)):
         with pytest.raises(urllib.error.HTTPError, match=str(status)):
             LibreTranslateAPI(url, key).translate("The dog.", "en", "de")

@@ -5,25 +5,23 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from xml.etree import ElementTree
 
 from app.config.general import local_path
 from app.translation.text.capitals import in_capitals, upper
 from app.translation.text.spans import Kind, Scanner, Unit, joined, without_invisibles
-from data_gen.base.decompression import read_blocks
 from data_gen.base.lines import normalise
+from data_gen.corpora import tbx
 from data_gen.corpora.batch import TITLE
 from data_gen.corpora.columns import Wanted
 from data_gen.corpora.corpus import wanted_columns
-from data_gen.corpora.files import plain_name
-from data_gen.corpora.formats import open_part
+from data_gen.corpora.files import InputFile
+from data_gen.corpora.formats import format_of, open_part
 from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
 
 _LONGEST_TERM = 200
-_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 _Entry = tuple[str, str, str]  # Its place in the file, the term and its translation.
 
@@ -55,13 +53,17 @@ class Glossary:
             self._lengths.setdefault(key[0], set()).add(len(key))
 
     @classmethod
-    def read(cls, value: str, data: DataOptions) -> "Glossary":
-        """`data` has the languages, and the flags for reading a table."""
+    def read(cls, value: str, data: DataOptions, *, swapped: bool = False) -> "Glossary":
+        """`data` has the languages, and the flags for reading a table. `swapped` makes terms of the translations."""
         path, wanted = local_path("glossary", value), wanted_columns("glossary", data)
-        is_tbx = plain_name(path).suffix.lower() in (".tbx", ".xml")
-        glossary = cls(_tbx_entries(path, wanted) if is_tbx else _table_entries(path, wanted, data.encoding))
+        file, order = InputFile(path, data.encoding, False, None), -1 if swapped else 1
+        is_tbx = format_of(file) == "TBX"
+        glossary = cls(
+            _tbx_entries(file, wanted, order) if is_tbx else _table_entries(path, wanted, data.encoding, order)
+        )
         if not glossary._terms:
-            raise UserError(f"--glossary={value} has no terms from {data.source_lang} to {data.target_lang}. Add some.")
+            direction = " to ".join([data.source_lang, data.target_lang][::order])
+            raise UserError(f"--glossary={value} has no terms from {direction}. Add some.")
         return glossary
 
     @property
@@ -106,47 +108,22 @@ def _markup(units: Sequence[Unit]) -> list[str]:
     return [unit.text for unit in units if unit.kind in (Kind.TAG, Kind.PLACEHOLDER)]
 
 
-def _table_entries(path: Path, wanted: Wanted, encoding: str | None) -> Iterator[_Entry]:
+def _table_entries(path: Path, wanted: Wanted, encoding: str | None, order: int) -> Iterator[_Entry]:
     for batch in open_part([path], wanted, encoding).batches:
-        for index, (source, target, *_) in enumerate(zip(*batch.columns, strict=True)):
+        for index, cells in enumerate(zip(*batch.columns[:2][::order], strict=True)):
             fault, place = batch.faults.get(index), f"{path}, {batch.place(batch.lines[index])}"
             if fault and fault.reason == TITLE:
                 log.warning("%s is taken for a title, and is no term.", place)
             elif fault:
                 raise UserError(f"{place}: {fault.reason.replace('_', ' ')}. Give a term and its translation.")
             else:
-                yield place, source, target
+                yield place, cells[0], cells[1]
 
 
-def _tbx_entries(path: Path, wanted: Wanted) -> Iterator[_Entry]:
-    """Reads TBX 2 and 3. Every synonym of a concept gets its translations, apart from the deprecated ones."""
-    try:
-        root = ElementTree.fromstring(b"".join(read_blocks(path)).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise UserError(f"{path} is not valid XML ({error}). Mend it, or export the file again.") from None
-    for number, concept in enumerate(_children(root, "termEntry", "conceptEntry"), 1):
-        place = f"{path}, entry {concept.get('id', number)}"
-        languages: dict[str, list[ElementTree.Element]] = {}
-        for section in _children(concept, "langSet", "langSec"):
-            name = section.get(_LANGUAGE) or section.get("lang", "")
-            languages.setdefault(name, []).extend(_children(section, "tig", "ntig", "termSec"))
+def _tbx_entries(file: InputFile, wanted: Wanted, order: int) -> Iterator[_Entry]:
+    """Every synonym of a concept is looked for, and the deprecated ones are never written."""
+    for line, languages in tbx.concepts(file):
+        place = f"{file.name}, line {line}"
         if columns := wanted.find(list(languages), place):
-            sources, targets = (list(languages.values())[column] for column in columns[:2])
-            allowed = [each for each in targets if not _status(each).startswith(("deprecated", "superseded", "notRec"))]
-            allowed.sort(key=lambda each: not _status(each).startswith("preferred"))
-            yield from ((place, source, target) for source in _terms(sources) for target in _terms(allowed))
-
-
-def _children(element: ElementTree.Element, *names: str) -> Iterator[ElementTree.Element]:
-    return (child for child in element.iter() if child.tag.rpartition("}")[2] in names)
-
-
-def _terms(groups: Sequence[ElementTree.Element]) -> list[str]:
-    texts = ("".join(term.itertext()) for group in groups for term in _children(group, "term"))
-    return [text for text in texts if text.strip()]
-
-
-def _status(group: ElementTree.Element) -> str:
-    kinds = ("administrativeStatus", "normativeAuthorization")
-    notes = (each for each in group.iter() if each.get("type") in kinds or each.tag.endswith(kinds))
-    return next((note.text.strip() for note in notes if note.text), "")
+            sources, targets = (list(languages.values())[column] for column in columns[:2][::order])
+            yield from ((place, term, other) for term in sources.usable + sources.rejected for other in targets.usable)

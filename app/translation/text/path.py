@@ -1,6 +1,7 @@
 """Lines in, lines out: the steps of the text path, in order. Each step takes all the lines, to fill batches."""
 
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Callable, Sequence
@@ -55,15 +56,24 @@ class _Sentence:
 class TextPath:
     """Making one reads the glossary. A line's translation does not depend on the other lines."""
 
-    def __init__(self, options: TextOptions, data: DataOptions) -> None:
-        """`data` has the model's languages, and the flags for reading the glossary."""
-        self.options = options
-        self.glossary = Glossary.read(options.glossary, data) if options.glossary else None
-        self._source_lang, self._target_lang = base_language(data.source_lang), base_language(data.target_lang)
+    def __init__(self, options: TextOptions, data: DataOptions, *, swapped: bool = False) -> None:
+        """`data` has the model's languages, and the flags for reading the glossary. `swapped` turns both round."""
+        self.options, self._data = options, data
+        self.glossary = Glossary.read(options.glossary, data, swapped=swapped) if options.glossary else None
+        self._languages = (data.source_lang, data.target_lang)[:: -1 if swapped else 1]
+        self._source_lang, self._target_lang = map(base_language, self._languages)
         self._numerals = Numerals(self._source_lang, self._target_lang)
         spaced = writes_decimal_comma(self._source_lang)
         self._scanners = [Scanner(spaced_numbers=spaced, in_plural=each) for each in (False, True)]
         self._stand_ins: dict[str | None, StandIns] = {}
+
+    def towards(self, languages: tuple[str, str]) -> "TextPath":
+        """The path for one of a model's two directions."""
+        return self if languages == self._languages else self._opposite
+
+    @functools.cached_property
+    def _opposite(self) -> "TextPath":
+        return TextPath(self.options, self._data, swapped=True)
 
     def translate(
         self, model: BareModel, lines: Sequence[str], first_line: int = 0, advance: _Advance = lambda _: None

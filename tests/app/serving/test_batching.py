@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import threading
 
 import pytest
@@ -12,20 +13,20 @@ class HeldModel:
     def __init__(self):
         self.calls, self.release = [], threading.Event()
 
-    def __call__(self, lines):
+    def __call__(self, lines, tag):
         self.calls.append(lines)
         self.release.wait()
         if "bad" in lines:
             raise ValueError("bad")
-        return [[line.upper()] for line in lines]
+        return [[line.upper() + (tag or "")] for line in lines]
 
 
-def answers(requests, lanes=1, batch_lines=4, most_characters=100):
+def answers(requests, lanes=1, batch_lines=4, most_characters=100, tags=()):
     model = HeldModel()
 
     async def ask():
         batcher = Batcher(model, lanes, batch_lines, most_characters)
-        tasks = [asyncio.create_task(batcher.translate(lines)) for lines in requests]
+        tasks = [asyncio.create_task(batcher.translate(*each)) for each in itertools.zip_longest(requests, tags)]
         await asyncio.sleep(0)
         model.release.set()
         found = await asyncio.gather(*tasks, return_exceptions=True)
@@ -46,6 +47,12 @@ def test_each_caller_gets_its_own_answer(lanes):
     found, calls = answers([[f"a{number}"] for number in range(30)], lanes)
     assert found == [[[f"A{number}"]] for number in range(30)]
     assert max(map(len, calls)) == 4
+
+
+def test_a_batch_has_one_direction():
+    found, calls = answers([["a"], ["b"], ["c"], ["d"], ["e"]], tags=[None, "<", None, "<", None])
+    assert calls == [["a"], ["b", "d"], ["c", "e"]]
+    assert found == [[[text]] for text in ("A", "B<", "C", "D<", "E")]
 
 
 def test_a_request_that_does_not_fit_is_refused_and_a_smaller_one_is_not():

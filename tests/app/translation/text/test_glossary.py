@@ -82,7 +82,7 @@ def test_a_term_is_found_in_a_script_without_spaces(glossary):
         ("terms.tsv", "dog\tHund\nman\tMann\n%s cats\tKatzen\n", "line 3: .* placeholder"),
         ("terms.tsv", "", "no terms from en to de"),
         ("terms.tsv", "dog\ncat\n", "one column"),
-        ("terms.tbx", TBX_3[:-9], "not valid XML .*line 5"),
+        ("terms.tbx", TBX_3[:-9], "line 5: not valid XML"),
         ("terms.tbx", TBX_3.replace('"de"', '"fr"'), "no terms from en to de"),
     ],
 )
