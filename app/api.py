@@ -1,7 +1,8 @@
 """Lockstep from Python.
 
-    from app.api import load
+    from app.api import load, train
 
+    model, history = train("runs/multi30k", flagfile="configs/multi30k_fast.flags")
     model = load("runs/multi30k", beam_size=5)
     model.translate(["A dog runs on the beach."])
 
@@ -11,23 +12,95 @@ Bad input raises `UserError`, with the message that the command line would print
 import dataclasses
 import difflib
 import os
-from collections.abc import Iterable
-from typing import Any
+import re
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
-from app.config.cluster import DeviceOptions
+from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions, TranslationOptions
 from app.config.general import CheckpointOptions, LocationOptions
+from app.config.run_options import RUN_SECTIONS
 from app.config.settings import Parser, Settings, names_of
+from app.config.training import StartOptions
+from app.runs.errors import RunFailure
+from app.runs.history import Event, History
 from app.runs.trained_model import TrainedModel
+from app.training.caller import train_in_child
+from app.training.hooks import Callback, Hooks, Metric, check_metric_names, imported
 from app.translation.directions import chosen_tag
 from app.translation.pipeline import PairScore, Pipeline
-from data_gen.errors import UserError
+from data_gen.corpora.in_memory import corpus_values
+from data_gen.errors import TemporaryError, UserError
 from data_gen.options import DataOptions
 
-__all__ = ["Model", "PairScore", "UserError", "load"]
+__all__ = ["Model", "PairScore", "RunFailure", "TemporaryError", "Trained", "UserError", "load", "train"]
 
+_CORPORA = ("train", "dev", "test")
 _DECODING = (SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
 SECTIONS = (CheckpointOptions, TranslationOptions, TextOptions, *_DECODING)
+
+
+class Trained(NamedTuple):
+    model: "Model"  # The best checkpoint.
+    history: list[Event]  # The lines of metrics.jsonl, from the run's first step.
+
+
+def train(
+    output_dir: str | os.PathLike[str],
+    flagfile: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = None,
+    callbacks: Callback | str | Iterable[Callback | str] | None = None,
+    metrics: Metric | str | Iterable[Metric | str] | Mapping[str, Metric | str] | None = None,
+    **flags: Any,
+) -> Trained:
+    """Starts or resumes the run that `lockstep train` would with these flags, which win over the flagfile's.
+
+    `train`, `dev` and `test` may also be pairs or records. A callback takes an event, and returns True to stop.
+    A metric takes the sources, the hypotheses and the references, and returns a number. An interrupt saves the
+    run, and then raises KeyboardInterrupt.
+    """
+    hooks = Hooks()
+    hooks.callbacks = [_named("callbacks", each) for each in _listed(callbacks)]
+    if isinstance(metrics, Mapping):
+        named = [(str(name), _named("metrics", each)[1]) for name, each in metrics.items()]
+    else:
+        named = [_named("metrics", each) for each in _listed(metrics)]
+    check_metric_names([name for name, _ in named])
+    hooks.metrics = dict(named)
+
+    given = {"flagfile": flagfile} if flagfile else {}
+    given |= {name: corpus_values(name, value) if name in _CORPORA else value for name, value in flags.items()}
+    given["output_dir"] = output_dir
+    train_in_child(Settings({name: _flag_value(name, value) for name, value in given.items()}).arguments(), hooks)
+
+    model = load(output_dir, **({"device": flags["device"]} if "device" in flags else {}))
+    return Trained(model, History(model.trained[0].run.path).read())
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def _named(flag: str, function: Any) -> tuple[str, Any]:
+    """A function, or its [NAME=]MODULE:FUNCTION, with the name that messages and scores give it."""
+    if isinstance(function, str):
+        name, _, path = function.rpartition("=")
+        return name or re.split("[:.]", path)[-1], imported(flag, path)
+    if not callable(function):
+        raise UserError(f"{flag}= has {function!r:.80}, which is not a function.")
+    return getattr(function, "__name__", type(function).__name__), function
+
+
+def _flag_value(name: str, value: Any) -> Any:
+    """The command line would take the last of several values for a flag that has one, and say nothing."""
+    items = tuple(os.fspath(item) if isinstance(item, os.PathLike) else item for item in _listed(value))
+    for section in (DataOptions, StartOptions, DeviceOptions, ClusterOptions, *RUN_SECTIONS):
+        kind = typing.get_type_hints(section).get(name)
+        if kind and typing.get_origin(kind) is not tuple and len(items) > 1:
+            raise UserError(f"{name}= takes one value. Write it as on the command line: {','.join(map(str, items))!r}.")
+    return items
 
 
 def load(run: str | os.PathLike[str], **options: Any) -> "Model":

@@ -25,15 +25,27 @@ _MARKER = "LOCKSTEP_LOCAL_WORKER"
 _GRACE_SECONDS, _POLL_SECONDS = 10, 0.05
 
 
-def run_local_workers(arguments: Sequence[str], count: int, peer_timeout: float = ClusterOptions.peer_timeout) -> int:
-    """Runs `train` in `count` processes, showing only the chief's output, and returns the exit code."""
+def train_command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The command line and the environment that run `train` with this very Python and Lockstep."""
+    search_path = [str(Path(app.__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    command = [sys.executable, "-P", "-m", "app.main", "train", *arguments]
+    return command, os.environ | {"PYTHONPATH": os.pathsep.join(search_path)}
+
+
+def run_local_workers(
+    arguments: Sequence[str], count: int, peer_timeout: float = ClusterOptions.peer_timeout, shared: Sequence[int] = ()
+) -> int:
+    """Runs `train` in `count` processes, showing only the chief's output, and returns the exit code.
+
+    The chief inherits the `shared` file descriptors.
+    """
     if (needed := count * _WORKER_BYTES) > (present := available_memory()):
         raise UserError(
             f"--num_workers={count} (-j) needs at least {needed / 2**30:,.1f} GiB of memory, and there are "
             f"{present / 2**30:,.1f}. Each worker loads its own TensorFlow, so give fewer."
         )
     addresses = [f"127.0.0.1:{port}" for port in free_ports(count)]
-    search_path = [str(Path(app.__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    command, environment = train_command(arguments)
     workers: list[subprocess.Popen[bytes]] = []
     with contextlib.ExitStack() as stack:
         outputs: list[IO[bytes] | None] = [None]
@@ -41,11 +53,11 @@ def run_local_workers(arguments: Sequence[str], count: int, peer_timeout: float 
         stack.callback(_end_all, workers)
         for index, output in enumerate(outputs):
             config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
-            added = {"TF_CONFIG": json.dumps(config), _MARKER: "1", "PYTHONPATH": os.pathsep.join(search_path)}
             workers.append(
                 subprocess.Popen(
-                    [sys.executable, "-P", "-m", "app.main", "train", *arguments],
-                    env=os.environ | added,
+                    command,
+                    env=environment | {"TF_CONFIG": json.dumps(config), _MARKER: "1"},
+                    pass_fds=() if index else shared,
                     stdin=subprocess.PIPE,  # Never written to: it closes when this process ends, however it ends.
                     stdout=output,
                     stderr=output,

@@ -6,6 +6,7 @@ Run the same command again to resume. The test scores go to stdout, one JSON lin
 import dataclasses
 import logging
 import sys
+from collections.abc import Sequence
 
 from app.cluster.group import WorkerGroup
 from app.cluster.local_workers import follow_launcher, run_local_workers
@@ -13,6 +14,7 @@ from app.cluster.topology import Topology
 from app.config import cluster, training
 from app.config.decoding import SearchOptions
 from app.config.general import CheckpointOptions, LocationOptions
+from app.config.hooks import HookOptions
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.pretrained import PrefixOptions
 from app.config.run_options import RUN_SECTIONS, RunOptions
@@ -40,6 +42,7 @@ SECTIONS = (
     CheckpointOptions,
     SearchOptions,
     ScoringOptions,
+    HookOptions,
     cluster.DeviceOptions,
     cluster.ExecutionOptions,
     cluster.ClusterOptions,
@@ -49,17 +52,23 @@ SECTIONS = (
 
 def run(settings: Settings) -> None:
     from app.evaluation.evaluator import Evaluator
+    from app.training.caller import Caller
+    from app.training.hooks import Hooks
     from app.training.job import TrainingJob
     from app.training.setup import TrainRequest
 
     options, devices = settings.section(cluster.ClusterOptions), settings.section(cluster.DeviceOptions)
     run_dir, evaluator = settings.section(LocationOptions).run, settings.section(cluster.EvaluatorOptions)
-    topology = Topology.detect(options)
+    topology, caller = Topology.detect(options), Caller.find()
+    if caller:
+        caller.follow()
+    check_metrics(settings, caller.metrics if caller else ())
     if topology.role == "evaluator":
         limits = settings.section(training.LimitOptions) if settings.given_of(training.LimitOptions) else None
         Evaluator(run_dir, devices, evaluator).watch(None if settings.given.get("time_budget") else limits)
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
-        sys.exit(run_local_workers(settings.arguments(), options.num_workers, options.peer_timeout))
+        shared = [caller.descriptor] if caller else []
+        sys.exit(run_local_workers(settings.arguments(), options.num_workers, options.peer_timeout, shared))
     else:
         follow_launcher()
         if topology.rank:
@@ -70,16 +79,26 @@ def run(settings: Settings) -> None:
         del data_flags["output_dir"]
         start, checkpoint = settings.section(training.StartOptions), settings.given.get("checkpoint")
         request = TrainRequest(run_dir, settings.given_of(*RUN_SECTIONS), data_flags, start, checkpoint)
-        # Where and on what the run is trained does not change it.
+        # Where and on what the run is trained does not change it, and nothing stored may name code to import.
         flags = settings.given_of(
-            *(kind for kind in SECTIONS if kind not in (cluster.ClusterOptions, cluster.DeviceOptions))
+            *(kind for kind in SECTIONS if kind not in (cluster.ClusterOptions, cluster.DeviceOptions, HookOptions))
         )
         request = dataclasses.replace(request, flags={name: flags[name] for name in flags if name != "output_dir"})
-        TrainingJob(request, WorkerGroup(topology, options), devices, options, evaluator).run()
+        hooks = Hooks(settings.section(HookOptions), caller.add_to if caller else None)
+        TrainingJob(request, WorkerGroup(topology, options), devices, options, evaluator, hooks).run()
+
+
+def check_metrics(flags: Settings, others: Sequence[str] = ()) -> None:
+    """Checks the names of the user's metrics, and of those in --stop_metric, without importing any."""
+    from app.training.hooks import check_metric_names
+
+    names = [name for name, _ in flags.section(HookOptions).named_metrics]
+    check_metric_names([*names, *others], flags.given.get("stop_metric"))
 
 
 def warn_if_only_resumable(flags: Settings) -> None:
     """For a job that will run elsewhere. Its folder may hold a run that supplies what the flags lack."""
+    check_metrics(flags)
     try:
         RunOptions.of({}, flags.given)
         if not any(flags.given.get(name) for name in ("train", "download", "data_dir")):

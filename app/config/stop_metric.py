@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,8 @@ METRIC_SIGNS = {
     "rouge_2_fscore": 1,
     "rouge_L_fscore": 1,
 }
+# Any other name of this form may be that of a user's metric, which a stored run names without having it.
+USER_METRIC = re.compile(r"(?!\d)\w{1,60}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,15 +41,17 @@ def parse_stop_metric(text: str) -> list[Term]:
         set_name, _, rest = entry.strip().rpartition("/")
         metric, colon, number = rest.partition(":")
         metric = {name.lower(): name for name in METRIC_SIGNS}.get(metric.lower(), metric)
-        if metric not in METRIC_SIGNS:
+        if metric not in METRIC_SIGNS and not USER_METRIC.fullmatch(metric):
             raise UserError(f"--stop_metric: {metric!r} is not computed. Choose from {', '.join(METRIC_SIGNS)}.")
         try:
             weight = float(number) if colon else 1.0
         except ValueError:
             weight = math.nan
-        if not 0 < weight < math.inf:
-            raise UserError(f"--stop_metric: the weight of {metric} must be a number above 0, not {number!r}.")
-        terms.append(Term(set_name or None, metric, weight * METRIC_SIGNS[metric]))
+        # A negative weight says that less of a user's metric is better.
+        size, allowed = (weight, "above 0") if metric in METRIC_SIGNS else (abs(weight), "other than 0")
+        if not 0 < size < math.inf:
+            raise UserError(f"--stop_metric: the weight of {metric} must be a number {allowed}, not {number!r}.")
+        terms.append(Term(set_name or None, metric, weight * METRIC_SIGNS.get(metric, 1)))
     return terms
 
 

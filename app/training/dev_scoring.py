@@ -14,12 +14,17 @@ from app.runs.exchange import Exchange, Notice, subject_of
 from app.runs.history import Result
 from app.training.state import DevScores
 from data_gen.dataset import EvalSet
+from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
 # Checkpoints that wait for a score cannot be pruned, so this bounds the disk that a slow evaluator costs.
 MOST_WAITING = 8
 _POLL_SECONDS = 0.2
+
+
+class Unranked(UserError):
+    """A user's metric that the stop metric needs has failed. The step stays pending."""
 
 
 def carried_over(scores: DevScores, basis: str, kept: Collection[int]) -> DevScores:
@@ -98,8 +103,13 @@ class DevScorer:
         pending.append(step)
         return len(pending) > 1 or self.group.on_chief(self.evaluator.is_alive)
 
-    def collect(self, wait: bool) -> Iterator[list[Result]]:
-        """The results of the queued steps, oldest first. Without `wait`, stops at one that the evaluator still has."""
+    def collect(
+        self, wait: bool, complete: Callable[[list[Result], Sequence[EvalSet]], None]
+    ) -> Iterator[list[Result]]:
+        """The results of the queued steps, oldest first. Without `wait`, stops at one that the evaluator still has.
+
+        `complete` adds the user's metrics to them.
+        """
         pending = self.scores.pending
 
         def poll() -> tuple[list[Result] | None, bool]:
@@ -111,7 +121,9 @@ class DevScorer:
             found, delegated = self.group.all_gather(poll)[0]
             if not delegated:
                 results = [Result(*each) for each in found] if found else self.evaluate(pending[0], self.sets)
-                self._rank(pending.pop(0), results)
+                complete(results, self.sets)
+                self._rank(pending[0], results)
+                del pending[0]
                 yield results
             elif wait:
                 time.sleep(_POLL_SECONDS)
@@ -122,7 +134,8 @@ class DevScorer:
     def _rank(self, step: int, results: Sequence[Result]) -> None:
         scores, by_set = self.scores, {event["set"]: event for event, _ in results}
         score = stop_score(self.selection.stop_metric, by_set, self.sets[0].name)
-        assert score is not None
+        if score is None:
+            raise Unranked(f"--stop_metric={self.selection.stop_metric} has no value at step {step}.")
         scores.scored_step = max(step, scores.scored_step)
         if scores.last_gain_score is None or score > scores.last_gain_score + self.selection.min_gain:
             scores.last_gain_score, scores.evaluations_without_gain = score, 0

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from app.config.training import LimitOptions
 from app.runs.history import Event, Result
@@ -18,6 +18,7 @@ _WHOLE = 1_000_000
 _SAMPLES = 2
 _SAMPLE_WIDTH = 300
 _COLUMNS = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER", "loss": "loss", "accuracy": "accuracy"}
+_PERCENTAGES = ("bleu", "chrf", "chrf++", "ter")
 
 
 class _Stopwatch:
@@ -70,14 +71,19 @@ class Display:
                 *(event[key] for key in ("step", "epoch", "loss", "learning_rate", "tokens_per_second")),
             )
 
-    def scored(self, results: Sequence[Result], sets: Sequence[EvalSet], best: bool) -> None:
+    def scored(self, results: Sequence[Result], sets: Sequence[EvalSet], best: bool, own: Iterable[str] = ()) -> None:
+        """`own` names the user's metrics."""
         if not self._visible:
             return
         columns = {key: title for key, title in _COLUMNS.items() if key in results[0].event}
+        columns |= {name: f"  {name}" for name in own if all(name in event for event, _ in results)}
         width = max(len(each.name) for each in sets) + 2
         log.info("\n%8s  %s%s", "step", "set".ljust(width), "".join(f"{title:>10}" for title in columns.values()))
         for event, _ in results:
-            cells = "".join(f"{event[key]:>10.{3 if key in ('loss', 'accuracy') else 2}f}" for key in columns)
+            cells = "".join(
+                f"{event[key]:>{max(10, len(title))}.{2 if key in _PERCENTAGES else 3}f}"
+                for key, title in columns.items()
+            )
             notes = ["best so far"] * best + [f"{event['cut_off']} cut off"] * bool(event["cut_off"])
             log.info("%8d  %s%s  %s", event["step"], event["set"].ljust(width), cells, ", ".join(notes))
         filled = [number for number, source in enumerate(sets[0].sources) if source]

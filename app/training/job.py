@@ -15,6 +15,7 @@ from app.runs.directory import Record, Run
 from app.runs.exchange import Exchange, Notice
 from app.training import attempts, setup
 from app.training.dev_scoring import DevScorer, EvaluatorClient
+from app.training.hooks import Hooks, check_metric_names
 from app.training.schedule import announce_end
 from app.training.state import TrainState
 from data_gen.base.mounts import becomes_visible
@@ -34,6 +35,7 @@ class TrainingJob:
     devices: DeviceOptions
     cluster: ClusterOptions
     evaluator: EvaluatorOptions
+    hooks: Hooks = dataclasses.field(default_factory=Hooks)
     _resolved: setup.ResolvedRun = dataclasses.field(init=False, repr=False)  # On the chief, until it is committed.
     _dataset: Dataset = dataclasses.field(init=False, repr=False)
 
@@ -47,16 +49,19 @@ class TrainingJob:
             # The chief takes the run and resolves it, which changes nothing in it yet.
             group.on_chief(lambda: held.enter_context(_claimed(run, self.cluster, group.stop)))
             self._require_same_flags()
+            group.on_chief(lambda: self.hooks.load(run))
             self._await_chiefs_files(run)
             stored_record, stored_state, finished_by = group.on_chief(lambda: self._resolve(run))
             record, state = Record(**stored_record), TrainState.from_dict(stored_state)
             options, progress = RunOptions.of(record.options), state.progress
             if finished_by:
                 self._commit(run)
-                self._report(run, options, state)
+                with self.hooks.observing(run, state):  # So that a tracker can catch up.
+                    self._report(run, options, state)
                 finished = f"This run has already finished, at step {progress.step}"
                 log.info("%s: it reached %s. Raise that to train on.", finished, finished_by)
                 return state
+            group.on_chief(lambda: check_metric_names(list(self.hooks.metrics), options.selection.stop_metric))
 
             # Every worker opens the data, builds the model and tries a step. Only then is the run committed.
             group.on_chief(lambda: Exchange(run.path).post(Notice()))  # Replaces an earlier job's "finished".
@@ -79,7 +84,7 @@ class TrainingJob:
             timeouts = self.cluster.peer_timeout, self.evaluator.evaluator_timeout
             evaluator = EvaluatorClient(run, group.topology.has_evaluator, *timeouts)
             scorer = DevScorer(state.dev, run.sets("dev"), options.selection, group, evaluator, trainer.evaluate)
-            reason = TrainingLoop(run, state, group, trainer, scorer, started).run()
+            reason = TrainingLoop(run, state, group, trainer, scorer, started, self.hooks).run()
             best = "" if state.dev.best_step is None else f" The best checkpoint is step {state.dev.best_step}."
             self._report(run, options, state)
             log.info("Finished at step %d (%s) after %.1f minutes.%s", progress.step, reason, progress.minutes, best)

@@ -1,35 +1,49 @@
 """The training loop: step, log, evaluate, save. It is plain Python, and all workers go through it in lock step."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
 import json
 import math
 import time
+from collections.abc import Iterator, Sequence
 
 from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
 from app.config.run_options import RunOptions
 from app.runs.directory import Run
-from app.training.dev_scoring import DevScorer
+from app.runs.history import Result
+from app.training.dev_scoring import DevScorer, Unranked
 from app.training.display import Display
+from app.training.hooks import Hooks
 from app.training.recorder import Recorder
 from app.training.schedule import limit_reached, rate_factor
 from app.training.state import TrainState
 from app.training.step import StartedStep, Votes
 from app.training.trainer import Trainer
+from data_gen.buckets.copies import location_of
+from data_gen.dataset import EvalSet
 
 _LARGEST_LOSS = 1000.0  # Nats a token. Guessing blindly costs about ten.
 
 
 class TrainingLoop:
     def __init__(
-        self, run: Run, state: TrainState, group: WorkerGroup, trainer: Trainer, scorer: DevScorer, started: float
+        self,
+        run: Run,
+        state: TrainState,
+        group: WorkerGroup,
+        trainer: Trainer,
+        scorer: DevScorer,
+        started: float,
+        hooks: Hooks,
     ) -> None:
         """`started` is the `time.perf_counter()` from which the run's minutes count."""
         self._run, self._state, self._group, self._trainer, self._scorer = run, state, group, trainer, scorer
         self._options, self._progress, self._clock = RunOptions.of(run.record.options), state.progress, started
         self._unread: collections.deque[StartedStep] = collections.deque()
-        self._busy_since = started
+        self._busy_since, self._hooks = started, hooks
         self._recorder = Recorder(run, self._options.intervals, group)
         self._display = Display(self._options.limits, visible=group.is_chief)
 
@@ -38,17 +52,26 @@ class TrainingLoop:
         progress = self._progress
         if progress.step:
             progress.restarts.append(progress.step)
-        with self._display:
-            try:
+        try:
+            with self._hooks.observing(self._run, self._state), self._display, self._saving_if_cut_short():
                 progress.stopped_by = self._train()
                 self._finish()
-            except Interrupted as interruption:
-                if progress.step:
-                    self._save()
-                self._recorder.await_uploads()
-                message = f"Stopped and saved at step {progress.step}. Run the same command again to continue."
-                raise self._group.fail_together(Interrupted(message, interruption.code)) from None
+        except (Interrupted, Unranked) as error:
+            raise self._group.fail_together(error) from None
         return progress.stopped_by
+
+    @contextlib.contextmanager
+    def _saving_if_cut_short(self) -> Iterator[None]:
+        try:
+            yield
+        except (Interrupted, Unranked) as cause:
+            if step := self._progress.step:
+                self._save()
+            self._recorder.await_uploads()
+            saved = f"Stopped and saved at step {step}."
+            if isinstance(cause, Interrupted):
+                raise Interrupted(f"{saved} Run the same command again to continue.", cause.code) from None
+            raise Unranked(f"{cause} {saved} Mend the metric, and run the same command again to continue.") from None
 
     def _train(self) -> str:
         intervals, progress, watching = self._options.intervals, self._progress, self._group.watchdog.watching
@@ -77,6 +100,7 @@ class TrainingLoop:
                 raise Interrupted("", self._group.stop.exit_code)
             if log or evaluate:
                 self._collect_dev_scores()
+            if log or evaluate or save or votes.save:
                 reason = self._limit_reached()
         return reason
 
@@ -91,11 +115,13 @@ class TrainingLoop:
         if sets and (tested := f"{step}/{self._run.basis(sets)}") != progress.tested:
             self._display.evaluating([step], sets)
             results = self._trainer.evaluate(step, sets)
+            self._add_own_metrics(results, sets)
             self._recorder.record_scores(results, repeated=False)
-            self._display.scored(results, sets, best=False)
+            self._display.scored(results, sets, best=False, own=self._hooks.metrics)
             progress.tested = tested
             progress.test_lines = [json.dumps(result.event, ensure_ascii=False) for result in results]
             self._save()
+            self._notify_scores(results, "test")
 
     def _start_step(self) -> None:
         progress, chief, minutes = self._progress, self._group.is_chief, self._options.limits.max_minutes
@@ -147,21 +173,38 @@ class TrainingLoop:
         progress.window_loss, progress.window_tokens, progress.window_seconds = 0.0, 0, 0.0
         self._recorder.record_training(event)
         self._display.trained(event)
+        self._hooks.notify(event)
 
     def _collect_dev_scores(self, wait: bool = False) -> None:
         scores, scored_before = self._state.dev, self._state.dev.scored_step
         self._display.evaluating(scores.pending, self._scorer.sets)
-        for results in self._scorer.collect(wait):
+        for results in self._scorer.collect(wait, self._add_own_metrics):
             step = results[0].event["step"]
             self._recorder.record_scores(results, repeated=step <= scored_before)
-            self._display.scored(results, self._scorer.sets, best=step == scores.best_step)
+            self._display.scored(results, self._scorer.sets, best=step == scores.best_step, own=self._hooks.metrics)
             if self._recorder.has_saved(self._progress.step) or scores.best_step == self._progress.step:
                 self._save()
+            self._notify_scores(results, "dev")
+
+    def _add_own_metrics(self, results: Sequence[Result], sets: Sequence[EvalSet]) -> None:
+        """The chief computes them from the translations, so neither the workers nor an evaluator need their code."""
+        for (event, hypotheses), each in zip(results, sets, strict=True):
+            event |= self._group.on_chief(functools.partial(self._hooks.measure, each, hypotheses))
+
+    def _notify_scores(self, results: Sequence[Result], role: str) -> None:
+        for event, _ in results:
+            self._hooks.notify(event | {"role": role})
 
     def _save(self) -> None:
-        if self._group.size > 1 and not self._recorder.has_saved(self._progress.step):
+        step = self._progress.step
+        is_new = not self._recorder.has_saved(step)
+        if self._group.size > 1 and is_new:
             self._trainer.align()
         self._recorder.save(self._state, self._trainer.optimizer.state)
+        if is_new:
+            self._hooks.notify(
+                {"event": "checkpoint", "step": step, "path": location_of(self._run.checkpoint_path(step))}
+            )
 
     def _limit_reached(self) -> str | None:
-        return self._group.on_chief(lambda: limit_reached(self._options.limits, self._state))
+        return self._group.on_chief(lambda: limit_reached(self._options.limits, self._state) or self._hooks.stop_reason)

@@ -101,7 +101,8 @@ def test_any_stop_metric_is_a_sum_in_which_more_is_better(text):
     with may_refuse():
         terms = parse_stop_metric(text)
         assert len(terms) == text.count(",") + 1
-        assert all(0 < term.weight * METRIC_SIGNS[term.metric] < math.inf for term in terms)
+        assert all(0 < abs(term.weight) < math.inf for term in terms)
+        assert all(term.weight * METRIC_SIGNS[term.metric] > 0 for term in terms if term.metric in METRIC_SIGNS)
 
 
 @seeded(200)

@@ -12,6 +12,7 @@ from app.runs.errors import RunFailure
 from app.runs.history import History, Result
 from app.training import loop
 from app.training.dev_scoring import DevScorer, EvaluatorClient
+from app.training.hooks import Hooks
 from app.training.state import TrainState
 from app.training.step import Outcome, StartedStep
 from data_gen.dataset import EvalSet
@@ -29,6 +30,7 @@ class Scripted:
         flags = {"train_steps": len(metrics), "eval_every": 1, "checkpoint_every": 1, **flags}
         self.run, self.state = empty_run(path, TokenListVocabulary(["<pad>", "<EOS>", "a"]), flags), TrainState()
         self.metrics, self.broken, self.optimizer = metrics, broken, types.SimpleNamespace(state=self.arrays)
+        self.hooks = Hooks()
 
     def arrays(self):
         return {"weights": {"w": np.float32([0, np.nan if self.state.progress.step == self.broken else 0])}}
@@ -59,7 +61,7 @@ class Scripted:
         group, selection = WorkerGroup(), RunOptions.of(self.run.record.options).selection
         evaluator, sets = EvaluatorClient(self.run, False, 1, 1), SETS[: len(self.metrics[0])]
         scorer = DevScorer(self.state.dev, sets, selection, group, evaluator, self.evaluate)
-        return loop.TrainingLoop(self.run, self.state, group, self, scorer, loop.time.perf_counter()).run()
+        return loop.TrainingLoop(self.run, self.state, group, self, scorer, loop.time.perf_counter(), self.hooks).run()
 
 
 def bleu(*scores):

@@ -1,0 +1,45 @@
+"""The options that name the user's own code, and a tracker. No run stores them, so opening one imports nothing."""
+
+import dataclasses
+import re
+
+from data_gen.base.schema import Section, option
+from data_gen.errors import UserError
+
+_FUNCTION = r"(?!\d)\w+(\.(?!\d)\w+)*:(?!\d)\w+(\.(?!\d)\w+)*"
+
+
+@dataclasses.dataclass(frozen=True)
+class HookOptions(Section):
+    """Your own code, and MLflow. The run does not remember these flags."""
+
+    callbacks: tuple[str, ...] = option(
+        (),
+        "MODULE:FUNCTION, called with each event: start, train, eval, checkpoint and end. It returns True to stop.",
+    )
+    metrics: tuple[str, ...] = option(
+        (),
+        "[NAME=]MODULE:FUNCTION, which turns sources, hypotheses and references into a number. "
+        "--stop_metric may name it.",
+    )
+    mlflow_uri: str | None = option(None, "The MLflow server to send options and scores to, as http://HOST:PORT.")
+    mlflow_experiment: str = option("lockstep", "The MLflow experiment of a new run. It is created if it is absent.")
+
+    def check(self) -> None:
+        for flag, name in (("callbacks", ""), ("metrics", "([^=]*=)?")):
+            for entry in getattr(self, flag):
+                if not re.fullmatch(name + _FUNCTION, entry):
+                    raise UserError(
+                        f"--{flag}={entry} is not allowed: write MODULE:FUNCTION, such as mine:check for the function "
+                        "check in mine.py. Repeat the flag for several."
+                    )
+        if self.mlflow_uri and not re.fullmatch(r"https?://\S+", self.mlflow_uri):
+            raise UserError("--mlflow_uri must be a server's address, such as http://127.0.0.1:5000.")
+        if not self.mlflow_experiment.strip():
+            raise UserError("--mlflow_experiment is empty. Give a name.")
+
+    @property
+    def named_metrics(self) -> list[tuple[str, str]]:
+        """Each metric's name and its MODULE:FUNCTION."""
+        parts = (entry.rpartition("=") for entry in self.metrics)
+        return [(name or re.split("[:.]", function)[-1], function) for name, _, function in parts]
