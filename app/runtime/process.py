@@ -36,6 +36,7 @@ def prepare_process(verbose: bool) -> None:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         logging.disable(logging.DEBUG)
+        logging.getLogger().setLevel(logging.WARNING)  # absl lowers it, so the Hub's client would log each request.
         for name in ("tensorflow", "absl", "sacrebleu"):
             logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
         for name in ("botocore", "aiobotocore", "gcsfs"):  # Their errors reach the user as Lockstep's own messages.

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 import regex
 
 from app.translation.results import Translation
+from app.translation.text import brackets
 from app.translation.text.loops import without_loops
 from app.translation.text.model import BareModel
 from app.translation.text.numerals import Numerals, ascii_digits
@@ -144,6 +145,7 @@ class Draft:
             for index, unit in enumerate(reading.units)
             if unit.kind is not Kind.TEXT and not unit.is_mark and index not in kept
         ]
+        self.breaks_brackets = self._breaks_brackets()
 
     @property
     def faults(self) -> int:
@@ -151,7 +153,8 @@ class Draft:
         ordered = [piece.origin for piece in self.pieces if piece.origin is not None]
         ordered = [index for index in ordered if self.reading.units[index].is_ordered]
         lost = sum(bool(self.reading.shown[index]) for index in self.missing)
-        return lost + sum(piece.is_stray for piece in self.pieces) + (ordered != sorted(ordered)) + len(self.loops)
+        strays = sum(piece.is_stray for piece in self.pieces)
+        return lost + strays + (ordered != sorted(ordered)) + len(self.loops) + self.breaks_brackets
 
     @property
     def cost(self) -> float:
@@ -174,6 +177,15 @@ class Draft:
             found.append(Reading.plain(units))
         distinct = {each.text(): each for each in reversed(found)}
         return [each for text, each in distinct.items() if text != reading.text()]
+
+    def _breaks_brackets(self) -> bool:
+        """Whether a bracket lacks its partner, or a pair around a span is gone. "file(s)" may become "Dateien"."""
+        units = self.reading.units
+        (wanted, lone_before), (found, lone) = (
+            brackets.paired([each.text for each in side]) for side in (units, self.pieces)
+        )
+        needed = sum(any(unit.is_opaque for unit in units[start:end]) for start, end in wanted.items())
+        return not lone_before and (bool(lone) or len(found) < needed)
 
     def _claims(self) -> list[tuple[int, int, int | None]]:
         """(start, end, the source's index) of each span in the text. A second copy has no index."""
@@ -209,7 +221,8 @@ class Draft:
         if unit.kind is Kind.SYMBOL:
             return regex.compile(f"[{QUOTES}]" if shown in QUOTES else regex.escape(shown))
         if shown != unit.text:  # A stand-in, which is of no use as part of a longer word.
-            return regex.compile(rf"(?<!{LETTER}|\d[.,]?){shown}(?!{LETTER}|[.,]?\d)", regex.V1)
+            ending = "" if unit.kind is Kind.NUMBER and shown.isdecimal() else f"{LETTER}|"  # As in 1990er.
+            return regex.compile(rf"(?<!{LETTER}|\d[.,]?){shown}(?!{ending}[.,]?\d)", regex.V1)
         spellings = "|".join(map(regex.escape, sorted(self.numerals.spellings(shown), key=len, reverse=True)))
         return regex.compile(rf"(?<!\d|\d[.,:/])(?:{spellings})(?!\d|[.,:/]\d)")
 

@@ -10,6 +10,7 @@ from app.config.general import local_path
 from app.translation.text.capitals import in_capitals, upper
 from app.translation.text.spans import Kind, Scanner, Unit, joined, without_invisibles
 from data_gen.base.lines import normalise
+from data_gen.checks.health import repaired
 from data_gen.corpora import tbx
 from data_gen.corpora.batch import TITLE
 from data_gen.corpora.columns import Wanted
@@ -32,8 +33,10 @@ class Glossary:
     def __init__(self, entries: Iterable[_Entry]) -> None:
         self._terms: dict[tuple[str, ...], dict[str, list[str]]] = {}
         self._lengths: dict[str, set[int]] = {}  # In units, by a term's first one.
+        self._first = ""
         scanner = Scanner()
-        for place, *texts in entries:
+        for place, *cells in entries:
+            texts, _ = repaired(cells, ["colour_codes"])  # A term with these would never match.
             source, target = (normalise(without_invisibles(text).replace("\xa0", " ")).strip() for text in texts)
             if not source and not target:
                 continue
@@ -47,6 +50,7 @@ class Glossary:
                 raise UserError(
                     f"{place}: the term and its translation differ in a tag or placeholder. Mend this entry."
                 )
+            self._first = self._first or f"{source} -> {target}"
             key = tuple(_folded(unit.text) for unit in units)
             known = self._terms.setdefault(key, {}).setdefault("".join(unit.text for unit in units), [])
             known += {joined(translation)} - {*known}
@@ -61,9 +65,11 @@ class Glossary:
         glossary = cls(
             _tbx_entries(file, wanted, order) if is_tbx else _table_entries(path, wanted, data.encoding, order)
         )
+        direction = " to ".join([data.source_lang, data.target_lang][::order])
         if not glossary._terms:
-            direction = " to ".join([data.source_lang, data.target_lang][::order])
             raise UserError(f"--glossary={value} has no terms from {direction}. Add some.")
+        # A table without a header may have its columns the other way round, which only a reader can tell.
+        log.info("Glossary: %d terms from %s, the first %s", len(glossary._terms), direction, glossary._first)
         return glossary
 
     @property
@@ -109,7 +115,10 @@ def _markup(units: Sequence[Unit]) -> list[str]:
 
 
 def _table_entries(path: Path, wanted: Wanted, encoding: str | None, order: int) -> Iterator[_Entry]:
-    for batch in open_part([path], wanted, encoding).batches:
+    reading = open_part([path], wanted, encoding)
+    for warning in reading.warnings:
+        log.warning("%s: %s", path, warning)
+    for batch in reading.batches:
         for index, cells in enumerate(zip(*batch.columns[:2][::order], strict=True)):
             fault, place = batch.faults.get(index), f"{path}, {batch.place(batch.lines[index])}"
             if fault and fault.reason == TITLE:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from app.config.decoding import TextOptions
 from app.translation.results import Repair, Translation, combined
-from app.translation.text import guarantee
+from app.translation.text import brackets, guarantee
 from app.translation.text.alignment import align
 from app.translation.text.capitals import in_capitals, recase
 from app.translation.text.drafts import Draft, Reading, StandIns, unreadable
@@ -251,11 +251,12 @@ def _banned(parts: Sequence[Segment]) -> str:
 
 
 def _is_finished(sentence: _Sentence, source: str, ranked: Sequence[Translation]) -> bool:
-    """Whether it is an ordinary sentence, to whose translations the model has added no span and no loop."""
+    """Whether it is an ordinary sentence, to whose translations the model has added no span, loop or lone bracket."""
     if sentence.is_fragment or any(unit.kind is not Kind.TEXT or unit.shown for unit in sentence.units):
         return False
     return not (source.isupper() and in_capitals(sentence.units)) and not any(
         without_loops(source, each.text)[1]
+        or brackets.paired(brackets.ANY.findall(each.text))[1]
         or any(character in each.text for character in sentence.banned)
         or any(kind is not Kind.NUMBER for *_, kind in sentence.scanner.spans(each.text))
         for each in ranked

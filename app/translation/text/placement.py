@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.translation.results import Repair
+from app.translation.text import brackets
 from app.translation.text.capitals import in_capitals, upper
 from app.translation.text.drafts import Draft, Piece, would_merge
 from app.translation.text.spans import QUOTES, SPACELESS, Kind, Unit, opens, tag_name, tag_pairs
@@ -20,6 +21,7 @@ def needs_links(draft: Draft) -> bool:
     has_numbers = any(unit.kind is Kind.NUMBER or unit.is_opaque for unit in units)
     return bool(
         draft.missing
+        or draft.breaks_brackets
         or any(unit.is_mark for unit in units)
         or (has_numbers and any(piece.is_number for piece in draft.pieces))
         or (_stressed(units) and not in_capitals(units))
@@ -56,6 +58,8 @@ class Placement:
         self._remove_strays(has_links=links is not None)
         self._keep_order([piece for piece in self._pieces if self._unit(piece).is_ordered])
         self._match_style(is_fragment)
+        if draft.breaks_brackets:
+            self._mend_brackets()
         self._pairs = tag_pairs(self._units)
         self._pieces = self._with_marks(self._pieces, 0, size)
 
@@ -99,11 +103,19 @@ class Placement:
             # No part of a hyphenated word is left behind.
             while unit.kind is not Kind.TERM and end + 1 < len(pieces) and self._continues(pieces[end:], index):
                 end += 2
+            if end - start > 1 and self._is_ending(index + 1) and pieces[end - 2].is_number:
+                end -= not pieces[end - 1].before and not pieces[end - 1].is_number
+            # The model has spaced its own digits rightly, as in 1990er.
+            is_spaced = unit.kind is Kind.NUMBER and pieces[start].is_number and pieces[end - 1].is_number
             pieces[start:end] = [self._become(Piece("", pieces[start].before), index)]
-            self._separate(start)
+            if not is_spaced:
+                self._separate(start)
         else:
             self._insert(pieces, self._best_gap(pieces, index), index)
         self.repairs.append(Repair("replaced" if replaces else "inserted", (unit.targets or [unit.text])[0]))
+
+    def _is_ending(self, index: int) -> bool:
+        return any(unit.is_word and not unit.before for unit in self._units[index : index + 1])
 
     def _gain(self, piece: Piece, index: int) -> float:
         """How much speaks for replacing the piece with the span."""
@@ -186,6 +198,27 @@ class Placement:
             kept.append(piece)
             gap = None
         self._pieces = kept
+
+    def _mend_brackets(self) -> None:
+        """Removes those that have no partner, and puts each lost pair around the translation of what it enclosed."""
+        pieces = self._pieces
+        for at in reversed(brackets.paired([piece.text for piece in pieces])[1]):
+            lone = pieces.pop(at)
+            self.repairs.append(Repair("removed", lone.text))
+            if 0 < at < len(pieces) and pieces[at].text not in _CLOSERS:
+                pieces[at].before = pieces[at].before or lone.before
+        wanted, _ = brackets.paired([unit.text for unit in self._units])
+        for opening, closing in sorted(wanted.items()):
+            found, _ = brackets.paired([piece.text for piece in pieces])
+            start, end = self._extent(pieces, opening, closing)
+            is_free = start < end and all(last < start or end <= first for first, last in found.items())
+            # Brackets inside a word, as in "file(s)", have no counterpart in its translation.
+            is_apart = not opening or self._units[opening].before or self._units[opening + 1].is_opaque
+            if is_free and is_apart and len(found) < len(wanted):
+                left, right = self._become(Piece("", pieces[start].before), opening), self._become(Piece(""), closing)
+                pieces[start].before = ""
+                pieces[start:end] = [left, *pieces[start:end], right]
+                self.repairs.append(Repair("inserted", left.text + right.text))
 
     def _keep_order(self, pieces: Sequence[Piece]) -> None:
         origins = [piece.origin for piece in pieces if piece.origin is not None]

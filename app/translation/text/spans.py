@@ -68,17 +68,21 @@ _URL_PARTS = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}+\)|\[\w{{0,50}}\]|\{{\w{{0,50}
 _URL_END = r"(?<![.,;:!?'…*])"
 _LABEL = r"[[\p{L}\d\-]--[" + _SPACELESS + r"]]{1,63}+"
 _PICTURE = r"\p{Extended_Pictographic}[\ufe0e\ufe0f\p{Emoji_Modifier}\U000e0020-\U000e007f]*+"
+# Written onto a value, "<b and c>" or "<b, c>" is no tag, unless it has an attribute that HTML writes without a value.
+_FLAGS = "async|autoplay|checked|controls|defer|disabled|download|hidden|multiple|open|readonly|required|selected"
+_COMPARISON = rf"(?<=[\w)\]])<[A-Za-z]\w*+(?:[,;)&|+*]|\s++(?!(?:{_FLAGS})\b)[^\s<>=/]++(?!\s*+[=/]))"
+_ELEMENT = rf"""(?!{_COMPARISON})</?[A-Za-z](?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+> | </?\d{{1,3}}/?>"""
 _PATTERNS = {
     Kind.VERBATIM: rf"""
         <(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>[^<]*+</(?P=element)> | (?<!\w)`[^`\n]{{1,200}}+`
+        | (?<![\w%\\])[A-Za-z](?!{_ELEMENT})[<>]=?(?:[A-Za-z]|\d++)(?!\w|[.,]\d)
         | (?<![A-Za-z0-9@.\-])(?:
             (?:[A-Za-z][A-Za-z0-9+]{{1,15}}+://|mailto:|www\.|WWW\.|[A-Z]:\\){_URL_PARTS}+{_URL_END}
             | [[\w.+\-]--[{_SPACELESS}]]{{1,64}}+@{_LABEL}(?:\.{_LABEL}){{1,8}}
             | (?:[A-Za-z0-9\-]{{1,63}}+\.){{1,8}}(?:com|org|net|edu|gov|io|info|dev|eu|de|fr|uk|ru|cn|jp)(?![A-Za-z0-9])
               (?:/{_URL_PARTS}*{_URL_END})?
         )""",
-    Kind.TAG: r"""
-        </?[A-Za-z](?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+> | </?\d{1,3}/?> | <[!?][^<>]*+> | \{\\[^{}]{1,100}+\}""",
+    Kind.TAG: rf"{_ELEMENT} | <[!?][^<>]*+> | \{{\\[^{{}}]{{1,100}}+\}}",
     # After a digit, as in "20%off" or "5 %ig", % is more likely to mean per cent, and so it is in Turkish "%50".
     Kind.PLACEHOLDER: rf"""
         %% | %[A-Z_]{{2,40}}+% | %(?:\([^()\s]{{1,64}}+\)|\d{{1,3}}\$|<\w{{1,64}}+>){_CONVERSION}

@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from app.translation.results import Repair
@@ -33,6 +35,8 @@ def glossary(tmp_path):
         ("terms.tsv", "dog\tKöter\n", "utf-8"),
         ("terms.txt", "dog \tKo\u0308ter\r\n\r\nfish\tFisch\r\n", "utf-16"),
         ("terms.csv", 'German;Note;English\nKöter;"rude; rare";dog\n', "utf-8-sig"),
+        ("terms.tsv", "\x1b[32mdog\x1b[0m\tKöter\n", "utf-8"),
+        ("terms.txt", TBX_3, "utf-8"),
         ("terms.csv", "source,target\ndog,Köter", "utf-8"),
         ("terms.tbx", TBX_2, "utf-8-sig"),
         ("terms.tbx", TBX_3, "utf-16"),
@@ -58,6 +62,12 @@ def test_every_format_gives_the_same_term(glossary, name, content, encoding):
 def test_the_longest_whole_term_is_used_in_the_case_of_its_sentence(glossary, line, expected):
     file = glossary("dog\tKöter\nblack dog\tRappe\nApple\tApple Inc.\nsave\tsichern\n2FA\tZweitfaktor\n")
     assert translated(line, glossary=file).text == expected
+
+
+def test_columns_that_may_be_swapped_are_shown_and_warned_of(glossary, caplog):
+    caplog.set_level(logging.INFO)
+    text_path(glossary=glossary("Köter\tdog\n", "terms.de-en.tsv"))
+    assert "--columns=glossary:2,1" in caplog.text and "1 terms from en to de, the first Köter -> dog" in caplog.text
 
 
 def test_a_term_that_the_model_inflects_is_left_as_it_is(glossary):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from app.translation.results import Repair
@@ -237,3 +239,46 @@ def test_prose_between_backticks_or_braces_is_translated():
     assert (
         translated("a dog runs {the cat sees a man}", WordByWord()).text == "ein Hund rennt {der Katze sieht ein Mann}"
     )
+
+
+@pytest.mark.parametrize("lost", ["(", ")", "()"])
+def test_a_pair_of_brackets_that_the_model_breaks_is_put_back(lost):
+    model = WordByWord(lambda text: text.translate(dict.fromkeys(map(ord, lost))))
+    best = translated("the dog has %(a)s (a cat has %(b)s).", model)
+    assert (best.text, best.repairs[-1]) == ("der Hund hat %(a)s (ein Katze hat %(b)s).", Repair("inserted", "()"))
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new", "expected"),
+    [
+        ("a dog [a cat] runs (two men)", "]", "", "ein Hund [ein Katze] rennt (zwei Männer)"),
+        ("a dog runs", "rennt", "(rennt", "ein Hund rennt"),
+        ("a dog (a cat) runs", " (ein Katze)", ", ein Katze,", "ein Hund, ein Katze, rennt"),
+        ("%d file(s) run", "(s)", "en", "%d Dateien rennen"),
+        ("a) a dog runs :)", "Hund", "Hund", "ein) ein Hund rennt :)"),
+    ],
+)
+def test_brackets_are_mended_only_where_a_pair_is_broken(line, old, new, expected):
+    assert translated(line, replacing(old, new)).text == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("the dog runs with a<b and x c>d", "der Hund rennt mit a<b und x c>d"),
+        ("dog<cat and a man>dogs", "Hund<Katze und ein Mann>Hunde"),
+        ("f(x)<cat, dog>0", "f(x)<Katze, Hund>0"),
+        ('a dog<span class="dog" hidden> runs</span>', 'ein Hund <span class="dog" hidden>rennt</span>'),
+        ("a dog<video controls>", "ein Hund<video controls>"),
+    ],
+)
+def test_a_comparison_is_no_tag(line, expected):
+    assert translated(line).text == expected
+
+
+@pytest.mark.parametrize("copies_small_numbers", [False, True])
+def test_a_repaired_number_keeps_the_ending_that_the_model_gave_it(copies_small_numbers):
+    def edit(text):
+        return re.sub(r"\d{4}" if copies_small_numbers else r"\d+", "1980", re.sub(r"(?<=\d)s", "er", text))
+
+    assert translated("a dog runs the 1990s", WordByWord(edit)).text == "ein Hund rennt der 1990er"
