@@ -11,11 +11,11 @@ FROM base AS gpu
 # CUDA, cuDNN and NCCL come from pip. The driver comes from the node, and some clusters mount it here.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
 RUN --mount=type=bind,target=/src,rw cd /src && \
-    pip install -c constraints.txt -c launch/constraints.txt ".[cuda,documents,formats,gcs,huggingface,ja-ko,s3,serve]"
+    pip install -c constraints.txt -c launch/constraints.txt ".[cuda,documents,formats,gcs,huggingface,ja-ko,mlflow,s3,serve]"
 USER 1000:1000
 
 # The last stage is the default.
 FROM base AS cpu
 RUN --mount=type=bind,target=/src,rw cd /src && \
-    pip install -c constraints.txt -c launch/constraints.txt ".[documents,formats,gcs,huggingface,ja-ko,s3,serve]"
+    pip install -c constraints.txt -c launch/constraints.txt ".[documents,formats,gcs,huggingface,ja-ko,mlflow,s3,serve]"
 USER 1000:1000

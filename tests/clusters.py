@@ -3,6 +3,7 @@
 import json
 
 from app.cluster.local_workers import free_ports
+from tests.corpora import ROOT
 from tests.processes import Running
 
 
@@ -17,10 +18,12 @@ def start_task(cluster, role, index, *flags, env=None, **how):
     return Running(*flags, env={"TF_CONFIG": json.dumps(config), **(env or {})}, **how)
 
 
-def start_cluster(*flags, **counts):
+def start_cluster(*flags, cwd=ROOT, **counts):
     """Every task, in the order of the roles given."""
     cluster = addresses(**counts)
-    return [start_task(cluster, role, index, *flags) for role, count in counts.items() for index in range(count)]
+    return [
+        start_task(cluster, role, index, *flags, cwd=cwd) for role, count in counts.items() for index in range(count)
+    ]
 
 
 def finish(tasks, code=0):

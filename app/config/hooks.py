@@ -23,7 +23,7 @@ class HookOptions(Section):
         "--stop_metric may name it.",
     )
     mlflow_uri: str | None = option(None, "The MLflow server to send options and scores to, as http://HOST:PORT.")
-    mlflow_experiment: str = option("lockstep", "The MLflow experiment of a new run. It is created if it is absent.")
+    mlflow_experiment: str = option("lockstep", "The MLflow experiment. It is created if it is absent.")
 
     def check(self) -> None:
         for flag, name in (("callbacks", ""), ("metrics", "([^=]*=)?")):

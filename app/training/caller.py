@@ -10,10 +10,10 @@ import contextlib
 import dataclasses
 import functools
 import json
+import multiprocessing
 import os
 import select
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -75,13 +75,13 @@ class Caller:
 
 def train_in_child(arguments: Sequence[str], hooks: Hooks) -> None:
     """Runs the command to its end, shows its output, answers its calls, and raises what its exit code stands for."""
-    ours, theirs = socket.socketpair()
+    connection, theirs = multiprocessing.Pipe()
     caller = Caller(theirs.fileno(), [name for name, _ in hooks.callbacks], list(hooks.metrics))
     command, environment = train_command(arguments)
     # Jupyter sets FORCE_COLOR, which would make a pipe pass for a terminal.
     environment |= {_VARIABLE: json.dumps(dataclasses.asdict(caller)), "PYTHONUNBUFFERED": "1", "TTY_COMPATIBLE": "0"}
     environment.pop("FORCE_COLOR", None)
-    with Connection(ours.detach()) as connection:
+    with connection:
         with theirs:
             process = subprocess.Popen(
                 command,

@@ -18,7 +18,7 @@ from data_gen.base.extras import require
 log = logging.getLogger(__name__)
 
 _ID_FILE, _ID_TAG = "mlflow.id", "lockstep.id"
-_RETRY_SECONDS, _LAST_SECONDS = 15, 10
+_PAUSE_SECONDS, _RETRY_SECONDS, _LAST_SECONDS = 2, 10, 10
 _MOST_POINTS, _MOST_OPTIONS, _LONGEST_VALUE = 1000, 100, 500  # What any server takes in one request.
 _STATUS = {"finished": "FINISHED", "interrupted": "KILLED", "failed": "FAILED"}
 _BY_THE_CLOCK = ("train/tokens_per_second", "train/minutes")
@@ -61,7 +61,7 @@ class MlflowTracker:
         self._held: set[Point] = set()  # By the server.
         self._start: Event = {}
         self._end: Event | None = None
-        self._news, self._thread = threading.Event(), threading.Thread(target=self._keep_sending, daemon=True)
+        self._ended, self._thread = threading.Event(), threading.Thread(target=self._keep_sending, daemon=True)
 
     def __call__(self, event: Event) -> None:
         if event["event"] == "start":
@@ -74,8 +74,7 @@ class MlflowTracker:
             self._points += [(name, event["step"], float(event[name])) for name in ("best_score", "best_step")]
         if event["event"] == "end":
             self._end = event
-        self._news.set()
-        if self._end:
+            self._ended.set()
             self._thread.join(_LAST_SECONDS)
             if not self._is_complete:
                 log.warning("MLflow lacks a part of this run. Run the same command again to send it.")
@@ -90,7 +89,6 @@ class MlflowTracker:
     def _keep_sending(self) -> None:
         failing = False
         while True:
-            self._news.clear()
             end = self._end
             try:
                 self._send(end)
@@ -102,7 +100,7 @@ class MlflowTracker:
                 failing, self._run_id = True, ""  # A request may have arrived although its answer did not.
             if end:
                 return
-            self._news.wait(_RETRY_SECONDS if failing else None)
+            self._ended.wait(_RETRY_SECONDS if failing else _PAUSE_SECONDS)
 
     def _send(self, end: Event | None) -> None:
         from mlflow.entities import Metric

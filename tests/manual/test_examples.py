@@ -108,7 +108,8 @@ def _answer(words, stdin, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
+# tests/system/test_python.py runs the example of python.md, in a Jupyter kernel.
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page) and page != "docs/python.md"])
 def test_the_examples_of_a_page_work(page, corpus, tmp_path, monkeypatch, request):
     code = "\n".join(text for _, text in examples(page))
     _provide_text(tmp_path, corpus)
