@@ -46,6 +46,9 @@ class WordByWord:
             results.append(([token.end() for token in tokens], np.array(scores)))
         return results
 
+    def readable(self, texts):
+        return texts
+
     def count_tokens(self, texts):
         return [1 if text in self.words else 2 if text.isupper() and len(text) < 5 else len(text) for text in texts]
 

@@ -37,6 +37,10 @@ class Bare:
             results.append((ends, np.array([row.log_probabilities[:-1] for row in rows])))
         return results
 
+    def readable(self, texts: list[str]) -> list[str]:
+        side = self.start().decoder.vocabulary.source
+        return [text for text, again in zip(texts, side.decode(side.encode(texts)), strict=True) if text == again]
+
     def count_tokens(self, texts: list[str]) -> list[int]:
         return list(map(len, self.start().tokenizer.encode(texts)))
 

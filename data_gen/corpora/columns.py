@@ -44,8 +44,11 @@ class Wanted:
         """The index in `labels` of each wanted column, or None if one is absent. A language counts before a role."""
         scores = [[closeness(label, wanted) for label in labels] for wanted in self.labels]
         if not self.explicit and not all(map(any, scores)):
+            roles = [split_label(label) for label in labels]
+            if (SOURCE, "") not in roles and not any(scores[0]):  # A glossary's header: Term, Translation.
+                roles = [(SOURCE, "") if label.strip().casefold() == "term" else split_label(label) for label in labels]
             scores = [
-                [bool(score) or split_label(label) == (side, "") for label, score in zip(labels, row, strict=True)]
+                [bool(score) or role == (side, "") for role, score in zip(roles, row, strict=True)]
                 for side, row in enumerate(scores)
             ]
         chosen = [row.index(max(row)) for row in scores if any(row)]

@@ -35,7 +35,7 @@ class StandIns:
 
     @classmethod
     def of(cls, model: BareModel) -> "StandIns":
-        pool = [*_NAMES.split(), *_NUMBERS]
+        pool = model.readable([*_NAMES.split(), *_NUMBERS]) or _NUMBERS
         scored = model.token_scores([[word] for word in pool], pool)
         # Into another script, names are respelled, and numbers then serve for them too.
         cost = {

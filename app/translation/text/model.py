@@ -23,5 +23,8 @@ class BareModel(Protocol):
     ) -> list[tuple[list[int], np.ndarray]]:
         """For each target, where its tokens end, and their log-probabilities [its sources, tokens], without EOS."""
 
+    def readable(self, texts: list[str]) -> list[str]:
+        """The source texts in which it knows every character."""
+
     def count_tokens(self, texts: list[str]) -> list[int]:
         """The length of each source text."""

@@ -36,6 +36,8 @@ def glossary(tmp_path):
         ("terms.txt", "dog \tKo\u0308ter\r\n\r\nfish\tFisch\r\n", "utf-16"),
         ("terms.csv", 'German;Note;English\nKöter;"rude; rare";dog\n', "utf-8-sig"),
         ("terms.tsv", "\x1b[32mdog\x1b[0m\tKöter\n", "utf-8"),
+        ("terms.csv", "Term,Translation\ndog,Köter\n", "utf-8"),
+        ("terms.csv", "Comment,Translation,Term\nrude,Köter,dog\n", "utf-8"),
         ("terms.txt", TBX_3, "utf-8"),
         ("terms.csv", "source,target\ndog,Köter", "utf-8"),
         ("terms.tbx", TBX_2, "utf-8-sig"),

@@ -282,3 +282,10 @@ def test_a_repaired_number_keeps_the_ending_that_the_model_gave_it(copies_small_
         return re.sub(r"\d{4}" if copies_small_numbers else r"\d+", "1980", re.sub(r"(?<=\d)s", "er", text))
 
     assert translated("a dog runs the 1990s", WordByWord(edit)).text == "ein Hund rennt der 1990er"
+
+
+def test_a_stand_in_is_a_word_that_the_model_can_read():
+    model = WordByWord()
+    model.readable = lambda texts: [text for text in texts if "o" not in text and not text.isdecimal()]
+    assert translated("%s sees a cat", model).text == "%s sieht ein Katze"
+    assert "o" not in model.read[0]
