@@ -5,6 +5,7 @@ INSTALLED := .venv/.installed
 LIBRARY_TESTS := $(addprefix tests/data_gen/,base corpora dataset download vocabulary) \
 	$(addprefix tests/app/,config importing/t2t/test_shards.py runs serving translation/documents) \
 	tests/system/test_export.py::test_a_tensor2tensor_vocabulary_goes_to_ctranslate2_but_not_into_a_graph
+SNAPSHOT := git --git-dir=build/source.git --work-tree=. -c user.name=check -c user.email= -c commit.gpgsign=false
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
 .PHONY: demo test lint bench flags check-wheel check-lowest pins
@@ -33,12 +34,20 @@ flags: $(INSTALLED)
 	$(BIN)/python -m docs.flag_reference
 
 # Builds the wheel into dist/, installs it in a clean environment, and uses it from an empty folder.
+# Then does the same from a git URL, with a repository of the files as they are now, and asks for each extra.
 check-wheel:
 	rm -rf build dist
 	$(PYTHON) -m venv build/venv
 	build/venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	build/venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt dist/*.whl
 	.ci/check-install build/venv
+	build/venv/bin/python -m pip uninstall --quiet --yes lockstep-mt
+	git init --quiet --bare build/source.git
+	$(SNAPSHOT) add --all
+	$(SNAPSHOT) commit --quiet --message=Snapshot
+	build/venv/bin/python -m pip install --quiet --constraint constraints.txt "git+file://$(CURDIR)/build/source.git"
+	.ci/check-install build/venv
+	PIP_CONSTRAINT="$(CURDIR)/constraints.txt" .ci/check-extras build/venv
 	rm -rf build
 
 # Installs the lowest version of each library that pyproject.toml allows, and runs commands and tests that use each one.

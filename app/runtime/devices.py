@@ -9,6 +9,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from app.config.cluster import GPUS_VARIABLE, DeviceOptions
+from data_gen.base.extras import how_to_install
 from data_gen.base.machine import available_cores
 from data_gen.errors import UserError
 
@@ -77,7 +78,7 @@ def _why_no_gpu() -> str:
     except OSError:
         causes.append("NVIDIA's driver (libcuda.so.1) is not installed, or not mounted in this container.")
     if not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cudnn")):
-        causes.append("CUDA's libraries are not installed: add the `cuda` extra, or build the image with --target gpu.")
+        causes.append(f"CUDA's libraries are not installed. {how_to_install('cuda')} An image needs --target gpu.")
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         causes.append(f"CUDA_VISIBLE_DEVICES is {visible!r}.")
     return " ".join(causes) or "--verbose shows TensorFlow's reason."

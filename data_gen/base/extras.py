@@ -1,11 +1,22 @@
 """Libraries that only some commands need."""
 
 import importlib.util
+import shlex
+import sys
+from pathlib import Path
 
 from data_gen.errors import UserError
+
+
+def how_to_install(extra: str) -> str:
+    """A sentence with the command. An installation from a wheel or a git URL has no folder to run it in."""
+    if (Path(__file__).parents[2] / "constraints.txt").is_file():
+        return f"In Lockstep's folder, run `pip install '.[{extra}]'`."
+    # Lockstep is not on PyPI, so this must be the pip that has it already.
+    return f"Run `{shlex.quote(sys.executable)} -m pip install 'lockstep-mt[{extra}]'`."
 
 
 def require(module: str, extra: str, purpose: str) -> None:
     """Refuses `purpose` unless `module`, which the extra installs, can be imported."""
     if not importlib.util.find_spec(module):
-        raise UserError(f"{purpose} needs {module}. In Lockstep's folder, run `pip install '.[{extra}]'`.")
+        raise UserError(f"{purpose} needs {module}. {how_to_install(extra)}")

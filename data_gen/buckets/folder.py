@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from data_gen.base.extras import require
+from data_gen.base.extras import how_to_install, require
 from data_gen.base.paths import without_secrets
 from data_gen.errors import TemporaryError, UserError
 
@@ -62,7 +62,7 @@ def _file_system(scheme: str, _environment: frozenset[tuple[str, str]]) -> Any:
     library, extra = _LIBRARIES[scheme]
     require(library, extra, f"{scheme}://")
     if not is_usable(library):
-        raise UserError(f"{scheme}:// needs a newer {library}. In Lockstep's folder, run `pip install '.[{extra}]'`.")
+        raise UserError(f"{scheme}:// needs a newer {library}. {how_to_install(extra)}")
     import fsspec
 
     # The libraries' own retries would hide an outage for minutes, and repeat a write after its lease has ended.
