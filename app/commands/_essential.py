@@ -6,7 +6,7 @@ _SYNTHESIS = "output_dir input output sampling beam_size shard join"
 ESSENTIAL_FLAGS = {
     "train": """
         output_dir train dev test source_lang target_lang download time_budget train_steps warm_start_from
-        stop_metric batch_tokens num_workers
+        both_directions stop_metric batch_tokens num_workers
     """,
     "datagen": _DATA,
     "vocab": "train source_lang target_lang download vocab_size data_dir rebuild",
