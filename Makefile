@@ -33,6 +33,9 @@ bench: $(INSTALLED)
 flags: $(INSTALLED)
 	$(BIN)/python -m docs.flag_reference
 
+# With this folder on the path, pip would take Lockstep for installed.
+check-wheel check-lowest: export PYTHONPATH :=
+
 # Builds the wheel into dist/, installs it in a clean environment, and uses it from an empty folder.
 # Then does the same from a git URL, with a repository of the files as they are now, and asks for each extra.
 check-wheel:
