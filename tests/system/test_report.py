@@ -90,13 +90,13 @@ def test_a_replaced_set_is_not_shown_with_the_scores_or_translations_of_the_old_
 
 
 def test_the_headline_the_curves_and_the_scores_follow_the_stop_metric(tmp_path):
-    run = empty_run(tmp_path / "a", TokenListVocabulary(["<pad>", "<EOS>", "a"]), {"stop_metric": "chrf++,accuracy:9"})
+    run = empty_run(tmp_path / "a", TokenListVocabulary(["<pad>", "<EOS>", "a"]), {"stop_metric": "chrf++,own:-9"})
     run.write_sets([EvalSet("dev", ["a dog"], [["ein Hund"]])], [])
-    add_score(run, 1, ["ein Hut"], **{"chrf++": 33.33, "accuracy": 0.444})
+    add_score(run, 1, ["ein Hut"], **{"chrf++": 33.33, "own": 0.444})
     page = lockstep("report", tmp_path / "*").stdout
     headlines = re.findall(r"<dt>(\S+) on <bdi>dev</bdi></dt><dd>(.*?)<", page)
-    assert headlines == [("chrF++", "33.33"), ("accuracy", "0.444")]
-    assert re.findall(r"<figcaption><bdi>(.*?)<", page) == ["chrF++", "accuracy", "BLEU", "dev"]
+    assert headlines == [("chrF++", "33.33"), ("own", "0.444")]
+    assert re.findall(r"<figcaption><bdi>(.*?)<", page) == ["chrF++", "own", "BLEU", "dev"]
     assert re.findall(r'<td class="n">(.*?)<', page)[2:5] == ["33.33", "0.444", "50.00"]
     assert "chrF by sentence length" in page and "Options that differ" not in page
 
