@@ -31,6 +31,7 @@ SECTIONS = (
     ModelOptions,
     RegularizationOptions,
     training.BatchOptions,
+    training.AugmentationOptions,
     training.OptimizerOptions,
     training.ScheduleOptions,
     training.LimitOptions,

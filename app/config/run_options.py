@@ -11,6 +11,7 @@ from app.config.scoring import ScoringOptions
 from app.config.settings import names_of, section_of
 from app.config.training import (
     AdaptationOptions,
+    AugmentationOptions,
     BatchOptions,
     IntervalOptions,
     LimitOptions,
@@ -24,7 +25,7 @@ from data_gen.options import DataOptions
 
 _DEFAULT_STEPS = 100_000
 # The sections that alter the updates.
-UPDATE_SECTIONS = (ModelOptions, RegularizationOptions, BatchOptions, OptimizerOptions, ScheduleOptions)
+UPDATE_SECTIONS = (ModelOptions, RegularizationOptions, BatchOptions, AugmentationOptions, OptimizerOptions, ScheduleOptions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +33,7 @@ class RunOptions:
     model: ModelOptions
     regularization: RegularizationOptions
     batch: BatchOptions
+    augmentation: AugmentationOptions
     optimizer: OptimizerOptions
     schedule: ScheduleOptions
     limits: LimitOptions

@@ -23,6 +23,12 @@ class BatchOptions(Section):
         "NAME:WEIGHT. A corpus gets this share of each batch, out of the sum of the weights; one that is "
         "not named has weight 1. Without any weight, shares follow the sizes.",
     )
+    row_length: int | None = option(
+        None,
+        "Target tokens in a row of a batch; longer pairs get wider rows. 0 makes every row fit the longest pair. "
+        "By default a new run takes the quicker.",
+        minimum=0,
+    )
 
     def check(self) -> None:
         self.weights()
@@ -38,6 +44,20 @@ class BatchOptions(Section):
             if not name or not 0 < weights[name] < math.inf:
                 raise UserError(f"--corpus_weight={entry} is not allowed: write NAME:WEIGHT, with a weight above 0.")
         return weights
+
+
+@dataclasses.dataclass(frozen=True)
+class AugmentationOptions(Section):
+    """Augmentation, drawn anew for each pass."""
+
+    subword_dropout: float = option(
+        0.0, "The chance that a merge of the vocabulary is left out, so that words split anew.", minimum=0, below=1
+    )
+    join_sentences: float = option(0.0, "The share of pairs that are joined to another.", minimum=0, maximum=1)
+    upper_case: float = option(0.0, "The share of pairs that are put into capitals.", minimum=0, maximum=1)
+    copy_spans: float = option(
+        0.0, "The share of pairs that get a number or a placeholder on both sides.", minimum=0, maximum=1
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,6 +129,9 @@ class SelectionOptions(Section):
         "bleu:0.8,chrf:0.2. The first dev set is the default. loss and ter count as negative.",
     )
     min_gain: float = option(0.0, "A gain must exceed this to reset --patience.", minimum=0)
+    tune_alpha: bool = option(
+        False, "At the end, choose the --alpha of testing and translating on the first dev set, by BLEU plus chrF."
+    )
 
     def check(self) -> None:
         parse_stop_metric(self.stop_metric)
@@ -170,8 +193,8 @@ class StartOptions(Section):
     )
     time_budget: str | None = option(
         None,
-        "How long the whole command may take, such as 90s, 20m or 1h30m. Chooses the steps, the schedule and the "
-        "intervals that are not given, and stores them in plan.flags.",
+        "How long the whole command may take, such as 90s, 20m or 1h30m. Chooses the vocabulary, the model and "
+        "the course of training, apart from the flags that are given, and stores that in plan.flags.",
     )
     profile_steps: str | None = option(None, "FIRST-LAST: trace these steps for TensorBoard's profiler.")
 

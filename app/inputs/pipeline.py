@@ -37,14 +37,21 @@ class Split:
         rows = math.ceil(step_rows / (replicas * math.ceil((micro_batches or replicas) / replicas)))
         return cls(math.ceil(step_rows / (replicas * rows)), rows)
 
+    def widened(self, widening: int) -> "Split":
+        """For rows that are so many times as wide. A part keeps about its size."""
+        rows = math.ceil(self.rows / widening)
+        return Split(math.ceil(self.parts * self.rows / (widening * rows)), rows)
+
 
 def shares(plan: BatchPlan, cursor: Cursor, split: Split, replicas: range) -> Iterator[Share]:
     """For every step from the cursor on, the share of some replicas. Only their tokens are read."""
-    shape, each = (len(replicas), split.parts, split.rows), split.parts * split.rows
-    first, end = replicas.start * each, replicas.stop * each
     while True:
         rows, cursor = plan.step(cursor)
-        source, target = (side.reshape(*shape, *side.shape[1:]) for side in plan.fill(rows[first:end], end - first))
+        widening = plan.widening(rows)
+        shape = (len(replicas), *dataclasses.astuple(split.widened(widening)))
+        first, end = (edge * shape[1] * shape[2] for edge in (replicas.start, replicas.stop))
+        sides = plan.fill(rows[first * widening : end * widening], end - first, widening)
+        source, target = (side.reshape(*shape, *side.shape[1:]) for side in sides)
         yield Share(source, target, np.arange(first, end).reshape(shape), cursor, plan.epoch(cursor))
 
 
@@ -53,10 +60,10 @@ def build_pipeline(plan: BatchPlan, cursor: Cursor, split: Split, replicas: rang
 
     The plan has dealt the rows already, so tf.distribute's own iterators would add only their cost.
     """
-    shape = [len(replicas), split.parts, split.rows]
+    shape = [len(replicas), None, None]  # A step with long pairs has another shape.
     signature = Share(
-        tf.TensorSpec([*shape, 3, plan.source_length], tf.int32),
-        tf.TensorSpec([*shape, 3, plan.target_length], tf.int32),
+        tf.TensorSpec([*shape, 3, None], tf.int32),
+        tf.TensorSpec([*shape, 3, None], tf.int32),
         tf.TensorSpec(shape, tf.int64),
         tf.TensorSpec([len(plan.corpora), 4], tf.int64),
         tf.TensorSpec([], tf.float64),

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from app.config.training import BatchOptions
-from app.inputs.stream import Position, RowStream
+from app.inputs.augmentation import Augmenter
+from app.inputs.rows import RowShape
+from app.inputs.stream import Position, Row, RowStream
 from data_gen.dataset import StoredCorpus, TokenArray
 from data_gen.errors import UserError
 
@@ -15,21 +16,19 @@ from data_gen.errors import UserError
 Cursor = list[list[int]]
 
 
-class Row(NamedTuple):
-    corpus: int
-    pairs: list[int]
-
-
 class BatchPlan:
-    def __init__(self, corpora: Sequence[StoredCorpus], options: BatchOptions, seed: int) -> None:
+    def __init__(
+        self, corpora: Sequence[StoredCorpus], options: BatchOptions, seed: int, augmenter: Augmenter | None = None
+    ) -> None:
         self.corpora = corpora
-        self.source_length, self.target_length = _row_lengths(corpora, options.batch_tokens)
-        self.rows = options.batch_tokens // self.target_length
+        shape = self.shape = RowShape.of(corpora, options.batch_tokens, options.row_length)
+        self.source_length, self.target_length, self.rows = shape.source, shape.target, shape.rows
         self.shares = _shares(corpora, options.weights())
-        self._streams = [
-            RowStream(corpus, number, seed, self.source_length, self.target_length)
-            for number, corpus in enumerate(corpora)
-        ]
+        self._streams = [RowStream(corpus, number, seed, shape, augmenter) for number, corpus in enumerate(corpora)]
+        # All that the meaning of a cursor depends on, apart from the data.
+        self.key = f"{seed}/{shape.source}/{shape.target}/{self.shares}"
+        if shape.wide > 1 or augmenter:
+            self.key += f"/{shape.wide_together}/{augmenter and [*vars(augmenter.options).values()]}"
 
     def start(self, epochs: int = 0) -> Cursor:
         return [[epochs, 0, 0, 0] for _ in self.corpora]
@@ -39,15 +38,21 @@ class BatchPlan:
         positions = [Position(*entry[:3]) for entry in cursor]
         taken = [entry[3] for entry in cursor]
         rows: list[Row] = []
-        for _ in range(self._rows_for(positions[0])):
+        count = self._rows_for(positions[0])
+        while len(rows) < count and positions[0].passes == cursor[0][0]:
             # The corpus that is furthest behind its share goes next.
             number = min(range(len(taken)), key=lambda n: (taken[n] + 0.5) / self.shares[n])
-            pairs, positions[number] = self._streams[number].take(positions[number])
-            taken[number] += 1
-            rows.append(Row(number, pairs))
-            if positions[0].passes > cursor[0][0]:
+            found, following = self._streams[number].take(positions[number])
+            if len(rows) + len(found) > self.rows:
                 break
+            positions[number], taken[number] = following, taken[number] + len(found)
+            place = 0 if len(found) > 1 else len(rows)  # Wide rows go first, so that none lies across two of `fill`.
+            rows[place:place] = found
         return rows, [[*position, count] for position, count in zip(positions, taken, strict=True)]
+
+    def widening(self, rows: Sequence[Row]) -> int:
+        """How many of a step's rows are laid side by side. A step with any wide row has only wide rows."""
+        return self.shape.wide if len(rows) > 1 and not rows[1].pairs else 1
 
     def _rows_for(self, position: Position) -> int:
         """Shares the end of an epoch between its last two steps, so that no update rests on a row or two."""
@@ -59,54 +64,36 @@ class BatchPlan:
         """Passes of the first corpus up to a cursor."""
         return self._streams[0].passes_done(Position(*cursor[0][:3]))
 
-    def fill(self, rows: Sequence[Row], count: int) -> tuple[np.ndarray, np.ndarray]:
+    def fill(self, rows: Sequence[Row], count: int, widening: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Source and target arrays [count, 3, length] of ids, segments and positions; spare rows are empty."""
-        source = np.zeros((count, 3, self.source_length), np.int32)
-        target = np.zeros((count, 3, self.target_length), np.int32)
-        for number, corpus in enumerate(self.corpora):
-            members = [
-                (place, segment, pair)
-                for place, row in enumerate(rows)
-                if row.corpus == number
-                for segment, pair in enumerate(row.pairs, start=1)
-            ]
-            if members:
-                places, segments, pairs = np.array(members).T
-                _copy_sentences(corpus.source, pairs, places, segments, source)
-                _copy_sentences(corpus.target, pairs, places, segments, target)
+        source, target = (np.zeros((count, 3, widening * length), np.int32) for length in self.shape.room)
+        members: dict[int, tuple[StoredCorpus, list[tuple[int, int, int]]]] = {}
+        for place, row in enumerate(rows):
+            if row.pairs:
+                text = row.augmented or self.corpora[row.corpus]
+                _, found = members.setdefault(id(text), (text, []))
+                found += [(place, segment, pair) for segment, pair in enumerate(row.pairs, start=1)]
+        for text, found in members.values():
+            places, segments, pairs = np.array(found).T
+            _copy_sentences(text.source, pairs, places, segments, widening, source)
+            _copy_sentences(text.target, pairs, places, segments, widening, target)
         return source, target
 
 
 def _copy_sentences(
-    side: TokenArray, pairs: np.ndarray, places: np.ndarray, segments: np.ndarray, out: np.ndarray
+    side: TokenArray, pairs: np.ndarray, places: np.ndarray, segments: np.ndarray, widening: int, out: np.ndarray
 ) -> None:
     ids, lengths = side.take(pairs)
     before = np.cumsum(lengths) - lengths
     row_starts = np.maximum.accumulate(np.where(segments == 1, before, 0))
     sentence = np.repeat(np.arange(len(pairs)), lengths)  # Of each token.
     positions = np.arange(len(sentence)) - before[sentence]
-    rows, columns = places[sentence], (before - row_starts)[sentence] + positions
+    places, beside = np.divmod(places, widening)
+    starts = beside * (out.shape[2] // widening) + before - row_starts
+    rows, columns = places[sentence], starts[sentence] + positions
     out[rows, 0, columns] = ids
-    out[rows, 1, columns] = segments[sentence]
+    out[rows, 1, columns] = (segments * widening - beside)[sentence]  # Rows that lie side by side share no number.
     out[rows, 2, columns] = positions
-
-
-def _row_lengths(corpora: Sequence[StoredCorpus], batch_tokens: int) -> tuple[int, int]:
-    """The shortest rows that hold every pair, in the proportion of the two sides so that both fill up."""
-    source = max(corpus.source.longest for corpus in corpora)
-    target = max(corpus.target.longest for corpus in corpora)
-    if batch_tokens < target:
-        raise UserError(
-            f"--batch_tokens={batch_tokens} cannot hold the longest target sentence. "
-            f"Give at least {target}, or build the dataset with a lower --max_length."
-        )
-    ratio = sum(len(corpus.source.ids) for corpus in corpora) / sum(len(corpus.target.ids) for corpus in corpora)
-
-    def round_up(length: float) -> int:
-        return 8 * math.ceil(length / 8)  # Matrix units work in eights.
-
-    target = min(batch_tokens, round_up(max(target, source / ratio)))
-    return round_up(max(source, target * ratio)), target
 
 
 def _shares(corpora: Sequence[StoredCorpus], weights: dict[str, float]) -> list[float]:

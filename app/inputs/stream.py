@@ -1,14 +1,16 @@
 """Shuffles one corpus and packs it into an endless sequence of rows, addressed by a small position."""
 
 import functools
-import hashlib
 import math
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
 import numpy as np
 
-from data_gen.dataset import StoredCorpus
+from app.inputs.augmentation import Augmenter, Pairs
+from app.inputs.hashing import keyed, permutation
+from app.inputs.rows import RowShape
+from data_gen.dataset import StoredCorpus, TokenArray
 
 # Changing any of these changes the order of the data, and with it every stored run.
 _MOST_BLOCKS = 1 << 20
@@ -55,23 +57,18 @@ def pack(source_lengths: np.ndarray, target_lengths: np.ndarray, source_room: in
     return rows
 
 
-def permutation(size: int, *key: int | str) -> np.ndarray:
-    """Orders 0..size-1 by the SplitMix64 hash of each number, starting from a hash of the key.
-
-    NumPy's own generators do not promise the same order in every version.
-    """
-    start = int.from_bytes(hashlib.sha256("/".join(map(str, key)).encode()).digest()[:8], "little")
-    bits = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(start)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    # The hash is one to one, so there are no ties for the sorting algorithm to decide.
-    return np.argsort(bits ^ (bits >> np.uint64(31)))
-
-
 class Position(NamedTuple):
     passes: int = 0  # Whole passes of the corpus so far.
     window: int = 0
     row: int = 0
+
+
+class Row(NamedTuple):
+    """A wide row is followed by empty ones, whose place it also takes."""
+
+    corpus: int
+    pairs: list[int]
+    augmented: StoredCorpus | None = None  # The window's own text, if `pairs` are numbers in that.
 
 
 class RowStream:
@@ -80,23 +77,25 @@ class RowStream:
     Up to a million pairs a block is one pair. Beyond that blocks grow, so memory and seek time stay flat.
     """
 
-    def __init__(self, corpus: StoredCorpus, number: int, seed: int, source_length: int, target_length: int) -> None:
+    def __init__(
+        self, corpus: StoredCorpus, number: int, seed: int, shape: RowShape, augmenter: Augmenter | None
+    ) -> None:
         self.corpus = corpus
-        self._key = (seed, number)
-        self._row_shape = (source_length, target_length)
+        self._number, self._key, self._shape, self._augmenter = number, (seed, number), shape, augmenter
         self._block_size = math.ceil(len(corpus) / _MOST_BLOCKS)
         self._blocks = math.ceil(len(corpus) / self._block_size)
         self.windows = math.ceil(self._blocks / max(_WINDOW_BLOCKS, _WINDOW_PAIRS // self._block_size))
         self._block_order = functools.lru_cache(maxsize=1)(self._permute_blocks)
         self._rows = functools.lru_cache(maxsize=3)(self._pack_window)
 
-    def take(self, position: Position) -> tuple[list[int], Position]:
-        """The pair numbers of the row at a position, and the next position."""
+    def take(self, position: Position) -> tuple[list[Row], Position]:
+        """The row at a position with any empty ones that belong to it, and the next position."""
         passes, window, row = position
         rows = self._rows(passes, window)
-        if row + 1 < len(rows):
-            return rows[row], Position(passes, window, row + 1)
-        return rows[row], Position(passes, window + 1) if window + 1 < self.windows else Position(passes + 1)
+        end = row + (self._shape.wide if row + 1 < len(rows) and not rows[row + 1].pairs else 1)
+        if end < len(rows):
+            return rows[row:end], Position(passes, window, end)
+        return rows[row:], Position(passes, window + 1) if window + 1 < self.windows else Position(passes + 1)
 
     def rows_left(self, position: Position, enough: int) -> int:
         """The rows from a position to the end of its pass, counted only as far as `enough`."""
@@ -114,13 +113,28 @@ class RowStream:
     def _permute_blocks(self, passes: int) -> np.ndarray:
         return permutation(self._blocks, *self._key, passes, "blocks")
 
-    def _pack_window(self, passes: int, window: int) -> list[list[int]]:
+    def _pack_window(self, passes: int, window: int) -> list[Row]:
         start, end = (self._blocks * edge // self.windows for edge in (window, window + 1))
         blocks = self._block_order(passes)[start:end]
         pairs = (blocks[:, None] * self._block_size + np.arange(self._block_size)).ravel()
         pairs = pairs[pairs < len(self.corpus)]
         pairs = pairs[permutation(len(pairs), *self._key, passes, window, "pairs")]
-        rows = pack(self.corpus.source.lengths(pairs), self.corpus.target.lengths(pairs), *self._row_shape)
-        numbers = pairs.tolist()
-        order = permutation(len(rows), *self._key, passes, window, "rows").tolist()
-        return [[numbers[member] for member in rows[row]] for row in order]
+        text, augmented, shape = self.corpus, None, self._shape
+        if self._augmenter:
+            plain, keys = Pairs(text.source.take(pairs), text.target.take(pairs)), keyed(pairs, *self._key, passes)
+            source, target = map(TokenArray.of, self._augmenter(plain, keys, shape.room, shape.wide_room))
+            text = augmented = StoredCorpus(text.name, source, target)
+            pairs = np.arange(len(text))
+        source_lengths, target_lengths = text.source.lengths(pairs), text.target.lengths(pairs)
+
+        def packed(chosen: np.ndarray, room: tuple[int, int]) -> list[Row]:
+            numbers = pairs[chosen].tolist()
+            rows = pack(source_lengths[chosen], target_lengths[chosen], *room) if numbers else []
+            return [Row(self._number, [numbers[member] for member in row], augmented) for row in rows]
+
+        long = (source_lengths > shape.source) | (target_lengths > shape.target)
+        runs = [[row] for row in packed(~long, shape.room)]
+        wide, empty = packed(long, shape.wide_room), [Row(self._number, [])] * (shape.wide - 1)
+        count = math.ceil(len(wide) / shape.wide_together)
+        runs += [[each for row in wide[first::count] for each in (row, *empty)] for first in range(count)]
+        return [row for run in permutation(len(runs), *self._key, passes, window, "rows").tolist() for row in runs[run]]

@@ -3,6 +3,8 @@
 Both estimates are lower bounds, so nothing that fits is refused.
 """
 
+import math
+
 from app.config.model import ModelOptions
 from app.inputs.plan import BatchPlan
 from app.model.shapes import parameter_count
@@ -28,7 +30,8 @@ def check_step_fits(
     # Each worker has the live weights and a moment, and each replica a copy of the weights and a gradient.
     # A frozen weight has no moment and no gradient.
     weights = check_model_fits(model, vocab_size, workers * (1 + replicas) * (1 if freezes else 2))
-    width, source, target = model.hidden_size, plan.source_length, plan.target_length
+    width, (source, target) = model.hidden_size, plan.shape.wide_room
+    rows = math.ceil(rows / plan.shape.wide)
     encoder = source * model.encoder_layers * (8 * width + model.filter_size + model.num_heads * source)
     decoder = target * model.decoder_layers * (12 * width + model.filter_size + model.num_heads * (source + target))
     _require(

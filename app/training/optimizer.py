@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from app.config.training import OptimizerOptions
 from app.runs.checkpoints import AVERAGED, OPTIMIZER, WEIGHTS, Arrays
+from app.runtime.devices import usable_precision
 from app.training.freezing import frozen_weights
 from app.training.muon import StackedMuon
 
@@ -112,6 +113,7 @@ class Optimizer:
         )
         adam.exclude_from_weight_decay(var_names=["vectors"])
         muon = StackedMuon(learning_rate=options.muon_learning_rate, weight_decay=decay, name="muon")
+        muon.precision = self.precision = usable_precision(options.precision)
         # Each optimizer with its peak rate and the numbers of its groups.
         self._optimizers = []
         for optimizer, peak in ((adam, options.adam_rate), (muon, options.muon_learning_rate)):

@@ -17,6 +17,7 @@ from app.config.stop_metric import parse_stop_metric
 from app.config.training import AdaptationOptions, SelectionOptions, StartOptions
 from app.evaluation.text_scores import TextScorer
 from app.importing.huggingface.starting import inherited_options, other_vocabulary, starting_point
+from app.inputs.augmentation import Augmenter
 from app.inputs.plan import BatchPlan
 from app.planning import budget
 from app.runs.checkpoints import WEIGHTS, Checkpoint
@@ -313,8 +314,8 @@ def _carried_over(
     state: TrainState, options: RunOptions, dataset: Dataset, dev: list[EvalSet], kept: set[int]
 ) -> TrainState:
     """The stored state as it holds for the data and the dev sets of this command."""
-    progress, plan = state.progress, BatchPlan(dataset.corpora, options.batch, options.seed)
-    key = f"{dataset.fingerprint}/{options.seed}/{plan.source_length}/{plan.target_length}/{plan.shares}"
+    plan = BatchPlan(dataset.corpora, options.batch, options.seed, Augmenter.of(options.augmentation, dataset.vocabulary))
+    progress, key = state.progress, f"{dataset.fingerprint}/{plan.key}"
     if progress.data_key != key:  # The cursor counts rows of other data or of another shape, so a new epoch begins.
         progress = dataclasses.replace(progress, cursor=plan.start(math.ceil(progress.epoch)), data_key=key)
     basis = scoring_basis(options.search, options.scoring, dev, dataset.target_lang)

@@ -12,7 +12,6 @@ from app.inputs.plan import Cursor
 from app.model.dropout import Dropout, element_keys
 from app.model.loss import summed_loss
 from app.model.transformer import Tokens, Transformer
-from app.runtime.devices import usable_precision
 from app.training.memory import SMALLER_STEP
 from app.training.optimizer import Optimizer
 from data_gen.errors import UserError
@@ -60,7 +59,7 @@ class TrainStep:
             return tf.function(work, jit_compile=True, autograph=False) if xla else work
 
         self._model, self._optimizer, self._strategy, self._options = model, optimizer, strategy, options
-        self._precision = usable_precision(options.optimizer.precision)
+        self._precision = optimizer.precision
         self._variables = model.named_weights()
         # XLA cannot compile a collective, so it gets the work before the all-reduce and the work after it.
         self._part, self._finish = compiled(self._part_sums), compiled(self._apply_sums)

@@ -13,6 +13,7 @@ from app.cluster import drift
 from app.cluster.group import WorkerGroup
 from app.config.run_options import RunOptions
 from app.evaluation.evaluation import Evaluation
+from app.inputs.augmentation import Augmenter
 from app.inputs.pipeline import Split, build_pipeline
 from app.inputs.plan import BatchPlan
 from app.model.transformer import Transformer
@@ -41,7 +42,8 @@ class Trainer:
         last = min(profiled.stop - 1, options.limits.train_steps or profiled.stop)
         self._profiled = range(max(profiled.start, start.step + 1), last + 1) if group.is_chief else range(0)
         strategy, local, on_gpu = group.strategy, len(group.devices), "GPU" in group.devices[0]
-        plan, vocab_size = BatchPlan(dataset.corpora, options.batch, options.seed), dataset.vocabulary.size
+        augmenter, vocab_size = Augmenter.of(options.augmentation, dataset.vocabulary), dataset.vocabulary.size
+        plan = BatchPlan(dataset.corpora, options.batch, options.seed, augmenter)
         split = Split.of(plan.rows, strategy.num_replicas_in_sync, options.execution.micro_batches)
         if not on_gpu:
             workers, freezes = group.topology.on_this_host, bool(options.optimizer.freeze)
@@ -56,7 +58,7 @@ class Trainer:
             raise UserError(f"the model does not fit in the device's memory. {SMALLER_MODEL}") from None
         parameters = sum(map(math.prod, shapes.values()))
         xla = (on_gpu or parameters >= _WORTH_COMPILING) if options.execution.xla is None else options.execution.xla
-        row_length = max(plan.source_length, plan.target_length)
+        row_length = max(plan.shape.wide_room)
         self._update = TrainStep(self._model, self.optimizer, strategy, options, xla, row_length)
         self.steps_ahead = int(on_gpu)  # The host prepares a step while a GPU still works on the one before.
         self._shares = build_pipeline(plan, start.cursor, split, range(group.rank * local, (group.rank + 1) * local))

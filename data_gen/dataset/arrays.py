@@ -125,6 +125,10 @@ class TokenArray:
     longest: int
     files: tuple[CheckedFile, CheckedFile] | None = None
 
+    @classmethod
+    def of(cls, text: EncodedText) -> "TokenArray":
+        return cls(text.ids, np.concatenate([[0], np.cumsum(text.lengths)]), int(text.lengths.max()))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
