@@ -122,7 +122,7 @@ class Model(Pipeline):
 
     def __init__(self, snapshots: list[TrainedModel], settings: Settings) -> None:
         count, sampling = settings.section(TranslationOptions).n_best, settings.section(SamplingOptions)
-        search = settings.section(SearchOptions, snapshots[0].run.record.options)
+        search = settings.section(SearchOptions, snapshots[0].run.record.decoding_options)
         if count > search.beam_size and not sampling.sampling:
             if "beam_size" in settings.typed:
                 raise UserError(f"--n_best={count} needs a --beam_size of at least {count}.")

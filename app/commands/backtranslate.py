@@ -27,7 +27,8 @@ BORROWED = ("encoding", "seed", "source_lang", "target_lang")
 def run(settings: Settings, backward: bool = True) -> None:
     text, output = text_and_corpus(settings.section(StreamOptions))
     trained, data = trained_model(settings), settings.section(DataOptions)
-    search, sampling = settings.section(SearchOptions, trained.run.record.options), settings.section(SamplingOptions)
+    search = settings.section(SearchOptions, trained.run.record.decoding_options)
+    sampling = settings.section(SamplingOptions)
     tag, path = chosen_tag(trained.run, settings.given, settings.typed), settings.section(TextOptions)
     if backward and trained.run.reverse_tag and not chosen_direction(trained.run, settings.given, settings.typed):
         source, target = trained.run.languages

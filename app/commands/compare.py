@@ -70,7 +70,9 @@ def run(settings: Settings) -> None:
         sets = [EvalSet(files.references[0], [], references)]
     devices, path, data = settings.section(DeviceOptions), scored_path(settings), DataOptions(encoding=data.encoding)
     models = [
-        Pipeline([each], devices, settings.section(SearchOptions, each.run.record.options), text=path, data=data)
+        Pipeline(
+            [each], devices, settings.section(SearchOptions, each.run.record.decoding_options), text=path, data=data
+        )
         for each in trained
     ]
     for each in sets:

@@ -57,7 +57,7 @@ def run(settings: Settings) -> None:
     sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run, ["dev", "test"]))
     if not sets:
         raise UserError(f"there is nothing to evaluate: the run in {path} has no dev or test set. Give --test=CORPUS.")
-    stored = trained.run.record.options
+    stored = trained.run.record.decoding_options
     own = [each.sources for role in ("dev", "test") for each in trained.run.sets(role)]
     for each in sets:
         text_scorer(settings, trained.run, each.tag).check_references(each.name, each.references)

@@ -50,7 +50,7 @@ def run(settings: Settings) -> None:
     _check_format(options.format, trained.run)
     if options.format == "ctranslate2" and (idle := settings.typed & {*names_of(SearchOptions)} - {"beam_size"}):
         log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
-    search = settings.section(SearchOptions, trained.run.record.options)
+    search = settings.section(SearchOptions, trained.run.record.decoding_options)
     settings = directed(settings, trained.run)
     tag = trained.run.check_tag(settings.section(TagOptions).source_tag)
     sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run))

@@ -25,7 +25,14 @@ from data_gen.options import DataOptions
 
 _DEFAULT_STEPS = 100_000
 # The sections that alter the updates.
-UPDATE_SECTIONS = (ModelOptions, RegularizationOptions, BatchOptions, AugmentationOptions, OptimizerOptions, ScheduleOptions)
+UPDATE_SECTIONS = (
+    ModelOptions,
+    RegularizationOptions,
+    BatchOptions,
+    AugmentationOptions,
+    OptimizerOptions,
+    ScheduleOptions,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +62,8 @@ class RunOptions:
         if limits == LimitOptions():
             limits = LimitOptions(train_steps=_DEFAULT_STEPS)
         values |= dataclasses.asdict(limits)
+        if "alpha" in given:
+            values["tune_alpha"] = 0
         if values.get("schedule") == "linear" and not values.get("decay_steps"):
             values["decay_steps"] = stored.get("decay_steps") or limits.train_steps
             if not values["decay_steps"]:

@@ -56,7 +56,7 @@ class AugmentationOptions(Section):
     join_sentences: float = option(0.0, "The share of pairs that are joined to another.", minimum=0, maximum=1)
     upper_case: float = option(0.0, "The share of pairs that are put into capitals.", minimum=0, maximum=1)
     copy_spans: float = option(
-        0.0, "The share of pairs that get a number or a placeholder on both sides.", minimum=0, maximum=1
+        0.0, "The share of pairs that get a name, number or placeholder on both sides.", minimum=0, maximum=1
     )
 
 
@@ -129,8 +129,11 @@ class SelectionOptions(Section):
         "bleu:0.8,chrf:0.2. The first dev set is the default. loss and ter count as negative.",
     )
     min_gain: float = option(0.0, "A gain must exceed this to reset --patience.", minimum=0)
-    tune_alpha: bool = option(
-        False, "At the end, choose the --alpha of testing and translating on the first dev set, by BLEU plus chrF."
+    tune_alpha: int = option(
+        0,
+        "At the end, choose the --alpha of testing and translating on at most so many sentences of the first dev "
+        "set, by BLEU plus chrF.",
+        minimum=0,
     )
 
     def check(self) -> None:

@@ -111,7 +111,9 @@ class Augmenter:
         firsts = np.arange(0, len(keys) - 1, 2)
         openings = pairs.source.ids[np.cumsum(pairs.source.lengths) - pairs.source.lengths].astype(int)
         tags = np.where(self._is_tag[openings], openings, -1)
-        chosen = (fraction(drawn(keys[firsts], _JOIN)) < self.options.join_sentences) & (tags[firsts] == tags[firsts + 1])
+        chosen = (fraction(drawn(keys[firsts], _JOIN)) < self.options.join_sentences) & (
+            tags[firsts] == tags[firsts + 1]
+        )
         for side, most in zip(pairs, room, strict=True):
             chosen &= side.lengths[firsts] + side.lengths[firsts + 1] - 1 <= most
         firsts = firsts[chosen]
@@ -119,22 +121,27 @@ class Augmenter:
         def join(side: EncodedText, tagged: np.ndarray) -> EncodedText:
             ends, lengths = np.cumsum(side.lengths)[firsts], side.lengths.copy()
             lengths[firsts] += lengths[firsts + 1] - 1 - tagged
-            return EncodedText(np.delete(side.ids, np.concatenate([ends - 1, ends[tagged]])), np.delete(lengths, firsts + 1))
+            return EncodedText(
+                np.delete(side.ids, np.concatenate([ends - 1, ends[tagged]])), np.delete(lengths, firsts + 1)
+            )
 
         return Pairs(join(pairs.source, tags[firsts] >= 0), join(pairs.target, np.zeros(len(firsts), bool)))
 
 
 def _with_span(source: str, target: str, generator: random.Random) -> tuple[str, str]:
-    """Puts a number or a placeholder on both sides: in place of a word that both have, or at the same share of each."""
+    """Puts a name, number or placeholder on both sides: for a word that both have, or at the same share of each."""
 
     def pick(choices: Sequence[str]) -> str:
         return choices[int(generator.random() * len(choices))]  # Only `random` is the same in every Python.
 
-    if generator.random() < 0.6:
+    sides = source.split(" "), target.split(" ")
+    words = [word for word in sides[0] if len(word) > 2 and word.isalpha() and word.title() != word.lower()]
+    if (kind := generator.random()) < 0.5 and words:
+        span = (pick(words)[:4] + pick(words)[-3:]).title()  # Spelt like the source's language, but unknown.
+    elif kind < 0.8:
         span = str(int(10 ** (1 + 5 * generator.random() ** 2)))
     else:
         span = pick(_PLACEHOLDERS).format(name=pick(_NAMES), digit=pick("123"))
-    sides = source.split(" "), target.split(" ")
     shared = [word for word in sides[0] if word.isdecimal() or (len(word) > 3 and word.istitle())]
     if shared := [word for word in shared if sides[0].count(word) == sides[1].count(word) == 1]:
         word = pick(shared)

@@ -1,5 +1,6 @@
 """The one tf.data pipeline of a run. It deals the rows of each step to the replicas."""
 
+import collections
 import dataclasses
 import itertools
 import math
@@ -13,6 +14,7 @@ from app.inputs.plan import BatchPlan, Cursor
 from data_gen.errors import UserError
 
 _PREFETCH_STEPS = 16  # Enough to hide the packing of a new window.
+_MOST_SAMPLED, _SAMPLED_TOKENS = 300, 1_000_000  # How far to look for steps with long pairs.
 
 
 class Share(NamedTuple):
@@ -23,6 +25,9 @@ class Share(NamedTuple):
     row_numbers: Any  # [replicas, parts, rows]: each row's place in the whole step, which keys its dropout.
     cursor: Any  # [corpora, 4]: the cursor after this step.
     epoch: Any
+
+
+_TYPES = Share(tf.int32, tf.int32, tf.int64, tf.int64, tf.float64)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,19 +60,31 @@ def shares(plan: BatchPlan, cursor: Cursor, split: Split, replicas: range) -> It
         yield Share(source, target, np.arange(first, end).reshape(shape), cursor, plan.epoch(cursor))
 
 
+def sample_shares(
+    plan: BatchPlan, cursor: Cursor, split: Split, replicas: range
+) -> tuple[list[tuple[Share, float]], float]:
+    """A share of each shape that the next steps have, with its part of them. Also the epochs of a mean step."""
+    count = (
+        1 if plan.shape.wide == 1 else min(_MOST_SAMPLED, math.ceil(_SAMPLED_TOKENS / plan.rows / plan.target_length))
+    )
+    starts, began = collections.defaultdict(list), plan.epoch(cursor)
+    for _ in range(count):
+        rows, following = plan.step(cursor)
+        starts[plan.widening(rows)].append(cursor)
+        cursor = following
+    samples = [(next(shares(plan, own[0], split, replicas)), len(own) / count) for _, own in sorted(starts.items())]
+    samples = [(Share(*map(tf.constant, share, _TYPES)), part) for share, part in samples]
+    return samples, (plan.epoch(cursor) - began) / count
+
+
 def build_pipeline(plan: BatchPlan, cursor: Cursor, split: Split, replicas: range) -> Iterator[Share]:
     """An endless iterator over the shares of this worker's replicas. `next` raises `UserError` for damaged data.
 
     The plan has dealt the rows already, so tf.distribute's own iterators would add only their cost.
     """
     shape = [len(replicas), None, None]  # A step with long pairs has another shape.
-    signature = Share(
-        tf.TensorSpec([*shape, 3, None], tf.int32),
-        tf.TensorSpec([*shape, 3, None], tf.int32),
-        tf.TensorSpec(shape, tf.int64),
-        tf.TensorSpec([len(plan.corpora), 4], tf.int64),
-        tf.TensorSpec([], tf.float64),
-    )
+    shapes = [*shape, 3, None], [*shape, 3, None], shape, [len(plan.corpora), 4], []
+    signature = Share(*map(tf.TensorSpec, shapes, _TYPES))
     options = tf.data.Options()
     options.autotune.enabled = False  # There is nothing to tune, and its thread can delay the end by a minute.
     errors: list[UserError] = []

@@ -9,9 +9,11 @@ from app.config.run_options import RunOptions
 from app.config.settings import Settings
 from data_gen.errors import UserError
 
-_USED = 0.92  # The share of the budget that is planned. A trial step is the quickest of a few, and saving takes time.
-_SCORING_SHARE, _MOST_EVALUATIONS = 0.1, 10
+_USED = 0.96  # The share of the budget that is planned. Saving, logging and leaving take some of the rest.
+_SCORING_SHARE, _MOST_EVALUATIONS = 0.04, 10
 _FEWEST_STEPS = 20
+_TUNING_SHARE, _FEWEST_TUNED = 0.025, 100
+_TUNING_COST = 2.5  # Against scoring a sentence: that search goes on to the length limit.
 _TRACING_SECONDS = 4  # The first evaluation builds the graphs of search and scoring.
 
 
@@ -27,13 +29,29 @@ class Costs:
     spent: float  # Since the command began.
     step: float
     dev: float  # Scoring all dev sets once.
-    test: float
+    test: float  # All that follows the last dev score.
+    sentence: float = 0.0  # Scoring one of the first dev set.
 
     @classmethod
-    def estimate(cls, spent: float, step: float, options: RunOptions, dev_tokens: int, test_tokens: int) -> "Costs":
-        """Scoring a token costs about half of training on it, and 0.4 more for each hypothesis of the beam."""
+    def estimate(cls, spent: float, step: float, options: RunOptions, *tokens: float) -> "Costs":
+        """From the tokens of the dev sets, of the test sets, and of one dev sentence.
+
+        Scoring a token costs about half of training on it, and 0.4 more for each hypothesis of the beam.
+        """
         token = step / options.batch.batch_tokens * (0.5 + 0.4 * options.search.beam_size)
-        return cls(spent, step, token * dev_tokens, token * test_tokens)
+        token *= 1.3 if options.optimizer.precision == "bfloat16" else 1  # A search is in float32.
+        return cls(spent, step, *(token * count for count in tokens))
+
+    def with_tuning(self, sentences: int) -> "Costs":
+        """After choosing the length penalty on so many sentences. A high one also makes the test's search longer."""
+        tuned = 1.5 * self.test + _TRACING_SECONDS + _TUNING_COST * sentences * self.sentence
+        return dataclasses.replace(self, test=tuned) if sentences else self
+
+
+def tuning(budget: float, costs: Costs, dev_sentences: int) -> dict[str, Choice]:
+    affordable = round(_TUNING_SHARE * budget / (_TUNING_COST * costs.sentence))
+    count = min(max(affordable, _FEWEST_TUNED), dev_sentences)
+    return {"tune_alpha": Choice(count, "so many dev sentences choose the length penalty")}
 
 
 def choose(
@@ -48,7 +66,8 @@ def choose(
         evaluations, step = 1, step + costs.dev / (given["eval_every"] or math.inf)
     steps = given.get("train_steps") or int((_USED * budget - fixed - evaluations * costs.dev) / step)
     if steps < _FEWEST_STEPS and not given.get("train_steps"):
-        least = math.ceil((fixed + costs.dev + _FEWEST_STEPS * step) / _USED * 1.1)
+        # A longer budget also chooses a larger model.
+        least = math.ceil((fixed + costs.dev + _FEWEST_STEPS * step) / _USED * (1.1 if fine_tuning else 1.5))
         raise UserError(
             f"--time_budget is too short for {_FEWEST_STEPS} steps of this model and its scoring. "
             f"Give at least --time_budget={least}s, or choose a smaller model, batch or dev set."
@@ -62,7 +81,7 @@ def choose(
         "decay_steps": Choice(steps, "the length of the run"),
         "decay_share": Choice(1.0 if fine_tuning else 0.7, "a long decay ends at a lower loss"),
         "warmup_steps": Choice(min(round(2 * math.sqrt(steps)), steps // 5), "twice the root of the steps"),
-        "eval_every": Choice(interval, f"each takes about {costs.dev:.0f} s, and together a tenth of the time"),
+        "eval_every": Choice(interval, f"each takes about {costs.dev:.0f} s"),
         "checkpoint_every": Choice(interval, "with each evaluation"),
         "log_every": Choice(min(math.ceil(steps / 20), 100), "twenty lines or more"),
     }

@@ -57,6 +57,18 @@ class Record:
     longest_source: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 256  # In tokens.
     format: int = 1  # The oldest that can hold the run.
 
+    @property
+    def decoding_options(self) -> dict[str, Any]:
+        """For testing and translating, with what --tune_alpha chose. Dev scores in training keep one --alpha."""
+        tuned = self.options.get("tuned_alpha") if self.options.get("tune_alpha") else None
+        return self.options if tuned is None else self.options | {"alpha": tuned}
+
+    def basis(self, sets: Sequence[EvalSet], role: str = "dev") -> str:
+        """The basis of a score on these sets under the run's own options."""
+        options = self.decoding_options if role == "test" else self.options
+        search, scoring = section_of(SearchOptions, options), section_of(ScoringOptions, options)
+        return scoring_basis(search, scoring, sets, section_of(DataOptions, options).target_lang)
+
 
 class BaseModel(msgspec.Struct, frozen=True, rename=lambda name: f"base_model_{name}"):
     """The published model that a run descends from. A record holds it among its options, as `base_model_*`."""
@@ -79,6 +91,7 @@ class _Origin(msgspec.Struct):
     data_dir: str | None = None
     warm_start_from: str | None = None
     checkpoint: str = ""
+    tuned_alpha: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
 
 
 class _Sets(msgspec.Struct):
@@ -206,16 +219,15 @@ class Run:
         remedy = "Delete it, and give --dev and --test again."
         return getattr(read_stored(file, _Sets, remedy), role) if file.exists() else []
 
-    def basis(self, sets: Sequence[EvalSet]) -> str:
-        """The basis of a score on these sets under the run's own options."""
-        return scoring_basis(self.section(SearchOptions), self.section(ScoringOptions), sets, self.languages[1])
+    def basis(self, sets: Sequence[EvalSet], role: str = "dev") -> str:
+        return self.record.basis(sets, role)
 
     def scores(self, role: str) -> list[Event]:
         """The history's scores on the `dev` or `test` sets as they are now, by today's search and scoring options."""
         events, found = [event for event in History(self.path).read() if event["event"] == "eval"], []
         for each in self.sets(role):
             own = [event for event in events if event["set"] == each.name]
-            expected: dict[str, Any] = {"basis": self.basis([each])}
+            expected: dict[str, Any] = {"basis": self.basis([each], role)}
             if all(event.get("basis") != expected["basis"] for event in own):
                 # An earlier release's scores, with another tokenizer, stand until the set is scored anew.
                 expected["basis"] = scoring_basis(

@@ -84,11 +84,16 @@ def _why_no_gpu() -> str:
     return " ".join(causes) or "--verbose shows TensorFlow's reason."
 
 
+def gpus_without_bfloat16() -> list[str]:
+    """It needs compute capability 8.0."""
+    details = {gpu.name: tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")}
+    return [
+        own.get("device_name", name) for name, own in details.items() if own.get("compute_capability", (8, 0)) < (8, 0)
+    ]
+
+
 def usable_precision(precision: str) -> str:
-    """bfloat16 needs compute capability 8.0; an older GPU falls back to float32."""
-    for gpu in tf.config.get_visible_devices("GPU") if precision == "bfloat16" else ():
-        details = tf.config.experimental.get_device_details(gpu)
-        if details.get("compute_capability", (8, 0)) < (8, 0):
-            log.warning("%s has no bfloat16, so training uses float32.", details.get("device_name", gpu.name))
-            return "float32"
+    if precision == "bfloat16" and (older := gpus_without_bfloat16()):
+        log.warning("%s has no bfloat16, so training uses float32.", older[0])
+        return "float32"
     return precision

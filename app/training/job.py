@@ -11,9 +11,11 @@ from app.cluster.exits import StopRequest
 from app.cluster.group import WorkerGroup
 from app.config.cluster import ClusterOptions, DeviceOptions, EvaluatorOptions
 from app.config.run_options import RunOptions
+from app.planning.machine import measure
 from app.runs.directory import Record, Run
 from app.runs.exchange import Exchange, Notice
 from app.training import attempts, setup
+from app.training.budgeting import Planner
 from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.hooks import Hooks, check_metric_names
 from app.training.schedule import announce_end
@@ -51,7 +53,8 @@ class TrainingJob:
             self._require_same_flags()
             group.on_chief(lambda: self.hooks.load(run))
             self._await_chiefs_files(run)
-            stored_record, stored_state, finished_by = group.on_chief(lambda: self._resolve(run))
+            planner = self._planner(run)
+            stored_record, stored_state, finished_by = group.on_chief(lambda: self._resolve(run, planner))
             record, state = Record(**stored_record), TrainState.from_dict(stored_state)
             options, progress = RunOptions.of(record.options), state.progress
             if finished_by:
@@ -74,9 +77,10 @@ class TrainingJob:
             if progress.step:
                 log.info("Resuming from step %d.", progress.step)
             trainer = Trainer(run, options, self._dataset, progress, group, self.request.start.profiled())
-            started, speed = time.perf_counter(), trainer.rehearse()
-            options = RunOptions.of(group.on_chief(lambda: self._plan(run, time.perf_counter() - began, *speed)))
-            announce_end(options.limits, options.schedule, progress, *speed)
+            started, speed = time.perf_counter(), trainer.rehearse(planner.trial_seconds if planner else 0)
+            if planner:
+                options = RunOptions.of(group.on_chief(lambda: self._plan(planner, time.perf_counter() - began, speed)))
+            announce_end(options.limits, options.schedule, progress, *speed, bool(options.augmentation.subword_dropout))
             self._commit(run)
 
             # Train.
@@ -90,15 +94,21 @@ class TrainingJob:
             log.info("Finished at step %d (%s) after %.1f minutes.%s", progress.step, reason, progress.minutes, best)
             return state
 
-    def _resolve(self, run: Run) -> tuple[dict, dict, str | None]:
+    def _planner(self, run: Run) -> Planner | None:
+        """Measures the cluster for a time budget. A resume keeps its plan."""
+        if not (seconds := self.request.start.budget_seconds()) or self.group.on_chief(run.steps):
+            return None
+        self.group.start(self.devices)
+        return Planner(seconds, measure(self.group))
+
+    def _resolve(self, run: Run, planner: Planner | None) -> tuple[dict, dict, str | None]:
         """On the chief. Returns what the other workers need: the record, the state, and any limit already reached."""
-        resolved = self._resolved = setup.resolve(self.request, run)
+        resolved = self._resolved = setup.resolve(self.request, run, planner)
         return dataclasses.asdict(resolved.record), resolved.state.as_dict(), resolved.finished_by()
 
-    def _plan(self, run: Run, spent: float, step_seconds: float, step_epochs: float) -> dict:
-        """On the chief. Returns the run's options, with a time budget's choices. A resume keeps its plan."""
-        if self.request.start.time_budget and not run.steps():
-            self._resolved = setup.fit_to_budget(self._resolved, self.request, spent, step_seconds, step_epochs)
+    def _plan(self, planner: Planner, spent: float, speed: tuple[float, float]) -> dict:
+        """On the chief. Returns the run's options, with the last of the time budget's choices."""
+        self._resolved = setup.with_course(self._resolved, self.request, planner, spent, speed)
         return self._resolved.record.options
 
     def _commit(self, run: Run) -> None:

@@ -5,13 +5,16 @@ import contextlib
 import dataclasses
 import functools
 import json
+import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
 
 from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
+from app.config.decoding import SearchOptions
 from app.config.run_options import RunOptions
+from app.config.settings import section_of
 from app.runs.directory import Run
 from app.runs.history import Result
 from app.training.dev_scoring import DevScorer, Unranked
@@ -24,6 +27,8 @@ from app.training.step import StartedStep, Votes
 from app.training.trainer import Trainer
 from data_gen.buckets.copies import location_of
 from data_gen.dataset import EvalSet
+
+log = logging.getLogger(__name__)
 
 _LARGEST_LOSS = 1000.0  # Nats a token. Guessing blindly costs about ten.
 
@@ -112,9 +117,10 @@ class TrainingLoop:
         self._save()
         self._collect_dev_scores(wait=True)
         step = self._state.step_to_test
-        if sets and (tested := f"{step}/{self._run.basis(sets)}") != progress.tested:
+        self._tune_alpha()
+        if sets and (tested := f"{step}/{self._run.basis(sets, 'test')}") != progress.tested:
             self._display.evaluating([step], sets)
-            results = self._trainer.evaluate(step, sets)
+            results = self._trainer.evaluate(step, sets, section_of(SearchOptions, self._run.record.decoding_options))
             self._add_own_metrics(results, sets)
             self._recorder.record_scores(results, repeated=False)
             self._display.scored(results, sets, best=False, own=self._hooks.metrics)
@@ -122,6 +128,21 @@ class TrainingLoop:
             progress.test_lines = [json.dumps(result.event, ensure_ascii=False) for result in results]
             self._save()
             self._notify_scores(results, "test")
+
+    def _tune_alpha(self) -> None:
+        """Stores the length penalty that suits the best weights."""
+        run, state, dev = self._run, self._state, self._scorer.sets[:1]
+        if not (dev and self._options.selection.tune_alpha) or run.record.options.get("tuned_for") == state.best:
+            return
+        self._display.evaluating([state.step_to_test], dev)
+        alpha, scores = self._trainer.best_alpha(state.step_to_test, dev[0])
+        record = dataclasses.replace(
+            run.record, options=run.record.options | {"tuned_alpha": alpha, "tuned_for": state.best}
+        )
+        self._group.on_chief(lambda: run.write_record(record, run.vocabulary))
+        run.record = record
+        tried = ", ".join(f"{score:.1f} at {each}" for each, score in scores.items())
+        log.info("Testing and translating use --alpha=%s. On %s, BLEU plus chrF is %s.", alpha, dev[0].name, tried)
 
     def _start_step(self) -> None:
         progress, chief, minutes = self._progress, self._group.is_chief, self._options.limits.max_minutes

@@ -47,9 +47,17 @@ def limit_reached(limits: LimitOptions, state: TrainState) -> str | None:
 
 
 def announce_end(
-    limits: LimitOptions, schedule: ScheduleOptions, progress: Progress, step_seconds: float, step_epochs: float
+    limits: LimitOptions,
+    schedule: ScheduleOptions,
+    progress: Progress,
+    step_seconds: float,
+    step_epochs: float,
+    resampled: bool = False,
 ) -> None:
-    """States the limit and the expected time, given what one step takes, and warns where they make no sense."""
+    """States the limit and the expected time, given what one step takes, and warns where they make no sense.
+
+    A corpus whose pieces are `resampled` differs in each pass.
+    """
     per_step = {"train_steps": 1, "max_epochs": step_epochs, "max_minutes": step_seconds / 60}
     ends = [
         (math.ceil((limit - used) / per_step[name]), _flag(name, limit))
@@ -67,10 +75,10 @@ def announce_end(
         *(flag, " at the latest" if limits.patience else "", f"{steps:,}", f"{epochs:,.1f}"),
         _about(steps * step_seconds),
     )
-    if epochs > _MANY_EPOCHS and steps > 1000 and not limits.patience:
+    if epochs > _MANY_EPOCHS and steps > 1000 and not (limits.patience or resampled):
         log.warning(
             "%s is %s passes over this corpus, and the model will learn it by heart long before. "
-            "Give a lower limit, such as --max_epochs=50, or --patience=5.",
+            "Give --time_budget, a lower limit such as --max_epochs=50, or --patience=5.",
             *(flag, f"{epochs:,.0f}"),
         )
     decay = schedule.decay_steps if schedule.schedule == "linear" else None

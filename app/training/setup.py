@@ -19,7 +19,7 @@ from app.evaluation.text_scores import TextScorer
 from app.importing.huggingface.starting import inherited_options, other_vocabulary, starting_point
 from app.inputs.augmentation import Augmenter
 from app.inputs.plan import BatchPlan
-from app.planning import budget
+from app.inputs.rows import quickest_row_length
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Record, Run
 from app.runs.errors import DamagedCheckpoint
@@ -27,6 +27,7 @@ from app.runs.history import History, scoring_basis
 from app.runs.mirror import fetched
 from app.runs.trained_model import TrainedModel
 from app.training.adaptation import adapted
+from app.training.budgeting import Planner
 from app.training.dev_scoring import carried_over
 from app.training.fine_tuning import pretrained_defaults
 from app.training.freezing import frozen_weights
@@ -71,22 +72,24 @@ class ResolvedRun:
     state: TrainState  # Where training goes on from.
     parent: TrainedModel | None  # The weights that a new run is fine-tuned from.
     damaged: list[int]  # The checkpoints to set aside.
-    defaults: dict[str, Any]  # What was chosen for the parent's pretrained weights.
     plan: str | None = None  # The flagfile of a time budget's choices.
 
     def finished_by(self) -> str | None:
         """The limit that ended the run, if its last step is also logged, scored and tested."""
         options, progress, scores = RunOptions.of(self.record.options), self.state.progress, self.state.dev
         unscored = self.dev and (scores.pending or scores.scored_step < progress.step)
-        basis = scoring_basis(options.search, options.scoring, self.test, self.record.options["target_lang"])
-        tested = f"{self.state.step_to_test}/{basis}"
-        if unscored or progress.window_tokens or (self.test and tested != progress.tested):
+        tested = f"{self.state.step_to_test}/{self.record.basis(self.test, 'test')}"
+        untuned = self.dev and options.selection.tune_alpha and self.record.options.get("tuned_for") != self.state.best
+        if unscored or untuned or progress.window_tokens or (self.test and tested != progress.tested):
             return None
         return limit_reached(options.limits, self.state)
 
 
-def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
-    """Builds the dataset if it is absent, and changes nothing in the run. The caller holds the run's lock."""
+def resolve(request: TrainRequest, run: Run, planner: Planner | None = None) -> ResolvedRun:
+    """Builds the dataset if it is absent, and changes nothing in the run. The caller holds the run's lock.
+
+    A new run with a time budget has a `planner`.
+    """
     if not run.exists():
         _refuse_foreign_files(run, request.data_dir({}))
     resuming, given = bool(run.steps()), {**request.run_flags, **request.data_flags}
@@ -111,24 +114,31 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
         _check_fine_tuning(options, parent)
     check_model_fits(options.model, 0, copies=2)  # Before the dataset, which may take hours.
 
+    if planner:
+        languages = dict(zip(("source_lang", "target_lang"), parent.run.languages, strict=True)) if parent else {}
+        chosen = planner.for_data(request.data_dir(stored), {**languages, **given}, learns_vocabulary=not parent)
+        request = dataclasses.replace(request, data_flags={**chosen, **request.data_flags})
+        stored["planned_data"] = chosen or stored.get("planned_data", {})
+    elif resuming and not Dataset.exists(request.data_dir(stored)):
+        request = dataclasses.replace(request, data_flags={**stored.get("planned_data", {}), **request.data_flags})
     if parent and options.adaptation != AdaptationOptions():
         languages = dict(zip(("source_lang", "target_lang"), parent.run.languages, strict=True))
         data = section_of(DataOptions, {**languages, **request.data_flags, "seed": options.seed})
         parent = adapted(parent, options.adaptation, request.prefixes, data, request.data_flags.keys())
         earlier = parent.run
     dataset = _dataset(request, stored, earlier, resuming)
-    defaults = {}
-    if parent and parent.run.base_model:
-        defaults = pretrained_defaults(parent, dataset, stored | given, budgeted=bool(request.start.time_budget))
-        options = RunOptions.of(stored | defaults, given)
-    if given.get("hold_out"):
-        given["dev"] = None  # The dataset's, even where `--dev=` unsets that of a flagfile.
     keeps_sets = (resuming or not describes_run) and (run.path / "sets.json").exists()
     dev, test = (
         run.sets(role) if keeps_sets and role not in given else [] if given.get(role) == () else sets
         for role, sets in (("dev", dataset.dev_sets), ("test", dataset.test_sets))
     )
+<<<<<<< HEAD
     _check_scoring(options, dataset, dev, test)
+=======
+    if not resuming:
+        options = _with_defaults(stored, given, dataset, parent, planner, has_dev=bool(dev))
+    _check_scoring(options, dataset.target_lang, dev, test)
+>>>>>>> ad1f3f4 (Let a time budget choose the vocabulary, the model, the regularization and the length penalty)
 
     # Scoring step 0 shows the user what fine-tuning gains and forgets.
     state, damaged = _resume_point(run) if resuming else (TrainState(dev=DevScores(pending=[0] if parent else [])), [])
@@ -139,29 +149,18 @@ def resolve(request: TrainRequest, run: Run) -> ResolvedRun:
     record = _record(run, {**stored, **options.flags()}, dataset, earlier.record if earlier else None)
     for line in record.data_summary:
         log.info("%s", line)
-    return ResolvedRun(record, dataset, dev, test, state, parent, damaged, defaults)
+    return ResolvedRun(record, dataset, dev, test, state, parent, damaged)
 
 
-def fit_to_budget(
-    resolved: ResolvedRun, request: TrainRequest, spent: float, step_seconds: float, step_epochs: float
+def with_course(
+    resolved: ResolvedRun, request: TrainRequest, planner: Planner, spent: float, speed: tuple[float, float]
 ) -> ResolvedRun:
-    """Adds the options that --time_budget chooses for a new run, given the seconds `spent` and what a step takes."""
-    record, vocabulary, seconds = resolved.record, resolved.dataset.vocabulary, request.start.budget_seconds()
-    assert seconds
-    dev_tokens, test_tokens = (
-        sum(len(ids) + 1 for each in sets for ids in vocabulary.encode(each.references[0]))
-        for sets in (resolved.dev, resolved.test)
-    )
-    costs = budget.Costs.estimate(spent, step_seconds, RunOptions.of(record.options), dev_tokens, test_tokens)
-    choices = budget.choose(seconds, costs, request.run_flags, 1 / step_epochs, fine_tuning=bool(resolved.parent))
-    log.info("To end near --time_budget=%s:", request.start.time_budget)
-    for line in budget.explained(choices):
-        log.info("  %s", line)
-    others = {name: value for name, value in request.flags.items() if name not in (*choices, "time_budget")}
-    options = record.options | {name: choice.value for name, choice in choices.items()}
-    defaults = {name: budget.Choice(value, "for pretrained weights") for name, value in resolved.defaults.items()}
-    plan = budget.as_flagfile(choices | defaults, others)
-    return dataclasses.replace(resolved, record=dataclasses.replace(record, options=options), plan=plan)
+    """Completes a time budget's plan, given the seconds `spent`, and the seconds and epochs that a step takes."""
+    record, sets = resolved.record, (resolved.dev, resolved.test)
+    options, fine_tuning = RunOptions.of(record.options), bool(resolved.parent)
+    course = planner.for_course(options, request.run_flags, resolved.dataset, sets, spent, speed, fine_tuning)
+    record = dataclasses.replace(record, options=record.options | course)
+    return dataclasses.replace(resolved, record=record, plan=planner.announce(request.flags))
 
 
 def commit(resolved: ResolvedRun, run: Run) -> None:
@@ -236,6 +235,28 @@ def _dataset(request: TrainRequest, stored: Mapping[str, Any], earlier: Run | No
     if earlier and dataset.vocabulary.sha256 != earlier.vocabulary.sha256:
         raise other_vocabulary(path, earlier)
     return dataset
+
+
+def _with_defaults(
+    stored: dict[str, Any],
+    given: dict[str, Any],
+    dataset: Dataset,
+    parent: TrainedModel | None,
+    planner: Planner | None,
+    has_dev: bool,
+) -> RunOptions:
+    """The options of a new run, with those whose defaults depend on its data, its parent or its time budget."""
+    defaults = {}
+    if parent and parent.run.base_model:
+        defaults = pretrained_defaults(parent, dataset, stored | given, budgeted=bool(planner))
+    if planner:
+        known = (inherited_options(parent) if parent else {}) | given
+        defaults = planner.for_training(dataset, has_dev, known, defaults, fine_tuning=bool(parent))
+    options = RunOptions.of(stored | defaults, given)
+    if options.batch.row_length is None:
+        length = quickest_row_length(dataset.corpora, options.batch.batch_tokens, options.model.hidden_size)
+        options = dataclasses.replace(options, batch=dataclasses.replace(options.batch, row_length=length))
+    return options
 
 
 def _stored_limit(run: Run, dataset: Dataset) -> int | None:
@@ -314,7 +335,9 @@ def _carried_over(
     state: TrainState, options: RunOptions, dataset: Dataset, dev: list[EvalSet], kept: set[int]
 ) -> TrainState:
     """The stored state as it holds for the data and the dev sets of this command."""
-    plan = BatchPlan(dataset.corpora, options.batch, options.seed, Augmenter.of(options.augmentation, dataset.vocabulary))
+    plan = BatchPlan(
+        dataset.corpora, options.batch, options.seed, Augmenter.of(options.augmentation, dataset.vocabulary)
+    )
     progress, key = state.progress, f"{dataset.fingerprint}/{plan.key}"
     if progress.data_key != key:  # The cursor counts rows of other data or of another shape, so a new epoch begins.
         progress = dataclasses.replace(progress, cursor=plan.start(math.ceil(progress.epoch)), data_key=key)

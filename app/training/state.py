@@ -61,5 +61,10 @@ class TrainState:
         return dataclasses.asdict(self.progress) | dataclasses.asdict(self.dev)
 
     @property
+    def best(self) -> str:
+        """Names the best weights, and the dev scores that chose them."""
+        return f"{self.step_to_test}/{self.dev.basis}"
+
+    @property
     def step_to_test(self) -> int:
         return self.progress.step if self.dev.best_step is None else self.dev.best_step

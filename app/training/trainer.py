@@ -1,20 +1,23 @@
 """Everything on the devices: the model, its optimizer and the input pipeline."""
 
+import contextlib
 import functools
-import itertools
 import logging
 import math
+import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
 from app.cluster import drift
 from app.cluster.group import WorkerGroup
+from app.config.decoding import SearchOptions
 from app.config.run_options import RunOptions
 from app.evaluation.evaluation import Evaluation
+from app.evaluation.length_penalty import best_alpha
 from app.inputs.augmentation import Augmenter
-from app.inputs.pipeline import Split, build_pipeline
+from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
 from app.inputs.plan import BatchPlan
 from app.model.transformer import Transformer
 from app.runs.checkpoints import WEIGHTS
@@ -61,8 +64,8 @@ class Trainer:
         row_length = max(plan.shape.wide_room)
         self._update = TrainStep(self._model, self.optimizer, strategy, options, xla, row_length)
         self.steps_ahead = int(on_gpu)  # The host prepares a step while a GPU still works on the one before.
-        self._shares = build_pipeline(plan, start.cursor, split, range(group.rank * local, (group.rank + 1) * local))
-        self._start_epoch = plan.epoch(start.cursor)
+        self._inputs = plan, start.cursor, split, range(group.rank * local, (group.rank + 1) * local)
+        self._shares = build_pipeline(*self._inputs)
         log.info(
             "Model: %s parameters. A step is %d rows of %d source and %d target tokens, in %d x %d parts "
             "(replicas x micro-batches) on %s.",
@@ -70,22 +73,23 @@ class Trainer:
             *(strategy.num_replicas_in_sync, split.parts, "GPU" if on_gpu else "CPU"),
         )
 
-    def rehearse(self) -> tuple[float, float]:
-        """Compiles the step and tries it on the first batch. Returns the seconds and the epochs that it takes.
+    def rehearse(self, seconds: float = 0) -> tuple[float, float]:
+        """Compiles each shape of step and times it, for about `seconds`. Returns a step's mean seconds and epochs.
 
         This spoils the weights, so `restore` must follow.
         """
-        share, seconds = next(self._shares), []
-        self._shares = itertools.chain([share], self._shares)
+        samples, epochs = sample_shares(*self._inputs)
         self._load(None)
-        for _ in range(3):
+        return sum(part * self._time(share, part * seconds) for share, part in samples), epochs
+
+    def _time(self, share: Share, seconds: float) -> float:
+        times: list[float] = []  # The first includes compiling.
+        while len(times) < 2 or self._group.on_chief(lambda: sum(times[1:]) < max(seconds, len(times) < 3)):
             started = time.perf_counter()
             with self._group.watchdog.watching("the trial step"):
                 self._update(share, self._step + 1, 0.0, Votes()).outcome()
-            seconds.append(time.perf_counter() - started)
-            if len(seconds) == 2 and self._group.on_chief(lambda: seconds[-1] > 1):
-                break
-        return min(seconds), float(share.epoch) - self._start_epoch
+            times.append(time.perf_counter() - started)
+        return statistics.median(times[1:]) if len(times) > 3 else min(times)
 
     def restore(self) -> None:
         """Loads the checkpoint of the current step, or fresh weights if the run has none."""
@@ -122,14 +126,25 @@ class Trainer:
     def _evaluation(self) -> Evaluation:
         return Evaluation(self._model, self._run, self._group)
 
-    def evaluate(self, step: int, sets: Sequence[EvalSet]) -> list[Result]:
-        """Scores this step or a saved one, with all workers. The live weights are never touched."""
+    def evaluate(self, step: int, sets: Sequence[EvalSet], search: SearchOptions | None = None) -> list[Result]:
+        """Scores this step or a saved one, with all workers. `search` takes the place of the dev scores' own."""
+        is_usual = search in (None, self._options.search)
+        evaluation = self._evaluation if is_usual else Evaluation(self._model, self._run, self._group, search)
+        with self._weights_of(step):
+            return [evaluation.score(each, step) for each in sets]
+
+    def best_alpha(self, step: int, dev: EvalSet) -> tuple[float, dict[str, float]]:
+        with self._weights_of(step):
+            return best_alpha(self._model, self._run, self._group, dev)
+
+    @contextlib.contextmanager
+    def _weights_of(self, step: int) -> Iterator[None]:
+        """Lends the model other weights. The live ones are never touched."""
         variables = self._model.named_weights()
         if step == self._step:
             self.optimizer.copy_to(variables, averaged=True)
         else:
             self._group.share(self._run)
             self._group.all_gather(lambda: self._model.assign(self._run.checkpoint(str(step)).inference_weights()))
-        results = [self._evaluation.score(each, step) for each in sets]
+        yield
         self.optimizer.copy_all_to(variables)
-        return results

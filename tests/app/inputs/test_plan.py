@@ -7,9 +7,9 @@ import pytest
 
 from app.config.training import BatchOptions
 from app.inputs import stream
+from app.inputs.hashing import permutation
 from app.inputs.pipeline import Split, shares
 from app.inputs.plan import BatchPlan
-from app.inputs.stream import permutation
 from data_gen.dataset import StoredCorpus, TokenArray
 from data_gen.errors import UserError
 

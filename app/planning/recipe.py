@@ -1,0 +1,151 @@
+"""The rules that turn a corpus, a machine and a time into a vocabulary, a model and a way to train it.
+
+docs/time-budget.md states each rule, and where it was measured.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from app.config.model import ModelOptions
+from app.config.settings import section_of
+from app.model.shapes import parameter_count
+from app.planning.budget import Choice
+from app.planning.machine import Machine
+
+_USEFUL = 0.4  # The share of a machine's matrix-multiply limit that training reaches, over a whole command.
+_SPECIAL_PIECES = 259
+_WORTH_COMPILING = 90  # Seconds.
+_CPU_PART_TOKENS = 1024  # A part's activations then stay in the CPU's cache.
+
+
+@dataclasses.dataclass(frozen=True)
+class Text:
+    """A sample of the training text, or all of it."""
+
+    pairs: int
+    size: int  # The UTF-8 bytes of both sides.
+    alphabet: int
+
+    @classmethod
+    def of(cls, sources: Sequence[str], targets: Sequence[str]) -> "Text":
+        text = "".join((*sources, *targets))
+        return cls(len(sources), len(text.encode()), len(set(text)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Corpus:
+    """A built dataset."""
+
+    tokens: int  # Of the target.
+    source_tokens: int
+    longest: int  # Target.
+    vocab_size: int
+    augmentable: bool = True
+
+
+class _Rules:
+    """Collects choices. A rule gets the user's value back where there is one, so later rules follow that."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.given, self.choices = given, dict[str, Choice]()
+
+    def __call__(self, name: str, value: Any, reason: str) -> Any:
+        if name in self.given:
+            return self.given[name]
+        self.choices[name] = Choice(value, reason)
+        return value
+
+    def values(self) -> dict[str, Any]:
+        return {name: choice.value for name, choice in self.choices.items()} | {**self.given}
+
+
+def for_text(text: Text, machine: Machine, seconds: float, given: Mapping[str, Any]) -> dict[str, Choice]:
+    """What must be chosen before the dataset is built."""
+    choose = _Rules(given)
+    if not given.get("vocab_file"):
+        width = given.get("hidden_size") or _width(_work(machine, seconds), tokens=text.size / 8)
+        merges = 1 / (1000 / text.size + 1 / (64 * width))
+        size = 8 * math.ceil((_SPECIAL_PIECES + text.alphabet + merges) / 8)
+        choose("vocab_size", size, f"for {text.size / 1e6:.2g} MB of text in {text.alphabet:,} characters")
+    if "dev" not in given and (held := min(text.pairs // 25, 1000)) >= 10:
+        choose("hold_out", held, "there is no --dev")
+    return choose.choices
+
+
+def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mapping[str, Any]) -> dict[str, Choice]:
+    choose, work = _Rules(given), _work(machine, seconds)
+    reason = f"for {work:.1e} operations and {corpus.tokens:,} target tokens"
+    step = 2 * given.get("num_heads", 1)
+    width = choose("hidden_size", step * math.ceil(_width(work, corpus.tokens) / step), reason)
+    heads = max((n for n in range(1, max(4, width // 64) + 1) if width % (2 * n) == 0), default=1)
+    choose("num_heads", heads, "four, or one for each 64 of the width")
+    gated = choose("activation", "swiglu", "a gated block learns more for its cost").endswith("glu")
+    choose("filter_size", 16 * math.ceil(width * (2.75 if gated else 4) / 16), "in proportion to the width")
+    for side, layers in (("encoder", 3), ("decoder", 2)):
+        choose(f"{side}_layers", max(2, round(layers * math.sqrt(width / 128))), "by the root of the width")
+
+    model = section_of(ModelOptions, choose.values())
+    tokens = work / _token_cost(model, corpus)
+    batch = max(2048 * (tokens / 5e6) ** 0.38, 2048 * machine.replicas * machine.gpu, corpus.longest)
+    batch = min(batch, max(corpus.tokens / 8, corpus.longest))
+    batch = choose("batch_tokens", 256 * math.ceil(batch / 256), f"for about {tokens:,.0f} tokens in all")
+    if given.get("train_steps"):
+        tokens = given["train_steps"] * batch
+    passes = min(tokens / corpus.tokens, given.get("max_epochs") or math.inf)
+
+    if choose("optimizer", "muon", "it needs fewer steps than Adam") == "muon":
+        choose("muon_learning_rate", _rounded(0.015 * (128 / width) ** 0.5), "lower for a wider model")
+    choose("learning_rate", _rounded(0.006 * (128 / width) ** 0.75), "lower for a wider model")
+    choose("weight_decay", _rounded(0.07 * min(1, 3000 * batch / tokens) ** 0.5), "lower for a longer run")
+    repeated = f"for about {passes:,.1f} passes over the corpus"
+    choose("dropout", round(min(0.3, 0.04 * math.log(max(1, passes))), 2), repeated)
+    if seconds >= _WORTH_COMPILING:
+        choose("xla", True, "the run is long enough to pay for compiling")
+    if corpus.augmentable:
+        choose("subword_dropout", round(min(0.1, 0.075 * math.log(max(1, passes / 10))), 3), repeated)
+        choose("join_sentences", 0.2, "lines of several sentences, and longer ones than the corpus has")
+        choose("upper_case", 0.003, "text in capitals")
+        choose("copy_spans", 0.03, "names, numbers and placeholders are copied")
+    return choose.choices
+
+
+def for_any_model(
+    model: ModelOptions, corpus: Corpus, machine: Machine, has_dev: bool, given: Mapping[str, Any]
+) -> dict[str, Choice]:
+    """What also holds for fine-tuning. `given` has the batch."""
+    choose = _Rules(given)
+    if machine.bfloat16 and not given.get("base_model_name"):
+        choose("precision", "bfloat16", "this machine has instructions for it")
+    layers = model.encoder_layers * corpus.source_tokens / corpus.tokens + 1.5 * model.decoder_layers
+    token_bytes = 4 * (layers * (16 * model.hidden_size + 4 * model.filter_size) + 3 * corpus.vocab_size)
+    part = machine.memory / 2 / token_bytes
+    parts = math.ceil(given["batch_tokens"] / (part if machine.gpu else min(part, _CPU_PART_TOKENS)))
+    if parts > machine.replicas:
+        choose("micro_batches", parts, "a part fits in memory" if machine.gpu else "a part fits in the CPU's cache")
+    if has_dev:
+        choose("stop_metric", "bleu,chrf", "BLEU alone is mostly chance while it is low")
+    return choose.choices
+
+
+def _work(machine: Machine, seconds: float) -> float:
+    return _USEFUL * machine.flops * seconds
+
+
+def _width(work: float, tokens: float) -> int:
+    """More work affords a wider model, as far as the corpus can fill one."""
+    width = min(128 * (work / 5e13) ** 0.14, 256 * (tokens / 450_000) ** 0.3)
+    step = 32 if width < 256 else 64
+    return max(64, step * round(width / step))
+
+
+def _token_cost(model: ModelOptions, corpus: Corpus) -> float:
+    """Six operations for each weight and token. About half of the layers' weights work on the source."""
+    table = corpus.vocab_size * model.hidden_size
+    layers = parameter_count(model, corpus.vocab_size) - table
+    return 6 * (table + layers * (1 + corpus.source_tokens / corpus.tokens) / 2)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
