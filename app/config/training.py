@@ -84,6 +84,7 @@ class OptimizerOptions(Section):
         "It suits pretrained weights, whose sizes differ.",
         above=0,
     )
+    zero_start: bool = option(False, "Start the output kernel of each block at zero, so that it first changes nothing.")
     freeze: tuple[str, ...] = option(
         (),
         "A part of the model that keeps its weights: embedding, encoder, decoder, a layer such as encoder_0, "

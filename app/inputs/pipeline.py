@@ -83,7 +83,7 @@ def build_pipeline(plan: BatchPlan, cursor: Cursor, split: Split, replicas: rang
     The plan has dealt the rows already, so tf.distribute's own iterators would add only their cost.
     """
     shape = [len(replicas), None, None]  # A step with long pairs has another shape.
-    shapes = [*shape, 3, None], [*shape, 3, None], shape, [len(plan.corpora), 4], []
+    shapes: list[list[Any]] = [[*shape, 3, None], [*shape, 3, None], shape, [len(plan.corpora), 4], []]
     signature = Share(*map(tf.TensorSpec, shapes, _TYPES))
     options = tf.data.Options()
     options.autotune.enabled = False  # There is nothing to tune, and its thread can delay the end by a minute.

@@ -11,7 +11,7 @@ from data_gen.errors import UserError
 
 NARROWEST = 64  # Narrower rows lose more to padding than they save.
 _SAMPLE = 20_000  # Pairs of each corpus whose lengths choose the rows.
-_LEAST_GAIN = 1.08  # A second shape of step must also be compiled.
+_LEAST_GAIN, _COMPILING_SECONDS = 1.08, 10  # A second shape of step must also be compiled.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +53,10 @@ class RowShape:
         return max(1, self.rows // (2 * self.wide))
 
 
-def quickest_row_length(corpora: Sequence[StoredCorpus], batch_tokens: int, hidden_size: int) -> int | None:
-    """A --row_length, or None where rows that hold every pair are nearly as quick."""
+def quickest_row_length(
+    corpora: Sequence[StoredCorpus], batch_tokens: int, hidden_size: int, seconds: float = math.inf
+) -> int | None:
+    """A --row_length, or None where rows that hold every pair are nearly as quick over a run of `seconds`."""
     samples = []
     for corpus in corpora:
         pairs = np.linspace(0, len(corpus) - 1, min(len(corpus), _SAMPLE)).astype(int)
@@ -71,7 +73,7 @@ def quickest_row_length(corpora: Sequence[StoredCorpus], batch_tokens: int, hidd
         return (1 + mean_width / (3.2 * hidden_size)) * (1 + 0.2 * long)  # Long pairs leave more padding.
 
     best = min(range(NARROWEST, RowShape.of(corpora, batch_tokens, None).target, 8), key=cost, default=None)
-    return best if cost(best) * _LEAST_GAIN < cost(None) else None
+    return best if cost(best) * max(_LEAST_GAIN, 1 + 2 * _COMPILING_SECONDS / seconds) < cost(None) else None
 
 
 def _round_up(length: float) -> int:

@@ -79,13 +79,15 @@ class Transformer(keras.Model):
         """The variables, under the names that checkpoints use."""
         return {f"{block.name}/{key}": weight.value for block in self.layers for key, weight in block.own.items()}
 
-    def initial_weights(self, seed: int) -> dict[str, np.ndarray]:
+    def initial_weights(self, seed: int, zero_outputs: bool = False) -> dict[str, np.ndarray]:
         """Fresh weights that depend on nothing but the seed."""
         weights = {}
         for name, variable in self.named_weights().items():
             own_seed = zlib.crc32(f"{seed}/{name}".encode()) >> 1
             if len(variable.shape) == 1:
                 initializer = keras.initializers.Constant(float(name.endswith("norm_scale")))
+            elif zero_outputs and name.endswith("/output_kernel"):
+                initializer = keras.initializers.Zeros()
             elif name.startswith("embedding/"):
                 initializer = keras.initializers.RandomNormal(stddev=variable.shape[1] ** -0.5, seed=own_seed)
             else:

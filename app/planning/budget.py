@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from app.config.run_options import RunOptions
-from app.config.settings import Settings
+from app.config.settings import Settings, as_typed
 from data_gen.errors import UserError
 
 _USED = 0.96  # The share of the budget that is planned. Saving, logging and leaving take some of the rest.
@@ -89,7 +89,7 @@ def choose(
 
 
 def explained(choices: Mapping[str, Choice]) -> list[str]:
-    return [f"--{name}={choice.value}  # {choice.reason}" for name, choice in choices.items()]
+    return [f"--{name}={as_typed(choice.value)}  # {choice.reason}" for name, choice in choices.items()]
 
 
 def as_flagfile(choices: Mapping[str, Choice], others: Mapping[str, Any]) -> str:

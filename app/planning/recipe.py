@@ -99,6 +99,7 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
         choose("muon_learning_rate", _rounded(0.015 * (128 / width) ** 0.5), "lower for a wider model")
     choose("learning_rate", _rounded(0.006 * (128 / width) ** 0.75), "lower for a wider model")
     choose("weight_decay", _rounded(0.07 * min(1, 3000 * batch / tokens) ** 0.5), "lower for a longer run")
+    choose("zero_start", True, "it learns sooner")
     repeated = f"for about {passes:,.1f} passes over the corpus"
     choose("dropout", round(min(0.3, 0.04 * math.log(max(1, passes))), 2), repeated)
     if seconds >= _WORTH_COMPILING:

@@ -77,7 +77,7 @@ class Planner:
         values = {"batch_tokens": BatchOptions.batch_tokens, **chosen, **given}
         model = section_of(ModelOptions, values)
         if "row_length" not in given:
-            length = quickest_row_length(dataset.corpora, values["batch_tokens"], model.hidden_size)
+            length = quickest_row_length(dataset.corpora, values["batch_tokens"], model.hidden_size, self.seconds)
             length = length or (NARROWEST if corpus.longest < NARROWEST else 0)  # Joined sentences need room.
             chosen |= self._noted({"row_length": Choice(length, "the quickest for these sentence lengths")})
         return chosen | self._noted(recipe.for_any_model(model, corpus, self.machine, has_dev, values))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,21 +16,18 @@ from app.config.stop_metric import parse_stop_metric
 from app.config.training import AdaptationOptions, SelectionOptions, StartOptions
 from app.evaluation.text_scores import TextScorer
 from app.importing.huggingface.starting import inherited_options, other_vocabulary, starting_point
-from app.inputs.augmentation import Augmenter
-from app.inputs.plan import BatchPlan
 from app.inputs.rows import quickest_row_length
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Record, Run
-from app.runs.errors import DamagedCheckpoint
-from app.runs.history import History, scoring_basis
+from app.runs.history import History
 from app.runs.mirror import fetched
 from app.runs.trained_model import TrainedModel
 from app.training.adaptation import adapted
 from app.training.budgeting import Planner
-from app.training.dev_scoring import carried_over
 from app.training.fine_tuning import pretrained_defaults
 from app.training.freezing import frozen_weights
 from app.training.memory import check_model_fits
+from app.training.resuming import check_changes, resume_point, state_for
 from app.training.schedule import limit_reached
 from app.training.state import DevScores, TrainState
 from data_gen.base.atomic import write_bytes
@@ -114,15 +110,14 @@ def resolve(request: TrainRequest, run: Run, planner: Planner | None = None) -> 
         _check_fine_tuning(options, parent)
     check_model_fits(options.model, 0, copies=2)  # Before the dataset, which may take hours.
 
+    languages = dict(zip(("source_lang", "target_lang"), parent.run.languages, strict=True)) if parent else {}
     if planner:
-        languages = dict(zip(("source_lang", "target_lang"), parent.run.languages, strict=True)) if parent else {}
         chosen = planner.for_data(request.data_dir(stored), {**languages, **given}, learns_vocabulary=not parent)
         request = dataclasses.replace(request, data_flags={**chosen, **request.data_flags})
         stored["planned_data"] = chosen or stored.get("planned_data", {})
     elif resuming and not Dataset.exists(request.data_dir(stored)):
         request = dataclasses.replace(request, data_flags={**stored.get("planned_data", {}), **request.data_flags})
     if parent and options.adaptation != AdaptationOptions():
-        languages = dict(zip(("source_lang", "target_lang"), parent.run.languages, strict=True))
         data = section_of(DataOptions, {**languages, **request.data_flags, "seed": options.seed})
         parent = adapted(parent, options.adaptation, request.prefixes, data, request.data_flags.keys())
         earlier = parent.run
@@ -132,20 +127,16 @@ def resolve(request: TrainRequest, run: Run, planner: Planner | None = None) -> 
         run.sets(role) if keeps_sets and role not in given else [] if given.get(role) == () else sets
         for role, sets in (("dev", dataset.dev_sets), ("test", dataset.test_sets))
     )
-<<<<<<< HEAD
-    _check_scoring(options, dataset, dev, test)
-=======
     if not resuming:
         options = _with_defaults(stored, given, dataset, parent, planner, has_dev=bool(dev))
-    _check_scoring(options, dataset.target_lang, dev, test)
->>>>>>> ad1f3f4 (Let a time budget choose the vocabulary, the model, the regularization and the length penalty)
+    _check_scoring(options, dataset, dev, test)
 
     # Scoring step 0 shows the user what fine-tuning gains and forgets.
-    state, damaged = _resume_point(run) if resuming else (TrainState(dev=DevScores(pending=[0] if parent else [])), [])
+    state, damaged = resume_point(run) if resuming else (TrainState(dev=DevScores(pending=[0] if parent else [])), [])
     if resuming:
-        _check_changes(options, run, dataset, state, request.start.allow_changes)
+        check_changes(options, run, dataset, state, request.start.allow_changes)
     kept = {*run.steps(), *([0] if parent else [])} - {*damaged}
-    state = _carried_over(state, options, dataset, dev, kept)
+    state = state_for(state, options, dataset, dev, kept)
     record = _record(run, {**stored, **options.flags()}, dataset, earlier.record if earlier else None)
     for line in record.data_summary:
         log.info("%s", line)
@@ -286,66 +277,6 @@ def _check_scoring(options: RunOptions, dataset: Dataset, dev: list[EvalSet], te
         log.warning(
             "there is no --dev set, so nothing is scored during training and the last checkpoint counts as best."
         )
-
-
-def _resume_point(run: Run) -> tuple[TrainState, list[int]]:
-    """The state of the newest whole checkpoint, and the damaged ones that the run would otherwise use."""
-    if not run.record.data_fingerprint:
-        raise UserError(
-            f"{run.path} holds averaged or imported weights. "
-            "Train from them with --warm_start_from and a new --output_dir."
-        )
-    steps = run.steps()
-    newest = next((step for step in reversed(steps) if _is_whole(run, step)), None)
-    if newest is None:
-        raise UserError(
-            f"every checkpoint in {run.checkpoints_dir} is damaged. Restore one, or give another --output_dir."
-        )
-    state = TrainState.from_dict(run.checkpoint(str(newest)).progress)
-    needed = {state.dev.best_step, *state.dev.pending} - {newest}
-    return state, [step for step in steps if step > newest or (step in needed and not _is_whole(run, step))]
-
-
-def _is_whole(run: Run, step: int) -> bool:
-    try:
-        checkpoint = run.checkpoint(str(step))
-        for part in checkpoint.parts:
-            checkpoint.read(part)
-    except DamagedCheckpoint:
-        return False
-    return True
-
-
-def _check_changes(options: RunOptions, run: Run, dataset: Dataset, state: TrainState, allowed: bool) -> None:
-    changes = options.changes_from(RunOptions.of(run.record.options))
-    if dataset.fingerprint != run.record.data_fingerprint:
-        changes.append(f"the training data in {dataset.path} is not what it was")
-    if changes and not allowed:
-        raise UserError(
-            f"this would alter the run in {run.path}: {'; '.join(changes)}. "
-            "Undo that, give another --output_dir, or add --allow_changes to go on."
-        )
-    if changes and (limit := limit_reached(options.limits, state)):
-        raise UserError(f"the run has already reached {limit}, so no step would take the changes. Raise that too.")
-    for change in changes:
-        log.warning("the run is altered from here on: %s.", change)
-
-
-def _carried_over(
-    state: TrainState, options: RunOptions, dataset: Dataset, dev: list[EvalSet], kept: set[int]
-) -> TrainState:
-    """The stored state as it holds for the data and the dev sets of this command."""
-    plan = BatchPlan(
-        dataset.corpora, options.batch, options.seed, Augmenter.of(options.augmentation, dataset.vocabulary)
-    )
-    progress, key = state.progress, f"{dataset.fingerprint}/{plan.key}"
-    if progress.data_key != key:  # The cursor counts rows of other data or of another shape, so a new epoch begins.
-        progress = dataclasses.replace(progress, cursor=plan.start(math.ceil(progress.epoch)), data_key=key)
-    basis = scoring_basis(options.search, options.scoring, dev, dataset.target_lang)
-    basis = f"{basis}/{options.selection.stop_metric}" if dev else ""
-    if basis != state.dev.basis:
-        progress = dataclasses.replace(progress, stopped_by="")
-    return TrainState(progress, carried_over(state.dev, basis, kept))
 
 
 def _record(run: Run, options: dict[str, Any], dataset: Dataset, earlier: Record | None) -> Record:

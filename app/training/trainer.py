@@ -105,7 +105,8 @@ class Trainer:
     def _load(self, step: int | None) -> None:
         with tf.device(self._group.devices[0]):
             if step is None:
-                self.optimizer.restore({WEIGHTS: self._model.initial_weights(self._options.seed)})
+                fresh = self._model.initial_weights(self._options.seed, self._options.optimizer.zero_start)
+                self.optimizer.restore({WEIGHTS: fresh})
             else:
                 checkpoint = self._run.checkpoint(str(step))
                 self.optimizer.restore({part: checkpoint.read(part) for part in checkpoint.parts})

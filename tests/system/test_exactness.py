@@ -1,11 +1,18 @@
 """Neither evaluating, nor restarting, nor the number of devices changes what is trained."""
 
+import itertools
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from app.config.run_options import RunOptions
+from app.inputs.augmentation import Augmenter
+from app.inputs.pipeline import Split, shares
+from app.inputs.plan import BatchPlan
 from app.runs.directory import Run
+from data_gen.dataset import Dataset
 from tests.clusters import finish
 from tests.processes import TEST_FLAGS, Running, lockstep, refusal
 from tests.runs_on_disk import assert_same_training, events, logged_step, weights, weights_hash
@@ -87,6 +94,27 @@ def test_any_split_gives_the_same_updates_and_metrics(short_flags, short_run, tm
     lockstep(*short_flags, *split, f"--output_dir={tmp_path}")
     assert_same_training(tmp_path, short_run)
     assert [event["sentences"] for event in events(tmp_path, "eval")] == [3, 1] * 3
+
+
+def test_augmented_pairs_and_wide_rows_survive_a_restart_and_any_cluster(short_flags, tmp_path):
+    flags = [*short_flags, "--subword_dropout=0.1", "--join_sentences=0.3", "--upper_case=0.05", "--copy_spans=0.1"]
+    flags += ["--row_length=24", "--dev=", "--log_every=1"]
+    straight, resumed, shared = (tmp_path / name for name in ("straight", "resumed", "shared"))
+    lockstep(*flags, f"--output_dir={straight}")
+    lockstep(*flags, "--train_steps=5", f"--output_dir={resumed}")
+    lockstep(*flags, f"--output_dir={resumed}")
+    lockstep(*flags, "--num_workers=2", "--micro_batches=4", f"--output_dir={shared}")
+    assert weights_hash(resumed) == weights_hash(straight)
+    assert_same_training(shared, straight)
+
+    options, data = (
+        RunOptions.of(Run(straight).record.options),
+        Dataset.open(Path(Run(straight).record.options["data_dir"])),
+    )
+    plan = BatchPlan(data.corpora, options.batch, options.seed, Augmenter.of(options.augmentation, data.vocabulary))
+    steps = list(itertools.islice(shares(plan, plan.start(), Split.of(plan.rows, 1, None), range(1)), 12))
+    assert len({share.target.shape for share in steps}) == 2
+    assert [event["tokens"] for event in events(straight)] == [(share.target[..., 1, :] > 0).sum() for share in steps]
 
 
 def test_bfloat16_stays_close_to_float32(short_flags, short_run, tmp_path):

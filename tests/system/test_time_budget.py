@@ -1,17 +1,54 @@
+import shutil
+
+from app.api import load
+from app.evaluation.length_penalty import ALPHAS
 from app.runs.directory import Run
-from tests.processes import TEST_FLAGS, lockstep
+from tests.processes import TEST_FLAGS, lockstep, refusal
 from tests.runs_on_disk import events, weights_hash
 
 
-def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(dataset, tmp_path):
+def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp_path):
     # The epoch ends the run long before the budget does, on any machine.
-    flags = [TEST_FLAGS, f"--data_dir={dataset}", "--dev=", "--batch_tokens=4096", "--max_epochs=1", "--time_budget=1h"]
-    flags.append("--train_steps=")
+    flags = [f"--train={corpus}/train", "--limit=1000", f"--test={corpus}/three", "--time_budget=1h", "--max_epochs=1"]
+    flags += ["--hidden_size=32", "--noxla"]
     first, second = tmp_path / "first", tmp_path / "second"
-    assert "--decay_steps=" in lockstep(*flags, f"--output_dir={first}").stderr
+    log = lockstep(*flags, "--num_workers=2", f"--output_dir={first}").stderr
     plan, options = (first / "plan.flags").read_text(), Run(first).record.options
+    chosen = [line for line in plan.splitlines() if "  # " in line]
+    assert all(log.count(line) == 1 for line in chosen)
+    assert {line[2:].partition("=")[0] for line in chosen} >= {"vocab_size", "hold_out", "filter_size", "copy_spans"}
     assert f"--train_steps={options['decay_steps']}  # a step takes" in plan
+    assert options["hidden_size"] == 32 and "--hidden_size=32" in plan.splitlines()
+    assert 30 < len(Run(first).sets("dev")[0].sources) <= 40
+
+    assert "already finished" in lockstep(*flags, f"--output_dir={first}").stderr
+    shutil.rmtree(first / "data")
     assert "already finished" in lockstep(*flags, f"--output_dir={first}").stderr
     assert ((first / "plan.flags").read_text(), Run(first).record.options) == (plan, options)
-    lockstep(f"--flagfile={first}/plan.flags", f"--output_dir={second}")
+    lockstep(f"--flagfile={first}/plan.flags", "--num_workers=2", f"--output_dir={second}")
     assert (weights_hash(second), events(second)) == (weights_hash(first), events(first))
+    assert Run(second).record.options["tuned_alpha"] == options["tuned_alpha"]
+
+
+def test_a_budget_too_short_for_any_model_names_the_least_and_leaves_no_run(dataset, tmp_path):
+    message = refusal(TEST_FLAGS, f"--data_dir={dataset}", "--time_budget=1s", f"--output_dir={tmp_path}/run")
+    assert "Give at least --time_budget=" in message and not (tmp_path / "run").exists()
+
+
+def test_the_tuned_length_penalty_serves_the_test_and_translating_until_one_is_given(trained, tmp_path):
+    path = shutil.copytree(trained, tmp_path / "run")
+    curve, output = Run(path).dev_scores(), f"--output_dir={path}"
+    tuned = lockstep(output, "--tune_alpha=20")
+    run = Run(path)
+    alpha = run.record.options["tuned_alpha"]
+    assert alpha in ALPHAS and f"use --alpha={alpha}" in tuned.stderr and run.dev_scores() == curve
+
+    # Any winner but the default shows which penalty is in use.
+    run.record.options["tuned_alpha"] = 2.6
+    run.write_record(run.record, run.vocabulary)
+    assert load(path).search.alpha == 2.6
+    (tested,) = lockstep(output).json
+    assert [tested] == Run(path).scores("test") and tested in lockstep("evaluate", output, "--dev=").json
+    assert tested["basis"] != Run(trained).scores("test")[-1]["basis"]
+    lockstep(output, "--alpha=0.6")
+    assert load(path).search.alpha == 0.6
