@@ -115,3 +115,5 @@ def warn_of_idle_flags(settings: Settings) -> None:
             log.warning("--%s has no effect without --sampling.", flag)
     elif "beam_size" in settings.typed and settings.given["beam_size"] > 1:
         log.warning("--beam_size has no effect with --sampling, which draws one token at a time.")
+    if "no_repeat" in settings.typed and (settings.given.get("sampling") or settings.given.get("beam_size") == 1):
+        log.warning("--no_repeat has no effect without beam search.")

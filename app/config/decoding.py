@@ -1,6 +1,7 @@
 """The options of decoding."""
 
 import dataclasses
+from typing import Any
 
 from data_gen.base.schema import Section, option
 from data_gen.errors import UserError
@@ -12,10 +13,25 @@ class SearchOptions(Section):
 
     beam_size: int = option(4, "Hypotheses kept at each step; 1 is greedy search.", minimum=1, maximum=256)
     alpha: float = option(0.6, "A score is log-probability / ((5 + tokens) / 6) ** alpha.", minimum=0, maximum=10)
+    penalty_ratio: float | None = option(
+        None, "The tokens in that formula count only up to this multiple of the source's.", above=0, maximum=100
+    )
+    no_repeat: int = option(
+        0, "Beam search never repeats a run of so many tokens; 0 allows any repeat.", minimum=0, maximum=32
+    )
     min_length: int = option(1, "The fewest visible tokens in a translation.", minimum=0)
     max_length_ratio: float = option(2.0, "Output tokens allowed for each source token.", minimum=0, maximum=100)
     extra_length: int = option(10, "Output tokens allowed beyond that.", minimum=1, maximum=10_000)
     decode_batch_size: int = option(64, "The most sentences in a batch. A CPU takes several batches.", minimum=1)
+
+    def identity(self) -> dict[str, Any]:
+        """The values, to be stored and compared. Options that came after the first release count only if set."""
+        return {
+            name: value for name, value in vars(self).items() if value or name not in ("penalty_ratio", "no_repeat")
+        }
+
+
+TUNED = ("alpha", "penalty_ratio", "no_repeat")  # By --tune_search.
 
 
 @dataclasses.dataclass(frozen=True)

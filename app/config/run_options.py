@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from app.config.cluster import ExecutionOptions
-from app.config.decoding import SearchOptions
+from app.config.decoding import TUNED, SearchOptions
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import names_of, section_of
@@ -62,8 +62,8 @@ class RunOptions:
         if limits == LimitOptions():
             limits = LimitOptions(train_steps=_DEFAULT_STEPS)
         values |= dataclasses.asdict(limits)
-        if "alpha" in given:
-            values["tune_alpha"] = 0
+        if given.keys() & TUNED:
+            values["tune_search"] = 0
         if values.get("schedule") == "linear" and not values.get("decay_steps"):
             values["decay_steps"] = stored.get("decay_steps") or limits.train_steps
             if not values["decay_steps"]:

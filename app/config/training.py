@@ -130,10 +130,10 @@ class SelectionOptions(Section):
         "bleu:0.8,chrf:0.2. The first dev set is the default. loss and ter count as negative.",
     )
     min_gain: float = option(0.0, "A gain must exceed this to reset --patience.", minimum=0)
-    tune_alpha: int = option(
+    tune_search: int = option(
         0,
-        "At the end, choose the --alpha of testing and translating on at most so many sentences of the first dev "
-        "set, by BLEU plus chrF.",
+        "At the end, choose the --alpha, --penalty_ratio and --no_repeat of testing and translating on at most so "
+        "many sentences of the first dev set. Giving one of those three turns it off.",
         minimum=0,
     )
 

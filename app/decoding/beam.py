@@ -7,9 +7,11 @@ import tensorflow as tf
 from app.decoding.search import (
     IMPOSSIBLE,
     Hypotheses,
+    Penalties,
     Rules,
     StepFunction,
     forbid_early_end,
+    forbid_repeats,
     gather,
     length_penalty,
     likeliest_tokens,
@@ -39,17 +41,26 @@ def beam_search(
     rules: Rules,
     beams: int,
     n_best: int = 1,
+    penalties: Penalties | None = None,
 ) -> Hypotheses:
     """`limits` [sentences] bounds each output, EOS included. `per_hypothesis` starts with `beams` for each.
 
     Each step looks at the best 2 x beams extensions. At most half of them end, so `beams` always go on.
+    `penalties` take the place of the rules' own. With several, the result holds the best hypothesis under each.
     """
     sentences, longest = tf.size(limits), tf.reduce_max(limits)
+    alphas, most_tokens = penalties or (tf.constant([rules.alpha], tf.float32), tf.cast(limits, tf.float32)[:, None])
+    several = alphas.shape[0] > 1
+    n_best = alphas.shape[0] if several else n_best
+
+    def penalty(tokens: tf.Tensor, active: tf.Tensor) -> tf.Tensor:
+        return length_penalty(tf.minimum(tf.cast(tokens, tf.float32), tf.gather(most_tokens, active)), alphas)
 
     def advance(state: _State) -> _State:
         active, length, limit = tf.size(state.active), state.position + 1, tf.gather(limits, state.active)
         following, cache = step(state.ids[:, -1], state.position, state.per_sentence, state.per_hypothesis)
         following = forbid_early_end(following, state.shown, state.position, rules)
+        following = forbid_repeats(following, state.ids[:, 1:], rules.no_repeat)
         totals, tokens, parents = _extensions(following, state.log_probabilities, active, beams)  # [A, 2 x beams]
 
         ends, at_limit = tokens == rules.eos_id, (length >= limit)[:, None]
@@ -59,14 +70,19 @@ def beam_search(
             tf.pad(ids[:, :, 1:], [[0, 0], [0, 0], [0, longest - length]]),
             length - tf.cast(ends, tf.int32),
             totals,
-            tf.where(closed, totals / length_penalty(length, rules.alpha), IMPOSSIBLE),
+            tf.where(closed, totals, IMPOSSIBLE),
             tf.cast(ends, tf.int32),
         )
-        best, worst_rank = _keep_best(gather(state.best, state.active), candidates, n_best)
+        if several:  # The candidates are equally long, so one of them is the best under every penalty.
+            candidates, _ = _ranked(candidates, 1)
+        scores = candidates.scores / penalty(length, state.active)
+        candidates = candidates._replace(scores=tf.where(candidates.scores > IMPOSSIBLE / 2, scores, IMPOSSIBLE))
+        old = gather(state.best, state.active)
+        best, worst_ranks = _keep_each(old, candidates) if several else _keep_best(old, candidates, n_best)
 
         alive_totals, alive = tf.math.top_k(tf.where(ends, IMPOSSIBLE, totals), beams)
         # A log-probability only falls, and its penalty is greatest at the limit.
-        hopeful = alive_totals[:, 0] / length_penalty(limit, rules.alpha) > worst_rank
+        hopeful = tf.reduce_any(alive_totals[:, :1] / penalty(limit[:, None], state.active) > worst_ranks, axis=1)
         staying = tf.cast(tf.where(hopeful & ~at_limit[:, 0])[:, 0], tf.int32)
         chosen = tf.reshape(tf.gather(alive, staying) + 2 * beams * staying[:, None], [-1])
         parents, tokens = (tf.gather(tf.reshape(part, [-1]), chosen) for part in (parents, tokens))
@@ -108,8 +124,23 @@ def _extensions(
     return totals, tf.gather(tf.reshape(tokens, [-1]), places), places // each
 
 
+def _rank(found: Hypotheses) -> tf.Tensor:
+    return found.scores + _CUT_OFF * tf.cast(1 - found.ended, tf.float32)
+
+
+def _ranked(found: Hypotheses, count: int) -> tuple[Hypotheses, tf.Tensor]:
+    """The best `count`, and the rank value [A, 1] of the worst of those."""
+    ranks, order = tf.math.top_k(_rank(found), count)
+    return tf.nest.map_structure(lambda part: tf.gather(part, order, batch_dims=1), found), ranks[:, -1:]
+
+
 def _keep_best(old: Hypotheses, new: Hypotheses, count: int) -> tuple[Hypotheses, tf.Tensor]:
-    """The best `count` of both, and the rank value of the worst of those."""
-    both = tf.nest.map_structure(lambda *parts: tf.concat(parts, axis=1), old, new)
-    ranks, order = tf.math.top_k(both.scores + _CUT_OFF * tf.cast(1 - both.ended, tf.float32), count)
-    return tf.nest.map_structure(lambda part: tf.gather(part, order, batch_dims=1), both), ranks[:, -1]
+    return _ranked(tf.nest.map_structure(lambda *parts: tf.concat(parts, axis=1), old, new), count)
+
+
+def _keep_each(old: Hypotheses, new: Hypotheses) -> tuple[Hypotheses, tf.Tensor]:
+    """For each penalty, the better of its old hypothesis and the one new one, and its rank value."""
+    gains = _rank(new) > _rank(old)
+    parts = zip(new, old, strict=True)
+    best = Hypotheses(*(tf.where(gains[:, :, None] if len(a.shape) == 3 else gains, a, b) for a, b in parts))
+    return best, _rank(best)

@@ -12,7 +12,7 @@ import tensorflow as tf
 from app.config.decoding import SamplingOptions, SearchOptions
 from app.decoding.beam import beam_search
 from app.decoding.sampling import likeliest, sampler, single_search
-from app.decoding.search import IMPOSSIBLE, Hypotheses, Rules
+from app.decoding.search import IMPOSSIBLE, Hypotheses, Penalties, Rules
 from app.model.transformer import Tokens, Transformer
 from data_gen.base.lines import normalise
 from data_gen.vocabulary import Vocabulary
@@ -53,6 +53,7 @@ class Decoder:
     search: SearchOptions
     sampling: SamplingOptions
     n_best: int
+    tried: Sequence[tuple[float, float | None]] = ()  # Alphas and penalty ratios. Each then gets its best hypothesis.
 
     @property
     def beams(self) -> int:
@@ -71,10 +72,13 @@ class Decoder:
         limits = tf.maximum(limits, search.min_length + 1)
         texts = self.vocabulary.target.decode([[token] for token in range(self.vocabulary.target.size)])
         visible = [token != self.vocabulary.eos_id and bool(normalise(text)) for token, text in enumerate(texts)]
-        rules = Rules(self.vocabulary.eos_id, tf.constant(visible), search.min_length, search.alpha)
+        rules = Rules(self.vocabulary.eos_id, tf.constant(visible), search.min_length, search.alpha, search.no_repeat)
         step = functools.partial(self._step, kernels)
         if self.beams > 1:
-            return beam_search(step, encoded, caches, limits, rules, self.beams, self.n_best)
+            alphas, ratios = zip(*self.tried or [(search.alpha, search.penalty_ratio)], strict=True)
+            most_tokens = tf.cast(lengths, tf.float32)[:, None] * [ratio or math.inf for ratio in ratios]
+            penalties = Penalties(tf.constant(alphas, tf.float32), most_tokens)
+            return beam_search(step, encoded, caches, limits, rules, self.beams, self.n_best, penalties)
         choose = sampler(self.sampling, keys) if self.sampling.sampling else likeliest
         return single_search(step, encoded, caches, limits, rules, choose)
 

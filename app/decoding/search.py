@@ -20,6 +20,14 @@ class Rules(NamedTuple):
     visible: tf.Tensor  # [vocabulary] bool: whether a token prints as more than white space.
     min_length: int  # In visible tokens.
     alpha: float
+    no_repeat: int = 0
+
+
+class Penalties(NamedTuple):
+    """Length penalties to rank the hypotheses of one search by."""
+
+    alphas: tf.Tensor  # [penalties]
+    most_tokens: tf.Tensor  # [sentences, penalties]: a longer hypothesis has the penalty of this length.
 
 
 class Hypotheses(NamedTuple):
@@ -32,7 +40,7 @@ class Hypotheses(NamedTuple):
     ended: tf.Tensor  # 1 with EOS, 0 where the length limit cut it off.
 
 
-def length_penalty(tokens: tf.Tensor, alpha: float) -> tf.Tensor:
+def length_penalty(tokens: tf.Tensor, alpha: float | tf.Tensor) -> tf.Tensor:
     return ((5 + tf.cast(tokens, tf.float32)) / 6) ** alpha
 
 
@@ -51,6 +59,20 @@ def forbid_early_end(log_probabilities: tf.Tensor, shown: tf.Tensor, position: t
         return tf.where((too_short & is_eos) | (still_blank & ~rules.visible), IMPOSSIBLE, log_probabilities)
 
     return tf.cond(tf.reduce_min(shown) < rules.min_length, restricted, lambda: log_probabilities)
+
+
+def forbid_repeats(log_probabilities: tf.Tensor, ids: tf.Tensor, size: int) -> tf.Tensor:
+    """Rules out each token that would complete a run of `size` tokens that its row of `ids` already has."""
+    if not size:
+        return log_probabilities
+    ids = tf.pad(ids, [[0, 0], [size, 0]], constant_values=-1)
+    starts = tf.shape(ids)[1] - size + 1
+    same = ids[:, size - 1 :] >= 0  # [hypotheses, starts]: whether the run from there begins as the new one would.
+    for offset in range(size - 1):
+        same &= ids[:, offset : starts + offset] == ids[:, starts + offset, None]
+    places = tf.cast(tf.where(same), tf.int32)
+    banned = tf.stack([places[:, 0], tf.gather_nd(ids[:, size - 1 :], places)], axis=1)
+    return tf.tensor_scatter_nd_update(log_probabilities, banned, tf.fill(tf.shape(banned)[:1], IMPOSSIBLE))
 
 
 def likeliest_tokens(scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:

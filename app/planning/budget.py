@@ -13,7 +13,7 @@ _USED = 0.96  # The share of the budget that is planned. Saving, logging and lea
 _SCORING_SHARE, _MOST_EVALUATIONS = 0.04, 10
 _FEWEST_STEPS = 20
 _TUNING_SHARE, _FEWEST_TUNED = 0.025, 100
-_TUNING_COST = 2.5  # Against scoring a sentence: that search goes on to the length limit.
+_TUNING_COST = 2.5  # Against scoring a sentence: the search goes on for longer, and may be made twice.
 _TRACING_SECONDS = 4  # The first evaluation builds the graphs of search and scoring.
 
 
@@ -51,7 +51,11 @@ class Costs:
 def tuning(budget: float, costs: Costs, dev_sentences: int) -> dict[str, Choice]:
     affordable = round(_TUNING_SHARE * budget / (_TUNING_COST * costs.sentence))
     count = min(max(affordable, _FEWEST_TUNED), dev_sentences)
-    return {"tune_alpha": Choice(count, "so many dev sentences choose the length penalty")}
+    return {
+        "tune_search": Choice(
+            count, "so many dev sentences choose the length penalty, and whether repeats are forbidden"
+        )
+    }
 
 
 def choose(

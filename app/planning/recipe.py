@@ -106,9 +106,11 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
         choose("xla", True, "the run is long enough to pay for compiling")
     if corpus.augmentable:
         choose("subword_dropout", round(min(0.1, 0.075 * math.log(max(1, passes / 10))), 3), repeated)
-        choose("join_sentences", 0.2, "lines of several sentences, and longer ones than the corpus has")
-        choose("upper_case", 0.003, "text in capitals")
-        choose("copy_spans", 0.03, "names, numbers and placeholders are copied")
+        # A small corpus shows few long sentences and names, and has passes to spare for made-up ones.
+        scarce = 1 / (1 + (corpus.tokens / 250_000) ** 2)
+        choose("join_sentences", _rounded(0.05 + 0.65 * scarce), "for long lines, and lines of several sentences")
+        choose("upper_case", 0.003, "for text in capitals")
+        choose("copy_spans", _rounded(0.01 + 0.14 * scarce), "names, numbers and placeholders are copied")
     return choose.choices
 
 

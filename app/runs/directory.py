@@ -59,9 +59,8 @@ class Record:
 
     @property
     def decoding_options(self) -> dict[str, Any]:
-        """For testing and translating, with what --tune_alpha chose. Dev scores in training keep one --alpha."""
-        tuned = self.options.get("tuned_alpha") if self.options.get("tune_alpha") else None
-        return self.options if tuned is None else self.options | {"alpha": tuned}
+        """For testing and translating, with what --tune_search chose. Dev scores in training keep one search."""
+        return self.options | (self.options.get("tuned", {}) if self.options.get("tune_search") else {})
 
     def basis(self, sets: Sequence[EvalSet], role: str = "dev") -> str:
         """The basis of a score on these sets under the run's own options."""
@@ -91,7 +90,7 @@ class _Origin(msgspec.Struct):
     data_dir: str | None = None
     warm_start_from: str | None = None
     checkpoint: str = ""
-    tuned_alpha: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
+    tuned: SearchOptions | None = None
 
 
 class _Sets(msgspec.Struct):

@@ -43,8 +43,7 @@ def scoring_basis(
     Stored runs hold these hashes, so a new field of a section or a set must not change them. Without
     `target_lang`, this is the basis of earlier releases, whose BLEU tokenizer did not depend on the references.
     """
-    parts: list[Any] = [dataclasses.replace(search, decode_batch_size=1), scoring, *sets]
-    parts = list(map(dataclasses.asdict, parts))
+    parts: list[Any] = [search.identity() | {"decode_batch_size": 1}, *map(dataclasses.asdict, (scoring, *sets))]
     if target_lang and any(tokenizers := [substitute(scoring, target_lang, each.references) for each in sets]):
         parts.append(tokenizers)
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]

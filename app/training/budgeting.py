@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from app.config.decoding import TUNED
 from app.config.model import ModelOptions
 from app.config.run_options import RunOptions
 from app.config.settings import section_of
@@ -100,9 +101,9 @@ class Planner:
         dev, test = sets
         sentence = tokens(dev[:1]) / len(dev[0].sources) if dev else 0
         costs = budget.Costs.estimate(spent, speed[0], options, tokens(dev), tokens(test), sentence)
-        if dev and not {"alpha", "tune_alpha"} & {*given} and options.search.beam_size > 1:
+        if dev and not {*TUNED, "tune_search"} & {*given} and options.search.beam_size > 1:
             given = {**given, **self._noted(budget.tuning(self.seconds, costs, len(dev[0].sources)))}
-        costs = costs.with_tuning(min(given.get("tune_alpha", 0), len(dev[0].sources)) if dev else 0)
+        costs = costs.with_tuning(min(given.get("tune_search", 0), len(dev[0].sources)) if dev else 0)
         return self._noted(budget.choose(self.seconds, costs, given, 1 / speed[1], fine_tuning))
 
     def announce(self, flags: Mapping[str, Any]) -> str:

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import json
-import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -27,8 +26,6 @@ from app.training.step import StartedStep, Votes
 from app.training.trainer import Trainer
 from data_gen.buckets.copies import location_of
 from data_gen.dataset import EvalSet
-
-log = logging.getLogger(__name__)
 
 _LARGEST_LOSS = 1000.0  # Nats a token. Guessing blindly costs about ten.
 
@@ -117,7 +114,7 @@ class TrainingLoop:
         self._save()
         self._collect_dev_scores(wait=True)
         step = self._state.step_to_test
-        self._tune_alpha()
+        self._tune_search()
         if sets and (tested := f"{step}/{self._run.basis(sets, 'test')}") != progress.tested:
             self._display.evaluating([step], sets)
             results = self._trainer.evaluate(step, sets, section_of(SearchOptions, self._run.record.decoding_options))
@@ -129,20 +126,16 @@ class TrainingLoop:
             self._save()
             self._notify_scores(results, "test")
 
-    def _tune_alpha(self) -> None:
-        """Stores the length penalty that suits the best weights."""
+    def _tune_search(self) -> None:
+        """Stores the search options that suit the best weights."""
         run, state, dev = self._run, self._state, self._scorer.sets[:1]
-        if not (dev and self._options.selection.tune_alpha) or run.record.options.get("tuned_for") == state.best:
+        if not (dev and self._options.selection.tune_search) or run.record.options.get("tuned_for") == state.best:
             return
         self._display.evaluating([state.step_to_test], dev)
-        alpha, scores = self._trainer.best_alpha(state.step_to_test, dev[0])
-        record = dataclasses.replace(
-            run.record, options=run.record.options | {"tuned_alpha": alpha, "tuned_for": state.best}
-        )
+        tuned = {"tuned": self._trainer.best_search(state.step_to_test, dev[0]), "tuned_for": state.best}
+        record = dataclasses.replace(run.record, options=run.record.options | tuned)
         self._group.on_chief(lambda: run.write_record(record, run.vocabulary))
         run.record = record
-        tried = ", ".join(f"{score:.1f} at {each}" for each, score in scores.items())
-        log.info("Testing and translating use --alpha=%s. On %s, BLEU plus chrF is %s.", alpha, dev[0].name, tried)
 
     def _start_step(self) -> None:
         progress, chief, minutes = self._progress, self._group.is_chief, self._options.limits.max_minutes

@@ -75,7 +75,7 @@ class ResolvedRun:
         options, progress, scores = RunOptions.of(self.record.options), self.state.progress, self.state.dev
         unscored = self.dev and (scores.pending or scores.scored_step < progress.step)
         tested = f"{self.state.step_to_test}/{self.record.basis(self.test, 'test')}"
-        untuned = self.dev and options.selection.tune_alpha and self.record.options.get("tuned_for") != self.state.best
+        untuned = self.dev and options.selection.tune_search and self.record.options.get("tuned_for") != self.state.best
         if unscored or untuned or progress.window_tokens or (self.test and tested != progress.tested):
             return None
         return limit_reached(options.limits, self.state)

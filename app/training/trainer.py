@@ -7,6 +7,7 @@ import math
 import statistics
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -15,7 +16,7 @@ from app.cluster.group import WorkerGroup
 from app.config.decoding import SearchOptions
 from app.config.run_options import RunOptions
 from app.evaluation.evaluation import Evaluation
-from app.evaluation.length_penalty import best_alpha
+from app.evaluation.search_tuning import best_search
 from app.inputs.augmentation import Augmenter
 from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
 from app.inputs.plan import BatchPlan
@@ -134,9 +135,9 @@ class Trainer:
         with self._weights_of(step):
             return [evaluation.score(each, step) for each in sets]
 
-    def best_alpha(self, step: int, dev: EvalSet) -> tuple[float, dict[str, float]]:
+    def best_search(self, step: int, dev: EvalSet) -> dict[str, Any]:
         with self._weights_of(step):
-            return best_alpha(self._model, self._run, self._group, dev)
+            return best_search(self._model, self._run, self._group, dev)
 
     @contextlib.contextmanager
     def _weights_of(self, step: int) -> Iterator[None]:

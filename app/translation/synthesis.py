@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from app.config.decoding import TUNED
 from app.runs.checkpoints import weights_sha256
 from app.translation.pipeline import LimitCounts, Pipeline
 from data_gen.base.console import progress
@@ -69,12 +70,12 @@ def synthesize(
 def _flags(pipeline: Pipeline, backward: bool) -> dict[str, Any]:
     """The flags that change the translations. Jobs may differ in the others, such as devices and batch size."""
     sampling = pipeline.sampling
-    flags = {"sampling": sampling.sampling, **dataclasses.asdict(pipeline.search), "source_tag": pipeline.source_tag}
+    flags = {"sampling": sampling.sampling, **pipeline.search.identity(), "source_tag": pipeline.source_tag}
     del flags["decode_batch_size"]
     path = pipeline.text_path
     flags |= dataclasses.asdict(path.options) | {"glossary": path.glossary and f"SHA-256 {path.glossary.sha256[:16]}"}
     if sampling.sampling:
-        del flags["beam_size"], flags["alpha"]
+        flags = {name: value for name, value in flags.items() if name not in ("beam_size", *TUNED)}
         flags |= {**dataclasses.asdict(sampling), "seed": pipeline.seed}
     return {
         "the command": "backtranslate" if backward else "distill",

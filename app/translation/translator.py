@@ -48,9 +48,10 @@ class Translator:
         search: SearchOptions,
         sampling: SamplingOptions | None = None,
         n_best: int = 1,
+        tried: Sequence[tuple[float, float | None]] = (),
     ) -> None:
         vocabulary = runs[0].vocabulary
-        self.decoder = Decoder(models, vocabulary, search, sampling or SamplingOptions(), n_best)
+        self.decoder = Decoder(models, vocabulary, search, sampling or SamplingOptions(), n_best, tried)
         self.tokenizer = Tokenizer(vocabulary)
         self.piece_length = max(min(run.record.longest_source for run in runs), _SHORTEST_PIECE)
         self._split = Splitter(vocabulary, self.piece_length)

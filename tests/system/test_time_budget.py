@@ -1,7 +1,6 @@
 import shutil
 
 from app.api import load
-from app.evaluation.length_penalty import ALPHAS
 from app.runs.directory import Run
 from tests.processes import TEST_FLAGS, lockstep, refusal
 from tests.runs_on_disk import events, weights_hash
@@ -27,7 +26,7 @@ def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp
     assert ((first / "plan.flags").read_text(), Run(first).record.options) == (plan, options)
     lockstep(f"--flagfile={first}/plan.flags", "--num_workers=2", f"--output_dir={second}")
     assert (weights_hash(second), events(second)) == (weights_hash(first), events(first))
-    assert Run(second).record.options["tuned_alpha"] == options["tuned_alpha"]
+    assert Run(second).record.options["tuned"] == options["tuned"]
 
 
 def test_a_budget_too_short_for_any_model_names_the_least_and_leaves_no_run(dataset, tmp_path):
@@ -38,13 +37,13 @@ def test_a_budget_too_short_for_any_model_names_the_least_and_leaves_no_run(data
 def test_the_tuned_length_penalty_serves_the_test_and_translating_until_one_is_given(trained, tmp_path):
     path = shutil.copytree(trained, tmp_path / "run")
     curve, output = Run(path).dev_scores(), f"--output_dir={path}"
-    tuned = lockstep(output, "--tune_alpha=20")
+    tuned = lockstep(output, "--tune_search=20")
     run = Run(path)
-    alpha = run.record.options["tuned_alpha"]
-    assert alpha in ALPHAS and f"use --alpha={alpha}" in tuned.stderr and run.dev_scores() == curve
+    alpha = run.record.options["tuned"]["alpha"]
+    assert f"use --alpha={alpha}" in tuned.stderr and run.dev_scores() == curve
 
     # Any winner but the default shows which penalty is in use.
-    run.record.options["tuned_alpha"] = 2.6
+    run.record.options["tuned"] = {"alpha": 2.6, "penalty_ratio": 1.1, "no_repeat": 4}
     run.write_record(run.record, run.vocabulary)
     assert load(path).search.alpha == 2.6
     (tested,) = lockstep(output).json

@@ -9,7 +9,7 @@ import tensorflow as tf
 from app.config.decoding import SamplingOptions
 from app.decoding.beam import beam_search
 from app.decoding.sampling import likeliest, sampler, single_search
-from app.decoding.search import Rules, likeliest_tokens
+from app.decoding.search import Penalties, Rules, likeliest_tokens
 
 BLANK, EOS, SIZE = 0, 1, 4
 VISIBLE = [False, False, True, True]
@@ -20,14 +20,18 @@ def toy_table(sentences, bias=(0, 0, 0, 0)):
     return tf.nn.log_softmax(logits.astype(np.float32)).numpy()
 
 
-def search(table, limits, beams, min_length=0, alpha=0.6, n_best=1, choose=likeliest):
+def search(table, limits, beams, min_length=0, alpha=0.6, n_best=1, choose=likeliest, no_repeat=0, penalties=None):
     def step(previous, position, sentence, before):
         at = tf.stack([tf.repeat(sentence, beams), tf.fill(tf.shape(previous), position), before, previous], axis=1)
         return tf.gather_nd(table, at), previous
 
     arguments = (step, tf.range(len(limits)), tf.zeros(len(limits) * beams, tf.int32), tf.constant(limits))
-    rules = Rules(EOS, tf.constant(VISIBLE), min_length, alpha)
-    found = beam_search(*arguments, rules, beams, n_best) if beams > 1 else single_search(*arguments, rules, choose)
+    rules = Rules(EOS, tf.constant(VISIBLE), min_length, alpha, no_repeat)
+    found = (
+        beam_search(*arguments, rules, beams, n_best, penalties)
+        if beams > 1
+        else single_search(*arguments, rules, choose)
+    )
     found = tf.nest.map_structure(np.asarray, found)
     texts = [
         [tuple(ids[:length]) for ids, length in zip(*each, strict=True)]
@@ -36,13 +40,13 @@ def search(table, limits, beams, min_length=0, alpha=0.6, n_best=1, choose=likel
     return texts, found
 
 
-def brute_force(table, limit, alpha):
+def brute_force(table, limit, alpha, most_tokens=99):
     scored = []
     for length in range(limit):
         for ids in itertools.product((0, 2, 3), repeat=length):
             path = (0, 0, *ids, EOS)
             total = sum(table[position][path[position : position + 3]] for position in range(length + 1))
-            scored.append((total / ((6 + length) / 6) ** alpha, ids))
+            scored.append((total / ((5 + min(length + 1, most_tokens)) / 6) ** alpha, ids))
     return sorted(scored, reverse=True)
 
 
@@ -54,6 +58,37 @@ def test_a_wide_beam_equals_brute_force(alpha):
         scores, expected = zip(*brute_force(table[sentence], limit, alpha)[:3], strict=True)
         assert texts[sentence] == list(expected)
         np.testing.assert_allclose(found.scores[sentence], scores, rtol=1e-5)
+
+
+def penalties_of(pairs, sentences):
+    alphas, most_tokens = zip(*pairs, strict=True)
+    return Penalties(tf.constant(alphas), tf.constant([most_tokens] * sentences))
+
+
+def test_one_search_gives_the_best_under_each_penalty():
+    table, limits, pairs = toy_table(6, (0, -1, 0, 0)), [5, 3, 4, 5, 2, 5], [(0.0, 99.0), (6.0, 2.5), (6.0, 99.0)]
+    texts, found = search(table, limits, beams=3**4 * 2, penalties=penalties_of(pairs, 6))
+    for sentence, limit in enumerate(limits):
+        scores, expected = zip(*(brute_force(table[sentence], limit, *pair)[0] for pair in pairs), strict=True)
+        assert texts[sentence] == list(expected)
+        np.testing.assert_allclose(found.scores[sentence], scores, rtol=1e-5)
+    assert any(len(set(each)) == 3 for each in texts)
+    narrow = [search(table, limits, beams=2, penalties=penalties_of([pair], 6))[0] for pair in pairs]
+    together = search(table, limits, beams=2, penalties=penalties_of(pairs, 6))[0]
+    assert together == [[best for (best,) in each] for each in zip(*narrow, strict=True)]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_no_repeat_gives_the_best_text_without_a_repeated_run(size):
+    def repeats(ids):
+        runs = [ids[start : start + size] for start in range(len(ids) - size + 1)]
+        return len(set(runs)) < len(runs)
+
+    table = toy_table(8, bias=(0, 0, 3, 0))
+    free, banned = (search(table, [6] * 8, beams=3**5 * 2, alpha=5.0, no_repeat=n)[0] for n in (0, size))
+    assert any(repeats(best) for (best,) in free)
+    for sentence, (best,) in enumerate(banned):
+        assert best == next(ids for _, ids in brute_force(table[sentence], 6, 5.0) if not repeats(ids))
 
 
 def test_greedy_search_takes_the_likeliest_token_each_time():
