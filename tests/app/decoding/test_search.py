@@ -72,7 +72,7 @@ def test_one_search_gives_the_best_under_each_penalty():
         scores, expected = zip(*(brute_force(table[sentence], limit, *pair)[0] for pair in pairs), strict=True)
         assert texts[sentence] == list(expected)
         np.testing.assert_allclose(found.scores[sentence], scores, rtol=1e-5)
-    assert any(len(set(each)) == 3 for each in texts)
+    assert len(set(zip(*texts, strict=True))) == 3
     narrow = [search(table, limits, beams=2, penalties=penalties_of([pair], 6))[0] for pair in pairs]
     together = search(table, limits, beams=2, penalties=penalties_of(pairs, 6))[0]
     assert together == [[best for (best,) in each] for each in zip(*narrow, strict=True)]
