@@ -44,7 +44,10 @@ class ExecutionOptions(Section):
     """How an update is computed."""
 
     micro_batches: int | None = option(
-        None, "Parts per update: more of them need less memory. By default one for each replica.", minimum=1
+        None,
+        "Parts per update: more of them need less memory. By default one for each replica, or for each CPU core if "
+        "the model is small.",
+        minimum=1,
     )
     xla: bool | None = option(
         None, "Compile the update with XLA. By default on, except on a CPU for a model of under a million parameters."

@@ -54,7 +54,7 @@ class Block(keras.layers.Layer):
 
     def dense(self, x: tf.Tensor, name: str) -> tf.Tensor:
         product = tf.matmul(x, self.weight(f"{name}_kernel", x))
-        return _add_bias(product, self.weight(f"{name}_bias", x)) if f"{name}_bias" in self.own else product
+        return tf.nn.bias_add(product, self.weight(f"{name}_bias", x)) if f"{name}_bias" in self.own else product
 
     def normalize(self, x: tf.Tensor) -> tf.Tensor:
         weights = [tf.convert_to_tensor(self.own[key].value) for key in shapes.norm(self.options)]
@@ -75,16 +75,6 @@ class Block(keras.layers.Layer):
 _WithGradient = tuple[tf.Tensor, Callable[..., object]]
 
 
-def _column_sums(x: tf.Tensor) -> tf.Tensor:
-    """On a CPU, this product is several times quicker than a sum over the first axis."""
-    return tf.matmul(tf.ones([1, tf.shape(x)[0]], x.dtype), x)[0]
-
-
-@tf.custom_gradient
-def _add_bias(x: tf.Tensor, bias: tf.Tensor) -> _WithGradient:
-    return tf.nn.bias_add(x, bias), lambda upstream: (upstream, _column_sums(upstream))
-
-
 def _layer_norm(epsilon: float, x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor) -> _WithGradient:
     """The closed-form gradient takes half the passes over memory that automatic differentiation does."""
     centred = x - tf.reduce_mean(x, axis=-1, keepdims=True)
@@ -95,7 +85,7 @@ def _layer_norm(epsilon: float, x: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor)
         along = upstream * unit
         mean_weights = scale[:, None] / scale.shape[0]
         inner = upstream * scale - tf.matmul(upstream, mean_weights) - unit * tf.matmul(along, mean_weights)
-        return inner * inverse, _column_sums(along), _column_sums(upstream)
+        return inner * inverse, tf.reduce_sum(along, axis=0), tf.reduce_sum(upstream, axis=0)
 
     return tf.nn.bias_add(unit * scale, bias), gradient
 
@@ -107,7 +97,7 @@ def _rms_norm(epsilon: float, x: tf.Tensor, scale: tf.Tensor) -> _WithGradient:
     def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         along = upstream * unit
         inner = upstream * scale - unit * tf.matmul(along, scale[:, None] / scale.shape[0])
-        return inner * inverse, _column_sums(along)
+        return inner * inverse, tf.reduce_sum(along, axis=0)
 
     return unit * scale, gradient
 

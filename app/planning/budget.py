@@ -83,7 +83,7 @@ def choose(
         "train_steps": Choice(steps, f"a step takes {costs.step:.3g} s, and starting took {costs.spent:.0f} s"),
         "schedule": Choice("linear", "the rate decays to the end of the run"),
         "decay_steps": Choice(steps, "the length of the run"),
-        "decay_share": Choice(1.0 if fine_tuning else 0.7, "a long decay ends at a lower loss"),
+        "decay_share": Choice(1.0 if fine_tuning else 0.4, "the rate is flat before"),
         "warmup_steps": Choice(min(round(2 * math.sqrt(steps)), steps // 5), "twice the root of the steps"),
         "eval_every": Choice(interval, f"each takes about {costs.dev:.0f} s"),
         "checkpoint_every": Choice(interval, "with each evaluation"),

@@ -17,7 +17,6 @@ from app.planning.machine import Machine
 _USEFUL = 0.4  # The share of a machine's matrix-multiply limit that training reaches, over a whole command.
 _SPECIAL_PIECES = 259
 _WORTH_COMPILING = 90  # Seconds.
-_CPU_PART_TOKENS = 1024  # A part's activations then stay in the CPU's cache.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +87,7 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
 
     model = section_of(ModelOptions, choose.values())
     tokens = work / _token_cost(model, corpus)
-    batch = max(2048 * (tokens / 5e6) ** 0.38, 2048 * machine.replicas * machine.gpu, corpus.longest)
+    batch = max(1792 * (tokens / 5e6) ** 0.38, 2048 * machine.replicas * machine.gpu, corpus.longest)
     batch = min(batch, max(corpus.tokens / 8, corpus.longest))
     batch = choose("batch_tokens", 256 * math.ceil(batch / 256), f"for about {tokens:,.0f} tokens in all")
     if given.get("train_steps"):
@@ -99,6 +98,11 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
         choose("muon_learning_rate", _rounded(0.015 * (128 / width) ** 0.5), "lower for a wider model")
     choose("learning_rate", _rounded(0.006 * (128 / width) ** 0.75), "lower for a wider model")
     choose("weight_decay", _rounded(0.07 * min(1, 3000 * batch / tokens) ** 0.5), "lower for a longer run")
+    choose(
+        "ema_decay",
+        round(1 - _rounded(min(1, max(15 * batch / tokens, 1e-4))), 5),
+        "the mean of the last fifteenth of the steps",
+    )
     choose("zero_start", True, "it learns sooner")
     repeated = f"for about {passes:,.1f} passes over the corpus"
     choose("dropout", round(min(0.3, 0.04 * math.log(max(1, passes))), 2), repeated)
@@ -123,10 +127,8 @@ def for_any_model(
         choose("precision", "bfloat16", "this machine has instructions for it")
     layers = model.encoder_layers * corpus.source_tokens / corpus.tokens + 1.5 * model.decoder_layers
     token_bytes = 4 * (layers * (16 * model.hidden_size + 4 * model.filter_size) + 3 * corpus.vocab_size)
-    part = machine.memory / 2 / token_bytes
-    parts = math.ceil(given["batch_tokens"] / (part if machine.gpu else min(part, _CPU_PART_TOKENS)))
-    if parts > machine.replicas:
-        choose("micro_batches", parts, "a part fits in memory" if machine.gpu else "a part fits in the CPU's cache")
+    if (parts := math.ceil(given["batch_tokens"] * token_bytes / (machine.memory / 2))) > machine.replicas:
+        choose("micro_batches", parts, "a part fits in memory")
     if has_dev:
         choose("stop_metric", "bleu,chrf", "BLEU alone is mostly chance while it is low")
     return choose.choices

@@ -17,14 +17,14 @@ def orthogonalize(stack: tf.Tensor, precision: str = "float32") -> tf.Tensor:
     """Newton-Schulz iterations: moves the singular values of each of [n, rows, columns] to about 1."""
     tall = stack.shape[1] > stack.shape[2]
     x = stack * tf.math.rsqrt(tf.reduce_sum(tf.square(stack), axis=[1, 2], keepdims=True) + 1e-30)
-    x = tf.cast(tf.linalg.matrix_transpose(x) if tall else x, precision)  # The products are on the shorter side.
+    x = tf.cast(x, precision)
     a, b, c = _POLYNOMIAL
-    identity = a * tf.eye(x.shape[1], dtype=precision)
+    identity = a * tf.eye(min(stack.shape[1:]), dtype=precision)
     for _ in range(_ITERATIONS):
-        gram = tf.matmul(x, x, transpose_b=True)
-        x = tf.matmul(identity + b * gram + c * tf.matmul(gram, gram), x)
-    x = tf.cast(x, tf.float32)
-    return tf.linalg.matrix_transpose(x) if tall else x
+        gram = tf.matmul(x, x, transpose_a=tall, transpose_b=not tall)  # On the shorter side.
+        factor = identity + b * gram + c * tf.matmul(gram, gram)
+        x = tf.matmul(x, factor) if tall else tf.matmul(factor, x)
+    return tf.cast(x, tf.float32)
 
 
 class StackedMuon(keras.optimizers.Optimizer):

@@ -54,13 +54,16 @@ class TrainStep:
         options: RunOptions,
         xla: bool,
         row_length: int,
+        lanes: int = 1,
     ) -> None:
+        """A replica works on `lanes` parts at once."""
+
         def compiled(work: Callable[..., Any]) -> Callable[..., Any]:
             return tf.function(work, jit_compile=True, autograph=False) if xla else work
 
         self._model, self._optimizer, self._strategy, self._options = model, optimizer, strategy, options
         self._precision = optimizer.precision
-        self._variables = model.named_weights()
+        self._lanes, self._variables = lanes, model.named_weights()
         # XLA cannot compile a collective, so it gets the work before the all-reduce and the work after it.
         self._part, self._finish = compiled(self._part_sums), compiled(self._apply_sums)
         self._update = tf.function(self._whole_update, autograph=False)
@@ -115,20 +118,27 @@ class TrainStep:
         self, source: tf.Tensor, target: tf.Tensor, row_numbers: tf.Tensor, *common: tf.Tensor
     ) -> tf.Tensor:
         parts = source.shape[0]
+        lanes = min(self._lanes, parts)
 
-        def part_sums(part: tf.Tensor | int, total: tf.Tensor | None) -> tf.Tensor:
-            return self._part(total, (source[part], target[part], row_numbers[part]), *common)
+        def with_parts(total: tf.Tensor | None, first: tf.Tensor | int, count: int) -> tf.Tensor:
+            rows = [(source[first + n], target[first + n], row_numbers[first + n]) for n in range(count)]
+            if count == 1:
+                return self._part(total, rows[0], *common)
+            return tf.add_n([*([] if total is None else [total]), *(self._part(None, own, *common) for own in rows)])
 
-        if parts == 1:
-            sums = part_sums(0, None)
+        if parts == lanes:
+            sums = with_parts(None, 0, parts)
         else:
             size = sum(self._variables[name].shape.num_elements() for name in self._optimizer.order) + _TAIL
             _, sums = tf.while_loop(
-                lambda part, _: part < parts,
-                lambda part, total: (part + 1, part_sums(part, total)),
+                lambda part, _: part + lanes <= parts,
+                lambda part, total: (part + lanes, with_parts(total, part, lanes)),
                 (0, tf.zeros([size])),
-                parallel_iterations=1,  # One part's activations at a time: that is what saves memory.
+                parallel_iterations=1,  # The activations of only so many parts at a time: that is what saves memory.
             )
+            if left := parts % lanes:
+                with tf.control_dependencies([sums]):
+                    sums = tf.add_n([sums, *(with_parts(None, part, 1) for part in range(parts - left, parts))])
         if self._strategy.num_replicas_in_sync == 1:
             return sums
         return tf.distribute.get_replica_context().all_reduce("SUM", sums)

@@ -20,6 +20,7 @@ from app.evaluation.search_tuning import best_search
 from app.inputs.augmentation import Augmenter
 from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
 from app.inputs.plan import BatchPlan
+from app.model.shapes import parameter_count
 from app.model.transformer import Transformer
 from app.runs.checkpoints import WEIGHTS
 from app.runs.directory import Run
@@ -28,12 +29,21 @@ from app.training.memory import SMALLER_MODEL, check_step_fits
 from app.training.optimizer import Optimizer
 from app.training.state import Progress
 from app.training.step import StartedStep, TrainStep, Votes
+from data_gen.base.machine import available_cores
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 
 _WORTH_COMPILING = 1_000_000  # Parameters. On a CPU, a smaller model hardly wins back the seconds that XLA takes.
+_SMALL_MODEL = 4_000_000  # Parameters. Up to here, a product is too small to share well among cores.
+_PART_TOKENS = 512, 1024  # A part of such a size stays in the CPU's cache, and is worth a gradient of its own.
+
+
+def _lanes(tokens: float, cores: int) -> tuple[int, int]:
+    """How many parts of a small model's step a CPU replica works on at once, and in how many rounds."""
+    lanes = max(1, min(cores, int(tokens / _PART_TOKENS[0])))
+    return lanes, math.ceil(tokens / (lanes * _PART_TOKENS[1]))
 
 
 class Trainer:
@@ -48,10 +58,17 @@ class Trainer:
         strategy, local, on_gpu = group.strategy, len(group.devices), "GPU" in group.devices[0]
         augmenter, vocab_size = Augmenter.of(options.augmentation, dataset.vocabulary), dataset.vocabulary.size
         plan = BatchPlan(dataset.corpora, options.batch, options.seed, augmenter)
-        split = Split.of(plan.rows, strategy.num_replicas_in_sync, options.execution.micro_batches)
+        replicas, parts, lanes = strategy.num_replicas_in_sync, options.execution.micro_batches, 1
+        parameters, xla = parameter_count(options.model, vocab_size), options.execution.xla
+        xla = (on_gpu or parameters >= _WORTH_COMPILING) if xla is None else xla
+        if xla and not (on_gpu or parts) and parameters <= _SMALL_MODEL:
+            cores = available_cores() // (group.topology.sharing_cores * local)
+            lanes, rounds = _lanes(options.batch.batch_tokens / replicas, cores)
+            parts = replicas * lanes * rounds
+        split = Split.of(plan.rows, replicas, parts)
         if not on_gpu:
             workers, freezes = group.topology.on_this_host, bool(options.optimizer.freeze)
-            check_step_fits(options.model, vocab_size, plan, split.rows, local, workers, freezes)
+            check_step_fits(options.model, vocab_size, plan, split.rows * lanes, local, workers, freezes)
         try:
             with strategy.scope():
                 self._model = Transformer.of(options.model, dataset.vocabulary)
@@ -60,17 +77,15 @@ class Trainer:
                 self.optimizer = Optimizer(options.optimizer, shapes)
         except tf.errors.ResourceExhaustedError:
             raise UserError(f"the model does not fit in the device's memory. {SMALLER_MODEL}") from None
-        parameters = sum(map(math.prod, shapes.values()))
-        xla = (on_gpu or parameters >= _WORTH_COMPILING) if options.execution.xla is None else options.execution.xla
         row_length = max(plan.shape.wide_room)
-        self._update = TrainStep(self._model, self.optimizer, strategy, options, xla, row_length)
+        self._update = TrainStep(self._model, self.optimizer, strategy, options, xla, row_length, lanes)
         self.steps_ahead = int(on_gpu)  # The host prepares a step while a GPU still works on the one before.
         self._inputs = plan, start.cursor, split, range(group.rank * local, (group.rank + 1) * local)
         self._shares = build_pipeline(*self._inputs)
         log.info(
             "Model: %s parameters. A step is %d rows of %d source and %d target tokens, in %d x %d parts "
             "(replicas x micro-batches) on %s.",
-            *(f"{parameters:,}", plan.rows, plan.source_length, plan.target_length),
+            *(f"{sum(map(math.prod, shapes.values())):,}", plan.rows, plan.source_length, plan.target_length),
             *(strategy.num_replicas_in_sync, split.parts, "GPU" if on_gpu else "CPU"),
         )
 
