@@ -10,7 +10,6 @@ Bad input raises `UserError`, with the message that the command line would print
 """
 
 import dataclasses
-import difflib
 import os
 import re
 import typing
@@ -21,7 +20,7 @@ from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions, TranslationOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.run_options import RUN_SECTIONS
-from app.config.settings import Parser, Settings, names_of
+from app.config.settings import Parser, Settings, names_of, nearest_name
 from app.config.training import StartOptions
 from app.runs.errors import RunFailure
 from app.runs.history import Event, History
@@ -107,8 +106,8 @@ def load(run: str | os.PathLike[str], **options: Any) -> "Model":
     """Opens a run. `options` are the flags of `translate`, such as `checkpoint="average"` or `beam_size=1`."""
     known = [*names_of(*SECTIONS), "seed", "encoding", "columns", "source_lang", "target_lang"]
     for name in options.keys() - known:
-        nearest = difflib.get_close_matches(name, known, n=1)
-        remedy = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(known)}."
+        nearest = nearest_name(name, known)
+        remedy = f"Did you mean {nearest}?" if nearest else f"Choose from {', '.join(known)}."
         raise UserError(f"unknown option {name}. {remedy}")
     others = options.get("ensemble") or ()
     others = tuple(others) if isinstance(others, Iterable) and not isinstance(others, str) else (others,)
