@@ -72,10 +72,12 @@ def seconds_left(limits: LimitOptions, logged: Sequence[Event]) -> int | None:
 
 
 def _has_work_left(run: Run, state: TrainState) -> bool:
-    """A run that is stopped after its last step may still lack that step's scores, or the test scores."""
+    """A run that is stopped after its last step may still lack that step's scores, its tuning or the test scores."""
     unscored = run.sets("dev") and (state.dev.pending or state.dev.scored_step < state.progress.step)
     untested = run.sets("test") and not state.progress.tested.startswith(f"{state.step_to_test}/")
-    return bool(unscored or untested)
+    options = run.record.options
+    untuned = run.sets("dev") and options.get("tune_search") and options.get("tuned_for") != state.best
+    return bool(unscored or untuned or untested)
 
 
 def _score(run: Run, metric: str, step: int | None) -> float | None:
@@ -83,4 +85,5 @@ def _score(run: Run, metric: str, step: int | None) -> float | None:
     if step is None or not (by_set := run.dev_scores().get(step)):
         return None
     first, (term, *others) = run.sets("dev")[0].name, parse_stop_metric(metric)
-    return stop_score(metric, by_set, first) if others else by_set.get(term.set_name or first, {}).get(term.metric)
+    score = stop_score(metric, by_set, first)
+    return score if others or score is None else score / term.weight

@@ -9,6 +9,7 @@ import sacrebleu
 
 from app.api import UserError, load
 from app.runs.directory import Run
+from app.training.status import RunStatus
 from tests.processes import TEST_FLAGS, Running, lockstep, refusal
 from tests.runs_on_disk import events
 
@@ -24,6 +25,7 @@ def test_one_run_learns_and_serves_both_directions(corpus, tmp_path):
     assert list(scores) == ["held_out", "held_out.reversed", "test", "test.reversed"]
     assert min(scores.values()) > 30
     assert Run(path).latest_progress()["best_score"] == (scores["held_out"] + scores["held_out.reversed"]) / 2
+    assert RunStatus.read(Run(path)).best_score == pytest.approx(Run(path).latest_progress()["best_score"])
     lockstep(run)
     assert {event["set"]: event["bleu"] for event in events(path, "eval")} == scores
 
