@@ -18,10 +18,12 @@ from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.run_options import RunOptions
 from app.inputs.plan import BatchPlan
+from app.model.shapes import parameter_count
 from app.runs.directory import Run
 from app.runtime.process import prepare_process
 from app.training.state import Progress
 from data_gen.dataset import Dataset
+from tests.benchmarks.products import matrix_multiply_limit
 
 ROUNDS = 3
 
@@ -40,12 +42,14 @@ def main(dump):
     seconds = [trainer.rehearse()[0]]
     print(f"Compiling and the trial steps: {time.perf_counter() - started:.1f} s")
     seconds += [trainer.rehearse()[0] for _ in range(ROUNDS - 1)]
-    (function,) = trainer._update._update._list_all_concrete_functions()
+    function = trainer._update._update._list_all_concrete_functions()[0]
     kinds = collections.Counter(op.type for op in function.graph.get_operations() if op.type != "Placeholder")
     programs = sum(file.stat().st_size for file in Path(dump).glob("*after_optimizations.hlo.pb"))
     print(f"Operations outside XLA: {kinds.total()}, of which {kinds['AssignVariableOp']} assign a weight")
     print(f"Compiled programs: {programs / 1e6:.1f} MB")
-    print(f"A step: {1000 * statistics.median(seconds):.0f} ms")
+    step = statistics.median(seconds)
+    operations = 6 * parameter_count(options.model, dataset.vocabulary.size) * options.batch.batch_tokens
+    print(f"A step: {1000 * step:.0f} ms, or {operations / step / matrix_multiply_limit():.0%} of the float32 limit")
 
 
 if __name__ == "__main__":

@@ -19,27 +19,31 @@ from tests.corpora import SHARED_DATA
 
 ROUNDS, STEPS, LOG_EVERY = 3, 20, 5
 BENCHMARK = [*LOCKSTEP, "--flagfile=configs/benchmark.flags"]
+AUGMENTED = {"subword_dropout": 0.1, "join_sentences": 0.2, "upper_case": 0.003, "copy_spans": 0.04}
 CORPORA = {
     "Multi30k en-de": [f"--train={MULTI30K}/train"],
     "NTREX en-uk": [f"--train={SHARED_DATA}/ntrex/news", "--target_lang=uk"],
 }
 
 
-def started_pipeline(data, batch_tokens):
-    from app.config.training import BatchOptions
+def started_pipeline(data, batch_tokens, **augmentation):
+    from app.config.training import AugmentationOptions, BatchOptions
+    from app.inputs.augmentation import Augmenter
     from app.inputs.pipeline import Split, build_pipeline
     from app.inputs.plan import BatchPlan
     from data_gen.dataset import Dataset
 
-    plan = BatchPlan(Dataset.open(data).corpora, BatchOptions(batch_tokens=batch_tokens), seed=1)
+    dataset = Dataset.open(data)
+    augmenter = Augmenter.of(AugmentationOptions(**augmentation), dataset.vocabulary)
+    plan = BatchPlan(dataset.corpora, BatchOptions(batch_tokens=batch_tokens), 1, augmenter)
     pipeline = build_pipeline(plan, plan.start(), Split.of(plan.rows, 1, None), range(1))
     next(pipeline)
     return pipeline
 
 
-def input_speed(data, batch_tokens):
+def input_speed(data, batch_tokens, **augmentation):
     """The pipeline's tokens a second, alone, over several epochs."""
-    pipeline, started = started_pipeline(data, batch_tokens), time.perf_counter()
+    pipeline, started = started_pipeline(data, batch_tokens, **augmentation), time.perf_counter()
     tokens = sum((next(pipeline).target.numpy()[..., 1, :] > 0).sum() for _ in range(4_000_000 // batch_tokens))
     return tokens / (time.perf_counter() - started)
 
@@ -104,6 +108,7 @@ def main(folder):
     print(f"Input: fetching takes {input_wait(data) * rates['Multi30k en-de'] / 2048:.2%} of a step")
     for batch_tokens in (2048, 24576):  # The benchmark's, and that of transformer_base.flags on GPUs.
         print(f"Input alone, {batch_tokens} tokens a step: {input_speed(data, batch_tokens):,.0f} tokens/s")
+    print(f"The same, augmented: {input_speed(data, 24576, **AUGMENTED):,.0f} tokens/s")
 
 
 if __name__ == "__main__":
