@@ -72,11 +72,10 @@ class ResolvedRun:
 
     def finished_by(self) -> str | None:
         """The limit that ended the run, if its last step is also logged, scored and tested."""
-        options, progress, scores = RunOptions.of(self.record.options), self.state.progress, self.state.dev
-        unscored = self.dev and (scores.pending or scores.scored_step < progress.step)
+        options, progress = RunOptions.of(self.record.options), self.state.progress
+        unscored = self.dev and self.state.awaits_dev(self.record.options)
         tested = f"{self.state.step_to_test}/{self.record.basis(self.test, 'test')}"
-        untuned = self.dev and options.selection.tune_search and self.record.options.get("tuned_for") != self.state.best
-        if unscored or untuned or progress.window_tokens or (self.test and tested != progress.tested):
+        if unscored or progress.window_tokens or (self.test and tested != progress.tested):
             return None
         return limit_reached(options.limits, self.state)
 

@@ -65,6 +65,11 @@ class TrainState:
         """Names the best weights, and the dev scores that chose them."""
         return f"{self.step_to_test}/{self.dev.basis}"
 
+    def awaits_dev(self, options: Mapping[str, Any]) -> bool:
+        """For a run with dev sets and these stored options: whether a score or the choice of its search is due."""
+        untuned = options.get("tune_search") and options.get("tuned_for") != self.best
+        return bool(untuned or self.dev.pending or self.dev.scored_step < self.progress.step)
+
     @property
     def step_to_test(self) -> int:
         return self.progress.step if self.dev.best_step is None else self.dev.best_step

@@ -73,11 +73,8 @@ def seconds_left(limits: LimitOptions, logged: Sequence[Event]) -> int | None:
 
 def _has_work_left(run: Run, state: TrainState) -> bool:
     """A run that is stopped after its last step may still lack that step's scores, its tuning or the test scores."""
-    unscored = run.sets("dev") and (state.dev.pending or state.dev.scored_step < state.progress.step)
     untested = run.sets("test") and not state.progress.tested.startswith(f"{state.step_to_test}/")
-    options = run.record.options
-    untuned = run.sets("dev") and options.get("tune_search") and options.get("tuned_for") != state.best
-    return bool(unscored or untuned or untested)
+    return bool(untested or (run.sets("dev") and state.awaits_dev(run.record.options)))
 
 
 def _score(run: Run, metric: str, step: int | None) -> float | None:
