@@ -74,7 +74,10 @@ def sample_shares(
         cursor = following
     samples = [(next(shares(plan, own[0], split, replicas)), len(own) / count) for _, own in sorted(starts.items())]
     samples = [(Share(*map(tf.constant, share, _TYPES)), part) for share, part in samples]
-    return samples, (plan.epoch(cursor) - began) / count
+    # A first corpus with a small share may have no row in these steps.
+    if not (epochs := (plan.epoch(cursor) - began) / count):
+        epochs = plan.shares[0] * plan.rows * plan.target_length / len(plan.corpora[0].target.ids)
+    return samples, epochs
 
 
 def build_pipeline(plan: BatchPlan, cursor: Cursor, split: Split, replicas: range) -> Iterator[Share]:

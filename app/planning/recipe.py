@@ -23,14 +23,14 @@ _WORTH_COMPILING = 90  # Seconds.
 class Text:
     """A sample of the training text, or all of it."""
 
-    pairs: int
+    pairs: int  # That a dev set could be drawn from.
     size: int  # The UTF-8 bytes of both sides.
     alphabet: int
 
     @classmethod
-    def of(cls, sources: Sequence[str], targets: Sequence[str]) -> "Text":
+    def of(cls, sources: Sequence[str], targets: Sequence[str], pairs: int) -> "Text":
         text = "".join((*sources, *targets))
-        return cls(len(sources), len(text.encode()), len(set(text)))
+        return cls(pairs, len(text.encode()), len(set(text)))
 
 
 @dataclasses.dataclass(frozen=True)

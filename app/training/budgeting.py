@@ -16,7 +16,7 @@ from app.planning import budget, recipe
 from app.planning.budget import Choice
 from app.planning.machine import Machine
 from data_gen.build import vocabulary_stage
-from data_gen.build.stages import sample_text
+from data_gen.build.stages import survey_text
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.options import DataOptions
 
@@ -46,12 +46,10 @@ class Planner:
         if not (options.train or options.download):
             return {}
         sampled = dataclasses.replace(options, limit=min(options.limit or _SAMPLED_PAIRS, _SAMPLED_PAIRS))
-        text = recipe.Text.of(*sample_text(sampled, {*given, "limit"}))
+        text = recipe.Text.of(*survey_text(sampled, {*given, "limit"}))
         choices = recipe.for_text(text, self.machine, self.seconds, given)
         if not learns_vocabulary or vocabulary_stage.stored_alone(data_dir):
             choices.pop("vocab_size", None)
-        if options.download and not options.train:  # A download brings its own dev set.
-            choices.pop("hold_out", None)
         return self._noted(choices)
 
     def _of_dataset(self, dataset: Dataset, given: Mapping[str, Any], learns_vocabulary: bool) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from app.config.model import ModelOptions
+from app.config.model import ModelOptions, RegularizationOptions
 from app.config.settings import names_of, section_of
 from app.config.training import BatchOptions, LimitOptions
 from app.inputs.plan import BatchPlan
@@ -47,7 +47,9 @@ def pretrained_defaults(
     tokens = sum(len(corpus.target.ids) for corpus in dataset.corpora)
     longest = max(corpus.target.longest for corpus in dataset.corpora)
     defaults["batch_tokens"] = max(longest, 1024 if tokens < 10**6 else 2048 if tokens < 10**7 else 4096)
-    if not budgeted:
+    if budgeted:
+        defaults["dropout"] = RegularizationOptions.dropout  # In plan.flags, or a repeat would take that of `_course`.
+    else:
         defaults |= _course(_steps_of_a_pass(dataset, section_of(BatchOptions, {**defaults, **given})), given)
     if defaults := {name: value for name, value in defaults.items() if name not in given}:
         flags = " ".join(f"--{name}={value}" for name, value in defaults.items())

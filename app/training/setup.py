@@ -99,6 +99,8 @@ def resolve(request: TrainRequest, run: Run, planner: Planner | None = None) -> 
     earlier = parent.run if parent else run if resuming else None  # The run that the weights come from.
     if parent:
         stored |= inherited_options(parent)
+    if planner:
+        stored["decay_steps"] = 1  # Until the course is planned, so that --schedule=linear is accepted.
     options = RunOptions.of(stored, given)
     fixed = (ModelOptions, AdaptationOptions) if resuming else (ModelOptions,)
     if earlier and (changes := options.changes_from(RunOptions.of(stored), *fixed)):

@@ -71,6 +71,22 @@ def sample_text(options: DataOptions, given: Collection[str]) -> tuple[list[str]
     """The sources and the targets that a vocabulary would be learnt from."""
     request = Request(options, given, None)
     request.find_files(building=True)
+    return _sampled(request)
+
+
+def survey_text(options: DataOptions, given: Collection[str]) -> tuple[list[str], list[str], int]:
+    """As `sample_text`, and how many different sources --hold_out could draw from: none if there is a dev set."""
+    request = Request(options, given, None)
+    request.find_files(building=True)
+    sources, targets = _sampled(request)
+    eligible = [] if request.sets.get("dev") else holding_out.eligible(request.corpora, options.tags)
+    if len(eligible) == len(request.corpora):
+        return sources, targets, len(set(sources))
+    request.corpora = eligible
+    return sources, targets, len(set(_sampled(request)[0])) if eligible else 0
+
+
+def _sampled(request: Request) -> tuple[list[str], list[str]]:
     sample, _ = vocabulary_stage.draw_sample(request, request.cleaner(request.sets))
     sentences = list(sample.sentences())
     return sentences[::2], sentences[1::2]

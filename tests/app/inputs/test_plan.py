@@ -8,7 +8,7 @@ import pytest
 from app.config.training import BatchOptions
 from app.inputs import stream
 from app.inputs.hashing import permutation
-from app.inputs.pipeline import Split, shares
+from app.inputs.pipeline import Split, sample_shares, shares
 from app.inputs.plan import BatchPlan
 from data_gen.dataset import StoredCorpus, TokenArray
 from data_gen.errors import UserError
@@ -131,3 +131,10 @@ def test_a_budget_below_one_sentence_names_the_minimum():
 def test_a_weight_for_an_unknown_corpus_is_refused():
     with pytest.raises(UserError, match=r"no corpus 'news'.* has train"):
         BatchPlan([make_corpus(100)], BatchOptions(corpus_weight=("news:2",)), seed=1)
+
+
+def test_a_step_is_a_share_of_an_epoch_even_if_the_first_has_no_row_of_the_first_corpus():
+    plan = BatchPlan([make_corpus(100), make_corpus(20_000, "extra")], BatchOptions(batch_tokens=512), seed=1)
+    _, epochs = sample_shares(plan, plan.start(), Split(1, plan.rows), range(1))
+    assert plan.epoch(plan.step(plan.start())[1]) == 0
+    assert epochs == pytest.approx(512 / (20_100 * 14), rel=0.1)

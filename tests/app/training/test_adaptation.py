@@ -16,9 +16,11 @@ from app.export.exporting import write_export
 from app.export.huggingface_tokenizer import write_tokenizer
 from app.export.source import Source
 from app.importing.huggingface.starting import starting_point
+from app.planning.machine import Machine
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
 from app.training import setup
+from app.training.budgeting import Planner
 from data_gen.dataset import EvalSet
 from data_gen.errors import UserError
 from tests import huggingface_models
@@ -165,12 +167,16 @@ def test_pretrained_weights_get_defaults_of_their_own_and_a_given_flag_wins(
 
 
 def test_the_plan_of_a_time_budget_repeats_the_defaults_for_pretrained_weights(published, tmp_path):
-    request = request_for(published("t5"), tmp_path, "de", time_budget="1m")
-    resolved = setup.fit_to_budget(setup.resolve(request, Run(request.run_dir)), request, 1.0, 1.0, 0.01)
+    request = request_for(published("t5"), tmp_path, "de", time_budget="1m", schedule="linear", max_minutes=5.0)
+    request = dataclasses.replace(request, flags={**request.run_flags, "time_budget": "1m"})
+    planner = Planner(60, Machine(2e11, bfloat16=False, gpu=False, replicas=1, memory=8 << 30))
+    resolved = setup.resolve(request, Run(request.run_dir), planner)
+    resolved = setup.with_course(resolved, request, planner, 1.0, (1.0, 0.01))
     (tmp_path / "plan.flags").write_text(resolved.plan)
     _, settings = commands.parser().parse([f"--flagfile={tmp_path}/plan.flags"])
     planned = RunOptions.of(resolved.record.options).flags()
     assert planned["relative_learning_rate"] == 0.004 and 20 < planned["train_steps"] < 60
+    assert settings.given["dropout"] == planned["dropout"] and planned["decay_steps"] == planned["train_steps"]
     assert chosen(published("t5"), tmp_path, **settings.given) == planned
 
 

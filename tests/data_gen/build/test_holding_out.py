@@ -1,6 +1,6 @@
 import pytest
 
-from data_gen.build.stages import ensure_vocabulary
+from data_gen.build.stages import ensure_vocabulary, survey_text
 from data_gen.errors import UserError
 from tests.data_gen.samples import build, contents, make_pairs, options, stored_pairs, write_corpus
 
@@ -77,3 +77,17 @@ def test_a_small_corpus_and_a_second_dev_set_are_refused(tmp_path, train):
         build(tmp_path / "data", train=train, hold_out=51)
     with pytest.raises(UserError, match=r"--hold_out .* --dev"):
         options(train=train, dev=train, hold_out=5)
+
+
+def test_a_survey_counts_only_the_sources_that_could_be_held_out(tmp_path):
+    real = write_corpus(tmp_path / "real", PAIRS[:30] + [(source, f"{target} Ja.") for source, target in PAIRS[:30]])
+    made = write_corpus(tmp_path / "made", OTHERS)
+
+    def counts(**flags):
+        sources, _, eligible = survey_text(options(**flags), flags)
+        return len(sources), eligible
+
+    assert counts(train=real) == (60, 30)
+    assert counts(train=real, dev=made) == (60, 0)
+    assert counts(train=[real, made], corpus_tag="made:bt") == (160, 30)
+    assert counts(train=made, corpus_tag="train:bt") == (100, 0)
