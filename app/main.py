@@ -17,6 +17,7 @@ from absl import app, flags
 from app import commands
 from app.cluster.exits import RETRY, Interrupted, Terminated, raise_on_stop_signals
 from app.config.general import GeneralOptions
+from app.config.model import until_planned
 from app.config.settings import nearest_name
 from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
 from app.importing.t2t.programs.originals import refuse_originals
@@ -58,7 +59,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
     else:
         prepare_process(general.verbose)
         for kind in command.SECTIONS:
-            settings.section(kind)
+            settings.section(kind, until_planned(settings.given))
         if unused := sorted(settings.typed - commands.flags_of(command)):
             log.warning("%s does not use --%s.", name, ", --".join(unused))
         if name != "import_t2t":

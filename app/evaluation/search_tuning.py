@@ -1,7 +1,9 @@
 """Chooses the length penalty on a dev set, and whether repeats are forbidden. One search serves every penalty."""
 
 import dataclasses
+import itertools
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +17,8 @@ from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
+from data_gen.options import REVERSED
+from data_gen.vocabulary.sides import Side
 
 log = logging.getLogger(__name__)
 
@@ -27,37 +31,52 @@ _LOOPING = 0.02  # The share of repeated runs, beyond that of the references, at
 class _Trial(NamedTuple):
     score: float
     search: SearchOptions
-    lines: Sequence[str]
+    lines: list[str]
 
 
-def best_search(model: Transformer, run: Run, group: WorkerGroup, dev: EvalSet) -> dict[str, Any]:
+def best_search(model: Transformer, run: Run, group: WorkerGroup, dev: Sequence[EvalSet]) -> dict[str, Any]:
     """The values of the options in `TUNED` that give the most BLEU plus chrF. Every worker must call this."""
-    count, usual = min(len(dev.sources), run.section(SelectionOptions).tune_search), run.section(SearchOptions)
-    spread = [number * len(dev.sources) // count for number in range(count)]
-    sources, *references = ([lines[place] for place in spread] for lines in (dev.sources, *dev.references))
-    source_ids, target_ids = run.vocabulary.source.encode(sources), run.vocabulary.target.encode(references[0])
-    ratio = (count + sum(map(len, target_ids))) / (count + sum(map(len, source_ids)))
+    sets = [each for each in dev if each.name in (dev[0].name, dev[0].name + REVERSED)]
+    sets = [_sample(each, math.ceil(run.section(SelectionOptions).tune_search / len(sets))) for each in sets]
+    usual, vocabulary = run.section(SearchOptions), run.vocabulary
+    # One search serves both directions, and must not cut the one with the longer translations short.
+    ratio = max(
+        _tokens(vocabulary.target, each.references[0]) / _tokens(vocabulary.source, each.sources) for each in sets
+    )
     penalties = [(usual.alpha, usual.penalty_ratio)]
     penalties += [(alpha, min(max(round(ratio * length, 2), 0.01), 100)) for alpha in _ALPHAS for length in _LENGTHS]
 
     def trials(no_repeat: int) -> list[_Trial]:
         search = dataclasses.replace(usual, no_repeat=no_repeat)
-        texts = _translate(Translator([run], [model], group.devices, search, tried=penalties), sources, dev.tag, group)
-        scores = group.on_chief(lambda: _scores(run, texts, references))
+        translator = Translator([run], [model], group.devices, search, tried=penalties)
+        by_penalty = list(zip(*(_translate(translator, each.sources, each.tag, group) for each in sets), strict=True))
+        scores = group.on_chief(lambda: _scores(run, sets, by_penalty))
         searches = (dataclasses.replace(search, alpha=alpha, penalty_ratio=own) for alpha, own in penalties)
-        return list(map(_Trial, scores, searches, texts))
+        return list(map(_Trial, scores, searches, ([*itertools.chain(*texts)] for texts in by_penalty)))
 
     found = trials(usual.no_repeat)
     best = max(found, key=lambda trial: trial.score)
-    if _repeated(run.vocabulary.target.encode(best.lines)) > _repeated(target_ids) + _LOOPING:
+    references = [line for each in sets for line in each.references[0]]
+    if _repeated(vocabulary.target.encode(best.lines)) > _repeated(vocabulary.target.encode(references)) + _LOOPING:
         best = max([best, *trials(_RUN)], key=lambda trial: trial.score)
     chosen = {name: getattr(best.search, name) for name in TUNED}
     log.info(
         "Testing and translating use %s. On %d sentences of %s, that takes BLEU plus chrF from %.1f to %.1f.",
         " ".join(f"--{name}={as_typed(value)}" for name, value in chosen.items() if value is not None),
-        *(count, dev.name, found[0].score, best.score),
+        *(len(references), dev[0].name, found[0].score, best.score),
     )
     return chosen
+
+
+def _sample(whole: EvalSet, most: int) -> EvalSet:
+    count = min(most, len(whole.sources))
+    spread = [number * len(whole.sources) // count for number in range(count)]
+    sources, *references = ([lines[place] for place in spread] for lines in (whole.sources, *whole.references))
+    return dataclasses.replace(whole, sources=sources, references=references)
+
+
+def _tokens(side: Side, lines: Sequence[str]) -> int:
+    return len(lines) + sum(map(len, side.encode(lines)))
 
 
 def _translate(translator: Translator, sources: list[str], tag: str | None, group: WorkerGroup) -> list[Sequence[str]]:
@@ -74,9 +93,16 @@ def _translate(translator: Translator, sources: list[str], tag: str | None, grou
     return list(zip(*texts, strict=True))
 
 
-def _scores(run: Run, texts: Sequence[Sequence[str]], references: list[list[str]]) -> list[float]:
-    metrics = TextScorer(run.section(ScoringOptions), run.languages[1]).metrics(references)
-    return [sum(metrics[name].corpus_score(lines, references).score for name in ("bleu", "chrf")) for lines in texts]
+def _scores(run: Run, sets: Sequence[EvalSet], by_penalty: Sequence[Sequence[Sequence[str]]]) -> list[float]:
+    """For each penalty, BLEU plus chrF as a mean over the sets."""
+    totals = [0.0] * len(by_penalty)
+    for number, each in enumerate(sets):
+        metrics = TextScorer(run.section(ScoringOptions), run.direction(each.tag)[1]).metrics(each.references)
+        for place, texts in enumerate(by_penalty):
+            totals[place] += sum(
+                metrics[n].corpus_score(texts[number], each.references).score for n in ("bleu", "chrf")
+            )
+    return [total / len(sets) for total in totals]
 
 
 def _repeated(sentences: Sequence[Sequence[int]]) -> float:

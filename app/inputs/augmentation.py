@@ -5,7 +5,7 @@ What happens to a pair depends only on its key, which is a hash of the seed, the
 
 import functools
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from app.inputs.hashing import drawn, fraction
 from data_gen.dataset import TokenArray
 from data_gen.dataset.arrays import EncodedText
 from data_gen.errors import UserError
-from data_gen.vocabulary import Vocabulary
+from data_gen.vocabulary import Vocabulary, tag_token
 
 # Each use of a pair's key takes another number of its sequence.
 _CAPITALS, _SPAN, _SPAN_TEXT, _JOIN, _SOURCE_PIECES, _TARGET_PIECES = range(6)
@@ -26,6 +26,11 @@ _NAMES = ("name", "count", "user", "n", "file", "value", "id", "date", "br", "ur
 class Pairs(NamedTuple):
     source: EncodedText
     target: EncodedText
+
+
+def can_augment(vocabulary: Vocabulary, tags: Iterable[str]) -> bool:
+    """A tag of several pieces would be taken for text."""
+    return vocabulary.kind == "sentencepiece" and {f"▁{tag_token(tag)}" for tag in tags} <= {*vocabulary.pieces()}
 
 
 class Augmenter:
@@ -135,8 +140,7 @@ def _with_span(source: str, target: str, generator: random.Random) -> tuple[str,
         return choices[int(generator.random() * len(choices))]  # Only `random` is the same in every Python.
 
     sides = source.split(" "), target.split(" ")
-    words = [word for word in sides[0] if len(word) > 2 and word.isalpha() and word.title() != word.lower()]
-    if (kind := generator.random()) < 0.5 and words:
+    if (kind := generator.random()) < 0.5 and (words := [w for w in sides[0] if w[2:].islower() and w.isalpha()]):
         span = (pick(words)[:4] + pick(words)[-3:]).title()  # Spelt like the source's language, but unknown.
     elif kind < 0.8:
         span = str(int(10 ** (1 + 5 * generator.random() ** 2)))

@@ -111,8 +111,10 @@ def _by_length(runs: Sequence[tuple[RunView, str]], metric: str) -> Iterator[Cha
 
 def _options(views: Sequence[RunView]) -> list[tuple[str, list[str], bool]]:
     """Each option, its value in each run, and whether those differ. The differing ones come first."""
-    rows, options = [], [view.record.options | RunOptions.of(view.record.options).flags() for view in views]
-    for name in sorted({name for view in views for name in view.record.options}):
+    rows, options = [], [RunOptions.of(view.record.options).flags() | view.record.decoding_options for view in views]
+    for name in sorted(
+        {name for view in views for name in view.record.options} - {"tuned", "tuned_for", "planned_data"}
+    ):
         values = [as_typed(each.get(name), unset="–") for each in options]
         rows.append((name, values, len(set(values)) > 1))
     return sorted(rows, key=lambda row: not row[2])

@@ -11,6 +11,7 @@ from app.config.model import ModelOptions
 from app.config.run_options import RunOptions
 from app.config.settings import section_of
 from app.config.training import BatchOptions
+from app.inputs.augmentation import can_augment
 from app.inputs.rows import NARROWEST, quickest_row_length
 from app.planning import budget, recipe
 from app.planning.budget import Choice
@@ -56,7 +57,8 @@ class Planner:
         """What plan.flags needs to build the same dataset in another folder."""
         made = (dataset.manifest.get("recipe") or {}).get("options", {}) if "data_dir" not in given else {}
         names = ("vocab_size", "hold_out") if learns_vocabulary and not given.get("vocab_file") else ("hold_out",)
-        self._noted({n: Choice(made[n], "as the dataset was built") for n in names if made.get(n) and n not in given})
+        taken = {*given, "hold_out"} if given.get("dev") else {*given}
+        self._noted({n: Choice(made[n], "as the dataset was built") for n in names if made.get(n) and n not in taken})
         return {}
 
     def for_training(
@@ -68,7 +70,7 @@ class Planner:
             sum(len(each.source.ids) for each in dataset.corpora),
             max(each.target.longest for each in dataset.corpora),
             dataset.vocabulary.size,
-            dataset.vocabulary.kind == "sentencepiece",
+            can_augment(dataset.vocabulary, dataset.tags.values()),
         )
         chosen = self._noted({name: Choice(value, "for pretrained weights") for name, value in defaults.items()})
         if not fine_tuning:

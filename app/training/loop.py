@@ -128,11 +128,11 @@ class TrainingLoop:
 
     def _tune_search(self) -> None:
         """Stores the search options that suit the best weights."""
-        run, state, dev = self._run, self._state, self._scorer.sets[:1]
+        run, state, dev = self._run, self._state, self._scorer.sets
         if not (dev and self._options.selection.tune_search) or run.record.options.get("tuned_for") == state.best:
             return
-        self._display.evaluating([state.step_to_test], dev)
-        tuned = {"tuned": self._trainer.best_search(state.step_to_test, dev[0]), "tuned_for": state.best}
+        self._display.evaluating([state.step_to_test], dev[:1])
+        tuned = {"tuned": self._trainer.best_search(state.step_to_test, dev), "tuned_for": state.best}
         record = dataclasses.replace(run.record, options=run.record.options | tuned)
         self._group.on_chief(lambda: run.write_record(record, run.vocabulary))
         run.record = record

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from app.config.general import LocationOptions
-from app.config.model import ModelOptions
+from app.config.model import ModelOptions, until_planned
 from app.config.pretrained import PrefixOptions
 from app.config.run_options import UPDATE_SECTIONS, RunOptions
 from app.config.settings import names_of, section_of
@@ -99,6 +99,8 @@ def resolve(request: TrainRequest, run: Run, planner: Planner | None = None) -> 
     earlier = parent.run if parent else run if resuming else None  # The run that the weights come from.
     if parent:
         stored |= inherited_options(parent)
+    elif planner:
+        stored |= until_planned(request.flags)
     if planner:
         stored["decay_steps"] = 1  # Until the course is planned, so that --schedule=linear is accepted.
     options = RunOptions.of(stored, given)
@@ -115,7 +117,7 @@ def resolve(request: TrainRequest, run: Run, planner: Planner | None = None) -> 
     if planner:
         chosen = planner.for_data(request.data_dir(stored), {**languages, **given}, learns_vocabulary=not parent)
         request = dataclasses.replace(request, data_flags={**chosen, **request.data_flags})
-        stored["planned_data"] = chosen or stored.get("planned_data", {})
+        stored["planned_data"] = {name: choice.value for name, choice in planner.choices.items()}
     elif resuming and not Dataset.exists(request.data_dir(stored)):
         request = dataclasses.replace(request, data_flags={**stored.get("planned_data", {}), **request.data_flags})
     if parent and options.adaptation != AdaptationOptions():

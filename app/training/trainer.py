@@ -150,7 +150,7 @@ class Trainer:
         with self._weights_of(step):
             return [evaluation.score(each, step) for each in sets]
 
-    def best_search(self, step: int, dev: EvalSet) -> dict[str, Any]:
+    def best_search(self, step: int, dev: Sequence[EvalSet]) -> dict[str, Any]:
         with self._weights_of(step):
             return best_search(self._model, self._run, self._group, dev)
 

@@ -8,8 +8,9 @@ from tests.runs_on_disk import events, weights_hash
 
 def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp_path):
     # The epoch ends the run long before the budget does, on any machine.
-    flags = [f"--train={corpus}/train", "--limit=1000", f"--test={corpus}/three", "--time_budget=1h", "--max_epochs=1"]
-    flags += ["--hidden_size=32", "--noxla"]
+    flags = [f"--train={corpus}/train", "--limit=500", f"--test={corpus}/three", "--time_budget=1h", "--max_epochs=1"]
+    flags.append("--eval_every=0")
+    flags += ["--hidden_size=36", "--noxla", "--both_directions"]
     first, second = tmp_path / "first", tmp_path / "second"
     log = lockstep(*flags, "--num_workers=2", f"--output_dir={first}").stderr
     plan, options = (first / "plan.flags").read_text(), Run(first).record.options
@@ -17,8 +18,8 @@ def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp
     assert all(log.count(line) == 1 for line in chosen)
     assert {line[2:].partition("=")[0] for line in chosen} >= {"vocab_size", "hold_out", "filter_size", "copy_spans"}
     assert f"--train_steps={options['decay_steps']}  # a step takes" in plan
-    assert options["hidden_size"] == 32 and "--hidden_size=32" in plan.splitlines()
-    assert 30 < len(Run(first).sets("dev")[0].sources) <= 40
+    assert options["hidden_size"] == 36 and "--hidden_size=36" in plan.splitlines()
+    assert 15 < len(Run(first).sets("dev")[0].sources) <= 20
 
     assert "already finished" in lockstep(*flags, f"--output_dir={first}").stderr
     shutil.rmtree(first / "data")
