@@ -43,7 +43,8 @@ def scoring_basis(
     Stored runs hold these hashes, so a new field of a section or a set must not change them. Without
     `target_lang`, this is the basis of earlier releases, whose BLEU tokenizer did not depend on the references.
     """
-    parts: list[Any] = [search.identity() | {"decode_batch_size": 1}, *map(dataclasses.asdict, (scoring, *sets))]
+    parts: list[Any] = [search.identity() | {"decode_batch_size": 1}, dataclasses.asdict(scoring)]
+    parts += map(dataclasses.asdict, sets)
     if target_lang and any(tokenizers := [substitute(scoring, target_lang, each.references) for each in sets]):
         parts.append(tokenizers)
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
