@@ -101,10 +101,10 @@ class Planner:
         dev, test = sets
         sentence = tokens(dev[:1]) / len(dev[0].sources) if dev else 0
         costs = budget.Costs.estimate(spent, speed[0], options, tokens(dev), tokens(test), sentence)
-        if dev and not {*TUNED, "tune_search"} & {*given} and options.search.beam_size > 1:
-            given = {**given, **self._noted(budget.tuning(self.seconds, costs, len(dev[0].sources)))}
-        costs = costs.with_tuning(min(given.get("tune_search", 0), len(dev[0].sources)) if dev else 0)
-        return self._noted(budget.choose(self.seconds, costs, given, 1 / speed[1], fine_tuning))
+        tunes = dev and not {*TUNED, "tune_search"} & {*given} and options.search.beam_size > 1
+        chosen = self._noted(budget.tuning(self.seconds, costs, len(dev[0].sources)) if tunes else {})
+        costs = costs.with_tuning(min({**chosen, **given}.get("tune_search", 0), len(dev[0].sources)) if dev else 0)
+        return chosen | self._noted(budget.choose(self.seconds, costs, given, 1 / speed[1], fine_tuning))
 
     def announce(self, flags: Mapping[str, Any]) -> str:
         """Prints the plan, and returns it as a flagfile, with the command's other `flags`."""

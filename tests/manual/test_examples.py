@@ -26,8 +26,7 @@ NOT_RUN = {
     r"lockstep .*=(s3|gs)://": "a bucket",
     r"lockstep serve |curl http://127\.0\.0\.1:5000/": "a server that never ends; test_serve.py has a real one",
     r"(docker|kubectl|sbatch) ": "a registry or a cluster",
-    r"lockstep .*(--model=google|=hf:|--output_dir=runs/t5)": "the network, and minutes with a large model",
-    r"(docker|kubectl) ": "a registry or a cluster",
+    r"lockstep .*(--model=google|=hf:|--output_dir=runs/(t5|app))": "the network, and minutes with a large model",
     r"(pip |python3? -m (pip|venv) |make )": "the network; `make check-wheel` tries an installation",
     r"python -m tests\.benchmarks\.": "minutes of a quiet machine",
 }
@@ -47,7 +46,7 @@ RUNS = ("RUN", "OTHER_RUN", "multi30k")
 
 def _provide_text(folder, corpus):
     for part, prefixes in PREFIXES.items():
-        for language, side in (("en", "en"), ("de", "de"), ("fr", "de")):
+        for language, side in (("en", "en"), ("de", "de"), ("fr", "de"), ("es", "en"), ("gn", "de")):
             text = "".join((corpus / f"{part}.{side}").read_text(encoding="utf-8").splitlines(keepends=True)[:60])
             for prefix in prefixes:
                 _write(folder / f"{prefix}.{language}{'.gz' if prefix.startswith('M/') else ''}", text)

@@ -50,7 +50,7 @@ class Scripted:
     def outcome(self, number, votes):
         return Outcome(6.0, 3, votes, 1.0)
 
-    def evaluate(self, step, sets):
+    def evaluate(self, step, sets, search=None):
         common = {"event": "eval", "step": step, "cut_off": 0}
         return [
             Result({**common, "set": each.name, **own}, ["b"])
