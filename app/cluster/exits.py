@@ -66,9 +66,18 @@ def raise_on_stop_signals() -> None:
 
 
 def _terminate(number: int, _frame: object) -> None:
-    on_stop_signals(signal.SIG_IGN)  # A closing terminal sends two signals, and the second would end the clean-up.
+    on_stop_signals(_terminate_unless_cleaning_up)
     signal.alarm(_CLEAN_UP_SECONDS)
     raise Terminated(number)
+
+
+def _terminate_unless_cleaning_up(number: int, _frame: object) -> None:
+    """A closing terminal sends two signals, and the second must not end the clean-up."""
+    error = sys.exception()
+    while error and not isinstance(error, Terminated):
+        error = error.__context__
+    if not error:
+        raise Terminated(number)
 
 
 def _exit_if_unnoticed(received: int) -> None:
@@ -77,6 +86,8 @@ def _exit_if_unnoticed(received: int) -> None:
         time.sleep(_NOTICE_SECONDS)
         if signal.getsignal(number) is _terminate:
             os._exit(128 + number)
+        if signal.getsignal(number) is _terminate_unless_cleaning_up:
+            os.kill(os.getpid(), number)  # A finalizer or a library's import may have swallowed the exception.
 
 
 class _Stderr(io.FileIO):

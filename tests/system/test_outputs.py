@@ -56,6 +56,7 @@ def test_an_export_fills_the_private_folder_that_a_link_names(tmp_path):
 
 @pytest.mark.parametrize("arguments", [EXPORT, [*WRITERS["translate"], "--output_dir=run"]], ids=lambda each: each[0])
 def test_sigterm_leaves_no_part_of_an_output(tmp_path, arguments):
+    (tmp_path / "text").write_text("".join(f"a b {number} c\n" for number in range(50_000)))
     before = set(tmp_path.iterdir())
     running = Running(*arguments, cwd=tmp_path, fresh=True)
     running.until(lambda: list(tmp_path.glob(".partial-*")))
