@@ -126,8 +126,9 @@ def resolve(request: TrainRequest, run: Run, planner: Planner | None = None) -> 
         earlier = parent.run
     dataset = _dataset(request, stored, earlier, resuming)
     keeps_sets = (resuming or not describes_run) and (run.path / "sets.json").exists()
+    removed = {role for role in ("dev", "test") if given.get(role) == ()} - {"dev" if given.get("hold_out") else ""}
     dev, test = (
-        run.sets(role) if keeps_sets and role not in given else [] if given.get(role) == () else sets
+        run.sets(role) if keeps_sets and role not in given else [] if role in removed else sets
         for role, sets in (("dev", dataset.dev_sets), ("test", dataset.test_sets))
     )
     if not resuming:
