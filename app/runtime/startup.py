@@ -1,6 +1,7 @@
 """Starts TensorFlow. Its environment must be set before it is imported, and its devices before its first operation."""
 
 import ctypes
+import gc
 import os
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from data_gen.base.machine import available_cores
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _MOST_CPU_BATCHES = 8  # Decoded at once. Each needs memory of its own.
+_GC_THRESHOLD = 100_000  # Importing and tracing make many objects that stay, so a search among them is in vain.
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
 
@@ -40,6 +42,7 @@ def load_tensorflow(decoding_batches: float | None = None) -> None:
     if process.is_owned:
         _tune_environment(decoding_batches)
         _keep_freed_memory()
+        gc.set_threshold(_GC_THRESHOLD)
     saved = os.dup(2)
     try:
         if process.is_owned and os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":  # The banner ignores the log level.
@@ -48,6 +51,8 @@ def load_tensorflow(decoding_batches: float | None = None) -> None:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+    if process.is_owned:
+        gc.freeze()
 
 
 def _tune_environment(decoding_batches: float | None) -> None:
