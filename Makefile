@@ -8,14 +8,17 @@ LIBRARY_TESTS := $(addprefix tests/data_gen/,base corpora dataset download vocab
 SNAPSHOT := git --git-dir=build/source.git --work-tree=. -c user.name=check -c user.email= -c commit.gpgsign=false
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint bench flags check-wheel check-lowest pins
+.PHONY: demo test test-slow lint bench flags check-wheel check-lowest pins
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
 	$(BIN)/python -m app.main --flagfile=configs/demo.flags
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """The corpus, dataset and trained run that tests share. Treat them as read-only: copy one to change it."""
 
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -15,6 +16,10 @@ from tests.processes import TEST_FLAGS, lockstep
 pytest.register_assert_rewrite("tests.runs_on_disk")  # So that a failure shows which values differ.
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # An S3 client without keys would ask a cloud's host for some.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The collector would otherwise search all of TensorFlow's modules again and again.
 
 
 @pytest.fixture(autouse=True)

@@ -77,7 +77,8 @@ class TrainingJob:
             if progress.step:
                 log.info("Resuming from step %d.", progress.step)
             trainer = Trainer(run, options, self._dataset, progress, group, self.request.start.profiled())
-            started, speed = time.perf_counter(), trainer.rehearse(planner.trial_seconds if planner else 0)
+            trial = planner.trial_seconds if planner and not self.request.run_flags.get("train_steps") else 0
+            started, speed = time.perf_counter(), trainer.rehearse(trial)
             if planner:
                 options = RunOptions.of(group.on_chief(lambda: self._plan(planner, time.perf_counter() - began, speed)))
             announce_end(options.limits, options.schedule, progress, *speed, bool(options.augmentation.subword_dropout))

@@ -33,6 +33,7 @@ NOT_RUN = {
 
 # Added to each command that trains. A warm start takes its model from the old run.
 SMALL_RUN = ["--train_steps=2", "--batch_tokens=256", "--beam_size=1", "--max_length_ratio=0", "--extra_length=3"]
+SMALL_RUN.append("--noxla")
 SMALL_MODEL = ["--encoder_layers=1", "--decoder_layers=1", "--hidden_size=16", "--filter_size=16", "--num_heads=2"]
 
 # The manual's names for parallel text, and the part of the test corpus that stands in for each.

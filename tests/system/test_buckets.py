@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from app.runs.directory import Run
 from app.runs.mirror import MOST_QUEUED
 from tests.clusters import finish, start_cluster
@@ -17,6 +19,7 @@ def assert_same_run(copy, run):
     assert [step for step in Run(copy).steps() if (Run(copy).checkpoint_path(step) / "state.json").exists()] == kept
 
 
+@pytest.mark.slow
 def test_workers_and_an_evaluator_need_no_shared_disk(bucket, short_flags, dataset, corpus, tmp_path):
     flags = [*short_flags, f"--test={corpus}/three", "--keep_checkpoints=1"]
     remote = [*flags, f"--data_dir={bucket.put(dataset, 'data')}", f"--output_dir={bucket.url}/run"]
@@ -46,6 +49,7 @@ def test_workers_and_an_evaluator_need_no_shared_disk(bucket, short_flags, datas
     assert not [text for text in (*bucket.server.keys["writer"], "buckets/processes") if text.encode() in written]
 
 
+@pytest.mark.slow
 def test_a_writer_outlasts_an_outage_and_keeps_out_a_second(bucket, long_flags, long_run):
     flags, env = [*long_flags, f"--output_dir={bucket.url}/run"], bucket.machine(LOCKSTEP_LEASE_SECONDS="12")
     bucket.link.hold("PUT .*/step-40/optimizer.npz")
@@ -62,6 +66,7 @@ def test_a_writer_outlasts_an_outage_and_keeps_out_a_second(bucket, long_flags, 
     assert_same_run(bucket.get("run"), long_run)
 
 
+@pytest.mark.slow
 def test_a_long_outage_a_signal_and_a_lost_lease_are_all_retryable(bucket, long_flags, long_run):
     flags = [*long_flags, f"--output_dir={bucket.url}/run"]
 

@@ -3,6 +3,8 @@
 import shutil
 import signal
 
+import pytest
+
 from app.runs.directory import Run
 from app.training.dev_scoring import MOST_WAITING
 from tests.clusters import addresses, finish, start_cluster, start_task
@@ -42,6 +44,7 @@ def test_a_slow_evaluator_stops_training_and_scores_the_last_checkpoint_first(lo
     assert events(tmp_path, "eval")[-1]["step"] == logged_step(tmp_path) == Run(tmp_path).steps()[-1]
 
 
+@pytest.mark.slow
 def test_a_frozen_evaluator_neither_stalls_training_nor_fills_the_disk(long_flags, long_run, tmp_path):
     watching(tmp_path).send(signal.SIGSTOP)
     flags = ["--eval_every=10", "--keep_checkpoints=1", "--evaluator_timeout=20"]

@@ -13,7 +13,7 @@ from app.inputs.pipeline import Split, shares
 from app.inputs.plan import BatchPlan
 from app.runs.directory import Run
 from data_gen.dataset import Dataset
-from tests.clusters import finish
+from tests.clusters import finish, start_cluster
 from tests.processes import TEST_FLAGS, Running, lockstep, refusal
 from tests.runs_on_disk import assert_same_training, events, logged_step, weights, weights_hash
 
@@ -53,7 +53,7 @@ def test_kills_and_interruptions_change_neither_weights_nor_history(long_flags, 
     assert len(ours.progress["restarts"]) == 2
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("precision", ["float32", pytest.param("bfloat16", marks=pytest.mark.slow)])
 def test_a_compiled_run_resumes_to_the_same_bits_whether_or_not_it_evaluates(dataset, tmp_path, precision):
     """Wide enough for XLA to share its products among threads, as it does for a model that it compiles by default."""
     flags = [TEST_FLAGS, f"--data_dir={dataset}", "--xla", "--hidden_size=128", "--batch_tokens=2048", "--beam_size=1"]
@@ -103,7 +103,7 @@ def test_augmented_pairs_and_wide_rows_survive_a_restart_and_any_cluster(short_f
     lockstep(*flags, f"--output_dir={straight}")
     lockstep(*flags, "--train_steps=5", f"--output_dir={resumed}")
     lockstep(*flags, f"--output_dir={resumed}")
-    lockstep(*flags, "--num_workers=2", "--micro_batches=4", f"--output_dir={shared}")
+    finish(start_cluster(*flags, "--micro_batches=4", f"--output_dir={shared}", worker=2))
     assert weights_hash(resumed) == weights_hash(straight)
     assert_same_training(shared, straight)
 

@@ -6,6 +6,7 @@ import pytest
 
 from app.runs.directory import Run
 from data_gen.dataset import Dataset
+from tests.clusters import finish, start_cluster
 from tests.processes import TEST_FLAGS, lockstep, refusal
 from tests.runs_on_disk import assert_same_training, events, weights_hash
 
@@ -49,7 +50,7 @@ def test_frozen_weights_keep_their_bits_through_a_restart_and_on_two_workers(tra
     lockstep(*flags, "--train_steps=4", f"--output_dir={straight}")
     lockstep(*flags, "--train_steps=2", f"--output_dir={resumed}")
     lockstep("--train_steps=4", f"--output_dir={resumed}")
-    lockstep(*flags, "--train_steps=4", "--num_workers=2", "--micro_batches=2", f"--output_dir={shared}")
+    finish(start_cluster(*flags, "--train_steps=4", "--micro_batches=2", f"--output_dir={shared}", worker=2))
 
     assert weights_hash(resumed) == weights_hash(straight)
     assert_same_training(shared, straight)
@@ -78,6 +79,7 @@ def _in_other_letters(corpus, folder):
     return [f"--train={folder}/train", f"--dev={folder}/three", "--target_lang=bzd", "--limit=600", "--beam_size=1"]
 
 
+@pytest.mark.slow
 def test_a_badly_fitting_vocabulary_is_reported_and_an_extended_one_learns_the_language(trained, corpus, tmp_path):
     flags, run = [f"--warm_start_from={trained}", *_in_other_letters(corpus, tmp_path)], tmp_path / "run"
     warned = lockstep(*flags, "--batch_tokens=1", f"--output_dir={tmp_path}/plain", code=2).stderr
@@ -96,6 +98,7 @@ def test_a_badly_fitting_vocabulary_is_reported_and_an_extended_one_learns_the_l
     lockstep("export", f"--output_dir={run}", "--format=ctranslate2", "--source_tag=bzd", f"--export_dir={run}/ct2")
 
 
+@pytest.mark.slow
 def test_a_pretrained_model_learns_a_new_language_untuned_and_resumes_exactly(published, corpus, tmp_path):
     flags = [f"--warm_start_from={published('nllb')}", *_in_other_letters(corpus, tmp_path), "--decay_steps=20"]
     flags += ["--extend_vocabulary=300", "--extend_vocabulary=bzd:de", "--trim_vocabulary", "--log_every=5"]

@@ -51,6 +51,7 @@ def server(port, folder):
         process.wait()
 
 
+@pytest.mark.slow
 def test_a_server_that_was_down_holds_one_whole_run_after_a_kill_and_a_resume(short_flags, tmp_path):
     (port,), run = free_ports(1), tmp_path / "run"
     tracked = [*short_flags, f"--output_dir={run}", f"--mlflow_uri=http://me:swordfish@127.0.0.1:{port}"]

@@ -22,6 +22,7 @@ def hosts():
         yield pair
 
 
+@pytest.mark.slow
 def test_workers_behind_a_proxy_meet_end_when_their_link_is_cut_and_resume_unchanged(hosts, long_flags, tmp_path):
     flags = [*long_flags, "--dev=", "--log_every=1", "--checkpoint_every=3", "--peer_timeout=5"]
     run, cluster = tmp_path / "run", {"worker": [f"{host.address}:2222" for host in hosts]}
@@ -49,6 +50,7 @@ def test_workers_behind_a_proxy_meet_end_when_their_link_is_cut_and_resume_uncha
 
 
 @pytest.mark.parametrize("ipv6", [True, False], ids=["ipv6", "no ipv6"])
+@pytest.mark.slow
 def test_workers_on_loopback_cannot_be_reached_from_another_host(hosts, short_flags, tmp_path, ipv6):
     here, there = hosts
     if not ipv6:

@@ -61,6 +61,7 @@ def job_pods(documents):
 @pytest.mark.parametrize(
     ("start", "flag", "victim"), [(tfjob_pods, "--evaluator", 1), (job_pods, "--kind=job", 0)], ids=["tfjob", "job"]
 )
+@pytest.mark.slow
 def test_a_job_that_loses_a_pod_ends_with_the_model_of_one_process(start, flag, victim, dataset, made_once, tmp_path):
     run, volume = tmp_path / "run: $(TF_CONFIG) $$", tmp_path.parent.parent
     placement = (f"--mount_path={volume}", f"--output_dir={run}", "--num_workers=2", "--cpu=1", "--peer_timeout=20")

@@ -58,6 +58,7 @@ def notebook(tmp_path):
     manager.shutdown_kernel(now=True)
 
 
+@pytest.mark.slow
 def test_a_notebook_runs_the_example_twice_saves_on_an_interrupt_and_matches_the_command_line(notebook, tmp_path):
     ((_, example),), run = examples("docs/python.md"), tmp_path / "runs" / "notebook"
     printed, progress, error = notebook(example)
@@ -84,6 +85,7 @@ def test_a_notebook_runs_the_example_twice_saves_on_an_interrupt_and_matches_the
     assert weights_hash(tmp_path / "command") == weights_hash(run)
 
 
+@pytest.mark.slow
 def test_with_two_workers_a_closure_picks_the_best_checkpoint_and_stops_the_run(short_flags, short_run, tmp_path):
     (flagfile := tmp_path / "short.flags").write_text("\n".join(short_flags))
     values, calls, seen, run = iter([1, 3, 2]), [], [], tmp_path / "run"
@@ -106,6 +108,7 @@ def test_with_two_workers_a_closure_picks_the_best_checkpoint_and_stops_the_run(
         train(run)
 
 
+@pytest.mark.slow
 def test_the_chief_alone_imports_a_metric_which_picks_the_best_of_an_evaluators_scores(short_flags, tmp_path):
     (tmp_path / "mine.py").write_text(MINE)
     own = ["--metrics=mine:second", "--stop_metric=second", "--callbacks=mine:note", "--output_dir=run"]

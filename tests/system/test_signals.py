@@ -75,6 +75,7 @@ def test_a_command_that_starts_without_stdout_or_stderr_does_its_work(corpus, tm
     assert (tmp_path / "manifest.json").exists()
 
 
+@pytest.mark.slow
 def test_local_workers_outlast_nohup_and_ctrl_z_and_save_on_a_warning(endless, tmp_path):
     launcher = Running(*endless, "-j2", "--peer_timeout=2", before=nohup)
     trains_on(launcher)
@@ -93,6 +94,7 @@ def test_local_workers_outlast_nohup_and_ctrl_z_and_save_on_a_warning(endless, t
 
 
 @pytest.mark.parametrize("fate", ["frozen worker", "paused launcher is killed"])
+@pytest.mark.slow
 def test_no_stopped_local_worker_is_left_behind(endless, fate):
     launcher = Running(*endless, "-j2", "--peer_timeout=2", before=os.setsid)
     launcher.until(lambda: "This is worker 0" in launcher.text())

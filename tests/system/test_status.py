@@ -121,6 +121,7 @@ def hold(url):
         signal.pause()
 
 
+@pytest.mark.slow
 def test_a_reader_of_a_bucket_sees_a_writer_live_and_die(bucket, trained, tmp_path):
     small = shutil.copytree(trained, tmp_path / "run", ignore=shutil.ignore_patterns("data", "eval", "*.npz"))
     ended, live, _ = (bucket.put(small, f"runs/{name}") for name in ("a", "b", "deeper/c"))

@@ -2,17 +2,18 @@ import shutil
 
 from app.api import load
 from app.runs.directory import Run
+from tests.clusters import finish, start_cluster
 from tests.processes import TEST_FLAGS, lockstep, refusal
 from tests.runs_on_disk import events, weights_hash
 
 
 def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp_path):
     # The epoch ends the run long before the budget does, on any machine.
-    flags = [f"--train={corpus}/train", "--limit=500", f"--test={corpus}/three", "--time_budget=1h", "--max_epochs=1"]
+    flags = [f"--train={corpus}/train", "--limit=500", f"--test={corpus}/three", "--time_budget=8m", "--max_epochs=1"]
     flags.append("--eval_every=0")
     flags += ["--hidden_size=36", "--noxla", "--both_directions"]
     first, second = tmp_path / "first", tmp_path / "second"
-    log = lockstep(*flags, "--num_workers=2", f"--output_dir={first}").stderr
+    log = finish(start_cluster(*flags, f"--output_dir={first}", worker=2))[0].stderr
     plan, options = (first / "plan.flags").read_text(), Run(first).record.options
     chosen = [line for line in plan.splitlines() if "  # " in line]
     assert all(log.count(line) == 1 for line in chosen)
@@ -25,7 +26,7 @@ def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp
     shutil.rmtree(first / "data")
     assert "already finished" in lockstep(*flags, f"--output_dir={first}").stderr
     assert ((first / "plan.flags").read_text(), Run(first).record.options) == (plan, options)
-    lockstep(f"--flagfile={first}/plan.flags", "--num_workers=2", f"--output_dir={second}")
+    finish(start_cluster(f"--flagfile={first}/plan.flags", f"--output_dir={second}", worker=2))
     assert (weights_hash(second), events(second)) == (weights_hash(first), events(first))
     assert Run(second).record.options["tuned"] == options["tuned"]
 

@@ -195,7 +195,6 @@ def test_a_damaged_best_checkpoint_is_set_aside_and_the_run_still_ends_with_test
     last.update_progress({**last.progress, "best_step": 4})
     (run / "checkpoints" / "step-4" / "weights.npz").write_bytes(b"")
     flags = (f"--output_dir={run}", f"--test=again={corpus}/three", f"--data_dir={run}/data")
-    shutil.copytree(Run(run).record.options["data_dir"], run / "data")
     finished = lockstep(*flags)
     assert "step-4 is damaged, so it is set aside" in finished.stderr
     assert [(event["set"], event["step"]) for event in finished.json] == [("again", 12)]

@@ -28,6 +28,7 @@ def test_a_run_goes_from_two_workers_to_one_to_three(short_flags, short_run, tmp
     assert_same_training(tmp_path, short_run)
 
 
+@pytest.mark.slow
 def test_local_workers_match_one_process_and_show_one_log(short_flags, short_run, tmp_path):
     shown = lockstep(*short_flags, "-j", "2", "--xla", f"--output_dir={tmp_path}").stderr
     assert_same_training(tmp_path, short_run)
@@ -50,6 +51,7 @@ def test_the_chief_builds_five_pairs_and_two_workers_train_on_them_as_one(corpus
     assert "5 kept" not in worker.stderr
 
 
+@pytest.mark.slow
 def test_signals_to_any_worker_end_all_with_a_retryable_code_and_lose_nothing(long_flags, tmp_path):
     flags = [*long_flags, "--train_steps=100000", "--dev=", "--log_every=1", "--checkpoint_every=3", "--peer_timeout=5"]
     run = tmp_path / "run"
@@ -125,6 +127,7 @@ def test_more_local_workers_than_the_memory_holds_are_refused(short_flags, tmp_p
 
 
 @pytest.mark.parametrize("victim", ["launcher", "worker"])
+@pytest.mark.slow
 def test_local_workers_never_outlive_their_launcher_or_each_other(short_flags, tmp_path, victim):
     launcher = Running(*short_flags, "-j2", "--train_steps=100000", f"--output_dir={tmp_path}")
     launcher.until(lambda: "Waiting for all 2 workers" in launcher.text())
