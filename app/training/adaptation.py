@@ -1,5 +1,6 @@
 """Fits the vocabulary and the embeddings of a warm start to the new corpus, before step 0."""
 
+import collections
 import dataclasses
 import logging
 import zlib
@@ -23,6 +24,7 @@ from data_gen.vocabulary.pretrained import PretrainedVocabulary, Table
 log = logging.getLogger(__name__)
 
 _NOISE = 0.3  # As a share of the spread of the old embeddings.
+_MOST_UNSEEN = 0.03  # The share of the tokens of new text that trimming may remove without a warning.
 
 
 def adapted(
@@ -113,7 +115,19 @@ def _fitted(vocabulary: Adaptable, options: AdaptationOptions, data: DataOptions
             sources = [*sources, *vocabulary.definition.source_prefix.split()]
         vocabulary = adapting.trimmed(vocabulary, sources, targets, keep)
         log.info("The vocabulary is trimmed from %s to %s pieces.", f"{size:,}", f"{vocabulary.size:,}")
+        if (unseen := _unseen_share(vocabulary.target.encode(targets))) > _MOST_UNSEEN:
+            log.warning(
+                "the corpus is small for --trim_vocabulary: about %.0f%% of the tokens of new text are not in it, and "
+                "the model must spell those out. Without that flag it trains more slowly, and keeps its words.",
+                100 * unseen,
+            )
     return vocabulary
+
+
+def _unseen_share(sentences: Sequence[Sequence[int]]) -> float:
+    """Good and Turing's estimate: as many tokens of new text are new as tokens of this text occur only once."""
+    counts = collections.Counter(number for ids in sentences for number in ids)
+    return sum(count == 1 for count in counts.values()) / max(1, counts.total())
 
 
 def _rows(weight: np.ndarray, old: Table, new: Table, related: Mapping[str, Sequence[str]]) -> np.ndarray:

@@ -141,6 +141,16 @@ def test_m2m_100s_tokenizer_cannot_hold_a_new_source_language(published, tmp_pat
         write_tokenizer(tmp_path, model.run.vocabulary, model.run.languages)
 
 
+@pytest.mark.parametrize(("endings", "warns"), [([""], True), (["", " a", " a a"], False)])
+def test_trimming_warns_when_the_corpus_shows_too_few_of_its_words(published, tmp_path, caplog, endings, warns):
+    request = request_for(published("t5"), tmp_path, "de", trim_vocabulary=True)
+    for file in tmp_path.glob("text.*"):
+        lines = file.read_text(encoding="utf-8").splitlines()[:3]
+        file.write_text("".join(f"{line}{ending}\n" for line in lines for ending in endings), encoding="utf-8")
+    setup.resolve(request, Run(request.run_dir))
+    assert ("small for --trim_vocabulary" in caplog.text) == warns
+
+
 def chosen(model, folder, **flags):
     return RunOptions.of(started(model, folder, "de", **flags).run.record.options).flags()
 
