@@ -36,9 +36,9 @@ class Costs:
     def estimate(cls, spent: float, step: float, options: RunOptions, *tokens: float) -> "Costs":
         """From the tokens of the dev sets, of the test sets, and of one dev sentence.
 
-        Scoring a token costs about half of training on it, and 0.4 more for each hypothesis of the beam.
+        Scoring a token costs about 0.6 of training on it, and 0.5 more for each hypothesis of the beam.
         """
-        token = step / options.batch.batch_tokens * (0.5 + 0.4 * options.search.beam_size)
+        token = step / options.batch.batch_tokens * (0.6 + 0.5 * options.search.beam_size)
         token *= 1.3 if options.optimizer.precision == "bfloat16" else 1  # A search is in float32.
         return cls(spent, step, *(token * count for count in tokens))
 
