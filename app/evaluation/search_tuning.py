@@ -23,19 +23,32 @@ from data_gen.vocabulary.sides import Side
 log = logging.getLogger(__name__)
 
 _ALPHAS = (1.0, 1.4, 2.0, 3.0)
-_LENGTHS = (1.0, 1.2, 1.4)  # Where the penalty stops growing, against the length of a usual reference.
+_LENGTHS = (1.0, 1.1, 1.2, 1.4)  # Where the penalty stops growing, against the length of a usual reference.
 _RUN = 4  # Tokens.
 _LOOPING = 0.02  # The share of repeated runs, beyond that of the references, at which a ban is tried.
+_CLOSE = 0.99  # Of the best score.
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
     score: float
     search: SearchOptions
     lines: list[str]
 
 
+def winner(trials: Sequence[Trial], references: Sequence[str]) -> Trial:
+    """The shortest text among those that score about the best.
+
+    chrF rewards padding, so no text may be longer than both the references and the first trial. A penalty that
+    is too high for other text costs much more than one that is too low.
+    """
+    longest = max(_length(references), _length(trials[0].lines))
+    fair = [trial for trial in trials if _length(trial.lines) <= longest]
+    least = max(trials[0].score, _CLOSE * max(trial.score for trial in fair))
+    return min((trial for trial in fair if trial.score >= least), key=lambda trial: _length(trial.lines))
+
+
 def best_search(model: Transformer, run: Run, group: WorkerGroup, dev: Sequence[EvalSet]) -> dict[str, Any]:
-    """The values of the options in `TUNED` that give the most BLEU plus chrF. Every worker must call this."""
+    """The values of the options in `TUNED` that suit the model, by BLEU plus chrF. Every worker must call this."""
     sets = [each for each in dev if each.name in (dev[0].name, dev[0].name + REVERSED)]
     sets = [_sample(each, math.ceil(run.section(SelectionOptions).tune_search / len(sets))) for each in sets]
     usual, vocabulary = run.section(SearchOptions), run.vocabulary
@@ -46,19 +59,19 @@ def best_search(model: Transformer, run: Run, group: WorkerGroup, dev: Sequence[
     penalties = [(usual.alpha, usual.penalty_ratio)]
     penalties += [(alpha, min(max(round(ratio * length, 2), 0.01), 100)) for alpha in _ALPHAS for length in _LENGTHS]
 
-    def trials(no_repeat: int) -> list[_Trial]:
+    def trials(no_repeat: int) -> list[Trial]:
         search = dataclasses.replace(usual, no_repeat=no_repeat)
         translator = Translator([run], [model], group.devices, search, tried=penalties)
         by_penalty = list(zip(*(_translate(translator, each.sources, each.tag, group) for each in sets), strict=True))
         scores = group.on_chief(lambda: _scores(run, sets, by_penalty))
         searches = (dataclasses.replace(search, alpha=alpha, penalty_ratio=own) for alpha, own in penalties)
-        return list(map(_Trial, scores, searches, ([*itertools.chain(*texts)] for texts in by_penalty)))
+        return list(map(Trial, scores, searches, ([*itertools.chain(*texts)] for texts in by_penalty)))
 
     found = trials(usual.no_repeat)
-    best = max(found, key=lambda trial: trial.score)
     references = [line for each in sets for line in each.references[0]]
+    best = winner(found, references)
     if _repeated(vocabulary.target.encode(best.lines)) > _repeated(vocabulary.target.encode(references)) + _LOOPING:
-        best = max([best, *trials(_RUN)], key=lambda trial: trial.score)
+        best = winner([*found, *trials(_RUN)], references)
     chosen = {name: getattr(best.search, name) for name in TUNED}
     log.info(
         "Testing and translating use %s. On %d sentences of %s, that takes BLEU plus chrF from %.1f to %.1f.",
@@ -73,6 +86,10 @@ def _sample(whole: EvalSet, most: int) -> EvalSet:
     spread = [number * len(whole.sources) // count for number in range(count)]
     sources, *references = ([lines[place] for place in spread] for lines in (whole.sources, *whole.references))
     return dataclasses.replace(whole, sources=sources, references=references)
+
+
+def _length(lines: Sequence[str]) -> int:
+    return sum(map(len, lines))
 
 
 def _tokens(side: Side, lines: Sequence[str]) -> int:
