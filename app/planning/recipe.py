@@ -65,7 +65,7 @@ def for_text(text: Text, machine: Machine, seconds: float, given: Mapping[str, A
     choose = _Rules(given)
     if not given.get("vocab_file"):
         width = given.get("hidden_size") or _width(_work(machine, seconds), tokens=text.size / 8)
-        merges = 1 / (1000 / text.size + 1 / (64 * width))
+        merges = 1 / (500 / text.size + 1 / (1450 * math.sqrt(width)))
         size = 8 * math.ceil((_SPECIAL_PIECES + text.alphabet + merges) / 8)
         choose("vocab_size", size, f"for {text.size / 1e6:.2g} MB of text in {text.alphabet:,} characters")
     if "dev" not in given and (held := min(text.pairs // 25, 1000)) >= 10:
