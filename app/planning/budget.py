@@ -9,7 +9,7 @@ from app.config.run_options import RunOptions
 from app.config.settings import Settings, as_typed
 from data_gen.errors import UserError
 
-_USED = 0.96  # The share of the budget that is planned. Saving, logging and leaving take some of the rest.
+_USED = 0.93  # The share of the budget that is planned. Input, saving, logging and leaving take most of the rest.
 _SCORING_SHARE, _MOST_EVALUATIONS = 0.04, 10
 _FEWEST_STEPS = 20
 _TUNING_SHARE, _FEWEST_TUNED = 0.025, 100

@@ -37,7 +37,7 @@ class Planner:
     @property
     def trial_seconds(self) -> float:
         """How long to time the step for."""
-        return min(self.seconds / 100, 20)
+        return min(self.seconds / 50, 30)
 
     def for_data(self, data_dir: Path, given: Mapping[str, Any], learns_vocabulary: bool) -> dict[str, Any]:
         """A dataset or a vocabulary that is already built stays as it is."""

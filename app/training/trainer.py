@@ -105,7 +105,8 @@ class Trainer:
             with self._group.watchdog.watching("the trial step"):
                 self._update(share, self._step + 1, 0.0, Votes()).outcome()
             times.append(time.perf_counter() - started)
-        return statistics.median(times[1:]) if len(times) > 3 else min(times)
+        # A run pays for its slow steps too, so the median would promise too much.
+        return statistics.mean(times[2:]) if len(times) > 3 else min(times)
 
     def restore(self) -> None:
         """Loads the checkpoint of the current step, or fresh weights if the run has none."""
