@@ -5,11 +5,11 @@
 The limit is measured before and after each run, since a shared machine's speed drifts. Nothing else may run meanwhile.
 """
 
-import re
 import statistics
 import tempfile
 from pathlib import Path
 
+from app.runs.directory import Run
 from app.runtime.process import prepare_process
 from app.runtime.startup import has_avx512_bf16, load_tensorflow
 from tests.benchmarks.measuring import LOCKSTEP, MULTI30K, events, measure
@@ -21,8 +21,8 @@ SMALL = [*LOCKSTEP, "--flagfile=configs/multi30k_fast.flags", f"--train={MULTI30
 def rate_and_parameters(run, precision):
     """The first 20 steps are left out."""
     flags = [f"--output_dir={run}", f"--precision={precision}", "--train_steps=120", "--log_every=20"]
-    log = "".join(line for _, line in measure([*SMALL, *flags]).lines)
-    parameters = int(re.search(r"Model: ([\d,]+) parameters", log)[1].replace(",", ""))
+    measure([*SMALL, *flags])
+    parameters = Run(run).describe("last")["parameters"]
     return statistics.median(event["tokens_per_second"] for event in events(run, "train")[1:]), parameters
 
 
