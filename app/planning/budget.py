@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -46,6 +47,12 @@ class Costs:
         """After choosing the length penalty on so many sentences. A high one also makes the test's search longer."""
         tuned = 1.5 * self.test + _TRACING_SECONDS + _TUNING_COST * sentences * self.sentence
         return dataclasses.replace(self, test=tuned) if sentences else self
+
+
+def step_seconds(trials: Sequence[float]) -> float:
+    """What a step will take, from the times of trial steps. The first two include compiling and first allocations."""
+    # A run pays for its slow steps too, so the median would promise too much.
+    return statistics.mean(trials[2:]) if len(trials) > 3 else min(trials)
 
 
 def tuning(budget: float, costs: Costs, dev_sentences: int) -> dict[str, Choice]:

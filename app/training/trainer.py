@@ -4,7 +4,6 @@ import contextlib
 import functools
 import logging
 import math
-import statistics
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,6 +21,7 @@ from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
 from app.inputs.plan import BatchPlan
 from app.model.shapes import parameter_count
 from app.model.transformer import Transformer
+from app.planning.budget import step_seconds
 from app.runs.checkpoints import WEIGHTS
 from app.runs.directory import Run
 from app.runs.history import Result
@@ -105,8 +105,7 @@ class Trainer:
             with self._group.watchdog.watching("the trial step"):
                 self._update(share, self._step + 1, 0.0, Votes()).outcome()
             times.append(time.perf_counter() - started)
-        # A run pays for its slow steps too, so the median would promise too much.
-        return statistics.mean(times[2:]) if len(times) > 3 else min(times)
+        return step_seconds(times)
 
     def restore(self) -> None:
         """Loads the checkpoint of the current step, or fresh weights if the run has none."""

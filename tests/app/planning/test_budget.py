@@ -4,7 +4,7 @@ import pytest
 
 from app import commands
 from app.config.training import StartOptions
-from app.planning.budget import Costs, as_flagfile, choose
+from app.planning.budget import Costs, as_flagfile, choose, step_seconds
 from data_gen.errors import UserError
 
 LAPTOP = Costs(spent=20, step=0.25, dev=4, test=4)
@@ -51,6 +51,11 @@ def test_a_budget_that_is_too_short_names_one_that_is_enough():
         values(60, FINE_TUNING, True)
     least = int(re.search(r"--time_budget=(\d+)s", str(refusal.value))[1])
     assert values(least, FINE_TUNING, True)["train_steps"] >= 20
+
+
+def test_a_step_is_planned_with_its_slow_trials_and_without_compiling():
+    assert step_seconds([15, 0.5, 0.1, 0.1, 0.1, 0.5]) == pytest.approx(0.2)
+    assert step_seconds([15, 3]) == step_seconds([15, 4, 3]) == 3
 
 
 def test_the_flagfile_gives_the_choices_and_the_users_text_back(tmp_path):
