@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from pathlib import Path
 
 from app.commands._choices import chosen_sets, directed, text_scorer, trained_model, with_checked_tags
@@ -48,9 +48,8 @@ def run(settings: Settings) -> None:
     options = settings.section(ExportOptions)
     folder, trained = _free_folder(options.export_dir), trained_model(settings)
     _check_format(options.format, trained.run)
-    if options.format == "ctranslate2" and (idle := settings.typed & {*names_of(SearchOptions)} - {"beam_size"}):
-        log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
     search = settings.section(SearchOptions, trained.run.record.decoding_options)
+    _warn_of_other_search(options.format, search, settings.typed)
     settings = directed(settings, trained.run)
     tag = trained.run.check_tag(settings.section(TagOptions).source_tag)
     sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run))
@@ -105,6 +104,17 @@ def _check_format(kind: str, run: Run) -> None:
         raise UserError(
             f"--format=saved_model needs a SentencePiece vocabulary, and this run's is of the kind {vocabulary_kind}, "
             "which no graph operation applies. Give --format=ctranslate2."
+        )
+
+
+def _warn_of_other_search(kind: str, search: SearchOptions, typed: Set[str]) -> None:
+    if kind == "ctranslate2" and (idle := typed & {*names_of(SearchOptions)} - {"beam_size", "no_repeat"}):
+        log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
+    if kind != "saved_model" and search.beam_size > 1 and search.penalty_ratio:
+        log.warning(
+            "--format=%s cannot hold this run's length penalty (--alpha=%s --penalty_ratio=%s), so its translations "
+            "may be shorter and score less than those of `translate`.",
+            *(kind, search.alpha, search.penalty_ratio),
         )
 
 

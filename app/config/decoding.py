@@ -24,6 +24,11 @@ class SearchOptions(Section):
     extra_length: int = option(10, "Output tokens allowed beyond that.", minimum=1, maximum=10_000)
     decode_batch_size: int = option(64, "The most sentences in a batch. A CPU takes several batches.", minimum=1)
 
+    @property
+    def forbidden_run(self) -> int:
+        """`no_repeat` for a library that would also apply it to a greedy search."""
+        return self.no_repeat if self.beam_size > 1 else 0
+
     def identity(self) -> dict[str, Any]:
         """The values, to be stored and compared. Options that came after the first release count only if set."""
         return {

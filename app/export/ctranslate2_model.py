@@ -55,7 +55,8 @@ class CTranslate2Export:
 
     def translate(self, lines: Sequence[str], tag: str | None) -> list[str]:
         """As the model card's example does."""
-        return self._search([add_tag(tag, line) for line in lines], beam_size=self._source.search.beam_size)
+        search, tagged = self._source.search, [add_tag(tag, line) for line in lines]
+        return self._search(tagged, beam_size=search.beam_size, no_repeat_ngram_size=search.forbidden_run)
 
     def check(self) -> str:
         """Compares the model as it was loaded back with Lockstep's own, and says what was found."""

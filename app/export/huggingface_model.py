@@ -94,6 +94,8 @@ class HuggingFaceExport:
         vocabulary, search = self._vocabulary, self._source.search
         longest = int(self._source.run.record.longest_source * search.max_length_ratio) + search.extra_length
         config: dict[str, Any] = {"num_beams": search.beam_size, "max_length": min(longest, 1024)}
+        if search.forbidden_run:
+            config["no_repeat_ngram_size"] = search.forbidden_run
         if vocabulary.banned_ids:
             config["bad_words_ids"] = [[token] for token in vocabulary.banned_ids]
         if vocabulary.target.prefix:

@@ -54,15 +54,39 @@ def test_without_the_library_the_message_says_how_to_get_it(trained, tmp_path, m
         export.run(settings_for(trained, tmp_path / "export"))
 
 
+def example_of(card):
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], example := {})
+    return example["translate"]
+
+
 def test_a_lines_text_does_not_depend_on_the_lines_beside_it(trained, tmp_path, monkeypatch):
     run = random_run(tmp_path / "run", Run(trained).vocabulary)  # It never ends a sentence, so the limit shows.
     source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), None, [])
     export = CTranslate2Export(source, tmp_path, "float32")
     card = model_card("ctranslate2", source, scores=[], check="", **export.facts)
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], example := {})
     lines = ["A dog.", "", "The old dog sees the small cat in the garden today.", "A cat."]
-    for translate in (example["translate"], lambda lines: export.translate(lines, None)):
+    for translate in (example_of(card), lambda lines: export.translate(lines, None)):
         together = translate(lines)
         assert together == [translate([line])[0] for line in lines] and 0 < len(together[0]) < len(together[2])
     assert "bare model" in card
+
+
+def test_an_export_keeps_a_tuned_ban_on_repeats_and_names_the_penalty_that_it_loses(
+    trained, tmp_path, monkeypatch, caplog
+):
+    run = random_run(tmp_path / "run", Run(trained).vocabulary)  # It says the same again and again.
+    run.record.options.update(tune_search=20, tuned={"alpha": 2.0, "penalty_ratio": 1.1, "no_repeat": 2})
+    run.write_record(run.record, run.vocabulary)
+    run.write_sets([], [])
+    export.run(settings_for(run.path, tmp_path / "export"))
+    assert "cannot hold this run's length penalty (--alpha=2.0 --penalty_ratio=1.1)" in caplog.text
+
+    def translated(**search):
+        source = Source(TrainedModel.open(run.path, "last"), SearchOptions(**search), None, [])
+        return CTranslate2Export(source, tmp_path, "float32").translate(["A dog."], None)
+
+    monkeypatch.chdir(tmp_path / "export")
+    from_card = example_of((tmp_path / "export/README.md").read_text())(["A dog."])
+    assert from_card == translated(no_repeat=2) != translated()
+    assert translated(beam_size=1, no_repeat=2) == translated(beam_size=1)

@@ -10,6 +10,7 @@ from app.config.decoding import SearchOptions
 from app.config.pretrained import PrefixOptions
 from app.export.ctranslate2_model import CTranslate2Export
 from app.export.exporting import model_card, write_export
+from app.export.huggingface_model import HuggingFaceExport
 from app.export.huggingface_tokenizer import in_tokenizers_order, write_tokenizer
 from app.export.source import Source
 from app.importing.huggingface.files import ModelFiles
@@ -88,6 +89,14 @@ def test_the_export_loads_in_transformers_and_keeps_the_base_models_name_and_lic
     )
     (text,) = card_example(card, tmp_path, monkeypatch)(list(SOURCES[:1]))
     assert " ".join(text.split()).startswith(case.texts[0])
+
+
+def test_the_export_tells_transformers_of_a_ban_on_repeats(case, tmp_path, monkeypatch):
+    from transformers import GenerationConfig
+
+    monkeypatch.setattr(case.source, "search", SearchOptions(no_repeat=3))
+    HuggingFaceExport(case.source, tmp_path)
+    assert GenerationConfig.from_pretrained(tmp_path).no_repeat_ngram_size == 3
 
 
 def test_ctranslate2_gives_the_same_scores_and_text(case, tmp_path, monkeypatch):
