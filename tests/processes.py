@@ -42,6 +42,7 @@ def wait_for(condition, describe=str):
 
 def _child(arguments, environment, folder, cwd, file_size_limit, before):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # It is ignored where pytest runs in the background.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # And this one under `nohup`.
     os.environ.update(environment)
     os.chdir(cwd)
     for number, name in ((1, "stdout"), (2, "stderr")):
