@@ -22,15 +22,14 @@ from app.config.general import CheckpointOptions, LocationOptions
 from app.config.run_options import RUN_SECTIONS
 from app.config.settings import Parser, Settings, names_of, nearest_name
 from app.config.training import StartOptions
-from app.runs.errors import RunFailure
+from app.hooks.callbacks import Callback, Hooks, Metric, check_metric_names, imported
+from app.hooks.caller import train_in_child
 from app.runs.history import Event, History
 from app.runs.trained_model import TrainedModel
-from app.training.caller import train_in_child
-from app.training.hooks import Callback, Hooks, Metric, check_metric_names, imported
 from app.translation.directions import chosen_tag
 from app.translation.pipeline import PairScore, Pipeline
+from data_gen.base.errors import RunFailure, TemporaryError, UserError
 from data_gen.corpora.in_memory import corpus_values
-from data_gen.errors import TemporaryError, UserError
 from data_gen.options import DataOptions
 
 __all__ = ["Model", "PairScore", "RunFailure", "TemporaryError", "Trained", "UserError", "load", "train"]

@@ -21,11 +21,10 @@ from app.config.model import until_planned
 from app.config.settings import nearest_name
 from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
 from app.importing.t2t.programs.originals import refuse_originals
-from app.runs.errors import RunFailure
 from app.runtime.process import discard_output, open_closed_streams, prepare_process
-from data_gen.base import mounts
-from data_gen.buckets.copies import remove_copies, with_urls
-from data_gen.errors import TemporaryError, UserError
+from data_gen.base.errors import RunFailure, TemporaryError, UserError
+from data_gen.storage import mounts
+from data_gen.storage.copies import remove_copies, with_urls
 
 log = logging.getLogger("app")
 

@@ -3,9 +3,10 @@
 import dataclasses
 import re
 
-from data_gen.base.charsets import check_encoding
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
+from data_gen.text.charsets import check_encoding
+from data_gen.text.languages import Direction
 
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
@@ -89,6 +90,10 @@ class DataOptions(Section):
             raise UserError(f"--repair={self.repair} must be all, none, or some of {','.join(REPAIRS)}.")
         if self.encoding is not None:
             check_encoding(self.encoding)
+
+    @property
+    def direction(self) -> Direction:
+        return Direction.of(self.source_lang, self.target_lang)
 
     @property
     def _repair_names(self) -> list[str]:

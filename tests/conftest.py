@@ -8,8 +8,8 @@ from pathlib import Path
 import filelock
 import pytest
 
-from data_gen.buckets.folder import is_usable
 from data_gen.download import demo
+from data_gen.storage.bucket import is_usable
 from tests import buckets, huggingface_models, processes
 from tests.processes import TEST_FLAGS, lockstep
 

@@ -12,11 +12,10 @@ from app.cluster.local_workers import is_local_worker
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.runs.directory import Run
-from app.runs.errors import RunFailure
 from app.runtime.startup import start_tensorflow
-from data_gen.base.mounts import outages_as_temporary
-from data_gen.buckets.copies import with_urls
-from data_gen.errors import TemporaryError, UserError
+from data_gen.base.errors import RunFailure, TemporaryError, UserError
+from data_gen.storage.copies import with_urls
+from data_gen.storage.mounts import outages_as_temporary
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from typing import IO
 import app
 from app.cluster.exits import RETRY, on_stop_signals
 from app.config.cluster import ClusterOptions
+from data_gen.base.errors import UserError
 from data_gen.base.machine import available_memory
-from data_gen.errors import UserError
 
 _WORKER_BYTES = 300 << 20  # What an idle worker holds for itself, besides the libraries that workers share.
 _MARKER = "LOCKSTEP_LOCAL_WORKER"

@@ -11,7 +11,7 @@ import time
 
 from app.cluster.exits import Interrupted
 from app.cluster.topology import Topology, host_and_port
-from data_gen.errors import TemporaryError, UserError
+from data_gen.base.errors import TemporaryError, UserError
 
 _ASK_EVERY_SECONDS = 0.1
 _FORGET_AFTER_SECONDS = 10  # A worker that has stopped asking has died since.

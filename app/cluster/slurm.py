@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 _PORTS = range(10_000, 32_000)  # Below those that Linux gives to outgoing connections.
 _MOST_TASKS = 10_000

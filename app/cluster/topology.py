@@ -8,8 +8,8 @@ from typing import Any
 
 from app.cluster.slurm import slurm_step
 from app.config.cluster import ClusterOptions
+from data_gen.base.errors import UserError
 from data_gen.base.machine import available_cores
-from data_gen.errors import UserError
 
 _REFUSED = {
     "ps": "Lockstep all-reduces between workers and has no parameter servers. Remove the ps tasks.",

@@ -8,8 +8,8 @@ from app.translation.documents.document import FORMATS, Document, format_of
 from app.translation.pipeline import LimitCounts, Pipeline
 from app.translation.streams import in_chunks, open_output
 from data_gen.base.console import progress
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 # The flags whose other values make no sense for a document, which has room for one translation of each text.

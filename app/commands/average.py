@@ -11,9 +11,9 @@ from app.config.general import LocationOptions
 from app.config.settings import Settings
 from app.runs import averaging
 from app.runs.directory import Run
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.buckets.copies import with_urls
-from data_gen.errors import UserError
+from data_gen.storage.copies import with_urls
 
 log = logging.getLogger(__name__)
 

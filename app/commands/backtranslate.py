@@ -15,9 +15,9 @@ from app.config.settings import Settings
 from app.translation.directions import chosen_direction, chosen_tag
 from app.translation.pipeline import Pipeline
 from app.translation.synthesis import ChunkOptions, synthesize
-from data_gen.base.decompression import SUFFIXES
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.storage.decompression import SUFFIXES
 
 _DECODING = (TextOptions, SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
 SECTIONS = (LocationOptions, CheckpointOptions, StreamOptions, ChunkOptions, *_DECODING)

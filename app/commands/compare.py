@@ -27,9 +27,9 @@ from app.config.settings import Settings
 from app.runs.trained_model import TrainedModel, shared_directions
 from app.translation.pipeline import Pipeline
 from data_gen.base.console import console, progress
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 from data_gen.dataset import EvalSet
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ time or to combine several corpora.
 import shlex
 
 from app.config.settings import Settings
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
 
 SECTIONS = ()

@@ -24,8 +24,8 @@ from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.translation.text.path import TextPath
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 

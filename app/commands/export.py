@@ -19,10 +19,10 @@ from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
 from app.runs.directory import Run
 from app.runtime.startup import start_tensorflow
-from data_gen.base.atomic import atomic_directory
+from data_gen.base.errors import UserError
 from data_gen.base.extras import require
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
+from data_gen.storage.atomic import atomic_directory
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from app.config.general import LocationOptions
 from app.config.pretrained import PrefixOptions
 from app.config.settings import Settings
 from app.runs.directory import Run
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,7 +16,7 @@ from app.runs.differences import differing_options
 from app.runs.directory import Run
 from app.runs.patterns import expand_patterns
 from app.translation.streams import open_output
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 log = logging.getLogger(__name__)
 

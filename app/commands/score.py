@@ -5,7 +5,7 @@ import json
 from app.commands._choices import text_scorer
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
 
 SECTIONS = (TextFileOptions, ScoringOptions)

@@ -12,8 +12,8 @@ from app.config.general import LocationOptions
 from app.config.serving import KEY_VARIABLE, ServerOptions
 from app.config.settings import Settings
 from app.translation.directions import FLAGS
+from data_gen.base.errors import UserError
 from data_gen.base.extras import require
-from data_gen.errors import UserError
 
 SECTIONS = (LocationOptions, ServerOptions, *(each for each in api.SECTIONS if each is not SamplingOptions))
 BORROWED = ("source_lang", "target_lang", "encoding", "columns")  # The last two are for the glossary.

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.settings import Settings
 from app.runs.directory import Run
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 from data_gen.dataset import Dataset
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.text.lines import normalise
 from data_gen.vocabulary import add_tag
 
 

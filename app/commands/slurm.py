@@ -13,7 +13,7 @@ from app.config.general import LocationOptions
 from app.config.settings import Settings
 from app.config.slurm import SlurmOptions
 from app.launchers.slurm import batch_script
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 SECTIONS = (SlurmOptions, LocationOptions, ClusterOptions)
 BORROWED = tuple(flags_of(train))

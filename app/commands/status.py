@@ -15,12 +15,12 @@ from rich.cells import cell_len
 from app.commands._choices import RunListOptions, listed_runs
 from app.config.general import LocationOptions, stored_path
 from app.config.settings import Settings
+from app.report.status import RunStatus
 from app.runs.differences import differing_options, in_brief
 from app.runs.directory import Run
 from app.runs.patterns import expand_patterns
-from app.training.status import RunStatus
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -20,7 +20,7 @@ from app.config.pretrained import PrefixOptions
 from app.config.run_options import RUN_SECTIONS, RunOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
@@ -53,10 +53,10 @@ SECTIONS = (
 
 def run(settings: Settings) -> None:
     from app.evaluation.evaluator import Evaluator
-    from app.training.caller import Caller
-    from app.training.hooks import Hooks
-    from app.training.job import TrainingJob
-    from app.training.setup import TrainRequest
+    from app.hooks.callbacks import Hooks
+    from app.hooks.caller import Caller
+    from app.jobs.job import TrainingJob
+    from app.jobs.setup import TrainRequest
 
     options, devices = settings.section(cluster.ClusterOptions), settings.section(cluster.DeviceOptions)
     run_dir, evaluator = settings.section(LocationOptions).run, settings.section(cluster.EvaluatorOptions)
@@ -91,7 +91,7 @@ def run(settings: Settings) -> None:
 
 def check_metrics(flags: Settings, others: Sequence[str] = ()) -> None:
     """Checks the names of the user's metrics, and of those in --stop_metric, without importing any."""
-    from app.training.hooks import check_metric_names
+    from app.hooks.callbacks import check_metric_names
 
     names = [name for name, _ in flags.section(HookOptions).named_metrics]
     check_metric_names([*names, *others], flags.given.get("stop_metric"))

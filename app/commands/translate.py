@@ -21,10 +21,10 @@ from app.translation.given_pairs import GivenPairs
 from app.translation.pipeline import LimitCounts
 from app.translation.streams import InputLines, in_chunks, open_output
 from data_gen.base.console import progress
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.text.lines import normalise
 
 log = logging.getLogger(__name__)
 

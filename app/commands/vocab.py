@@ -6,8 +6,8 @@ given the same --data_dir and corpus.
 
 from app.config.general import LocationOptions
 from app.config.settings import Settings
-from data_gen.buckets.copies import with_urls
 from data_gen.options import DataOptions, RebuildOptions
+from data_gen.storage.copies import with_urls
 
 SECTIONS = (LocationOptions, DataOptions, RebuildOptions)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import regex
 
 from app.config.scoring import ScoringOptions
-from data_gen.corpora.languages import base_language
+from data_gen.text.languages import Language
 
 # Cantonese needs the Chinese tokenizer, and users write the country code jp for Japanese.
 _TOKENIZED_AS = {"yue": "zh", "jp": "ja"}
@@ -32,7 +32,7 @@ class Unsplit(NamedTuple):
 
 
 def tokenizer_language(target_lang: str) -> str:
-    language = base_language(target_lang)
+    language = Language(target_lang).base
     return _TOKENIZED_AS.get(language, language)
 
 

@@ -3,8 +3,8 @@
 import dataclasses
 import re
 
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 GPUS_VARIABLE = "LOCKSTEP_GPUS"  # The GPUs that a scheduler has reserved for this process. Finding fewer is an error.
 

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)

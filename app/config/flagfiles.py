@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from data_gen.base.lines import read_verbatim
+from data_gen.base.errors import UserError
 from data_gen.base.paths import expand_home
-from data_gen.errors import UserError
+from data_gen.text.lines import read_verbatim
 
 _SHIPPED = Path(__file__).parents[2] / "configs"  # `import configs` could find a folder of the user's instead.
 _LINE = re.compile(

@@ -4,10 +4,10 @@ import dataclasses
 import re
 from pathlib import Path
 
+from data_gen.base.errors import UserError
 from data_gen.base.paths import checked_bucket, expand_home, is_bucket, refuse_url
 from data_gen.base.schema import Section, option
-from data_gen.buckets.copies import path_of
-from data_gen.errors import UserError
+from data_gen.storage.copies import path_of
 
 
 def local_path(flag: str, value: str | None, purpose: str = "") -> Path:

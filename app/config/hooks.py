@@ -3,8 +3,8 @@
 import dataclasses
 import re
 
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 _FUNCTION = r"(?!\d)\w+(\.(?!\d)\w+)*:(?!\d)\w+(\.(?!\d)\w+)*"
 

@@ -7,8 +7,8 @@ import re
 from decimal import Decimal
 from pathlib import PurePosixPath
 
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 _DOTTED = rf"{_LABEL}(\.{_LABEL})*"

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 # Of `--positions=relative`: the learned biases of each head, and the distance from which all share the last one.
 RELATIVE_BUCKETS, RELATIVE_DISTANCE = 32, 128

@@ -19,8 +19,8 @@ from app.config.training import (
     ScheduleOptions,
     SelectionOptions,
 )
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 _DEFAULT_STEPS = 100_000

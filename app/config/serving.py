@@ -2,8 +2,8 @@
 
 import dataclasses
 
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 KEY_VARIABLE = "LOCKSTEP_API_KEY"
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from absl import flags
 
 from app.config.flagfiles import Assignment, split_arguments
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section
-from data_gen.errors import UserError
 
 S = TypeVar("S", bound=Section)
 

@@ -4,8 +4,8 @@ import dataclasses
 import math
 import re
 
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 _MEBIBYTES = {"M": 1, "G": 2**10, "T": 2**20}
 # sbatch's options that the script depends on, and the flag that decides each.

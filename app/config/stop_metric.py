@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.options import REVERSED
 
 # 1 where more is better, -1 where less is.

@@ -5,8 +5,8 @@ import math
 import re
 
 from app.config.stop_metric import parse_stop_metric
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PIECE_COUNT = re.compile(r"[1-9][0-9]{0,4}")

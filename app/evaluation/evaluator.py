@@ -15,8 +15,8 @@ from app.config.training import LimitOptions
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, subject_of
 from app.runs.history import Result
+from data_gen.base.errors import UserError
 from data_gen.dataset import EvalSet
-from data_gen.errors import UserError
 
 if TYPE_CHECKING:
     from app.evaluation.evaluation import Evaluation

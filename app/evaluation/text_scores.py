@@ -11,11 +11,11 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from app.config.bleu_tokenizer import substitute, tokenizer_language, unsplit
 from app.config.general import local_path
 from app.config.scoring import ScoringOptions, TextFileOptions
+from data_gen.base.errors import UserError
 from data_gen.checks.health import blank_warnings
-from data_gen.corpora.corpus import wanted_columns
-from data_gen.corpora.languages import UNKNOWN
+from data_gen.corpora.corpus import selection_for
+from data_gen.corpora.labels import UNKNOWN
 from data_gen.corpora.scored_files import read_scored
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
@@ -111,7 +111,7 @@ def read_matching(files: TextFileOptions, data: DataOptions, count: int, other: 
 
 def _read(files: TextFileOptions, references: list[Path], data: DataOptions) -> tuple[list[list[str]], list[list[str]]]:
     # Scoring needs no source, so its language may not have been given.
-    wanted = wanted_columns("", dataclasses.replace(data, source_lang=UNKNOWN))
+    wanted = selection_for("", dataclasses.replace(data, source_lang=UNKNOWN))
     return read_scored(
         [local_path("hypotheses", value) for value in files.hypotheses], references, wanted, data.encoding
     )

@@ -10,8 +10,8 @@ import numpy as np
 
 from app.export.ctranslate2_spec import piece_names, transformer_spec
 from app.export.source import Source, failed_check
-from data_gen.base.atomic import write_json
-from data_gen.base.lines import normalise
+from data_gen.storage.atomic import write_json
+from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 from data_gen.vocabulary.sides import Side

@@ -17,7 +17,7 @@ from app.importing.huggingface.family import Config
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.importing import FAMILIES, LANGUAGE_FLAGS, read_model
 from app.importing.huggingface.weights import as_tensors
-from data_gen.base.atomic import write_json
+from data_gen.storage.atomic import write_json
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 

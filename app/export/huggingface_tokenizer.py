@@ -9,8 +9,8 @@ import msgspec
 
 from app.importing.huggingface.tokenizers import M2M_LANGUAGES
 from app.runs.checkpoints import Arrays
-from data_gen.base.atomic import write_json
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.storage.atomic import write_json
 from data_gen.vocabulary.pretrained import Definition, PretrainedVocabulary, Table, is_filler
 from data_gen.vocabulary.sentence_piece import parse_model
 

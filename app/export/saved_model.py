@@ -6,7 +6,7 @@ from pathlib import Path
 import tensorflow as tf
 import tensorflow_text
 
-from app.decoding.decoder import Decoder
+from app.engines.decoder import Decoder
 from app.export.source import Source, failed_check
 from app.translation.splitting import Splitter
 from app.translation.translator import TOKENS_PER_SENTENCE
@@ -126,7 +126,7 @@ class _Graph:
 
 
 def normalise(texts: tf.Tensor) -> tf.Tensor:
-    """As `data_gen.base.lines.normalise`. Bytes that are not UTF-8 become U+FFFD."""
+    """As `data_gen.text.lines.normalise`. Bytes that are not UTF-8 become U+FFFD."""
     texts = tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
     for pattern, replacement in _NORMALISATION:
         texts = tf.strings.regex_replace(texts, pattern, replacement)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from app.config.decoding import SearchOptions
-from app.runs.errors import RunFailure
 from app.runs.trained_model import TrainedModel
 from app.translation.translator import Translator, load_model
-from data_gen.base.lines import normalise
+from data_gen.base.errors import RunFailure
 from data_gen.dataset import EvalSet
+from data_gen.text.lines import normalise
 from data_gen.vocabulary import add_tag
 
 _MOST_PROBES = 200

@@ -12,9 +12,9 @@ import numpy as np
 
 from app.config.training import AugmentationOptions
 from app.inputs.hashing import drawn, fraction
+from data_gen.base.errors import UserError
 from data_gen.dataset import TokenArray
 from data_gen.dataset.arrays import EncodedText
-from data_gen.errors import UserError
 from data_gen.vocabulary import Vocabulary, tag_token
 
 # Each use of a pair's key takes another number of its sequence.

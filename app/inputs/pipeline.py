@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from app.inputs.plan import BatchPlan, Cursor
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 _PREFETCH_STEPS = 16  # Enough to hide the packing of a new window.
 _MOST_SAMPLED, _SAMPLED_TOKENS = 300, 1_000_000  # How far to look for steps with long pairs.

@@ -9,8 +9,8 @@ from app.config.training import BatchOptions
 from app.inputs.augmentation import Augmenter
 from app.inputs.rows import RowShape
 from app.inputs.stream import Position, Row, RowStream
+from data_gen.base.errors import UserError
 from data_gen.dataset import StoredCorpus, TokenArray
-from data_gen.errors import UserError
 
 # For each corpus: its position (passes, window, row), and the rows taken from it so far.
 Cursor = list[list[int]]

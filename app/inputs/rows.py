@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from data_gen.base.errors import UserError
 from data_gen.dataset import StoredCorpus
-from data_gen.errors import UserError
 
 NARROWEST = 64  # Narrower rows lose more to padding than they save.
 _SAMPLE = 20_000  # Pairs of each corpus whose lengths choose the rows.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from app.config.cluster import GPUS_VARIABLE
 from app.config.slurm import SlurmOptions
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 _BODY = """
 # srun returns the highest code of its tasks, and a failed worker's peers exit with 128. So each task runs under

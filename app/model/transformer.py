@@ -13,7 +13,7 @@ from app.model import shapes
 from app.model.dropout import Dropout, drop
 from app.model.layers import Block, CrossAttention, FeedForward, FinalNorm, KeysValues, Layout, SelfAttention
 from app.model.positions import relative_bias, rotations, sinusoids
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.vocabulary import Vocabulary
 
 _HIDDEN = -1e9

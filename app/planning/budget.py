@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from app.config.run_options import RunOptions
 from app.config.settings import Settings, as_typed
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 _USED = 0.93  # The share of the budget that is planned. Input, saving, logging and leaving take most of the rest.
 _SCORING_SHARE, _MOST_EVALUATIONS = 0.04, 10

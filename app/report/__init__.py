@@ -1,1 +1,1 @@
-"""Run directories as one self-contained HTML page."""
+"""Runs as a person reads them: their status, and one self-contained HTML page."""

@@ -11,9 +11,8 @@ from app.config.stop_metric import stop_score
 from app.config.training import SelectionOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
-from app.runs.errors import DamagedCheckpoint
-from data_gen.base.atomic import remove_directory
-from data_gen.errors import UserError
+from data_gen.base.errors import DamagedCheckpoint, UserError
+from data_gen.storage.atomic import remove_directory
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from app.runs.errors import DamagedCheckpoint
 from app.runs.mirror import fetched
-from data_gen.base.atomic import atomic_directory, write_json
-from data_gen.base.stored import INVALID
+from data_gen.base.errors import DamagedCheckpoint
+from data_gen.storage.atomic import atomic_directory, write_json
+from data_gen.storage.stored import INVALID
 
 Arrays = dict[str, np.ndarray]
 

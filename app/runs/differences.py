@@ -8,10 +8,10 @@ from app.config.general import LocationOptions
 from app.config.run_options import RunOptions
 from app.config.settings import as_typed
 from app.runs.directory import Run
+from data_gen.base.errors import UserError
 from data_gen.base.paths import is_bucket
 from data_gen.dataset.manifest import read_manifest
 from data_gen.dataset.provenance import STORED_OPTIONS, Provenance
-from data_gen.errors import UserError
 
 _DATASET = "dataset"  # Stands among the options for the start of the dataset's fingerprint.
 _ORIGIN = ("source_lang", "target_lang", "base_model_name", "warm_start_from", "checkpoint")

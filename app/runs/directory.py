@@ -17,17 +17,16 @@ from app.config.run_options import RUN_SECTIONS
 from app.config.scoring import ScoringOptions
 from app.config.settings import section_of
 from app.runs.checkpoints import WEIGHTS, Checkpoint
-from app.runs.errors import DamagedCheckpoint
 from app.runs.history import Event, History, scoring_basis
 from app.runs.mirror import mirror_of
-from data_gen.base import locks
-from data_gen.base.atomic import remove_directory, remove_leftovers, write_bytes, write_json
-from data_gen.base.lines import normalise
+from data_gen.base.errors import DamagedCheckpoint, UserError
 from data_gen.base.schema import Section
-from data_gen.base.stored import INVALID, read_stored
 from data_gen.dataset import EvalSet, check_set_name
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.storage import locks
+from data_gen.storage.atomic import remove_directory, remove_leftovers, write_bytes, write_json
+from data_gen.storage.stored import INVALID, read_stored
+from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
 
 log = logging.getLogger(__name__)

@@ -15,9 +15,9 @@ from app.runs.checkpoints import Checkpoint
 from app.runs.history import Result
 from app.runs.mirror import mirror_of
 from app.runs.relay import Relay
-from data_gen.base.atomic import write_json
-from data_gen.base.stored import INVALID
-from data_gen.buckets.lease import beat_seconds
+from data_gen.storage.atomic import write_json
+from data_gen.storage.lease import beat_seconds
+from data_gen.storage.stored import INVALID
 
 T = TypeVar("T")
 

@@ -15,8 +15,8 @@ from app.config.bleu_tokenizer import substitute
 from app.config.decoding import SearchOptions
 from app.config.scoring import ScoringOptions
 from app.config.stop_metric import METRIC_SIGNS
-from data_gen.base.stored import INVALID
 from data_gen.dataset import EvalSet
+from data_gen.storage.stored import INVALID
 
 Event = dict[str, Any]
 

@@ -16,10 +16,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_gen.buckets import copies
-from data_gen.buckets.folder import BucketFolder
-from data_gen.buckets.lease import Lease, LeaseHeld
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.storage import copies
+from data_gen.storage.bucket import BucketFolder
+from data_gen.storage.lease import Lease, LeaseHeld
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from data_gen.base import locks
+from data_gen.base.errors import UserError
 from data_gen.base.paths import checked_bucket, expand_home, is_bucket, refuse_url
-from data_gen.buckets.folder import BucketFolder
-from data_gen.errors import UserError
+from data_gen.storage import locks
+from data_gen.storage.bucket import BucketFolder
 
 _WILDCARD = re.compile(r"[*?[]")
 

@@ -6,8 +6,8 @@ import os
 import time
 
 from app.runs.mirror import RunMirror
-from data_gen.buckets import copies
-from data_gen.errors import TemporaryError, UserError
+from data_gen.base.errors import TemporaryError, UserError
+from data_gen.storage import copies
 
 
 class Relay:

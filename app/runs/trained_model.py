@@ -8,7 +8,7 @@ from pathlib import Path
 from app.config.general import stored_path
 from app.runs.checkpoints import Arrays, Checkpoint
 from app.runs.directory import Run
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks
 
 from app.runtime.startup import cpu_batches
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 
 class DeviceMap:

@@ -9,9 +9,9 @@ from pathlib import Path
 import tensorflow as tf
 
 from app.config.cluster import GPUS_VARIABLE, DeviceOptions
+from data_gen.base.errors import UserError
 from data_gen.base.extras import how_to_install
 from data_gen.base.machine import available_cores
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import sys
 import warnings
 
 from data_gen.base.console import console
-from data_gen.buckets.copies import with_urls
+from data_gen.storage.copies import with_urls
 
 is_owned = False
 

@@ -25,8 +25,8 @@ from app.config.serving import ServerOptions
 from app.serving.batching import Batcher, QueueFull, Ranked
 from app.serving.parameters import read_parameters
 from app.translation.documents.document import Document
-from data_gen.corpora.languages import base_language, closeness
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.text.languages import Language
 
 log = logging.getLogger(__name__)
 
@@ -166,12 +166,12 @@ class Endpoints:
         fitting = [
             languages
             for languages in self._directions
-            if source in ("auto", languages[0]) or base_language(source[:40]) == base_language(languages[0])
+            if source in ("auto", languages[0]) or Language(source[:40]).base == Language(languages[0]).base
         ]
         if not fitting:
             raise HTTPException(400, f"{source:.40} is not supported as the source. {ours}")
-        best = max(fitting, key=lambda languages: (target == languages[1], closeness(target, languages[1])))
-        if target != best[1] and not closeness(target, best[1]):
+        best = max(fitting, key=lambda languages: (target == languages[1], Language(languages[1]).closeness(target)))
+        if target != best[1] and not Language(best[1]).closeness(target):
             raise HTTPException(400, f"{target:.40} is not supported as the target. {ours}")
         return best
 

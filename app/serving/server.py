@@ -8,13 +8,12 @@ import threading
 import uvicorn
 
 from app.config.serving import KEY_VARIABLE, ServerOptions
-from app.runs.errors import RunFailure
 from app.runtime.startup import cpu_batches
 from app.serving.batching import Batcher
 from app.serving.endpoints import Directions, Endpoints
 from app.translation.pipeline import Pipeline
+from data_gen.base.errors import RunFailure, UserError
 from data_gen.base.machine import available_cores
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 

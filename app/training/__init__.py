@@ -1,1 +1,1 @@
-"""Training. `job` is one worker's whole story, and `loop` is the training loop."""
+"""The loop, the step, the optimizer, and what is recorded and scored on the way."""

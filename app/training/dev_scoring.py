@@ -12,9 +12,9 @@ from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice, subject_of
 from app.runs.history import Result
-from app.training.state import DevScores
+from app.runs.state import DevScores
+from data_gen.base.errors import UserError
 from data_gen.dataset import EvalSet
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from app.config.training import LimitOptions
 from app.runs.history import Event, Result
-from app.training.schedule import share_done
-from app.training.state import Progress
+from app.runs.state import Progress, share_done
 from data_gen.base.console import console, new_bar
-from data_gen.base.lines import normalise
 from data_gen.dataset import EvalSet
+from data_gen.text.lines import normalise
 
 log = logging.getLogger(__name__)
 

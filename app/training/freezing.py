@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 
 def frozen_weights(freeze: Sequence[str], weights: Collection[str]) -> set[str]:

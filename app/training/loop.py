@@ -14,18 +14,18 @@ from app.cluster.group import WorkerGroup
 from app.config.decoding import SearchOptions
 from app.config.run_options import RunOptions
 from app.config.settings import section_of
+from app.hooks.callbacks import Hooks
 from app.runs.directory import Run
 from app.runs.history import Result
+from app.runs.state import TrainState, limit_reached
 from app.training.dev_scoring import DevScorer, Unranked
 from app.training.display import Display
-from app.training.hooks import Hooks
 from app.training.recorder import Recorder
-from app.training.schedule import limit_reached, rate_factor
-from app.training.state import TrainState
+from app.training.schedule import rate_factor
 from app.training.step import StartedStep, Votes
 from app.training.trainer import Trainer
-from data_gen.buckets.copies import location_of
 from data_gen.dataset import EvalSet
+from data_gen.storage.copies import location_of
 
 _LARGEST_LOSS = 1000.0  # Nats a token. Guessing blindly costs about ten.
 

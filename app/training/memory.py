@@ -8,8 +8,8 @@ import math
 from app.config.model import ModelOptions
 from app.inputs.plan import BatchPlan
 from app.model.shapes import parameter_count
+from data_gen.base.errors import UserError
 from data_gen.base.machine import available_memory
-from data_gen.errors import UserError
 
 SMALLER_STEP = (
     "Raise --micro_batches, which splits the same update into smaller parts, or lower --batch_tokens or --max_length."

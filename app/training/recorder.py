@@ -15,12 +15,11 @@ from app.config.stop_metric import parse_stop_metric
 from app.config.training import IntervalOptions, SelectionOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
-from app.runs.errors import RunFailure
 from app.runs.history import Event, History, Result
-from app.training.state import TrainState
-from data_gen.base import mounts
-from data_gen.base.atomic import write_bytes
-from data_gen.errors import TemporaryError
+from app.runs.state import TrainState
+from data_gen.base.errors import RunFailure, TemporaryError
+from data_gen.storage import mounts
+from data_gen.storage.atomic import write_bytes
 
 # The loss shows a wild update only one step later, and by then its checkpoint might have evicted a good one.
 _LARGEST_WEIGHT = 1e4

@@ -4,7 +4,7 @@ import logging
 import math
 
 from app.config.training import LimitOptions, ScheduleOptions
-from app.training.state import Progress, TrainState
+from app.runs.state import Progress, limit_flag, limits_in_use
 
 log = logging.getLogger(__name__)
 
@@ -23,29 +23,6 @@ def rate_factor(options: ScheduleOptions, step: int) -> float:
     return min(1.0, step / warmup, left / (options.decay_share * options.decay_steps))
 
 
-def _limits(limits: LimitOptions, progress: Progress) -> dict[str, tuple[float, float]]:
-    """For each limit on the run's length that is set: its value, and how much of it is used."""
-    used = {"train_steps": progress.step, "max_epochs": progress.epoch, "max_minutes": progress.minutes}
-    return {name: (limit, amount) for name, amount in used.items() if (limit := getattr(limits, name))}
-
-
-def _flag(name: str, limit: float) -> str:
-    return f"--{name}={limit:g}" if isinstance(limit, float) else f"--{name}={limit}"
-
-
-def share_done(limits: LimitOptions, progress: Progress) -> float | None:
-    return max((used / limit for limit, used in _limits(limits, progress).values()), default=None)
-
-
-def limit_reached(limits: LimitOptions, state: TrainState) -> str | None:
-    """The flag that ends the run, if any does."""
-    patience = f"--patience={limits.patience}"
-    if state.progress.stopped_by == patience or state.dev.evaluations_without_gain >= (limits.patience or math.inf):
-        return patience
-    reached = (_flag(name, limit) for name, (limit, used) in _limits(limits, state.progress).items() if used >= limit)
-    return next(reached, None)
-
-
 def announce_end(
     limits: LimitOptions,
     schedule: ScheduleOptions,
@@ -60,8 +37,8 @@ def announce_end(
     """
     per_step = {"train_steps": 1, "max_epochs": step_epochs, "max_minutes": step_seconds / 60}
     ends = [
-        (math.ceil((limit - used) / per_step[name]), _flag(name, limit))
-        for name, (limit, used) in _limits(limits, progress).items()
+        (math.ceil((limit - used) / per_step[name]), limit_flag(name, limit))
+        for name, (limit, used) in limits_in_use(limits, progress).items()
     ]
     if not ends:
         log.info("Only --patience=%d ends this run. 1,000 steps take %s.", limits.patience, _about(1000 * step_seconds))

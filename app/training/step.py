@@ -14,7 +14,7 @@ from app.model.loss import summed_loss
 from app.model.transformer import Tokens, Transformer
 from app.training.memory import SMALLER_STEP
 from app.training.optimizer import Optimizer
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 
 class Votes(NamedTuple):

@@ -25,13 +25,13 @@ from app.planning.budget import step_seconds
 from app.runs.checkpoints import WEIGHTS
 from app.runs.directory import Run
 from app.runs.history import Result
+from app.runs.state import Progress
 from app.training.memory import SMALLER_MODEL, check_step_fits
 from app.training.optimizer import Optimizer
-from app.training.state import Progress
 from app.training.step import StartedStep, TrainStep, Votes
+from data_gen.base.errors import UserError
 from data_gen.base.machine import available_cores
 from data_gen.dataset import Dataset, EvalSet
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from app.runs.directory import Run
-from data_gen.corpora.languages import closeness
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.text.languages import Language
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def chosen_tag(run: Run, given: Mapping[str, Any], typed: Collection[str]) -> st
 
 def _fit(named: Mapping[str, str], direction: tuple[str, str]) -> float:
     own = dict(zip(FLAGS, direction, strict=True))
-    return min(3 if code == own[flag] else closeness(code, own[flag]) for flag, code in named.items())
+    return min(3 if code == own[flag] else Language(own[flag]).closeness(code) for flag, code in named.items())
 
 
 def _shown(named: Mapping[str, str]) -> str:

@@ -8,12 +8,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_gen.base.lines import normalise
-from data_gen.corpora.corpus import Account, read_strictly, wanted_columns
+from data_gen.corpora.corpus import ReadReport, read_strictly, selection_for
 from data_gen.corpora.files import InputFile, Source
 from data_gen.corpora.formats import format_of, warning_of_name
 from data_gen.corpora.specs import locate
 from data_gen.options import DataOptions
+from data_gen.text.lines import normalise
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +28,10 @@ class GivenPairs:
 
     def __init__(self, spec: str, options: DataOptions, stack: contextlib.ExitStack) -> None:
         (corpus,) = locate([spec], "score_pairs", options)
-        self._wanted, self._encoding = wanted_columns(corpus.name, options), options.encoding
+        self._wanted, self._encoding = selection_for(corpus.name, options), options.encoding
         parts = [tuple(_rereadable(source, stack) for source in part) for part in corpus.parts]
         self._parts = [(part, self._is_plain(part)) for part in parts]
-        self._warn_once, self._account = functools.cache(log.warning), Account()
+        self._warn_once, self._account = functools.cache(log.warning), ReadReport()
         self.count = sum(1 for _ in self)
         if lines := self._account.lines():
             log.info("The pairs are %s", "; ".join(lines))

@@ -12,8 +12,8 @@ from app.runs.trained_model import TrainedModel, require_same_languages
 from app.translation.bare import Bare
 from app.translation.results import Translation
 from app.translation.text.path import TextPath
+from data_gen.base.errors import UserError
 from data_gen.corpora.corpus import NOT_UNICODE
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO, TypeVar
 
 from app.config.general import local_path
-from data_gen.base.atomic import is_stream, output_file
-from data_gen.base.decompression import read_blocks
-from data_gen.base.lines import decode, normalise, split_lines
+from data_gen.storage.atomic import is_stream, output_file
+from data_gen.storage.decompression import read_blocks
+from data_gen.text.lines import decode, normalise, split_lines
 
 T = TypeVar("T")
 

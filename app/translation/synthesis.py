@@ -11,8 +11,8 @@ from app.config.decoding import TUNED
 from app.runs.checkpoints import weights_sha256
 from app.translation.pipeline import LimitCounts, Pipeline
 from data_gen.base.console import progress
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
 from data_gen.synthetic.corpus import Chunk, SyntheticCorpus
 
 log = logging.getLogger(__name__)

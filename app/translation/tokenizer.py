@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text
 
-from data_gen.base.lines import normalise
+from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary
 
 

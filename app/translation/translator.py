@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from app.config.decoding import SamplingOptions, SearchOptions
 from app.config.model import ModelOptions
-from app.decoding.decoder import Decoder, by_length, pad
-from app.decoding.forced import PairScorer, TokenScores
-from app.decoding.search import IMPOSSIBLE
+from app.engines.decoder import Decoder, by_length, pad
+from app.engines.forced import PairScorer, TokenScores
+from app.engines.search import IMPOSSIBLE
 from app.model.transformer import Transformer
 from app.runs.checkpoints import Arrays
 from app.runs.directory import Run
@@ -19,7 +19,7 @@ from app.runtime.device_map import DeviceMap
 from app.translation.results import Translation
 from app.translation.splitting import Splitter
 from app.translation.tokenizer import Tokenizer
-from data_gen.base.lines import normalise
+from data_gen.text.lines import normalise
 from data_gen.vocabulary import add_tag, tag_token
 
 log = logging.getLogger(__name__)

@@ -1,1 +1,1 @@
-"""What every other package stands on: lines of text, atomic files and locks, the console, the option schema."""
+"""What every other package stands on: the errors, the option schema and the console."""

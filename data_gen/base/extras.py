@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 
 def how_to_install(extra: str) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 # A URL in a flag's value, which may also be NAME=URL or URL,URL.
 BUCKET_URL = re.compile(r"(?P<before>^|=|,\s*)(?P<url>(?:s3|gs)://[^,]*)")

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,13 +10,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from data_gen.base.lines import CONTROL, normalise
+from data_gen.base.errors import UserError
 from data_gen.checks.health import Health, Sample, repaired
 from data_gen.corpora.batch import Batch, Places
-from data_gen.corpora.corpus import NOT_UNICODE, Account
+from data_gen.corpora.corpus import NOT_UNICODE, ReadReport
 from data_gen.dataset import EvalSet
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.text.lines import CONTROL, normalise
 
 EMPTY, TOO_LONG, DUPLICATE, HELD_OUT = "empty", "too_long", "duplicate", "held_out"
 # What to do about a rule that drops too much.
@@ -82,7 +82,7 @@ class Findings:
     warnings: list[str] = dataclasses.field(default_factory=list)
     first_pairs: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     text_digest: str = ""
-    account: Account = dataclasses.field(default_factory=Account)
+    account: ReadReport = dataclasses.field(default_factory=ReadReport)
     places: Places = dataclasses.field(default_factory=Places)
     sample: Sample | None = None  # The pass fills it, if there is one.
     health: Health = dataclasses.field(default_factory=Health)

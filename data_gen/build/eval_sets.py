@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from data_gen.base import atomic
-from data_gen.buckets.folder import AccessDenied
+from data_gen.base.errors import UserError
 from data_gen.build.cleaning import as_trained
 from data_gen.checks import health
 from data_gen.checks.languages import language_warnings
 from data_gen.corpora.batch import Batch, Reading
-from data_gen.corpora.corpus import Account, read_strictly, wanted_columns
+from data_gen.corpora.corpus import ReadReport, read_strictly, selection_for
 from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import Dataset, EvalSet, TokenArray, check_set_name, mirror
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
-from data_gen.errors import UserError
 from data_gen.options import REVERSED, DataOptions
+from data_gen.storage import atomic
+from data_gen.storage.bucket import AccessDenied
 from data_gen.vocabulary import add_tag
 from data_gen.vocabulary.sides import Side
 
@@ -34,7 +34,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
-class _SampledAccount(Account):
+class _SampledReport(ReadReport):
     sample: health.Sample = dataclasses.field(default_factory=health.Sample)
 
     def add(self, reading: Reading, within: str = "") -> Iterator[Batch]:
@@ -57,7 +57,7 @@ def read_eval_sets(
     """
     sets = []
     for files in locate(specs, role, options):
-        sets += _read(files, role, options, account := _SampledAccount())
+        sets += _read(files, role, options, account := _SampledReport())
         if readings is None:
             _log.info("Set %s: %s", files.name, "; ".join(account.lines()))
         else:
@@ -70,11 +70,11 @@ def read_eval_sets(
     return sets
 
 
-def _read(files: CorpusFiles, role: str, options: DataOptions, account: Account) -> list[EvalSet]:
+def _read(files: CorpusFiles, role: str, options: DataOptions, account: ReadReport) -> list[EvalSet]:
     """Nothing is dropped: a row that cannot be read is an error."""
     check_set_name(files.name)
     check_not_reserved(files.name, options)
-    wanted = wanted_columns(files.name, options)
+    wanted = selection_for(files.name, options)
     rows = [
         row
         for part in files.parts

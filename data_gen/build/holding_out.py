@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data_gen.base.errors import UserError
 from data_gen.build.cleaning import TOO_LONG, Cleaner, Findings, Screened, nothing_left
 from data_gen.build.workers import workers
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset import EvalSet
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 NAME = "held_out"

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from data_gen.buckets.corpora import input_file
+from data_gen.base.errors import UserError
 from data_gen.build import holding_out
 from data_gen.build.cleaning import Cleaner, Findings, Screened
 from data_gen.build.eval_sets import check_not_reserved, read_eval_sets
@@ -20,8 +20,8 @@ from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import EvalSet, check_set_name
 from data_gen.dataset.manifest import ROLES
 from data_gen.dataset.provenance import STORED_OPTIONS, CorpusHashes, Provenance
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.storage.bucket_inputs import input_file
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 _log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
-from data_gen.base import locks
+from data_gen.base.errors import UserError
 from data_gen.base.paths import refuse_url
 from data_gen.build import holding_out, vocabulary_stage
 from data_gen.build.encoding import SAMPLE_PAIRS, encode_corpora
@@ -17,8 +17,8 @@ from data_gen.dataset import Dataset, EvalSet
 from data_gen.dataset.manifest import ROLES, NewerFormatError
 from data_gen.dataset.provenance import Provenance
 from data_gen.dataset.writer import DatasetWriter, has_dataset_files, workspace
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.storage import locks
 
 _log = logging.getLogger(__name__)
 

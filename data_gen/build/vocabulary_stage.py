@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from data_gen.base import atomic
-from data_gen.base.stored import INVALID, read_stored
+from data_gen.base.errors import UserError
 from data_gen.build.cleaning import Cleaner, Findings, Screened, nothing_left
 from data_gen.build.request import Request, Stored
 from data_gen.build.workers import cores, workers
 from data_gen.dataset.manifest import FileName
 from data_gen.dataset.provenance import Provenance
-from data_gen.errors import UserError
+from data_gen.storage import atomic
+from data_gen.storage.stored import INVALID, read_stored
 from data_gen.vocabulary import Vocabulary, load_vocabulary, sentence_piece, tag_token
 
 _RECORD = "vocab.recipe.json"

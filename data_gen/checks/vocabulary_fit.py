@@ -4,7 +4,7 @@ import collections
 import itertools
 from collections.abc import Mapping, Sequence
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.vocabulary import Vocabulary, sentence_piece
 from data_gen.vocabulary.sides import Side
 

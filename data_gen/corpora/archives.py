@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from data_gen.base.decompression import TAR, ZIP, blocks_of, reporting_damage, uncompressed
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.storage.decompression import TAR, ZIP, blocks_of, reporting_damage, uncompressed
 
 SEPARATOR = "::"
 # Text packs to about a quarter of its size. Up to the floor, any ratio is allowed.

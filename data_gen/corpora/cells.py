@@ -7,8 +7,8 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from data_gen.base.lines import MAX_LINE_CHARACTERS
 from data_gen.corpora.batch import Cells
+from data_gen.text.lines import MAX_LINE_CHARACTERS
 
 _MOST_ROW_LINES = 100
 csv.field_size_limit(MAX_LINE_CHARACTERS)

@@ -5,10 +5,11 @@ import functools
 import re
 from collections.abc import Callable, Sequence
 
-from data_gen.base.lines import normalise
-from data_gen.corpora import languages
+from data_gen.base.errors import UserError
+from data_gen.corpora import labels as languages
 from data_gen.corpora.batch import OTHER_LANGUAGES, Fault
-from data_gen.errors import UserError
+from data_gen.text.languages import Language
+from data_gen.text.lines import normalise
 
 SOURCE, TARGET, HYPOTHESIS, ANY_SIDE = range(4)
 _ROLES = "(source|src|input|original)|(target|tgt|trg|output|translation|reference|ref)|(hypothesis|hyp|prediction)"
@@ -21,7 +22,7 @@ _KINDS: dict[str, Callable[[str], object]] = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Wanted:
+class Selection:
     """What to take from a file: the two languages, unless the user named or numbered columns."""
 
     labels: Sequence[str]
@@ -75,16 +76,16 @@ class Choice:
     texts: list[int]
     said: Sequence[int | None] = ()
 
-    def direction(self, cells: Sequence[str], wanted: Wanted) -> int:
+    def direction(self, cells: Sequence[str], wanted: Selection) -> int:
         said = tuple("" if index is None else cells[index] or "" for index in self.said)
         return languages.direction(said, *wanted.labels[:2]) if said else 1
 
-    def pick(self, cells: Sequence[str], wanted: Wanted) -> list[str] | Fault:
+    def pick(self, cells: Sequence[str], wanted: Selection) -> list[str] | Fault:
         texts, step = [cells[index] for index in self.texts], self.direction(cells, wanted) if self.said else 1
         return texts[::step] if step else Fault(OTHER_LANGUAGES, " ".join(texts))
 
 
-def choose(labels: Sequence[str], rows: Sequence[Sequence[str]], wanted: Wanted, place: str) -> Choice | None:
+def choose(labels: Sequence[str], rows: Sequence[Sequence[str]], wanted: Selection, place: str) -> Choice | None:
     """Chooses by the labels. `rows` tell a column of languages from text, and an `id` of numbers from Indonesian."""
     said, seen = dict[int | None, int](), list(labels)
     for index, label in enumerate(() if wanted.explicit else map(str.casefold, labels)):
@@ -100,7 +101,7 @@ def choose(labels: Sequence[str], rows: Sequence[Sequence[str]], wanted: Wanted,
     return Choice(texts, [*said.values()][:1] if both == [None, None] else both)
 
 
-def choose_by_content(rows: Sequence[Sequence[str]], wanted: Wanted) -> Choice | None:
+def choose_by_content(rows: Sequence[Sequence[str]], wanted: Selection) -> Choice | None:
     """Chooses the two columns that hold text. Fewer than three rows do not show what the others hold."""
     kinds = kinds_of(rows)
     texts, said = ([index for index, each in enumerate(kinds) if each == kind] for kind in ("text", "language"))
@@ -135,4 +136,4 @@ def closeness(label: str, wanted: str) -> float:
     """In `source_de` the language decides, because a reverse model swaps source and target."""
     role, rest = split_label(label)
     is_same = normalise(label[:200]).strip().casefold() == wanted.casefold()
-    return 5 if is_same else languages.closeness(rest, wanted) * (2 if role == ANY_SIDE else 0.5)
+    return 5 if is_same else Language(wanted).closeness(rest) * (2 if role == ANY_SIDE else 0.5)

@@ -6,14 +6,14 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.corpora.batch import TITLE, UNFINISHED, Batch, Fault, Reading
-from data_gen.corpora.columns import Wanted
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import Source
 from data_gen.corpora.formats import open_part
 from data_gen.corpora.specs import CorpusFiles
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.text.lines import normalise
 
 # Invalid bytes, or half a character written as a JSON escape.
 NOT_UNICODE = re.compile("[\ud800-\udfff]")
@@ -22,7 +22,7 @@ _SAMPLE_CHARACTERS = 60
 
 
 @dataclasses.dataclass
-class Account:
+class ReadReport:
     """How the files of a corpus or a set were read, for its summary. Files that were read alike share an entry."""
 
     samples: dict[str, str] = dataclasses.field(default_factory=dict)  # A pair, by how it was read.
@@ -57,20 +57,20 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _SAMPLE_CHARACTERS else f"{text[: _SAMPLE_CHARACTERS - 3]}..."
 
 
-def wanted_columns(name: str, options: DataOptions) -> Wanted:
+def selection_for(name: str, options: DataOptions) -> Selection:
     chosen = options.chosen_columns
     columns = chosen.get(name) or chosen.get(None)
-    return Wanted(columns or [options.source_lang, options.target_lang], explicit=bool(columns), corpus=name)
+    return Selection(columns or [options.source_lang, options.target_lang], explicit=bool(columns), corpus=name)
 
 
 def read_batches(
     files: CorpusFiles,
     options: DataOptions,
     on_read: Callable[[int], None] | None = None,
-    account: Account | None = None,
+    account: ReadReport | None = None,
 ) -> Iterator[Batch]:
     """The rows of a training corpus, up to `--limit`."""
-    wanted, count, account = wanted_columns(files.name, options), 0, account or Account()
+    wanted, count, account = selection_for(files.name, options), 0, account or ReadReport()
     for number, part in enumerate(files.parts, 1):
         reading = open_part(part, wanted, options.encoding, options.skip_undecodable, on_read)
         for batch in account.add(reading, f" of file {number}" if len(files.parts) > 1 else ""):
@@ -85,16 +85,16 @@ def read_batches(
 
 def read_strictly(
     part: Sequence[Source],
-    wanted: Wanted,
+    wanted: Selection,
     encoding: str | None,
     flag: str,
     warn: Callable[[str], None],
-    account: Account | None = None,
+    account: ReadReport | None = None,
 ) -> Iterator[tuple[str, ...]]:
     """The rows of files that are scored, as `rows_to_score` gives them."""
     reading = open_part(part, dataclasses.replace(wanted, scored=True), encoding)
     reading = dataclasses.replace(
-        reading, batches=(account or Account()).add(dataclasses.replace(reading, warnings=[]))
+        reading, batches=(account or ReadReport()).add(dataclasses.replace(reading, warnings=[]))
     )
     return filter(None, rows_to_score(reading, " and ".join(map(str, part)), flag, warn))
 

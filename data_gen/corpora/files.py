@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-from data_gen.base.charsets import decode, is_encoding
-from data_gen.base.decompression import SUFFIXES, read_bytes, refuse_other_formats, reporting_damage
-from data_gen.base.lines import normalise, split_lines
 from data_gen.corpora import archives
 from data_gen.corpora.archives import Member
+from data_gen.storage.decompression import SUFFIXES, read_bytes, refuse_other_formats, reporting_damage
+from data_gen.text.charsets import decode, is_encoding
+from data_gen.text.lines import normalise, split_lines
 
 Source = Path | Member
 

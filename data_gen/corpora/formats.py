@@ -6,11 +6,9 @@ import itertools
 import re
 from collections.abc import Callable, Sequence
 
-from data_gen.base.decompression import PARQUET, ZIP
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.corpora import (
     json_files,
-    languages,
     parquet,
     po,
     side_by_side,
@@ -22,14 +20,17 @@ from data_gen.corpora import (
     wmt,
     xliff,
 )
+from data_gen.corpora import labels as languages
 from data_gen.corpora.archives import Member
 from data_gen.corpora.batch import Reading
 from data_gen.corpora.cells import Dialect
-from data_gen.corpora.columns import SOURCE, TARGET, Wanted
+from data_gen.corpora.columns import SOURCE, TARGET, Selection
 from data_gen.corpora.files import InputFile, Source
-from data_gen.errors import UserError
+from data_gen.storage.decompression import PARQUET, ZIP
+from data_gen.text.languages import Language
+from data_gen.text.lines import normalise
 
-_READERS: dict[str, Callable[[InputFile, Wanted], Reading]] = {
+_READERS: dict[str, Callable[[InputFile, Selection], Reading]] = {
     "Parquet": parquet.read,
     "xlsx": spreadsheets.read,
     "JSON Lines": json_files.read_lines,
@@ -63,7 +64,7 @@ _ID_HEADER = re.compile(r'"?(id|idx|index|key)"?[,;\t]"?\w', re.IGNORECASE)
 
 def open_part(
     part: Sequence[Source],
-    wanted: Wanted,
+    wanted: Selection,
     encoding: str | None,
     lenient: bool = False,
     on_read: Callable[[int], None] | None = None,
@@ -84,7 +85,7 @@ def open_part(
     return reading
 
 
-def warning_of_name(file: InputFile, wanted: Wanted, swap: str) -> list[str]:
+def warning_of_name(file: InputFile, wanted: Selection, swap: str) -> list[str]:
     """For a file that does not say which side is which language. `swap` is the flag that exchanges them."""
     source, target = wanted.labels[:2]
     if languages.direction_in(file.plain_name.name, source, target) >= 0:
@@ -130,7 +131,7 @@ def format_of(file: InputFile, is_side: bool = False) -> str | None:
     return None if not is_json else "JSON Lines" if json_files.is_lines(start) else "JSON"
 
 
-def _read(file: InputFile, kind: str | None, wanted: Wanted) -> Reading:
+def _read(file: InputFile, kind: str | None, wanted: Selection) -> Reading:
     if kind == "subtitles":
         raise UserError(
             f"{file.name} holds subtitles, which are paired by time and not by line. "
@@ -143,7 +144,7 @@ def _read(file: InputFile, kind: str | None, wanted: Wanted) -> Reading:
     return reading
 
 
-def _read_text(file: InputFile, wanted: Wanted) -> Reading:
+def _read_text(file: InputFile, wanted: Selection) -> Reading:
     head, is_side = file.first_lines(), wanted.side is not None
     if not head:
         return side_by_side.read_plain(file) if is_side else Reading("an empty file", iter([]))
@@ -184,9 +185,9 @@ def _has_ids(lines: list[str]) -> bool:
     return numbered or bool(_ID_HEADER.match(lines[0]))
 
 
-def _one_language(file: InputFile, wanted: Wanted) -> UserError:
+def _one_language(file: InputFile, wanted: Selection) -> UserError:
     name = file.plain_name
-    is_named = any(languages.closeness(name.suffix[1:], label) for label in wanted.labels)
+    is_named = any(Language(label).closeness(name.suffix[1:]) for label in wanted.labels)
     return UserError(
         f"{file.name} is text in one language: it has only one column, and no translations. Give it together with "
         f"its translation, as SOURCE,TARGET{f' or by their prefix {name.stem}' * is_named}. To train on text that has "

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from data_gen.base.atomic import make_directory, move_file, scratch_in
+from data_gen.base.errors import UserError
 from data_gen.base.paths import cache_folder
-from data_gen.errors import UserError
+from data_gen.storage.atomic import make_directory, move_file, scratch_in
 
 _PAIR = "Give (source, target) pairs, or records such as {'en': ..., 'de': ...}."
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from data_gen.base.lines import MAX_LINE_CHARACTERS, normalise
+from data_gen.base.errors import UserError
 from data_gen.corpora import records
 from data_gen.corpora.batch import MALFORMED, Fault, Reading
-from data_gen.corpora.columns import ANY_SIDE, Wanted, closeness, split_label
+from data_gen.corpora.columns import ANY_SIDE, Selection, closeness, split_label
 from data_gen.corpora.files import InputFile
-from data_gen.errors import UserError
+from data_gen.text.lines import MAX_LINE_CHARACTERS, normalise
 
 # Numbers stay as they were written, and raw tabs inside a string are let through.
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
@@ -30,12 +30,12 @@ def is_lines(start: str) -> bool:
     return bool(others) and not opens_document and any(_parsed(line) is not None for line in [first, *others[:-1]])
 
 
-def read_lines(file: InputFile, wanted: Wanted) -> Reading:
+def read_lines(file: InputFile, wanted: Selection) -> Reading:
     values = ((number, _parsed(line), line) for number, line in file.lines() if normalise(line))
     return records.read(_records(values, file.name), file.name, wanted, "record")
 
 
-def read_document(file: InputFile, wanted: Wanted) -> Reading:
+def read_document(file: InputFile, wanted: Selection) -> Reading:
     values = ((number, value, "") for number, value in _Scanner(file, wanted).values())
     return records.read(_records(values, file.name), file.name, wanted, "record")
 
@@ -77,7 +77,7 @@ def fields(record: Any, most_depth: int = 3) -> tuple[tuple[str, ...], list[Any]
 class _Scanner:
     """Takes one value at a time from a stream of text, so that an array may have any size."""
 
-    def __init__(self, file: InputFile, wanted: Wanted) -> None:
+    def __init__(self, file: InputFile, wanted: Selection) -> None:
         self._name, self._wanted, self._texts = file.name, wanted, file.texts()
         self._text, self._at, self._line = "", 0, 1
 
@@ -154,7 +154,7 @@ class _Scanner:
         return self._at < len(self._text)
 
 
-def _unwrapped(document: dict[str, Any], name: str, wanted: Wanted) -> list[Any]:
+def _unwrapped(document: dict[str, Any], name: str, wanted: Selection) -> list[Any]:
     """The records of a file that is one object."""
     values = list(document.values())
     if wanted.side is not None and (messages := _messages(document, wanted)):
@@ -185,7 +185,7 @@ def _unwrapped(document: dict[str, Any], name: str, wanted: Wanted) -> list[Any]
     return values if len(values) > 1 and not any(_names_text(key, wanted) for key in document) else [document]
 
 
-def _messages(document: dict[str, Any], wanted: Wanted) -> list[dict[str, str]]:
+def _messages(document: dict[str, Any], wanted: Selection) -> list[dict[str, str]]:
     """An application's texts in one language, by key. Nothing if the object is one record, or holds other values."""
     keys, values = fields(document, most_depth=_MOST_MESSAGE_DEPTH)
     is_record = len(keys) < _FEWEST_MESSAGES and any(_names_text(key, wanted) for key in keys)
@@ -197,7 +197,7 @@ def _messages(document: dict[str, Any], wanted: Wanted) -> list[dict[str, str]]:
     return [{"id": key, "text": value} for key, value in zip(keys, values, strict=True)]
 
 
-def _names_text(key: str, wanted: Wanted) -> bool:
+def _names_text(key: str, wanted: Selection) -> bool:
     """Whether a key names a wanted column, a role or plain `text`."""
     role, rest = split_label(key := key.rpartition(".")[2])
     is_role = role is not None and not rest and (role != ANY_SIDE or "lang" not in key.casefold())

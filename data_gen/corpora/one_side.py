@@ -3,24 +3,24 @@
 import dataclasses
 from collections.abc import Sequence
 
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.corpora.columns import (
     ANY_SIDE,
     HYPOTHESIS,
     TARGET,
     Choice,
-    Wanted,
+    Selection,
     choose,
     closeness,
     kinds_of,
     split_label,
 )
-from data_gen.errors import UserError
+from data_gen.text.lines import normalise
 
 _KEYS = ("id", "idx", "index", "key", "")
 
 
-def choose_column(labels: Sequence[str], rows: Sequence[Sequence[str]], wanted: Wanted, name: str) -> Choice | None:
+def choose_column(labels: Sequence[str], rows: Sequence[Sequence[str]], wanted: Selection, name: str) -> Choice | None:
     """Chooses by the labels. The rows' ids, if they have any, are a second column."""
     assert wanted.side is not None
     side, kinds = min(wanted.side, TARGET), kinds_of(rows) or ["text"] * len(labels)
@@ -46,7 +46,7 @@ def choose_column(labels: Sequence[str], rows: Sequence[Sequence[str]], wanted: 
     return _keyed(scores.index(max(scores)), labels, kinds)
 
 
-def only_text(labels: Sequence[str], rows: Sequence[Sequence[str]], wanted: Wanted) -> Choice | None:
+def only_text(labels: Sequence[str], rows: Sequence[Sequence[str]], wanted: Selection) -> Choice | None:
     """Chooses the one column that holds text. `labels` are the columns' numbers if there is no header."""
     kinds = kinds_of(rows)
     texts = [index for index, kind in enumerate(kinds) if kind == "text" or len(kinds) == 1]
@@ -62,7 +62,7 @@ def _keyed(text: int, labels: Sequence[str], kinds: Sequence[str]) -> Choice:
     return Choice([text, *keys][:2])
 
 
-def unsettled(place: str, what: str, labels: Sequence[str], texts: Sequence[str], wanted: Wanted) -> UserError:
+def unsettled(place: str, what: str, labels: Sequence[str], texts: Sequence[str], wanted: Selection) -> UserError:
     shown = ", ".join(repr(normalise(label[:30])) for label in labels[:12])
     return UserError(
         f"{place}: this file is to give one language, but its {what} have {shown or 'no text'}. Give a bilingual "

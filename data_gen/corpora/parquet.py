@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from data_gen.base.decompression import reporting_damage
 from data_gen.base.extras import require
 from data_gen.corpora import records
 from data_gen.corpora.batch import BATCH_ROWS, Reading
-from data_gen.corpora.columns import Wanted
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile
 from data_gen.corpora.json_files import fields
+from data_gen.storage.decompression import reporting_damage
 
 
-def read(file: InputFile, wanted: Wanted) -> Reading:
+def read(file: InputFile, wanted: Selection) -> Reading:
     require("pyarrow", "formats", f"Reading {file.name}")
     return records.read(_records(file), file.name, wanted, "row", unit="row")
 

@@ -5,20 +5,21 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from data_gen.base.charsets import UNDECODABLE
+from data_gen.base.errors import UserError
 from data_gen.base.extras import require
-from data_gen.corpora import languages, records
+from data_gen.corpora import labels as languages
+from data_gen.corpora import records
 from data_gen.corpora.batch import BATCH_ROWS, FUZZY, NOT_TRANSLATED, OBSOLETE, Fault, Reading
-from data_gen.corpora.columns import Wanted
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile
 from data_gen.corpora.xml_units import MARK
-from data_gen.errors import UserError
+from data_gen.text.charsets import UNDECODABLE
 
 # msgid and msgid_plural are paired with the forms for these numbers. The form for 2 may be a dual, with no number.
 _COUNTS = (1, 3)
 
 
-def read(file: InputFile, wanted: Wanted) -> Reading:
+def read(file: InputFile, wanted: Selection) -> Reading:
     require("translate", "formats", f"Reading {file.name}")
     reading = records.read(_records(file), file.name, wanted, "PO entry")
     reading.how = reading.how.replace("'source'", "msgid").replace("'target'", "msgstr")

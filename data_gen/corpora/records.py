@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.corpora import one_side
 from data_gen.corpora.batch import MISSING_SIDE, Batch, Fault, Reading, Row, gather
-from data_gen.corpora.columns import Choice, Wanted, choose, choose_by_content, closeness, kinds_of
-from data_gen.errors import UserError
+from data_gen.corpora.columns import Choice, Selection, choose, choose_by_content, closeness, kinds_of
+from data_gen.text.lines import normalise
 
 SAMPLE_ROWS = 500
 # The keys of a unit that states its two languages, or leaves them blank.
@@ -22,7 +22,7 @@ MOST_COLUMNS = 1000
 Record = tuple[int, tuple[str, ...], Sequence[Any] | Fault]
 
 
-def read(records: Iterator[Record], name: str, wanted: Wanted, what: str, unit: str = "line") -> Reading:
+def read(records: Iterator[Record], name: str, wanted: Selection, what: str, unit: str = "line") -> Reading:
     """`what` is the format's word for its records, such as "TMX unit"."""
     sample = list(itertools.islice(records, SAMPLE_ROWS))
     records = itertools.chain(sample, records)
@@ -53,7 +53,7 @@ def read(records: Iterator[Record], name: str, wanted: Wanted, what: str, unit: 
     return described(batches, first, keys, examples[keys][0], wanted) if first else Reading("by language", batches)
 
 
-def _row(choice: Choice | None, values: Sequence[Any], wanted: Wanted, width: int) -> Sequence[str] | Fault:
+def _row(choice: Choice | None, values: Sequence[Any], wanted: Selection, width: int) -> Sequence[str] | Fault:
     if choice:
         for index in choice.texts:
             if not isinstance(values[index], str):
@@ -66,7 +66,7 @@ def _row(choice: Choice | None, values: Sequence[Any], wanted: Wanted, width: in
     return Fault(MISSING_SIDE, " ".join(value for value in values if isinstance(value, str)))
 
 
-def _choose(keys: tuple[str, ...], rows: list[list[str]], wanted: Wanted, name: str) -> Choice | None:
+def _choose(keys: tuple[str, ...], rows: list[list[str]], wanted: Selection, name: str) -> Choice | None:
     if len(keys) > MOST_COLUMNS:
         return None
     objects, inner = ([key.rpartition(".")[part] for key in keys] for part in (0, 2))
@@ -77,14 +77,14 @@ def _choose(keys: tuple[str, ...], rows: list[list[str]], wanted: Wanted, name: 
     # Prefer an object that holds both languages to an `id` or `source` key elsewhere in the record.
     for outer in list(dict.fromkeys(["", *objects]))[:_MOST_OBJECTS]:
         labels = [label if owner == outer else "" for owner, label in zip(objects, inner, strict=True)]
-        if Wanted(wanted.labels, True, wanted.corpus).find(labels, name) and (
+        if Selection(wanted.labels, True, wanted.corpus).find(labels, name) and (
             found := choose(labels, rows, wanted, name)
         ):
             return found
     return choose(keys, rows, wanted, name) or choose(inner, rows, wanted, name)
 
 
-def _choose_unlabelled(keys: tuple[str, ...], rows: list[list[str]], wanted: Wanted) -> Choice | None:
+def _choose_unlabelled(keys: tuple[str, ...], rows: list[list[str]], wanted: Selection) -> Choice | None:
     """Keys that name nothing are passed over only if they are positions, or if cells say the languages."""
     if not rows or len(keys) > MOST_COLUMNS:
         return None
@@ -95,7 +95,7 @@ def _choose_unlabelled(keys: tuple[str, ...], rows: list[list[str]], wanted: Wan
 
 
 def _refusal(
-    place: str, what: str, keys: Sequence[str], values: Sequence[Any], choice: Choice | None, wanted: Wanted
+    place: str, what: str, keys: Sequence[str], values: Sequence[Any], choice: Choice | None, wanted: Selection
 ) -> UserError:
     cells = [value if isinstance(value, str) else "" for value in values]
     if choice and not choice.direction(cells, wanted):
@@ -116,7 +116,7 @@ def _refusal(
 
 
 def described(
-    batches: Iterator[Batch], choice: Choice, labels: Sequence[str], row: Sequence[str], wanted: Wanted
+    batches: Iterator[Batch], choice: Choice, labels: Sequence[str], row: Sequence[str], wanted: Selection
 ) -> Reading:
     """Says which column is which. `labels` are empty for a table without a header, and `row` is any row."""
     names = [repr(normalise(labels[index][:30])) if labels else f"column {index + 1}" for index in choice.texts]

@@ -5,12 +5,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from data_gen.base.errors import UserError
 from data_gen.corpora import side_by_side
-from data_gen.corpora.columns import HYPOTHESIS, TARGET, Wanted
+from data_gen.corpora.columns import HYPOTHESIS, TARGET, Selection
 from data_gen.corpora.corpus import printable, rows_to_score
 from data_gen.corpora.formats import open_part
 from data_gen.corpora.specs import one_file
-from data_gen.errors import UserError
 
 _log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ Texts = list[list[str]]
 
 
 def read_scored(
-    hypotheses: Sequence[Path], references: Sequence[Path], wanted: Wanted, encoding: str | None
+    hypotheses: Sequence[Path], references: Sequence[Path], wanted: Selection, encoding: str | None
 ) -> tuple[Texts, Texts]:
     """The sentences of each system, and of each reference. As in `sacrebleu`, only white space at their ends goes."""
     flags = [("references", TARGET)] * len(references) + [("hypotheses", HYPOTHESIS)] * len(hypotheses)

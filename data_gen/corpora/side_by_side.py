@@ -4,12 +4,12 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.corpora import one_side, records, tables
 from data_gen.corpora.batch import BATCH_ROWS, MALFORMED, Batch, Cells, Fault, Reading, Row, gather
-from data_gen.corpora.columns import Wanted
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile
-from data_gen.errors import UserError
+from data_gen.text.lines import normalise
 
 PLAIN = "plain text"
 # Up to this many rows are held in memory, so that they can be paired by id in any order.
@@ -26,7 +26,7 @@ def read_plain(file: InputFile) -> Reading:
     return Reading(PLAIN, batches())
 
 
-def read_table(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Wanted, unit: str = "line") -> Reading:
+def read_table(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Selection, unit: str = "line") -> Reading:
     """A table's one column of text. A blank row keeps its place if there is no other column."""
     usual = tables.usual_rows(sample)
     # A title that a spreadsheet has padded has one cell of text.
@@ -50,7 +50,7 @@ def read_table(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Wa
     return records.with_header(records.read(found, name, wanted, "row", unit), is_headed and f"{unit} {start}")
 
 
-def joined(names: Sequence[str], sides: Sequence[Reading], wanted: Wanted) -> Reading:
+def joined(names: Sequence[str], sides: Sequence[Reading], wanted: Selection) -> Reading:
     """The first side gives the source, and each of the others all its texts."""
     ways = list(dict.fromkeys(side.how for side in sides))
     is_plain = ways == [PLAIN]
@@ -84,7 +84,7 @@ def _head(side: Reading) -> tuple[Batch | None, list[Row]]:
     return batches[0] if is_whole else None, [row for batch in batches for row in batch.rows()]
 
 
-def _zipped(names: Sequence[str], sides: Sequence[Reading], wanted: Wanted, noun: str) -> Iterator[Batch]:
+def _zipped(names: Sequence[str], sides: Sequence[Reading], wanted: Selection, noun: str) -> Iterator[Batch]:
     keyed = in_one_order(sides)
     empty, done = Batch([], [[]]), 0
     waiting = [empty] * len(sides)
@@ -116,7 +116,7 @@ def _zipped(names: Sequence[str], sides: Sequence[Reading], wanted: Wanted, noun
         )
 
 
-def check_ids(names: tuple[str, str], batches: tuple[Batch, Batch], wanted: Wanted) -> None:
+def check_ids(names: tuple[str, str], batches: tuple[Batch, Batch], wanted: Selection) -> None:
     for index, (one, other) in enumerate(zip(batches[0].columns[-1], batches[1].columns[-1], strict=False)):
         if one != other and one and other:
             first, second = (

@@ -9,14 +9,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from data_gen.base.decompression import SUFFIXES
+from data_gen.base.errors import UserError
 from data_gen.base.paths import expand_home, refuse_url
-from data_gen.buckets.corpora import BucketFiles
-from data_gen.corpora import archives, languages
+from data_gen.corpora import archives
+from data_gen.corpora import labels as languages
 from data_gen.corpora.archives import SEPARATOR, Member
 from data_gen.corpora.files import Source, plain_name
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.storage.bucket_inputs import BucketFiles
+from data_gen.storage.decompression import SUFFIXES
+from data_gen.text.languages import Language
 
 _NAMED = re.compile(r"(\w[\w.+-]{0,99})=(.*)", re.DOTALL)
 _BILINGUAL = (".tsv", ".csv", ".jsonl", ".tmx", ".parquet", ".xlsx", ".po", ".xlf", ".xliff", ".tbx")
@@ -202,7 +204,7 @@ def _by_any_spelling(
             continue
         # corpus.en-de has both languages in it, and is not in Germany's English.
         scores = [
-            0 if languages.direction_in(match[2], *wanted) else languages.closeness(match[2], each) for each in wanted
+            0 if languages.direction_in(match[2], *wanted) else Language(each).closeness(match[2]) for each in wanted
         ]
         if scores[0] != scores[1]:
             ranked[scores[1] > scores[0]].setdefault(match[1], {}).setdefault(match[2], (max(scores), source))

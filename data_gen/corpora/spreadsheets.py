@@ -8,13 +8,13 @@ import zipfile
 from collections.abc import Iterator
 from typing import IO, Any
 
-from data_gen.base.decompression import refuse_other_formats, reporting_damage
+from data_gen.base.errors import UserError
 from data_gen.base.extras import require
 from data_gen.corpora import archives, side_by_side, tables
 from data_gen.corpora.batch import Batch, Cells, Reading
-from data_gen.corpora.columns import Wanted
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile
-from data_gen.errors import UserError
+from data_gen.storage.decompression import refuse_other_formats, reporting_damage
 
 # The library holds a whole sheet in memory, with every empty cell between those that are used.
 _MOST_BYTES = 500_000_000
@@ -23,7 +23,7 @@ _USED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,9})(\d{1,12
 _SPLIT = re.compile(r"(?i)(?<![a-z])(train|dev|val|valid|validation|test)(ing)?(?![a-z])")
 
 
-def read(file: InputFile, wanted: Wanted) -> Reading:
+def read(file: InputFile, wanted: Selection) -> Reading:
     sheets = _sheets(file)
     samples = {name: sample for name, sheet in sheets.items() if (sample := tables.first_rows(_rows(sheet)))}
     if not samples:
@@ -42,7 +42,7 @@ def read(file: InputFile, wanted: Wanted) -> Reading:
     return Reading(how, batches, warnings, readings[0].keyed, readings[0].swap)
 
 
-def _choose(samples: dict[str, list[Cells]], file: InputFile, wanted: Wanted) -> list[str]:
+def _choose(samples: dict[str, list[Cells]], file: InputFile, wanted: Selection) -> list[str]:
     """The sheets with a header for the languages, or else the only one that has several columns."""
     headed = [name for name in samples if wanted.side is None and tables.find_header(samples[name], file.name, wanted)]
     wide = [name for name in samples if sum(map(bool, tables.usual_rows(samples[name])[-1][1])) > 1]

@@ -6,9 +6,9 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+from data_gen.base.errors import UserError
 from data_gen.corpora.batch import Fault, Reading, Row, gather
 from data_gen.corpora.files import InputFile
-from data_gen.errors import UserError
 
 _TIME = r"(?:(\d{1,3}):)?(\d\d?):(\d\d?)[,.](\d{1,3})"
 TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}")

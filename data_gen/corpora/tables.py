@@ -5,18 +5,19 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from data_gen.base.lines import normalise
-from data_gen.corpora import languages
+from data_gen.base.errors import UserError
+from data_gen.corpora import labels as languages
 from data_gen.corpora.batch import MALFORMED, TITLE, Cells, Fault, Reading, Row, gather
 from data_gen.corpora.cells import Dialect
-from data_gen.corpora.columns import Choice, Wanted, choose, choose_by_content, kinds_of, split_label
+from data_gen.corpora.columns import Choice, Selection, choose, choose_by_content, kinds_of, split_label
 from data_gen.corpora.records import MOST_COLUMNS, SAMPLE_ROWS, described, with_header
-from data_gen.errors import UserError
+from data_gen.text.languages import Language
+from data_gen.text.lines import normalise
 
 _MOST_TITLE_ROWS = 10
 
 
-def choose_dialect(head: Sequence[tuple[int, str]], name: str, wanted: Wanted, suffix: str) -> Dialect | None:
+def choose_dialect(head: Sequence[tuple[int, str]], name: str, wanted: Selection, suffix: str) -> Dialect | None:
     """None if the lines have only one column."""
     expected, merits = "," if suffix == ".csv" else "\t", {}
     for mark in dict.fromkeys([expected, "\t", "|||", ",", ";", "|"]):
@@ -55,7 +56,7 @@ def usual_rows(sample: Sequence[Cells]) -> list[Cells]:
     return [row for row in sample if len(row[1]) == width]
 
 
-def find_header(sample: Sequence[Cells], name: str, wanted: Wanted) -> tuple[Cells, Choice] | None:
+def find_header(sample: Sequence[Cells], name: str, wanted: Selection) -> tuple[Cells, Choice] | None:
     for index, (line, cells) in enumerate(sample[: _MOST_TITLE_ROWS + 1]):
         numbers, below = wanted.numbers, [row for _, row in sample[index + 1 : index + 50] if len(row) >= len(cells)]
         choice = Choice(numbers) if numbers else choose(cells[:MOST_COLUMNS], below, wanted, f"{name}, line {line}")
@@ -78,13 +79,13 @@ def _is_pair(cells: list[str]) -> bool:
 
 def _are_names(cells: list[str]) -> bool:
     """Whether a header could also be a pair, as English and Deutsch could. Two codes could not."""
-    return len(cells) == 2 and all(languages.is_language(cell) and not languages.is_code(cell) for cell in cells)
+    return len(cells) == 2 and all(languages.is_language(cell) and not Language(cell).is_code for cell in cells)
 
 
 def _are_headings(cells: list[str], columns: Sequence[int]) -> bool:
     """Whether each of these cells is a language or a role. Two that mean the same, as No and No do, are a pair."""
     parts = [split_label(cells[index]) if 0 <= index < len(cells) else (None, "") for index in columns]
-    meanings = {languages.base_language(rest) if rest else role for role, rest in parts}
+    meanings = {Language(rest).base if rest else role for role, rest in parts}
     return len(meanings - {None}) == len(parts) and all(languages.is_language(rest) for _, rest in parts if rest)
 
 
@@ -94,7 +95,7 @@ def has_unknown_header(rows: Sequence[Cells]) -> bool:
     return len(rows) > 3 and any(below == "number" and top in ("text", "language") for top, below in kinds)
 
 
-def _choose_unlabelled(rows: Sequence[Cells], name: str, wanted: Wanted) -> tuple[Cells | None, Choice]:
+def _choose_unlabelled(rows: Sequence[Cells], name: str, wanted: Selection) -> tuple[Cells | None, Choice]:
     (line, first), is_headed = rows[0], len(rows[0][1]) > 2 and has_unknown_header(rows)
     header, body = rows[0] if is_headed else None, [cells for _, cells in rows[is_headed:]]
     if numbers := wanted.numbers:
@@ -116,7 +117,7 @@ def _count_titles(sample: Sequence[Cells]) -> int:
     return len(title) if is_apart or (is_title and all(len(cells) == 1 for _, cells in title)) else 0
 
 
-def read(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Wanted, unit: str = "line") -> Reading:
+def read(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Selection, unit: str = "line") -> Reading:
     """`sample` has the first of `rows` that are not blank."""
     usual = usual_rows(sample[(titles := _count_titles(sample)) :])
     found, choice = find_header(sample, name, wanted) or _choose_unlabelled(usual, name, wanted)

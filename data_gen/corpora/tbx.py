@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from data_gen.corpora import records, xml_units
 from data_gen.corpora.batch import MISSING_SIDE, Fault, Reading
-from data_gen.corpora.columns import Wanted
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile
 
 _REJECTED = re.compile("deprecated|superseded|forbidden|obsolete|not ?recommended|rejected")
@@ -18,7 +18,7 @@ class Terms(NamedTuple):
     rejected: list[str]
 
 
-def read(file: InputFile, wanted: Wanted) -> Reading:
+def read(file: InputFile, wanted: Selection) -> Reading:
     reading = records.read(_records(file), file.name, wanted, "TBX entry")
     reading.how += "; of several terms, the preferred or else the first"
     return reading

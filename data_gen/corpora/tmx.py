@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from data_gen.base.errors import UserError
 from data_gen.corpora import records, xml_units
 from data_gen.corpora.batch import MISSING_SIDE, Fault, Reading
-from data_gen.corpora.columns import Wanted
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile
-from data_gen.errors import UserError
 
 
-def read(file: InputFile, wanted: Wanted) -> Reading:
+def read(file: InputFile, wanted: Selection) -> Reading:
     return records.read(_records(file), file.name, wanted, "TMX unit")
 
 

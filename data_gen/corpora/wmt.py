@@ -8,12 +8,13 @@ import dataclasses
 import html
 import re
 
-from data_gen.base.lines import MAX_LINE_CHARACTERS
-from data_gen.corpora import languages
+from data_gen.base.errors import UserError
+from data_gen.corpora import labels as languages
 from data_gen.corpora.batch import NOT_TRANSLATED, Fault, Reading, Row, gather
-from data_gen.corpora.columns import HYPOTHESIS, SOURCE, TARGET, Wanted
+from data_gen.corpora.columns import HYPOTHESIS, SOURCE, TARGET, Selection
 from data_gen.corpora.files import InputFile
-from data_gen.errors import UserError
+from data_gen.text.languages import Language
+from data_gen.text.lines import MAX_LINE_CHARACTERS
 
 _MOST_CHARACTERS = 4 * MAX_LINE_CHARACTERS
 _ROLES = {"srcset": SOURCE, "src": SOURCE, "refset": TARGET, "ref": TARGET, "tstset": HYPOTHESIS, "hyp": HYPOTHESIS}
@@ -32,7 +33,7 @@ class _Version:
     segments: dict[str, tuple[int, str]] = dataclasses.field(default_factory=dict)
 
 
-def read(file: InputFile, wanted: Wanted) -> Reading:
+def read(file: InputFile, wanted: Selection) -> Reading:
     versions = _versions(file)
     sources, references, systems = ([each for each in versions if each.role == role] for role in range(3))
     if wanted.side is None:
@@ -50,7 +51,7 @@ def read(file: InputFile, wanted: Wanted) -> Reading:
     return Reading(how, gather(rows, len(chosen) + 1), keyed=True)
 
 
-def _pairs(name: str, sources: list[_Version], references: list[_Version], wanted: Wanted) -> Reading:
+def _pairs(name: str, sources: list[_Version], references: list[_Version], wanted: Selection) -> Reading:
     if not sources or not references:
         raise UserError(
             f"{name} holds only {'the source' if sources else 'translations'}. "
@@ -77,10 +78,10 @@ def _pairs(name: str, sources: list[_Version], references: list[_Version], wante
     return Reading("its first reference is the source, and its source the reference", gather(swapped, 2))
 
 
-def _in_language(versions: list[_Version], wanted: Wanted, name: str) -> list[_Version]:
+def _in_language(versions: list[_Version], wanted: Selection, name: str) -> list[_Version]:
     if len(stated := dict.fromkeys(each.language[:30] for each in versions)) == 1:
         return versions
-    if chosen := [each for each in versions if languages.closeness(each.language, wanted.labels[1])]:
+    if chosen := [each for each in versions if Language(wanted.labels[1]).closeness(each.language)]:
         return chosen
     raise UserError(f"{name} has references in {', '.join(list(stated)[:12])}. Choose one with --target_lang.")
 

@@ -5,14 +5,14 @@ from xml.etree.ElementTree import Element
 
 from data_gen.corpora import records, xml_units
 from data_gen.corpora.batch import FUZZY, NOT_TRANSLATED, Fault, Reading
-from data_gen.corpora.columns import Wanted
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile
 
 _NOT_BEGUN = ("new", "needs-translation")
 _NOT_FINISHED = ("needs-", "initial")
 
 
-def read(file: InputFile, wanted: Wanted) -> Reading:
+def read(file: InputFile, wanted: Selection) -> Reading:
     return records.read(_records(file), file.name, wanted, "XLIFF segment")
 
 

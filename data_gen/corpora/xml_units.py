@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from data_gen.base.charsets import UNDECODABLE
-from data_gen.base.lines import MAX_LINE_CHARACTERS
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.text.charsets import UNDECODABLE
+from data_gen.text.lines import MAX_LINE_CHARACTERS
 
 # XML forbids these, yet translation tools write them, bare or as character references.
 _FORBIDDEN = re.compile(

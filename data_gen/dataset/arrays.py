@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_gen.base import atomic
 from data_gen.dataset.manifest import damaged
+from data_gen.storage import atomic
 
 OFFSET_TYPE = np.dtype("<i8")
 # A larger file is checked block by block as it is read, so that a dataset of any size opens at once.

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
-from data_gen.base.stored import INVALID
+from data_gen.base.errors import UserError
 from data_gen.dataset.provenance import Provenance
-from data_gen.errors import UserError
+from data_gen.storage.stored import INVALID
 
 FORMAT = 2
 MANIFEST = "manifest.json"

@@ -8,12 +8,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from data_gen.base import locks
-from data_gen.buckets import copies
-from data_gen.buckets.folder import BucketFolder
-from data_gen.buckets.lease import Lease, LeaseHeld, beat_seconds
+from data_gen.base.errors import UserError
 from data_gen.dataset.manifest import MANIFEST, read_manifest
-from data_gen.errors import UserError
+from data_gen.storage import copies, locks
+from data_gen.storage.bucket import BucketFolder
+from data_gen.storage.lease import Lease, LeaseHeld, beat_seconds
 
 _log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from data_gen.base import locks
-from data_gen.base.lines import normalise
-from data_gen.base.stored import INVALID
+from data_gen.base.errors import UserError
 from data_gen.dataset import mirror
 from data_gen.dataset.arrays import MOST_HASHED_BYTES, OFFSET_TYPE, CheckedFile, TokenArray
 from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, damaged, in_order, read_manifest
-from data_gen.errors import UserError
 from data_gen.options import REVERSED
+from data_gen.storage import locks
+from data_gen.storage.stored import INVALID
+from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
 
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from data_gen.base import atomic, locks, mounts
+from data_gen.base.errors import UserError
 from data_gen.dataset import arrays, mirror
 from data_gen.dataset.arrays import OFFSET_TYPE, EncodedText
 from data_gen.dataset.manifest import FORMAT, MANIFEST, ROLES, SIDES, fingerprint_of
 from data_gen.dataset.reader import EvalSet
-from data_gen.errors import UserError
+from data_gen.storage import atomic, locks, mounts
 from data_gen.vocabulary import Vocabulary
 
 _OWN_NAMES = re.compile(r"train-[0-9a-f]{16}|set-[0-9a-f]{16}\.json")

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from data_gen.base import atomic
-from data_gen.base.stored import read_stored
+from data_gen.base.errors import UserError
 from data_gen.download.transfer import Remote, download, locked
-from data_gen.errors import UserError
+from data_gen.storage import atomic
+from data_gen.storage.stored import read_stored
 
 _SIZES = "sizes.json"
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from sacrebleu import DATASETS
 
-from data_gen.base import atomic, locks, mounts
+from data_gen.base.errors import UserError
 from data_gen.base.paths import cache_folder, expand_home, refuse_url
 from data_gen.download import demo
 from data_gen.download.archives import fetch_pairs
 from data_gen.download.standard_sets import fetch_test_set
 from data_gen.download.transfer import Remote, download
-from data_gen.errors import UserError
+from data_gen.storage import atomic, locks, mounts
 
 NAMES = "demo, multi30k, wmt14, opus:CORPUS/VERSION (opus:Europarl/v8) or sacrebleu:SET (sacrebleu:wmt14/full)"
 

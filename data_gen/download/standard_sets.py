@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sacrebleu import DATASETS
 
+from data_gen.base.errors import UserError
 from data_gen.download.archives import build_once, extract, fetch_original
 from data_gen.download.transfer import Remote
-from data_gen.errors import UserError
 
 _ARCHIVES = (".tgz", ".tar.gz", ".zip")
 # sacreBLEU reads the place of its cache from $SACREBLEU when it is imported, so it runs in a process of its own.

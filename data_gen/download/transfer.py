@@ -12,9 +12,9 @@ from pathlib import Path
 import requests
 import urllib3
 
-from data_gen.base import atomic, locks
 from data_gen.base.console import progress
-from data_gen.errors import TemporaryError, UserError
+from data_gen.base.errors import TemporaryError, UserError
+from data_gen.storage import atomic, locks
 
 MIRROR_VARIABLE = "LOCKSTEP_MIRROR"
 

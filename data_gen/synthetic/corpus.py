@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from data_gen.base.atomic import is_descriptor, output_file, write_bytes
-from data_gen.base.lines import read_lines
-from data_gen.base.stored import INVALID
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.storage.atomic import is_descriptor, output_file, write_bytes
+from data_gen.storage.stored import INVALID
+from data_gen.text.lines import read_lines
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from data_gen.base.charsets import decode
-from data_gen.base.lines import split_lines
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.text.charsets import decode
+from data_gen.text.lines import split_lines
 from data_gen.vocabulary import pretrained
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 from data_gen.vocabulary.sides import Side

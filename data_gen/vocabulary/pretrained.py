@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 import sentencepiece
 
-from data_gen.base.stored import INVALID
+from data_gen.storage.stored import INVALID
 
 FIRST_BYTES = b'{"tokenizer":'
 

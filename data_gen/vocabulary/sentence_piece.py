@@ -10,7 +10,7 @@ from typing import Any
 
 import sentencepiece
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.vocabulary.sides import JointVocabulary
 
 # SentencePiece writes a space as U+2581, so a real U+2581 would come back as a space. Rules inside the

@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from data_gen.base.charsets import UNDECODABLE
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.text.charsets import UNDECODABLE
 from data_gen.vocabulary.sides import JointVocabulary
 
 _UNKNOWN_NAMES = ("UNK", "<UNK>", "<unk>", "<OOV>")

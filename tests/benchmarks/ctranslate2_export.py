@@ -24,7 +24,7 @@ from app.config.decoding import SearchOptions  # noqa: E402
 from app.export.ctranslate2_model import CTranslate2Export  # noqa: E402
 from app.export.source import Source  # noqa: E402
 from app.runs.trained_model import TrainedModel  # noqa: E402
-from data_gen.base.lines import normalise  # noqa: E402
+from data_gen.text.lines import normalise  # noqa: E402
 
 
 def exports(path, quantizations):

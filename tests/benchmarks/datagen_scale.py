@@ -17,7 +17,7 @@ from pathlib import Path
 
 import sentencepiece
 
-from data_gen.base.lines import read_lines
+from data_gen.text.lines import read_lines
 from tests.corpora import ROOT, SHARED_DATA
 
 LANGUAGES = ("en", "de")

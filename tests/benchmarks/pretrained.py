@@ -19,7 +19,7 @@ from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.importing import read_model
 from app.runs.directory import Run
 from app.translation.translator import Translator, load_model
-from data_gen.base.lines import normalise
+from data_gen.text.lines import normalise
 from tests.huggingface_models import Judge
 
 _BATCH = 32

@@ -20,8 +20,8 @@ from app.config.run_options import RunOptions
 from app.inputs.plan import BatchPlan
 from app.model.shapes import parameter_count
 from app.runs.directory import Run
+from app.runs.state import Progress
 from app.runtime.process import prepare_process
-from app.training.state import Progress
 from data_gen.dataset import Dataset
 from tests.benchmarks.products import matrix_multiply_limit
 

@@ -15,7 +15,7 @@ import tempfile
 import time
 
 from app.translation.streams import CHUNK_LINES
-from data_gen.base.lines import read_lines
+from data_gen.text.lines import read_lines
 from tests.benchmarks.measuring import LOCKSTEP, MULTI30K
 from tests.benchmarks.translate_streaming import resident_megabytes
 

@@ -24,6 +24,6 @@ def disk_events():
         recorded("fsync", "sync", lambda descriptor: Path(f"/proc/self/fd/{descriptor}").readlink()),
         recorded("replace", "rename", lambda _old, new: new),
         recorded("unlink", "delete", lambda path: path),
-        mock.patch("data_gen.base.mounts.require_posix"),  # It renames and deletes only files of its own.
+        mock.patch("data_gen.storage.mounts.require_posix"),  # It renames and deletes only files of its own.
     ):
         yield events

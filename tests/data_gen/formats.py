@@ -11,7 +11,7 @@ import pyarrow
 import pyarrow.parquet
 
 from data_gen.build.eval_sets import read_eval_sets
-from data_gen.corpora.corpus import Account, read_batches
+from data_gen.corpora.corpus import ReadReport, read_batches
 from data_gen.corpora.specs import locate
 from tests.data_gen.samples import options
 
@@ -41,7 +41,7 @@ def dev_set(spec, **flags):
 
 def outcome(spec, **flags):
     """The place and reason of each row of a training corpus that holds no pair, and how the corpus was read."""
-    account, chosen = Account(), options(**flags)
+    account, chosen = ReadReport(), options(**flags)
     batches = list(read_batches(locate([str(spec)], "train", chosen)[0], chosen, account=account))
     return [(b.place(b.lines[index]), fault.reason) for b in batches for index, fault in b.faults.items()], account
 

@@ -6,11 +6,11 @@ import random
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from data_gen.base.lines import normalise
 from data_gen.build.stages import ensure_dataset
 from data_gen.corpora.corpus import NOT_UNICODE, read_batches
 from data_gen.corpora.specs import locate
 from data_gen.options import DataOptions
+from data_gen.text.lines import normalise
 
 _WORDS = {
     "the": "der",

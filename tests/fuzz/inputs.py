@@ -10,7 +10,7 @@ import json
 
 from hypothesis import strategies as st
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 NUMBERS = ["0", "1", "2", "-1", "7", "0.5", "1e3", "1e999", "nan", "inf", "0x10", "1_0", "٣", "9" * 400, "9" * 5000]
 

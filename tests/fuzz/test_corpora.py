@@ -10,12 +10,12 @@ import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from data_gen.base import decompression as compression
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.corpora import files
 from data_gen.corpora.specs import locate
-from data_gen.errors import UserError
+from data_gen.storage import decompression as compression
+from data_gen.text.lines import normalise
 from tests.data_gen import formats
 from tests.data_gen.samples import make_pairs, options, read, seeded, write_corpus
 from tests.fuzz.inputs import damaged, jumble, may_refuse

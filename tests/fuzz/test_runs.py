@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from app.config.run_options import RunOptions
 from app.runs.directory import Run
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.compatibility.sample import SAMPLES
 from tests.data_gen.samples import seeded
 from tests.fuzz.inputs import altered_json, damaged

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_gen.base.lines import normalise
 from data_gen.build.stages import ensure_vocabulary
 from data_gen.dataset import Dataset
 from data_gen.synthetic.corpus import Chunk, Fault, Origin
+from data_gen.text.lines import normalise
 from data_gen.vocabulary import load_vocabulary
 from tests.data_gen.samples import build, contents, make_pairs, options, seeded, stored_pairs, write_corpus
 from tests.fuzz.inputs import altered_json, damaged, jumble, may_refuse

@@ -10,8 +10,8 @@ import lzma
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_gen.base.decompression import read_blocks, zstd
-from data_gen.base.lines import decode, normalise, read_lines, split_lines
+from data_gen.storage.decompression import read_blocks, zstd
+from data_gen.text.lines import decode, normalise, read_lines, split_lines
 from tests.data_gen.samples import seeded
 from tests.fuzz.inputs import damaged, jumble, may_refuse
 

@@ -8,8 +8,8 @@ import requests
 import sacrebleu
 
 from app.api import UserError, load
+from app.report.status import RunStatus
 from app.runs.directory import Run
-from app.training.status import RunStatus
 from tests.processes import TEST_FLAGS, Running, lockstep, refusal
 from tests.runs_on_disk import events
 

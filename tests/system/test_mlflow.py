@@ -11,9 +11,9 @@ import pytest
 import requests
 
 from app.cluster.local_workers import free_ports
+from app.hooks import mlflow_tracker
 from app.runs.directory import Run
-from app.training import mlflow_tracker
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.app.training.test_loop import Scripted, bleu
 from tests.processes import Running, lockstep, wait_for
 from tests.runs_on_disk import events, logged_step

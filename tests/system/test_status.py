@@ -10,9 +10,9 @@ import pytest
 
 from app.config.general import stored_path
 from app.config.training import LimitOptions
+from app.report.status import seconds_left
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
-from app.training.status import seconds_left
 from tests.processes import Running, lockstep, refusal, wait_for
 from tests.runs_on_disk import events, logged_step
 from tests.untrained_runs import empty_run

@@ -50,13 +50,13 @@ def drift():
 
 
 def crash():
-    from app.training import setup
+    from app.jobs import setup
 
     setup.resolve = lambda *_: os.kill(os.getpid(), signal.SIGSEGV)
 
 
 def be_preempted():
-    from app.training import setup
+    from app.jobs import setup
 
     setup.resolve = lambda *_: os.kill(os.getpid(), signal.SIGTERM)
 

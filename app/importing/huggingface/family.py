@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 from app.config.model import ModelOptions
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 T = TypeVar("T")
 

@@ -11,10 +11,10 @@ import numpy as np
 import yaml
 
 from app.config.pretrained import HUB
+from data_gen.base.errors import UserError
 from data_gen.base.extras import require
 from data_gen.base.paths import expand_home
-from data_gen.base.stored import read_stored
-from data_gen.errors import UserError
+from data_gen.storage.stored import read_stored
 
 Tensors = dict[str, Callable[[], np.ndarray]]  # Each is read when it is called for.
 

@@ -22,10 +22,10 @@ from app.importing.huggingface.weights import read_weights
 from app.model.shapes import parameter_count
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint, weights_sha256
 from app.runs.directory import BaseModel, Record, Run
-from data_gen.base.atomic import remove_leftovers
+from data_gen.base.errors import UserError
 from data_gen.base.machine import available_memory
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.storage.atomic import remove_leftovers
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import langcodes
 import msgspec
 
 from app.config.pretrained import PrefixOptions
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.vocabulary.pretrained import Definition, PretrainedVocabulary
 
 # By tokenizer: a language token, with its code. Those of `t5` are MADLAD-400's.

@@ -16,8 +16,8 @@ from app.importing.huggingface.prefixes import directed
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Record, Run
 from app.runs.trained_model import TrainedModel
-from data_gen.buckets.copies import location_of
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.storage.copies import location_of
 from data_gen.vocabulary import Vocabulary
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 

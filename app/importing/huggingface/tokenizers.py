@@ -10,7 +10,7 @@ import msgspec
 
 from app.importing.huggingface.family import Config
 from app.importing.huggingface.files import ModelFiles
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.vocabulary.pretrained import Definition, Table, filler
 from data_gen.vocabulary.sentence_piece import parse_model
 

@@ -10,7 +10,7 @@ from app.importing.huggingface.family import Family
 from app.importing.huggingface.files import Tensors
 from app.model.shapes import all_weights
 from app.runs.checkpoints import Arrays
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.vocabulary import Vocabulary
 
 _OUTPUT_TABLE, _OUTPUT_BIAS = "lm_head.weight", "final_logits_bias"

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from app.config.general import local_path
-from data_gen.base.lines import read_lines, read_verbatim
+from data_gen.base.errors import UserError
 from data_gen.base.paths import expand_home
 from data_gen.base.schema import Section, option
-from data_gen.errors import UserError
+from data_gen.text.lines import read_lines, read_verbatim
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from typing import Any
 
 from app.config.settings import TYPE_NAMES
 from app.importing.t2t.hparam_tables import DEFAULTS, FIXED_IN_MODEL, FIXED_IN_TRAINING, SETS, TRANSLATED, is_inert
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 log = logging.getLogger(__name__)
 

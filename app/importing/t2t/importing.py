@@ -9,10 +9,10 @@ from app.importing.t2t.folders import DataFolder, ImportOptions, Problem, TrainF
 from app.importing.t2t.models import StoredModel, read_hparams
 from app.importing.t2t.shards import Shards
 from app.runs.directory import Run
-from data_gen.buckets.copies import with_urls
+from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.storage.copies import with_urls
 from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)

@@ -13,10 +13,10 @@ from app.importing.t2t.hparams import Hparams
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint, weights_sha256
 from app.runs.directory import Record, Run
 from app.runtime.startup import load_tensorflow
-from data_gen.base.atomic import atomic_directory, remove_leftovers
-from data_gen.buckets.copies import location_of
+from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
-from data_gen.errors import UserError
+from data_gen.storage.atomic import atomic_directory, remove_leftovers
+from data_gen.storage.copies import location_of
 from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)

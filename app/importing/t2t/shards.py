@@ -11,11 +11,11 @@ from typing import NamedTuple
 from app.importing.t2t.folders import DataFolder, Problem
 from app.runtime.startup import load_tensorflow
 from data_gen.base.console import progress
+from data_gen.base.errors import UserError
 from data_gen.build.cleaning import TOO_LONG, Tally, example
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type, workspace
-from data_gen.errors import UserError
 from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)

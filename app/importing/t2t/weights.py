@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from app.config.model import ModelOptions
 from app.runs.checkpoints import Arrays
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 _BOOKKEEPING = re.compile(
     r"global_step|(training|losses_avg|train_stats)/|.*/(Adam|Adafactor)(_[0-9]+)?$|beta[12]_power"

@@ -10,8 +10,8 @@ from typing import Any
 from app.config.cluster import DeviceOptions
 from app.config.kubernetes import SYSTEM_FOLDERS, JobOptions, PodOptions, SiteOptions, pod_path
 from app.config.pretrained import HUB
+from data_gen.base.errors import UserError
 from data_gen.base.paths import BUCKET_URL, checked_bucket, is_bucket, refuse_url
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 

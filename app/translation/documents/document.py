@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from app.translation.documents import po, srt, tags, web_page, xliff
 from app.translation.documents.passages import Broken, Rewriter
-from data_gen.base import decompression
-from data_gen.base.charsets import decode, is_encoding
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.storage import decompression
+from data_gen.text.charsets import decode, is_encoding
 
 log = logging.getLogger(__name__)
 

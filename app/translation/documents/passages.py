@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from data_gen.corpora.languages import base_language, closeness
+from data_gen.text.languages import Language
 
 # Not before punctuation that French sets off with a space, nor inside a tag or a placeholder.
 _PLACES_TO_BREAK = re.compile(r"<[^<>]*>|\{[^{}]*\}+|(?P<place> (?![:;?!»])|(?<=[぀-鿿，。、])(?=[ぁ-鿿]))")
@@ -55,10 +55,10 @@ class Rewriter:
     warnings: list[str] = dataclasses.field(default_factory=list)
 
     def is_source(self, language: str) -> bool:
-        return base_language(language.partition("@")[0]) == base_language(self.source_lang)
+        return Language(language.partition("@")[0]).base == Language(self.source_lang).base
 
     def is_target(self, language: str) -> bool:
-        return closeness(language.partition("@")[0], self.target_lang) > 0
+        return Language(self.target_lang).closeness(language.partition("@")[0]) > 0
 
     @property
     def target_tag(self) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from app.translation.documents.passages import Broken, Rewriter, with_breaks
 from data_gen.base.extras import require
-from data_gen.corpora.languages import base_language
+from data_gen.text.languages import Language
 
 _MSGSTR = re.compile(r'^msgstr\b.*(?:\n\s*(?:"|msgstr\[).*)*', re.MULTILINE)
 _CHARSET = re.compile(r'^("Content-Type:[^"]*charset=\s*)(?!utf-8)[\w.:-]+', re.MULTILINE | re.IGNORECASE)
@@ -139,7 +139,7 @@ def _with_field(fields: str, name: str, value: str) -> str:
 def _known_plurals(language: str) -> _Plurals | None:
     from translate.lang.data import get_language
 
-    known = get_language(language) or get_language(base_language(language))
+    known = get_language(language) or get_language(Language(language).base)
     return _plurals(f"nplurals={known[1]}; plural={known[2]};") if known else None
 
 

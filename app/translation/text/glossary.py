@@ -9,16 +9,16 @@ from pathlib import Path
 from app.config.general import local_path
 from app.translation.text.capitals import in_capitals, upper
 from app.translation.text.spans import Kind, Scanner, Unit, joined, without_invisibles
-from data_gen.base.lines import normalise
+from data_gen.base.errors import UserError
 from data_gen.checks.health import repaired
 from data_gen.corpora import tbx
 from data_gen.corpora.batch import TITLE
-from data_gen.corpora.columns import Wanted
-from data_gen.corpora.corpus import wanted_columns
+from data_gen.corpora.columns import Selection
+from data_gen.corpora.corpus import selection_for
 from data_gen.corpora.files import InputFile
 from data_gen.corpora.formats import format_of, open_part
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.text.lines import normalise
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Glossary:
     @classmethod
     def read(cls, value: str, data: DataOptions, *, swapped: bool = False) -> "Glossary":
         """`data` has the languages, and the flags for reading a table. `swapped` makes terms of the translations."""
-        path, wanted = local_path("glossary", value), wanted_columns("glossary", data)
+        path, wanted = local_path("glossary", value), selection_for("glossary", data)
         file, order = InputFile(path, data.encoding, False, None), -1 if swapped else 1
         is_tbx = format_of(file) == "TBX"
         glossary = cls(
@@ -114,7 +114,7 @@ def _markup(units: Sequence[Unit]) -> list[str]:
     return [unit.text for unit in units if unit.kind in (Kind.TAG, Kind.PLACEHOLDER)]
 
 
-def _table_entries(path: Path, wanted: Wanted, encoding: str | None, order: int) -> Iterator[_Entry]:
+def _table_entries(path: Path, wanted: Selection, encoding: str | None, order: int) -> Iterator[_Entry]:
     reading = open_part([path], wanted, encoding)
     for warning in reading.warnings:
         log.warning("%s: %s", path, warning)
@@ -129,7 +129,7 @@ def _table_entries(path: Path, wanted: Wanted, encoding: str | None, order: int)
                 yield place, cells[0], cells[1]
 
 
-def _tbx_entries(file: InputFile, wanted: Wanted, order: int) -> Iterator[_Entry]:
+def _tbx_entries(file: InputFile, wanted: Selection, order: int) -> Iterator[_Entry]:
     """Every synonym of a concept is looked for, and the deprecated ones are never written."""
     for line, languages in tbx.concepts(file):
         place = f"{file.name}, line {line}"

@@ -19,9 +19,9 @@ from app.translation.text.numerals import Numerals, writes_decimal_comma
 from app.translation.text.placement import Placement, needs_links
 from app.translation.text.sentences import Segment, fused, loose_tags_as_words, rejoined, segments
 from app.translation.text.spans import Kind, Scanner, Unit, without_invisibles, words
-from data_gen.base.lines import CONTROL
-from data_gen.corpora.languages import base_language
 from data_gen.options import DataOptions
+from data_gen.text.languages import Language
+from data_gen.text.lines import CONTROL
 
 _DEEPEST_CHOICE = 8  # ICU plurals and selects that are nested more deeply stay as they are.
 _SENTENCES_AT_ONCE = 4096
@@ -61,7 +61,7 @@ class TextPath:
         self.options, self._data = options, data
         self.glossary = Glossary.read(options.glossary, data, swapped=swapped) if options.glossary else None
         self._languages = (data.source_lang, data.target_lang)[:: -1 if swapped else 1]
-        self._source_lang, self._target_lang = map(base_language, self._languages)
+        self._source_lang, self._target_lang = (Language(each).base for each in self._languages)
         self._numerals = Numerals(self._source_lang, self._target_lang)
         spaced = writes_decimal_comma(self._source_lang)
         self._scanners = [Scanner(spaced_numbers=spaced, in_plural=each) for each in (False, True)]

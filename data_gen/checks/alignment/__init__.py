@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from data_gen.base.errors import UserError
 from data_gen.checks.alignment.evidence import FEATURES, Evidence, measure
 from data_gen.checks.alignment.search import Fault, find_faults
 from data_gen.corpora.batch import Places
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 __all__ = ["Verdict", "check", "check_corpus", "measure"]

@@ -3,7 +3,7 @@ import pytest
 from app.cluster.slurm import expand_hosts
 from app.cluster.topology import Topology, host_and_port
 from app.config.cluster import ClusterOptions
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 STEP = {"JOB_ID": 7, "STEP_ID": 0, "STEP_NUM_TASKS": 5, "STEP_NODELIST": "n[09-10],x", "NODEID": 1, "LOCALID": 1}
 

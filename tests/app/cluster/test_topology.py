@@ -4,7 +4,7 @@ import pytest
 
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 
 @pytest.fixture

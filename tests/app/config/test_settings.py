@@ -5,7 +5,7 @@ import pytest
 
 from app import commands
 from app.config.training import LimitOptions
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.corpora import ROOT
 
 

@@ -5,7 +5,7 @@ import pytest
 import sacrebleu
 
 from app.config.stop_metric import parse_stop_metric
-from app.decoding.forced import TokenScores
+from app.engines.forced import TokenScores
 from app.evaluation.token_metrics import add, divide, sentence_sums
 
 

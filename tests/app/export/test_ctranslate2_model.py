@@ -13,9 +13,8 @@ from app.export.ctranslate2_model import CTranslate2Export
 from app.export.exporting import model_card
 from app.export.source import Source
 from app.runs.directory import Run
-from app.runs.errors import RunFailure
 from app.runs.trained_model import TrainedModel
-from data_gen.errors import UserError
+from data_gen.base.errors import RunFailure, UserError
 from tests.untrained_runs import random_run
 
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from app.export.saved_model import GraphSplitter, normalise
 from app.runs.directory import Run
-from data_gen.base import lines
+from data_gen.text import lines
 
 
 def test_the_graph_normalises_as_python_does():

@@ -11,9 +11,9 @@ from app.config.training import AugmentationOptions, BatchOptions
 from app.inputs.augmentation import Augmenter
 from app.inputs.pipeline import Split, shares
 from app.inputs.plan import BatchPlan
+from data_gen.base.errors import UserError
 from data_gen.dataset import StoredCorpus, TokenArray
 from data_gen.dataset.arrays import EncodedText
-from data_gen.errors import UserError
 from data_gen.vocabulary import sentence_piece
 from tests.app.inputs.test_rows import first_epoch, sentences
 

@@ -10,8 +10,8 @@ from app.inputs import stream
 from app.inputs.hashing import permutation
 from app.inputs.pipeline import Split, sample_shares, shares
 from app.inputs.plan import BatchPlan
+from data_gen.base.errors import UserError
 from data_gen.dataset import StoredCorpus, TokenArray
-from data_gen.errors import UserError
 
 
 def make_corpus(count, name="train", first=0):

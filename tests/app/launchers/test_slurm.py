@@ -10,7 +10,7 @@ import pytest
 
 from app import commands
 from app.commands import slurm
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.manifests import AWKWARD_TEXTS
 
 # As srun does, it returns the highest code. A task's code is its argument, once the real command line is stored.

@@ -5,7 +5,7 @@ import pytest
 from app import commands
 from app.config.training import StartOptions
 from app.planning.budget import Costs, as_flagfile, choose, step_seconds
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 LAPTOP = Costs(spent=20, step=0.25, dev=4, test=4)
 FINE_TUNING = Costs(spent=60, step=2, dev=70, test=70)

@@ -10,8 +10,8 @@ from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
 from app.runs.history import History, scoring_basis
 from app.runs.trained_model import TrainedModel
+from data_gen.base.errors import UserError
 from data_gen.dataset import EvalSet
-from data_gen.errors import UserError
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.compatibility.sample import SAMPLES
 from tests.untrained_runs import empty_run

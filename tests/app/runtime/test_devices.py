@@ -6,7 +6,7 @@ import tensorflow as tf
 from app.config.cluster import DeviceOptions
 from app.runtime import devices
 from app.runtime.devices import _choose_gpus, usable_precision
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 GPUS = [tf.config.PhysicalDevice(f"/physical_device:GPU:{number}", "GPU") for number in range(4)]
 

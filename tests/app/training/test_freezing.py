@@ -1,7 +1,7 @@
 import pytest
 
 from app.training.freezing import frozen_weights
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 
 WEIGHTS = [
     "embedding/table",

@@ -8,13 +8,13 @@ import pytest
 from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
 from app.config.run_options import RunOptions
-from app.runs.errors import RunFailure
+from app.hooks.callbacks import Hooks
 from app.runs.history import History, Result
+from app.runs.state import TrainState
 from app.training import loop
 from app.training.dev_scoring import DevScorer, EvaluatorClient
-from app.training.hooks import Hooks
-from app.training.state import TrainState
 from app.training.step import Outcome, StartedStep
+from data_gen.base.errors import RunFailure
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.runs_on_disk import events

@@ -3,8 +3,8 @@ import logging
 import pytest
 
 from app.config.run_options import RunOptions
+from app.runs.state import Progress
 from app.training import schedule
-from app.training.state import Progress
 
 LINEAR = {"schedule": "linear", "warmup_steps": 40, "decay_steps": 1600}
 

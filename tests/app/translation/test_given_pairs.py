@@ -4,7 +4,7 @@ import os
 import pytest
 
 from app.translation.given_pairs import GivenPairs
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
 
 

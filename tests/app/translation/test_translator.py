@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from app.config.decoding import SearchOptions
-from app.decoding.forced import PairScorer
+from app.engines.forced import PairScorer
 from app.runs.directory import Run
 from app.translation.splitting import Splitter
 from app.translation.translator import Translator, load_model

@@ -1,6 +1,6 @@
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.data_gen.samples import build, make_pairs, stored_pairs, write_corpus
 
 PAIRS, OTHERS = make_pairs(100), make_pairs(30, start=500)

@@ -5,8 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from data_gen.base.errors import UserError
 from data_gen.build.vocabulary_stage import Sample
-from data_gen.errors import UserError
 from tests.data_gen.samples import build, make_pairs, stored_pairs, write_corpus
 
 

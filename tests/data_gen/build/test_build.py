@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from data_gen.base import atomic
+from data_gen.base.errors import UserError
 from data_gen.build import stages as build_module
 from data_gen.build.stages import ensure_vocabulary
 from data_gen.dataset import Dataset
 from data_gen.download import catalogue
-from data_gen.errors import UserError
+from data_gen.storage import atomic
 from tests.data_gen.samples import build, contents, make_pairs, options, stored_pairs, write_corpus
 
 PAIRS, OTHERS = make_pairs(60), make_pairs(20, start=500)

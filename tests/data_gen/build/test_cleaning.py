@@ -5,12 +5,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from data_gen.base.lines import read_lines
+from data_gen.base.errors import UserError
 from data_gen.build.cleaning import Cleaner, normalised
 from data_gen.build.duplicates import DuplicateFinder
 from data_gen.checks import alignment
 from data_gen.corpora.batch import Batch
-from data_gen.errors import UserError
+from data_gen.text.lines import read_lines
 from tests.corpora import shared_data
 from tests.data_gen.samples import TEXT, build, make_pairs, options, read_pairs, seeded, stored_pairs, write_corpus
 

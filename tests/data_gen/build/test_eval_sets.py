@@ -1,8 +1,8 @@
 import pytest
 
+from data_gen.base.errors import UserError
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
-from data_gen.errors import UserError
 from tests.data_gen.samples import options, write_corpus
 
 

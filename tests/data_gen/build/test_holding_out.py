@@ -1,7 +1,7 @@
 import pytest
 
+from data_gen.base.errors import UserError
 from data_gen.build.stages import ensure_vocabulary, survey_text
-from data_gen.errors import UserError
 from tests.data_gen.samples import build, contents, make_pairs, options, stored_pairs, write_corpus
 
 PAIRS, OTHERS = make_pairs(100), make_pairs(100, start=500)

@@ -4,9 +4,9 @@ import unicodedata
 
 import pytest
 
+from data_gen.base.errors import UserError
 from data_gen.checks import health
 from data_gen.corpora.batch import Batch
-from data_gen.errors import UserError
 from data_gen.options import REPAIRS
 from tests.data_gen.planted_faults import LANGUAGES, real_lines
 from tests.data_gen.samples import build, make_pairs, stored_pairs, write_corpus

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_gen.base.errors import UserError
 from data_gen.corpora.specs import locate
-from data_gen.errors import UserError
 from tests.data_gen.samples import SENTENCES, make_pairs, options, read, read_pairs, seeded, write_corpus
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.data_gen.formats import PAIRS, as_parquet, as_wmt_xml, as_xlsx, dev_set, rows, saved
 from tests.data_gen.samples import build, make_pairs, read, write_corpus
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from data_gen.base.errors import UserError
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.corpora.in_memory import corpus_values
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 
 PAIRS = [("A dog runs.", "Ein Hund läuft."), ('She said "no",\tloudly.', "Sie sagte „nein“, laut."), ("42", "42")]

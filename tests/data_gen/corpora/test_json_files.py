@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from data_gen.base import decompression
+from data_gen.base.errors import UserError
 from data_gen.corpora import json_files
-from data_gen.errors import UserError
+from data_gen.storage import decompression
 from tests.data_gen.formats import PAIRS, outcome, saved
 from tests.data_gen.samples import build, read
 

@@ -1,7 +1,8 @@
 import pytest
 
-from data_gen.corpora.languages import base_language, closeness, is_language
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.corpora.labels import is_language
+from data_gen.text.languages import Language
 from tests.data_gen.formats import PAIRS, SWAPPED, saved
 from tests.data_gen.samples import options, read_pairs, write_corpus
 
@@ -11,7 +12,7 @@ from tests.data_gen.samples import options, read_pairs, write_corpus
     [("zho_Hans", "zh"), ("CHI", "zh"), ("cmn", "zh"), ("jpn", "ja"), ("pt-BR", "pt"), ("my.own", "my.own")],
 )
 def test_a_code_is_reduced_to_its_language(code, base):
-    assert base_language(code) == base
+    assert Language(code).base == base
 
 
 @pytest.mark.parametrize(
@@ -19,7 +20,7 @@ def test_a_code_is_reduced_to_its_language(code, base):
     [("ger", "de"), ("Deutsch", "de"), ("anglais", "en"), ("中文", "zh"), ("norsk", "no"), ("Swahili", "sw")],
 )
 def test_a_heading_may_be_a_longer_code_or_a_name(label, code):
-    assert closeness(label, code) == 2
+    assert Language(code).closeness(label) == 2
 
 
 def test_ordinary_words_are_not_taken_for_rare_languages():
@@ -41,7 +42,7 @@ def test_ordinary_words_are_not_taken_for_rare_languages():
     ],
 )
 def test_any_language_matches_by_any_of_its_codes_and_names(language, same, other):
-    assert [label for label in same + other if closeness(label, language)] == same
+    assert [label for label in same + other if Language(language).closeness(label)] == same
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.data_gen.formats import PAIRS, SWAPPED, as_po, as_xliff, dev_set, outcome, saved, xliff_1, xliff_2
 from tests.data_gen.samples import make_pairs, read
 

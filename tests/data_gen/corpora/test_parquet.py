@@ -3,7 +3,7 @@ import gzip
 import pyarrow
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.data_gen.formats import PAIRS, as_parquet, as_zip, outcome, saved
 from tests.data_gen.samples import make_pairs, read
 

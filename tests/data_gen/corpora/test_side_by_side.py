@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from data_gen.corpora.columns import Wanted
+from data_gen.base.errors import UserError
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.scored_files import read_scored
-from data_gen.errors import UserError
 from tests.data_gen.formats import PAIRS, SKIPPED, as_parquet, as_po, dev_set, rows, saved
 from tests.data_gen.samples import options, read_pairs
 
@@ -49,7 +49,7 @@ def both(tmp_path, source, target, suffix=""):
 )
 def test_two_structured_files_give_their_text(tmp_path, suffix, write):
     assert dev_set(both(tmp_path, write(EN), write(DE), suffix)).pairs() == PAIRS
-    assert read_scored([tmp_path / f"a{suffix}"], [tmp_path / f"b{suffix}"], Wanted(["und", "de"]), None) == (
+    assert read_scored([tmp_path / f"a{suffix}"], [tmp_path / f"b{suffix}"], Selection(["und", "de"]), None) == (
         [list(EN)],
         [list(DE)],
     )
@@ -97,7 +97,7 @@ def test_two_bilingual_files_are_not_taken_for_two_sides(tmp_path):
 def test_references_and_hypotheses_may_be_columns_of_bilingual_files(tmp_path):
     saved(table := tmp_path / "c.tsv", "en\tde\thypothesis\n" + rows("{0}\t{1}\tout {n}\n"))
     saved(catalogue := tmp_path / "de.po", as_po(PAIRS))
-    found = read_scored([table], [table, catalogue], Wanted(["und", "de"]), None)
+    found = read_scored([table], [table, catalogue], Selection(["und", "de"]), None)
     assert found == ([[f"out {n}" for n in (1, 2, 3, 4)]], [list(DE)] * 2)
 
 

@@ -2,7 +2,7 @@ import datetime
 
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.data_gen.formats import PAIRS, SKIPPED, SWAPPED, as_xlsx, as_zip, dev_set, outcome, saved
 from tests.data_gen.samples import options, read, read_pairs
 

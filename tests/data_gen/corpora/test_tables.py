@@ -1,6 +1,6 @@
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.data_gen import formats
 from tests.data_gen.formats import dev_set, outcome, saved
 from tests.data_gen.samples import build, make_pairs, read

@@ -3,7 +3,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.data_gen.planted_faults import real_lines
 from tests.data_gen.samples import build, read
 

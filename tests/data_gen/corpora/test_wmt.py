@@ -1,8 +1,8 @@
 import pytest
 
-from data_gen.corpora.columns import Wanted
+from data_gen.base.errors import UserError
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.scored_files import read_scored
-from data_gen.errors import UserError
 from tests.data_gen.formats import PAIRS, SWAPPED, as_wmt_xml, dev_set, saved, segments
 
 EN = {"a": ["Tom & Ann < 3", "R&amp;D"], "b": ["&copy=1"]}
@@ -20,7 +20,7 @@ def sgml(root, *systems):
 
 
 def scored(hypotheses, references, language="de"):
-    return read_scored([hypotheses], [references], Wanted(["und", language]), None)
+    return read_scored([hypotheses], [references], Selection(["und", language]), None)
 
 
 @pytest.mark.parametrize(

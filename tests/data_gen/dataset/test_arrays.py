@@ -8,9 +8,9 @@ import pytest
 from app.config.training import BatchOptions
 from app.inputs.pipeline import Split, build_pipeline
 from app.inputs.plan import BatchPlan
+from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset, arrays
 from data_gen.dataset.writer import DatasetWriter, workspace
-from data_gen.errors import UserError
 from data_gen.vocabulary.sentence_piece import learn
 
 PAIRS, LENGTH = 2_200_000, 4  # Each file has 17.6 MB.

@@ -5,10 +5,10 @@ import os
 
 import pytest
 
+from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset, EvalSet, check_set_name
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type, workspace
-from data_gen.errors import UserError
 from data_gen.vocabulary.sentence_piece import learn
 from tests.data_gen.disk_events import disk_events
 from tests.data_gen.samples import build, contents, make_pairs, write_corpus

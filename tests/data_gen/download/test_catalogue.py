@@ -13,10 +13,10 @@ import pytest
 from sacrebleu.dataset import DATASETS
 
 from app.config.settings import Parser
+from data_gen.base.errors import UserError
 from data_gen.download import catalogue
 from data_gen.download.catalogue import fetch_corpus, knows
 from data_gen.download.transfer import Remote
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 from tests.corpora import ROOT, shared_data
 from tests.data_gen.samples import read_pairs

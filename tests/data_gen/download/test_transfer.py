@@ -10,9 +10,9 @@ import types
 import pytest
 
 from app.main import run
+from data_gen.base.errors import TemporaryError, UserError
 from data_gen.download import transfer
 from data_gen.download.transfer import _RETRY, MIRROR_VARIABLE, Remote, download
-from data_gen.errors import TemporaryError, UserError
 
 CONTENT = gzip.compress(random.Random(0).randbytes(450_000))
 URL = "https://corpora.invalid/file.gz"

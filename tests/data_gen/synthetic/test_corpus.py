@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from data_gen.corpora.columns import Wanted
+from data_gen.base.errors import UserError
+from data_gen.corpora.columns import Selection
 from data_gen.corpora.formats import open_part
-from data_gen.errors import UserError
 from data_gen.synthetic.corpus import SyntheticCorpus, cut
 
 LINES = [f"Satz {number}" for number in range(23)]
@@ -55,7 +55,7 @@ def test_training_reads_any_text_back_with_its_own_translation(corpus_of):
     lines = ['"quoted"\\', "", "tab\there\u2028too", "你好 😀", '{"de": "x"}', " "]
     complete(corpus := corpus_of(lines))
     corpus.join()
-    (batch,) = open_part([corpus.output], Wanted(["en", "de"]), None).batches
+    (batch,) = open_part([corpus.output], Selection(["en", "de"]), None).batches
     kept = ['"quoted"\\', "tab here too", "你好 😀", '{"de": "x"}']
     assert batch.columns == [[line.upper() for line in kept], kept]
 

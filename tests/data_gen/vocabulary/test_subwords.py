@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from data_gen.base.errors import UserError
 from data_gen.build.stages import ensure_dataset
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 from data_gen.vocabulary import load_vocabulary
 from tests.t2t_files import DEV_SHARD, VOCABULARY, lines, original, read_shard

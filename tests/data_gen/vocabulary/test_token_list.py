@@ -1,7 +1,7 @@
 import pytest
 
+from data_gen.base.errors import UserError
 from data_gen.build.stages import ensure_dataset
-from data_gen.errors import UserError
 from data_gen.options import DataOptions
 from data_gen.vocabulary import load_vocabulary
 

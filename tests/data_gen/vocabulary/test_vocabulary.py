@@ -7,8 +7,8 @@ import sentencepiece
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_gen.base.errors import UserError
 from data_gen.build import encoding
-from data_gen.errors import UserError
 from data_gen.vocabulary import add_tag
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary, learn
 from tests.data_gen.samples import SENTENCES, build, make_pairs, seeded, stored_pairs, write_corpus

@@ -14,8 +14,8 @@ from app.config.general import local_path, stored_path
 from app.config.settings import Parser, Settings, names_of
 from app.importing.t2t.folders import DATA_FLAGS, ImportOptions, Problem
 from app.importing.t2t.hparams import typed
-from data_gen.buckets.copies import with_urls
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.storage.copies import with_urls
 
 log = logging.getLogger(__name__)
 

@@ -19,8 +19,8 @@ from app.importing.t2t.programs.originals import as_run, original_model
 from app.runs.averaging import AVERAGED_STEPS, last_steps, mean_weights
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
-from data_gen.base.atomic import output_file, remove_directory
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
+from data_gen.storage.atomic import output_file, remove_directory
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from typing import Any
 from app.importing.t2t.folders import DataFolder, TrainFolder
 from app.importing.t2t.programs.command_line import CommandLine, spell
 from app.runs.directory import Run
+from data_gen.base.errors import UserError
 from data_gen.base.paths import expand_home
 from data_gen.dataset import Dataset
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -12,9 +12,9 @@ from app.importing.t2t.hparams import Hparams
 from app.importing.t2t.programs.command_line import TRANSLATED, CommandLine
 from app.importing.t2t.programs.originals import as_run, import_command, original_model, vocabulary_options
 from app.runs.directory import Run
+from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
 from data_gen.dataset.manifest import read_manifest
-from data_gen.errors import UserError
 
 log = logging.getLogger(__name__)
 

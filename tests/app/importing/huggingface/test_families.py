@@ -18,9 +18,9 @@ from app.importing.huggingface.importing import read_model
 from app.model.positions import relative_bias
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
+from data_gen.base.errors import UserError
 from data_gen.build.encoding import BulkEncoder
 from data_gen.dataset import EvalSet
-from data_gen.errors import UserError
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 from data_gen.vocabulary.sentence_piece import parse_model
 from tests.huggingface_models import BUILDERS, PAIRS, Judge

@@ -17,7 +17,7 @@ from app.importing.huggingface.prefixes import nearest_code
 from app.importing.huggingface.starting import starting_point
 from app.runs.checkpoints import weights_sha256
 from app.runs.directory import Run
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.vocabulary import load_vocabulary
 from tests.processes import lockstep, refusal
 

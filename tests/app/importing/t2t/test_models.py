@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from app.runs.directory import Run
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.runs_on_disk import weights, weights_hash
 from tests.t2t_files import VOCABULARY, copy_of, expected, import_t2t, original, original_variables, write_checkpoint
 

@@ -15,7 +15,7 @@ from app.importing.t2t.programs.originals import refuse_originals
 from app.runs.averaging import write_average
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.data_gen.samples import contents
 from tests.t2t_files import VOCABULARY, lines, original

@@ -1,7 +1,7 @@
 import pytest
 
+from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
-from data_gen.errors import UserError
 from tests.t2t_files import (
     DEV_SHARD,
     PROBLEM,

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from app import commands
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.corpora import ROOT
 from tests.manifests import (
     AWKWARD_TEXTS,

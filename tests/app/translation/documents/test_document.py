@@ -5,7 +5,7 @@ import pytest
 
 from app.translation.documents import document as module
 from app.translation.documents.document import Document, format_of
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.documents import SAMPLES, shout, translated
 
 

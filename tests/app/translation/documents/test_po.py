@@ -1,7 +1,7 @@
 import pytest
 from translate.storage import pypo
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.documents import PO, changed, document, translated
 from tests.programs import msgfmt_faults
 

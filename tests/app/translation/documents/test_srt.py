@@ -1,6 +1,6 @@
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.documents import SRT, changed, document, translated
 
 TIMES = "1\n00:00:01,000 --> 00:00:02,000\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.documents import HTML, changed, document, translated
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 from translate.storage import xliff, xliff2
 
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.documents import XLIFF_1, XLIFF_2, changed, document, translated
 
 MARKED = 'state="needs-review-translation" state-qualifier="mt-suggestion"'

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from app.translation.results import Repair
-from data_gen.errors import UserError
+from data_gen.base.errors import UserError
 from tests.fake_models import WordByWord, text_path, translated
 
 TBX_2 = """<?xml version="1.0"?><!DOCTYPE martif SYSTEM "TBXcoreStructV02.dtd"><martif><text><body>

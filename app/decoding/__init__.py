@@ -1,1 +1,0 @@
-"""Beam search, sampling and the text-to-text translator."""

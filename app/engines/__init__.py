@@ -1,0 +1,1 @@
+"""Ids to ids: the searches, and the scores of given pairs."""

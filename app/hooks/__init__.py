@@ -1,0 +1,1 @@
+"""The user's callbacks and metrics, and MLflow."""

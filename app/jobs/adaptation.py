@@ -1,0 +1,147 @@
+"""Fits the vocabulary and the embeddings of a warm start to the new corpus, before step 0."""
+
+import collections
+import dataclasses
+import logging
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+
+import langcodes
+import numpy as np
+
+from app.config.pretrained import PrefixOptions
+from app.config.training import AdaptationOptions
+from app.importing.huggingface.prefixes import directed, language_tokens, nearest_code
+from app.importing.huggingface.starting import StagedRun, origin_of
+from app.runs.trained_model import TrainedModel
+from data_gen.base.errors import UserError
+from data_gen.build.stages import sample_text
+from data_gen.options import DataOptions
+from data_gen.vocabulary import adapting, pieces, tag_token
+from data_gen.vocabulary.adapting import Adaptable
+from data_gen.vocabulary.pretrained import PretrainedVocabulary, Table
+
+log = logging.getLogger(__name__)
+
+_NOISE = 0.3  # As a share of the spread of the old embeddings.
+_MOST_UNSEEN = 0.03  # The share of the tokens of new text that trimming may remove without a warning.
+
+
+def adapted(
+    parent: TrainedModel, options: AdaptationOptions, prefixes: PrefixOptions, data: DataOptions, given: Collection[str]
+) -> TrainedModel:
+    """`given` names the options of `data` that the user set."""
+    old = vocabulary = parent.run.vocabulary
+    if not isinstance(old, Adaptable) or not isinstance(vocabulary, Adaptable):
+        raise UserError(
+            "--extend_vocabulary and --trim_vocabulary need a SentencePiece vocabulary, and this run has "
+            "tensor2tensor's. Remove them."
+        )
+    related: dict[str, list[str]] = {}
+    for language, relative in options.new_languages.items():
+        token, related[token] = _new_token(vocabulary, language, relative, data)
+        vocabulary = adapting.with_token(vocabulary, token, like=related[token][0])
+    if related and isinstance(vocabulary, PretrainedVocabulary):
+        vocabulary = directed(vocabulary.definition, data.source_lang, data.target_lang, given=prefixes)
+        used = f"{vocabulary.definition.source_prefix} {vocabulary.definition.target_prefix}".split()
+        if unused := related.keys() - used:
+            raise UserError(
+                f"--extend_vocabulary adds {min(unused)}, which a model from {data.source_lang} to "
+                f"{data.target_lang} would never read. Check --source_lang and --target_lang."
+            )
+    for token, origins in related.items():
+        log.info("The new token %s starts from %s.", token.lstrip("▁"), "".join(origins).lstrip("▁"))
+    if options.new_pieces or options.trim_vocabulary:
+        vocabulary = _fitted(vocabulary, options, data, given)
+
+    source, target = zip(adapting.tables(old), adapting.tables(vocabulary), strict=True)
+    if "embedding/source_table" not in parent.weights and source[1].pieces != target[1].pieces:
+        raise UserError("this model has two vocabularies but one embedding, so they cannot be extended or trimmed.")
+    weights = dict(parent.weights)
+    for key in ("source_table", "table", "output_table", "output_bias"):
+        if (name := f"embedding/{key}") in weights:
+            before, after = source if key == "source_table" else target
+            weights[name] = _rows(weights[name], before, after, related)
+    return dataclasses.replace(
+        parent, run=StagedRun(origin_of(parent.run), parent.run.record, vocabulary), weights=weights
+    )
+
+
+def _new_token(vocabulary: Adaptable, language: str, relative: str, data: DataOptions) -> tuple[str, list[str]]:
+    """The language's token, written as the model writes the others, and the pieces that it starts from."""
+    flag = f"--extend_vocabulary={language}:{relative}"
+    if not isinstance(vocabulary, PretrainedVocabulary):
+        if language not in data.tags.values():
+            raise UserError(f"{flag} adds a tag that no corpus has. Add --corpus_tag=NAME:{language}.")
+        names, (ids,) = vocabulary.pieces(), vocabulary.encode([tag_token(relative)])
+        if (token := f"▁{tag_token(language)}") in names:
+            raise UserError(f"{flag}: the model has the tag {tag_token(language)} already. Remove the flag.")
+        return token, [names[number] for number in ids]
+    if not (tokens := language_tokens(vocabulary.definition)):
+        raise UserError(f"{flag}: this model has no language tokens, and needs none. Give a number of pieces.")
+    if known := nearest_code(language, tokens):
+        raise UserError(f"{flag}: the model has the token {tokens[known]} already. Remove the flag.")
+    if not (relative_code := nearest_code(relative, tokens)):
+        examples = ", ".join(list(tokens)[:3])
+        raise UserError(f"{flag}: the model has no token for {relative}. Name a language that it has: {examples}...")
+    if not langcodes.tag_is_valid(language):
+        raise UserError(f"{flag}: {language} is not a language code. For a language without one, use qaa.")
+    code = language
+    if vocabulary.definition.tokenizer == "nllb":
+        code = f"{langcodes.get(language).to_alpha3()}_{langcodes.get(language).maximize().script}"
+    return tokens[relative_code].replace(relative_code, code), [tokens[relative_code]]
+
+
+def _fitted(vocabulary: Adaptable, options: AdaptationOptions, data: DataOptions, given: Collection[str]) -> Adaptable:
+    if not (data.train or data.download):
+        raise UserError("--extend_vocabulary and --trim_vocabulary learn from the corpus. Give --train or --download.")
+    sources, targets = sample_text(data, given)
+    before = vocabulary
+
+    def tokens(each: Adaptable) -> str:
+        counts = (sum(map(len, side.encode(texts))) for side, texts in ((each.source, sources), (each.target, targets)))
+        return " and ".join(f"{count:,}" for count in counts)
+
+    if options.new_pieces:
+        vocabulary = adapting.extended(vocabulary, sources, targets, options.new_pieces)
+        log.info(
+            "The vocabulary gains %s pieces. The two sides of %s pairs now take %s tokens, in place of %s.",
+            *(f"{vocabulary.size - before.size:,}", f"{len(sources):,}", tokens(vocabulary), tokens(before)),
+        )
+    if options.trim_vocabulary:
+        size, keep = vocabulary.size, []
+        if isinstance(vocabulary, PretrainedVocabulary):
+            keep = [*language_tokens(vocabulary.definition).values()]
+            sources = [*sources, *vocabulary.definition.source_prefix.split()]
+        vocabulary = adapting.trimmed(vocabulary, sources, targets, keep)
+        log.info("The vocabulary is trimmed from %s to %s pieces.", f"{size:,}", f"{vocabulary.size:,}")
+        if (unseen := _unseen_share(vocabulary.target.encode(targets))) > _MOST_UNSEEN:
+            log.warning(
+                "the corpus is small for --trim_vocabulary: about %.0f%% of the tokens of new text are not in it, and "
+                "the model must spell those out. Without that flag it trains more slowly, and keeps its words.",
+                100 * unseen,
+            )
+    return vocabulary
+
+
+def _unseen_share(sentences: Sequence[Sequence[int]]) -> float:
+    """Good and Turing's estimate: as many tokens of new text are new as tokens of this text occur only once."""
+    counts = collections.Counter(number for ids in sentences for number in ids)
+    return sum(count == 1 for count in counts.values()) / max(1, counts.total())
+
+
+def _rows(weight: np.ndarray, old: Table, new: Table, related: Mapping[str, Sequence[str]]) -> np.ndarray:
+    """An old piece keeps its row. A new one gets the mean of the rows that stood for it."""
+    ids = {piece: number for number, piece in enumerate(old.pieces)}
+    rows = weight[[ids.get(piece, 0) for piece in new.pieces]]
+    added = {piece: number for number, piece in enumerate(new.pieces) if piece not in ids}
+    some = weight[:: 1 + len(weight) // 10_000]
+    mean, spread = some.mean(axis=0), some.std(axis=0)
+    for (piece, number), spelling in zip(added.items(), pieces.spellings(old.model, list(added)), strict=True):
+        origins = [ids[part] for part in related.get(piece, spelling) if part in ids]
+        rows[number] = weight[origins].mean(axis=0) if origins else mean
+        if piece not in related and "".join(old.pieces[origin] for origin in origins) != piece:
+            # Pieces with characters that the model never saw would otherwise start alike.
+            noise = np.random.RandomState(zlib.crc32(piece.encode())).standard_normal(spread.shape)
+            rows[number] += _NOISE * spread * noise
+    return rows

@@ -1,0 +1,85 @@
+"""Where a run stands, from its files alone. It only reads, and a live run may change under it."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from app.config.run_options import RunOptions
+from app.config.stop_metric import parse_stop_metric, stop_score
+from app.config.training import LimitOptions
+from app.runs.directory import Run
+from app.runs.history import Event, History
+from app.runs.state import Progress, TrainState, limit_reached, share_done
+
+
+@dataclasses.dataclass(frozen=True)
+class RunStatus:
+    """Its fields are the keys of `status --json`."""
+
+    state: str  # starting, running, finished, stopped or imported.
+    alive: bool
+    step: int = 0  # The last that was logged or saved.
+    saved_step: int | None = None
+    train_steps: int | None = None
+    minutes: float = 0.0
+    eta_seconds: int | None = None
+    finished_by: str | None = None
+    stop_metric: str | None = None
+    best_score: float | None = None
+    best_step: int | None = None
+
+    @classmethod
+    def read(cls, run: Run) -> "RunStatus":
+        alive = run.is_locked()  # First, so that a run which ends meanwhile is not taken for one that was stopped.
+        if alive and not run.exists():
+            return cls("starting", alive)
+        if not alive:
+            run.refresh()
+        run.require()
+        stored, options, saved = (
+            run.latest_progress(),
+            RunOptions.of(run.record.options),
+            max(run.steps(), default=None),
+        )
+        if not alive and saved is not None and "cursor" not in stored:
+            return cls("imported", alive, saved, saved)
+        state, metric = TrainState.from_dict(stored), options.selection.stop_metric
+        logged = [event for event in History(run.path).read() if event["event"] == "train"]
+        finished_by = None if alive or _has_work_left(run, state) else limit_reached(options.limits, state)
+        return cls(
+            "running" if alive else "finished" if finished_by else "stopped",
+            alive,
+            step=max([saved or 0, *(event["step"] for event in logged[-1:])]),
+            saved_step=saved,
+            train_steps=options.limits.train_steps,
+            minutes=max([state.progress.minutes, *(event["minutes"] for event in logged[-1:])]),
+            eta_seconds=seconds_left(options.limits, logged) if alive else None,
+            finished_by=finished_by,
+            stop_metric=metric,
+            best_score=_score(run, metric, state.dev.best_step),
+            best_step=state.dev.best_step,
+        )
+
+
+def seconds_left(limits: LimitOptions, logged: Sequence[Event]) -> int | None:
+    """Until the first limit, at the pace of the later half of the history. That includes evaluations and saves."""
+    points = [Progress(), *(Progress(step=e["step"], epoch=e["epoch"], minutes=e["minutes"]) for e in logged)]
+    then, now = points[(len(points) - 1) // 2], points[-1]
+    before, done = share_done(limits, then), share_done(limits, now)
+    if before is None or done is None or done <= before:
+        return None
+    return round(max(0, 60 * (now.minutes - then.minutes) * (1 - done) / (done - before)))
+
+
+def _has_work_left(run: Run, state: TrainState) -> bool:
+    """A run that is stopped after its last step may still lack that step's scores, its tuning or the test scores."""
+    untested = run.sets("test") and not state.progress.tested.startswith(f"{state.step_to_test}/")
+    return bool(untested or (run.sets("dev") and state.awaits_dev(run.record.options)))
+
+
+def _score(run: Run, metric: str, step: int | None) -> float | None:
+    """A single metric as it was printed, so that a loss is positive. For several, their signed and weighted sum."""
+    if step is None or not (by_set := run.dev_scores().get(step)):
+        return None
+    first, (term, *others) = run.sets("dev")[0].name, parse_stop_metric(metric)
+    score = stop_score(metric, by_set, first)
+    return score if others or score is None else score / term.weight

@@ -1,0 +1,1 @@
+"""Where files are kept: disks and buckets, atomic writes and locks."""

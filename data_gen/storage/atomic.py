@@ -1,0 +1,152 @@
+"""Files and folders that appear whole or not at all, even across a crash or a full disk.
+
+Each write is on the disk, under its name, when it returns. So the caller may then delete older data.
+"""
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+import stat
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from data_gen.base.errors import UserError
+
+_PARTIAL = ".partial-"
+
+
+@contextlib.contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """Yields an unused path. The file or folder that is there when the block ends is deleted."""
+    scratch = folder / f"{_PARTIAL}{uuid.uuid4().hex[:12]}"
+    try:
+        yield scratch
+    finally:
+        _delete(scratch)
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Some network file systems cannot sync a folder, and a folder may be writable but not readable.
+        if not (path.is_dir() and error.errno in (errno.EINVAL, errno.ENOTSUP, errno.EACCES)):
+            raise
+
+
+def _rename(old: Path, new: Path) -> None:
+    old.replace(new)
+    _sync(new.parent)
+
+
+def move_file(old: Path, new: Path) -> None:
+    """Gives a finished file its name, on the same file system."""
+    _sync(old)
+    _rename(old, new)
+
+
+def make_directory(path: Path) -> None:
+    """Creates a folder and its missing parents, so that they survive a power failure."""
+    missing = [folder for folder in (path, *path.parents) if not folder.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    for folder in missing:
+        _sync(folder.parent)
+
+
+@contextlib.contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Yields a file that replaces `path` once the block has ended without an error."""
+    make_directory(path.parent)
+    with scratch_in(path.parent) as scratch:
+        with scratch.open("wb") as file:
+            yield file
+        move_file(scratch, path)
+
+
+@contextlib.contextmanager
+def atomic_directory(path: Path) -> Iterator[Path]:
+    """Yields a folder that becomes `path`, which must be absent or empty, once the block has ended."""
+    make_directory(path.parent)
+    with scratch_in(path.parent) as scratch:
+        scratch.mkdir()
+        yield scratch
+        for entry in (*scratch.rglob("*"), scratch):
+            _sync(entry)
+        _rename(scratch, path)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether a path is a pipe, a terminal or a socket, which can be read only once and cannot be replaced."""
+    return path.is_fifo() or path.is_char_device() or path.is_socket()
+
+
+def is_descriptor(path: Path) -> bool:
+    """Whether a path stands for a file that the shell has opened, as in `>(gzip > out.gz)`."""
+    return str(path).startswith(("/dev/fd/", "/dev/std", "/proc/"))
+
+
+def _is_stdout(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.samestat(path.stat(), os.fstat(1))
+    return False
+
+
+@contextlib.contextmanager
+def output_file(path: Path, flag: str = "output") -> Iterator[BinaryIO]:
+    """Yields the file that the user named with `--flag`.
+
+    A regular file is replaced only once all is written, so it may also be the input. It keeps its mode, and a
+    symbolic link to it stays a link. A pipe, a device or an open descriptor is appended to.
+    """
+    with contextlib.ExitStack() as stack:
+        try:
+            if path.is_dir():
+                raise UserError(f"--{flag}={path} is a folder. Give the name of a file.")
+            if _is_stdout(path):
+                file: BinaryIO = sys.stdout.buffer
+            elif is_stream(path) or is_descriptor(path):
+                file = stack.enter_context(path.open("ab"))
+            else:
+                file = stack.enter_context(atomic_file(Path(os.path.realpath(path))))
+                if path.exists():
+                    os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+        except OSError as error:
+            raise UserError(f"--{flag}={path} cannot be written: {error.strerror}. Give another path.") from None
+        yield file
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, json.dumps(value, indent=2, sort_keys=True).encode() + b"\n")
+
+
+def remove_directory(path: Path) -> None:
+    """Removes a folder, or a file, so that no reader ever finds half of it under its name."""
+    with scratch_in(path.parent) as scratch:
+        _rename(path, scratch)
+
+
+def remove_leftovers(directory: Path) -> None:
+    """Deletes what killed writers left in a folder. The caller must be its only writer."""
+    for entry in directory.glob(f"{_PARTIAL}*"):
+        _delete(entry)

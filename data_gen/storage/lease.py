@@ -1,0 +1,159 @@
+"""Keeps a second writer out of a folder in a bucket, and ends by itself when its holder dies.
+
+The lease is the file with the highest number in its folder. It is taken by creating the next number, which the
+server grants to one client only. Its holder keeps rewriting it, and empties it at the end. A file that stays the same
+for the length of the lease is a dead holder's, so the machines' clocks need not agree.
+"""
+
+import contextlib
+import dataclasses
+import logging
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+import msgspec
+
+from data_gen.base.errors import TemporaryError, UserError
+from data_gen.storage.bucket import BucketFolder, seconds_from
+from data_gen.storage.stored import INVALID
+
+_log = logging.getLogger(__name__)
+
+_BEATS = 6  # In the length of a lease.
+
+
+class LeaseHeld(Exception):
+    """Its argument is the name of the live holder's machine."""
+
+
+class _Claim(msgspec.Struct):
+    host: str
+    seconds: float
+    beat: str
+
+
+def lease_seconds() -> float:
+    return seconds_from("LOCKSTEP_LEASE_SECONDS", 30)
+
+
+def beat_seconds() -> float:
+    """The time between two signs of life."""
+    return lease_seconds() / _BEATS
+
+
+class Lease:
+    def __init__(self, url: str, name: str) -> None:
+        self._url, self._folder, self._seconds = url, BucketFolder(url) / name, lease_seconds()
+        self._number, self._ended = 0, False
+        self._renewed = (0.0, 0.0)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Waits for a dead holder's lease to end. Raises `LeaseHeld` if the holder lives."""
+        while not self._take():
+            pass
+        hasty, done = dataclasses.replace(self._folder, patient=False), threading.Event()
+
+        def beat() -> None:
+            while not done.wait(self._seconds / _BEATS) and not self._ended:
+                with contextlib.suppress(TemporaryError, UserError):  # `confirm` reports what lasts.
+                    self._renew(hasty)
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            self._ended = True
+            if self._is_fresh():  # Otherwise the bucket is away, and the lease ends by itself.
+                thread.join(self._seconds)
+                with contextlib.suppress(TemporaryError, UserError):
+                    hasty.write(str(self._number), b"")
+
+    def is_held(self) -> bool:
+        """For a reader who cannot wait, so this alone compares the machine's clock with the server's."""
+        entries = {int(name): e for name, e in self._folder.listing(recursive=True).items() if name.isdecimal()}
+        try:
+            claim = msgspec.json.decode(self._folder.read(str(max(entries, default=0))) or b"", type=_Claim)
+        except INVALID:  # It was given up, or never taken.
+            return False
+        return time.time() - entries[max(entries)].modified < claim.seconds
+
+    def check(self) -> None:
+        """Raises an error if the lease is known to be lost. It makes no request."""
+        if self._ended:
+            raise TemporaryError(
+                f"another process has taken over {self._url}, because this one was paused or cut off for "
+                f"{self._seconds:g} s. This one stops, and writes nothing more."
+            )
+
+    def confirm(self) -> None:
+        """Returns only if nobody can take the lease for half its length."""
+        while not self._ended and not self._is_fresh():
+            self._renew(self._folder)
+        self.check()
+
+    def _is_fresh(self) -> bool:
+        # The monotonic clock stands still while a machine sleeps, and the other may be set back.
+        return max(now - then for now, then in zip(_clocks(), self._renewed, strict=True)) < self._seconds / 2
+
+    def _take(self) -> bool:
+        folder, claim = self._folder, self._claim()
+        old = max(self._numbers(folder), default=0)
+        seen, seconds = self._outlast(str(old))
+        self._number, self._ended = old + 1, False
+        name = str(self._number)
+        # A repeated request finds the file that its first attempt made.
+        if not folder.create(name, claim) and folder.read(name) != claim:
+            return False
+        if seen and folder.read(str(old)) not in (seen, b"", None):
+            time.sleep(seconds)  # The old holder woke just in time for one more beat. It will notice at the next.
+        if folder.create(name, claim):
+            _log.warning("the server of %s ignores conditional writes, so two jobs could both write there.", self._url)
+        for number in self._renew(folder):
+            if number < self._number:
+                folder.delete(str(number))
+        return not self._ended
+
+    def _outlast(self, name: str) -> tuple[bytes | None, float]:
+        """Watches a claim until it is given up or has expired. Returns what is left of it, and its length."""
+        if not (seen := self._folder.read(name)):
+            return None, 0
+        try:
+            claim = msgspec.json.decode(seen, type=_Claim)
+        except INVALID:
+            claim = _Claim("an unknown machine", self._seconds, "")
+        _log.info("Waiting up to %g s to see whether the last writer of %s still lives.", claim.seconds, self._url)
+        # Pauses are counted rather than time, since the holder cannot renew while the bucket is away either.
+        for _ in range(2 * _BEATS):
+            time.sleep(max(0, claim.seconds) / (2 * _BEATS))
+            if not (now := self._folder.read(name)):
+                return None, 0
+            if now != seen:
+                raise LeaseHeld(claim.host)
+        return seen, claim.seconds
+
+    def _renew(self, folder: BucketFolder) -> list[int]:
+        started = _clocks()
+        folder.write(str(self._number), self._claim())
+        numbers = self._numbers(folder)
+        if max(numbers, default=0) > self._number:
+            self._ended = True
+        else:
+            self._renewed = started
+        return numbers
+
+    def _claim(self) -> bytes:
+        return msgspec.json.encode(_Claim(socket.gethostname(), self._seconds, uuid.uuid4().hex))
+
+    @staticmethod
+    def _numbers(folder: BucketFolder) -> list[int]:
+        return [int(name) for name in folder.listing(recursive=True) if name.isdecimal()]
+
+
+def _clocks() -> tuple[float, float]:
+    return time.monotonic(), time.time()

@@ -1,0 +1,148 @@
+"""Languages however they are spelt, and directions between them. All matching of languages is done here."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+_SAME = {"nb": "no", "pes": "fa", "lvs": "lv"}
+_SCRIPTS = {"simplified": "hans", "traditional": "hant", "latin": "latn", "cyrillic": "cyrl"}
+# A code with at most a script and a region: en, pt-BR, zho_Hans, es-419.
+_TAG = re.compile(r"[a-z]{2,3}([-_@][a-z]{4,8})?([-_]([a-z]{2}|\d{3}))?", re.IGNORECASE | re.ASCII)
+_MOST_CHARACTERS = 60
+
+
+class Language(str):
+    """A language as a user or a file wrote it: de, deu_Latn, pt-BR, German, or a code of the user's own.
+
+    It is stored and shown as it was written. Two spellings are compared with `closeness`.
+    """
+
+    @property
+    def base(self) -> str:
+        """The shortest code, without script or region: zh for zho_Hans, cmn, zh-TW or Chinese."""
+        first = re.split("[-_@]", self.lower())[0]
+        return found.code if "." not in first and (found := _parse(first)) else first
+
+    @property
+    def script(self) -> str:
+        """The script that is stated, or else the usual one, as in Latn. It is empty if neither is known."""
+        import langcodes
+
+        if (found := _parse(self)) and found.script:
+            return found.script.title()
+        return (langcodes.Language.get(self.base).maximize().script or "") if Language(self.base).is_code else ""
+
+    @property
+    def tag(self) -> str:
+        """As HTML and XML write it."""
+        return self.replace("_", "-")
+
+    @property
+    def is_code(self) -> bool:
+        """Whether it is a registered code."""
+        import langcodes
+
+        return bool(_TAG.fullmatch(self.strip())) and langcodes.tag_is_valid(re.split("[-_@]", self.strip())[0])
+
+    def closeness(self, label: str) -> float:
+        """2 if the label is this language, 0 if it is another, and between them if one is a variety of the other."""
+        if label == self:
+            return 2
+        found, own = _parse(label), _parse(self)
+        if not found or not own or found.code != own.code:
+            return 0
+        if len({found.script, own.script} - {""}) > 1 or any(map(str.__ne__, found.qualifiers, own.qualifiers)):
+            return 0
+        return 2 if found == own else 1.5 if found.script and own.script else 1
+
+    def closest(self, labels: Iterable[str]) -> str | None:
+        """The label that stands best for this language, if any does. Its own spelling wins a tie."""
+        best = max(labels, key=lambda label: (self.closeness(label), label == self), default=None)
+        return best if best is not None and self.closeness(best) else None
+
+
+class Direction(NamedTuple):
+    """What a corpus, a set or a model translates from, and into."""
+
+    source: Language
+    target: Language
+
+    @classmethod
+    def of(cls, source: str, target: str) -> "Direction":
+        return cls(Language(source), Language(target))
+
+    def __str__(self) -> str:
+        return f"{self.source} to {self.target}"
+
+    @property
+    def reversed(self) -> "Direction":
+        return Direction(self.target, self.source)
+
+    def closeness(self, source: str | None, target: str | None) -> float:
+        """That of the side which fits worse. A side that is not named fits."""
+        sides = zip(self, (source, target), strict=True)
+        return min(2 if label is None else own.closeness(label) for own, label in sides)
+
+
+def closest_direction(directions: Iterable[Direction], source: str | None, target: str | None) -> Direction | None:
+    """The direction that fits the named sides best, if any does. The very spelling wins a tie, and then the first."""
+
+    def fit(each: Direction) -> tuple[float, int]:
+        return each.closeness(source, target), (each.source == source) + (each.target == target)
+
+    best = max(directions, key=fit, default=None)
+    return best if best and best.closeness(source, target) else None
+
+
+class _Parsed(NamedTuple):
+    code: str
+    script: str  # As written, or as the region implies.
+    qualifiers: tuple[str, ...]
+
+
+@functools.cache
+def _names(category: str, language: str) -> Any:
+    """`langcodes.find` reads the same table, but takes any text that begins with a name: Germany, English tea."""
+    from language_data import names, util
+
+    return names.load_trie(util.data_filename(f"trie/{language}/name_to_{category}.marisa"))
+
+
+def code_of_name(name: str, category: str = "language", languages: Sequence[str] = ("en", "und")) -> str | None:
+    """The code of a language or a territory, by its name in English or in any language (`und`)."""
+    key = name.encode(errors="replace").decode().replace("\0", "")
+    return next((found[0].decode() for each in languages if (found := _names(category, each).get(key))), None)
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(label: str) -> _Parsed | None:
+    """None if the label is no code or name with what qualifies it. A user's own code stands for itself."""
+    import langcodes  # Slow to import, and most commands do not need it.
+
+    name, _, note = label.strip().casefold().removesuffix(")").partition("(")
+    first, *others = re.split(r"[-_.@]", name.strip())
+    if not first or len(label) > _MOST_CHARACTERS or len(others) > 3 or " " in "".join(others):
+        return None
+    if not _TAG.fullmatch(first):
+        if whole := code_of_name(" ".join([first, *others])):
+            first, *others = whole.lower().split("-")
+        elif (tag := code_of_name(first)) or " " not in first:
+            first, *others = (tag or first).lower().split("-") + others
+        else:
+            return None
+    others += [(code_of_name(word, "territory") or word).lower() if len(word) > 4 else word for word in [note] if word]
+    others = [_SCRIPTS.get(word, word) for word in others]
+    script = next((word for word in others if _TAG.fullmatch(f"en-{word}") and _is_script(word)), "")
+    others = ["gb" if word == "uk" else word for word in others if word != script]
+    if _TAG.fullmatch(first):
+        first = langcodes.Language.get(first).prefer_macrolanguage().language or first
+        if not script and others and re.fullmatch("[a-z]{2}", others[0]):
+            script = (langcodes.Language.make(first, territory=others[0].upper()).maximize().script or "").lower()
+    return _Parsed(_SAME.get(first, first), script, tuple(others))
+
+
+def _is_script(word: str) -> bool:
+    import langcodes
+
+    return len(word) == 4 and langcodes.tag_is_valid(f"en-{word}")
