@@ -5,8 +5,8 @@ import re
 
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.text.charsets import check_encoding
 from data_gen.text.languages import Direction
+from data_gen.text.lines import check_encoding
 
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
@@ -41,7 +41,7 @@ class DataOptions(Section):
         "Which columns, JSON keys or TMX languages to read, as [NAME:]SOURCE,TARGET: names, or numbers "
         "from 1. NAME limits it to one corpus or set.",
     )
-    encoding: str | None = option(None, "The encoding of files that are not UTF-8 or UTF-16, such as cp1252.")
+    encoding: str | None = option(None, "The encoding of files that have no BOM and name none, such as cp1252.")
     skip_undecodable: bool = option(False, "Drop and count training pairs whose bytes are not valid text.")
     corpus_tag: tuple[str, ...] = option(
         (), "NAME:TAG puts the token <TAG> before each source sentence of that corpus or set."

@@ -12,8 +12,7 @@ from typing import IO
 from data_gen.corpora import archives
 from data_gen.corpora.archives import Member
 from data_gen.storage.decompression import SUFFIXES, read_bytes, refuse_other_formats, reporting_damage
-from data_gen.text.charsets import decode, is_encoding
-from data_gen.text.lines import normalise, split_lines
+from data_gen.text.lines import decode, normalise, split_lines
 
 Source = Path | Member
 
@@ -77,9 +76,7 @@ class InputFile:
         refuse_other_formats(self.name, self.head)
         found = _DECLARED.match(self.head[:_HEAD_BYTES])
         declared = (found[1] or found[2]).decode() if found else ""
-        # The Unicode forms are recognised without help, and a file that was saved anew may still name its old one.
-        is_usable = is_encoding(declared) and not declared.lower().startswith(("utf", "ascii"))
-        texts = decode(self._blocks, self.name, declared if is_usable else self._encoding, self._lenient)
+        texts = decode(self._blocks, self.name, self._encoding, declared=declared, lenient=self._lenient)
         return next(texts, ""), texts
 
     @property

@@ -13,7 +13,7 @@ from data_gen.corpora.batch import BATCH_ROWS, FUZZY, NOT_TRANSLATED, OBSOLETE, 
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile
 from data_gen.corpora.xml_units import MARK
-from data_gen.text.charsets import UNDECODABLE
+from data_gen.text.lines import UNDECODABLE
 
 # msgid and msgid_plural are paired with the forms for these numbers. The form for 2 may be a dual, with no number.
 _COUNTS = (1, 3)

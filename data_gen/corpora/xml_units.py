@@ -7,8 +7,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from data_gen.base.errors import UserError
-from data_gen.text.charsets import UNDECODABLE
-from data_gen.text.lines import MAX_LINE_CHARACTERS
+from data_gen.text.lines import MAX_LINE_CHARACTERS, UNDECODABLE
 
 # XML forbids these, yet translation tools write them, bare or as character references.
 _FORBIDDEN = re.compile(

@@ -1,18 +1,31 @@
-"""Reads and normalises lines of text, in the same way for training, translation and scoring."""
+"""Turns bytes into normalised lines of text, in the same way for training, translation and scoring."""
 
+import codecs
+import functools
 import itertools
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from data_gen.base.errors import UserError
 from data_gen.storage.decompression import read_blocks
-from data_gen.text.charsets import decode
 
 MAX_LINE_CHARACTERS = 16_000_000
 
+# Stands for bytes that could not be decoded. It is half of a surrogate pair, so no valid text holds it.
+UNDECODABLE = "\udfff"
+codecs.register_error("lockstep-mark", lambda error: (UNDECODABLE, error.end))
+
+# UTF-32's mark begins like UTF-16's, so it comes first.
+_BOMS = {"\ufeff".encode(form): form for form in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
+# These can decode to half of a surrogate pair, which could not be written out again.
+_ESCAPING = ("utf-7", "unicode-escape", "raw-unicode-escape", "punycode")
+
 CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]")
 _SPACES = re.compile("[ \t-\r\x1c-\x1e\x85\u2028\u2029]+")
+
+_warn_once = functools.cache(logging.getLogger(__name__).warning)
 
 
 def normalise(text: str) -> str:
@@ -36,6 +49,73 @@ def read_verbatim(path: Path | str, encoding: str | None = None) -> list[str]:
 def raw_lines(path: Path | str, encoding: str | None) -> Iterator[str]:
     texts = decode(read_blocks(Path(path)), str(path), encoding)
     return itertools.chain.from_iterable(split_lines(texts, str(path)))
+
+
+def check_encoding(name: str) -> None:
+    if not _codec(name):
+        raise UserError(f"--encoding={name} is not a text encoding. Give one such as cp1252.")
+
+
+def _codec(name: str) -> str | None:
+    """Python's name for an encoding. It also lists codecs such as hex and idna, which cannot read a text file."""
+    try:
+        bytes(4).decode(name, "replace")
+        codecs.getincrementaldecoder(name)
+    except (LookupError, ValueError):
+        return None
+    return None if (codec := codecs.lookup(name).name) in _ESCAPING else codec
+
+
+def decode(
+    blocks: Iterable[bytes], name: str, given: str | None, *, declared: str | None = None, lenient: bool = False
+) -> Iterator[str]:
+    """A BOM gives the encoding; else what the file has `declared`; else `--encoding`, as `given`; else it is UTF-8.
+
+    Invalid bytes are an error, or become `UNDECODABLE` if `lenient`.
+    """
+    blocks, head = iter(blocks), b""
+    while any(bom.startswith(head) for bom in _BOMS) and (block := next(blocks, None)) is not None:
+        head += block
+    bom = next(filter(head.startswith, _BOMS), b"")
+    encoding, remedy = _encoding_of(name, head, _BOMS.get(bom), declared, given)
+    decoder = codecs.getincrementaldecoder(encoding)("lockstep-mark")
+    feeds, returns, may_be_utf8 = 0, 0, not encoding.startswith("utf")
+    for block in itertools.chain(filter(None, [head.removeprefix(bom)]), blocks, [b""]):
+        if may_be_utf8 and not block.isascii():
+            may_be_utf8 = False
+            if UNDECODABLE not in codecs.utf_8_decode(block, "lockstep-mark", False)[0]:
+                _warn_once("%s is read as %s, but is valid UTF-8 too. If it is UTF-8: %s.", name, encoding, remedy)
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeError as error:
+            raise UserError(f"{name} is not {encoding} ({error}): {remedy}.") from None
+        valid, invalid, _ = (text, "", "") if lenient else text.partition(UNDECODABLE)
+        feeds += valid.count("\n")
+        returns += 0 if feeds else valid.count("\r")
+        if invalid:
+            raise UserError(
+                f"{name}, line {1 + (feeds or returns)}: the text is not valid {encoding}. Mend the line, or "
+                f"{remedy}. In a training corpus, --skip_undecodable drops such pairs."
+            )
+        yield text
+
+
+def _encoding_of(
+    name: str, head: bytes, marked: str | None, declared: str | None, given: str | None
+) -> tuple[str, str]:
+    """The encoding of a file, and the remedy in case that is wrong."""
+    if marked:
+        return marked, "save the file again as UTF-8"
+    # ASCII is part of every encoding. A declaration that needed no BOM to be read is not in UTF-16, whatever it says.
+    if (codec := _codec(declared or "")) and not codec.startswith(("ascii", "utf-16", "utf-32")):
+        return codec, "correct the encoding that the file declares"
+    if given:
+        check_encoding(given)
+        return codecs.lookup(given).name, "change --encoding, which holds for each file that has no BOM and names none"
+    # Much of UTF-16 is valid UTF-8, and would pass as other letters between control characters.
+    if b"\n" in head and head.count(b"\n") in (head.count(b"\n\0"), head.count(b"\0\n")):
+        raise UserError(f"{name} has a NUL at each line end, as UTF-16 has. Name its encoding: --encoding=utf-16-le.")
+    return "utf-8", "name the file's encoding, as in --encoding=cp1252 for Western European text from Windows"
 
 
 def split_lines(texts: Iterable[str], name: str, live: bool = False) -> Iterator[list[str]]:

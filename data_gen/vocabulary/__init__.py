@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from data_gen.base.errors import UserError
-from data_gen.text.charsets import decode
-from data_gen.text.lines import split_lines
+from data_gen.text.lines import decode, split_lines
 from data_gen.vocabulary import pretrained
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 from data_gen.vocabulary.sides import Side

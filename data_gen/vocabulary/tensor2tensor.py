@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from data_gen.base.errors import UserError
-from data_gen.text.charsets import UNDECODABLE
+from data_gen.text.lines import UNDECODABLE
 from data_gen.vocabulary.sides import JointVocabulary
 
 _UNKNOWN_NAMES = ("UNK", "<UNK>", "<unk>", "<OOV>")

@@ -11,7 +11,7 @@ from app.translation.documents import po, srt, tags, web_page, xliff
 from app.translation.documents.passages import Broken, Rewriter
 from data_gen.base.errors import UserError
 from data_gen.storage import decompression
-from data_gen.text.charsets import decode, is_encoding
+from data_gen.text.lines import decode
 
 log = logging.getLogger(__name__)
 
@@ -54,16 +54,13 @@ class Document:
 
     @classmethod
     def read(cls, path: Path | None, kind: str, encoding: str | None, languages: tuple[str, str]) -> "Document":
-        """From a file, or from stdin. `encoding` overrules the one that the document declares."""
+        """From a file, or from stdin. `encoding` is for a document that declares none."""
         name = str(path or "stdin")
         blocks = decompression.read_blocks(path) if path else iter(lambda: sys.stdin.buffer.read(1 << 20), b"")
         data = _limited(blocks, name)
         declared = FORMATS[kind].declared_encoding(data[:65536].decode("latin-1"))
-        # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-        if not encoding and declared and is_encoding(declared) and not declared.lower().startswith("utf"):
-            encoding = declared
         mark = "\ufeff" if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) else ""
-        return cls(mark + "".join(decode([data], name, encoding)), kind, name, languages)
+        return cls(mark + "".join(decode([data], name, encoding, declared=declared)), kind, name, languages)
 
     def translated(self, translations: Sequence[str], *, report: bool = False) -> str:
         """The document, given a translation of each of `lines`. With `report`, logs what was left as it was."""

@@ -9,8 +9,7 @@ from hypothesis import given
 from data_gen.base.errors import UserError
 from data_gen.storage.decompression import zstd
 from data_gen.text import lines
-from data_gen.text.charsets import decode
-from data_gen.text.lines import normalise, read_lines, read_verbatim, split_lines
+from data_gen.text.lines import decode, normalise, read_lines, read_verbatim, split_lines
 from tests.data_gen.samples import TEXT, seeded
 
 CLEAN = ["Grüße aus Köln", "", "你好 😀"]
@@ -51,7 +50,6 @@ def test_control_characters_go_and_what_follows_them_stays():
         JOINED.encode("utf-8-sig"),
         JOINED.replace("\n", "\r\n").encode("utf-16"),
         ("\ufeff" + JOINED).encode("utf-16-be"),
-        JOINED.encode("utf-16-le"),
         JOINED.encode("utf-32"),
         JOINED.rstrip().encode(),
         JOINED.replace("\n", "\r").encode(),
@@ -60,7 +58,7 @@ def test_control_characters_go_and_what_follows_them_stays():
         lzma.compress(JOINED.encode()[:3]) + bytes(4) + lzma.compress(JOINED.encode()[3:]) + bytes(4),
         *(compress(JOINED.encode()[:3]) + compress(JOINED.encode()[3:]) for compress in COMPRESSORS),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, content):
     assert list(read_lines(saved(content))) == read_verbatim(saved(content)) == CLEAN
@@ -85,16 +83,11 @@ def test_a_spreadsheet_is_named_as_such(saved):
         list(read_lines(path))
 
 
-def test_invalid_bytes_are_reported_with_line_and_likely_encoding(saved):
+def test_invalid_bytes_are_reported_with_their_line_and_the_flags(saved):
     with pytest.raises(UserError, match=r"text, line 2: .*--encoding=cp1252.*--skip_undecodable"):
         list(read_lines(saved(b"ok\ncaf\xe9\n")))
-    with pytest.raises(UserError, match=r"line 400001: .*cp1251"):
+    with pytest.raises(UserError, match=r"line 400001: .*--encoding"):
         list(read_lines(saved(b"ok\n" * 400_000 + "Съешь ещё этих мягких булок, да выпей чаю\n".encode("cp1251"))))
-
-
-def test_a_named_encoding_is_used_except_on_a_file_that_is_utf8(saved):
-    for encoding in ("cp1252", "utf-8"):
-        assert list(read_lines(saved("café\n".encode(encoding)), "cp1252")) == ["café"]
 
 
 @pytest.mark.parametrize(
@@ -112,13 +105,6 @@ def test_a_named_encoding_is_used_except_on_a_file_that_is_utf8(saved):
 def test_the_named_encoding_wins_where_the_text_also_fits_utf8(saved, text, encoding):
     assert text.partition("\n")[0].encode(encoding).decode("utf-8")
     assert list(read_lines(saved(f"{text}\n".encode(encoding)), encoding)) == text.split("\n")
-
-
-@pytest.mark.parametrize("encoding", ["gbk", "shift_jis", "cp1251", "latin-1"])
-def test_the_other_side_may_be_utf8_and_the_choice_is_stated(saved, caplog, encoding):
-    text = ["Ein Mann mit einer grünen Mütze läuft über die Straße.", "Zwei Mädchen spielen im Garten."]
-    assert list(read_lines(saved("\n".join(text).encode()), encoding)) == text
-    assert "is read as utf-8" in caplog.text or encoding == "shift_jis"
 
 
 @pytest.mark.parametrize("encoding", ["klingon", "hex", "idna", "utf-7", "a\0"])
@@ -157,28 +143,6 @@ def test_normalising_twice_changes_nothing(text):
     assert normalise(normalise(text)) == normalise(text)
 
 
-def test_a_file_shows_that_it_is_utf8_however_late(saved):
-    assert list(read_lines(saved(b"ok\n" * 400_000 + "café\n".encode()), "cp1252"))[-1] == "café"
-
-
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32-le"])
-def test_naming_a_wide_encoding_leaves_utf8_files_readable(saved, encoding):
-    for used in (encoding, "utf-8"):
-        assert list(read_lines(saved(JOINED.encode(used)), encoding)) == CLEAN
-
-
-@pytest.mark.parametrize("encoding", [None, "cp1252"])
-def test_one_damaged_line_does_not_turn_a_utf8_file_into_mojibake(saved, encoding):
-    with pytest.raises(UserError, match=r"line 3: .* no --encoding fits .*--skip_undecodable"):
-        list(read_lines(saved("Tür\ngroß\n".encode() + b"caf\xe9\n"), encoding))
-
-
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_chinese_utf16_needs_no_bom(saved, encoding):
-    text = ["上海是中国最大的城市。", "我们明天在学校见面。"] * 3
-    assert list(read_lines(saved("\r\n".join(text).encode(encoding)))) == text
-
-
 def test_many_nuls_are_not_taken_for_utf16(saved):
     assert list(read_lines(saved(b"a\0b\n" * 9))) == ["ab"] * 9
 
@@ -187,3 +151,38 @@ def test_a_live_line_with_stray_returns_is_one_line_at_once():
     arrivals = iter(["a\rb\rc\n", "later\n"])
     assert next(split_lines(arrivals, "stdin", live=True)) == ["a\rb\rc"]
     assert next(arrivals) == "later\n"
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "declared", "given"),
+    [
+        ("utf-8-sig", "latin-1", "cp1251"),
+        ("utf-16", "utf-8", "cp1251"),
+        ("latin-1", "ISO-8859-1", "cp1251"),
+        ("utf-8", "UTF-8", "cp1252"),
+        ("cp1252", None, "cp1252"),
+        ("cp1252", "CHARSET", "cp1252"),
+        ("utf-8", "utf-16", None),
+        ("utf-8", "ASCII", None),
+    ],
+)
+def test_a_bom_wins_then_the_declaration_then_the_flag(saved_as, declared, given):
+    assert "".join(decode(["café\n".encode(saved_as)], "file", given, declared=declared)) == "café\n"
+
+
+def test_bytes_that_belie_a_declaration_are_not_blamed_on_the_flag():
+    with pytest.raises(UserError, match=r"line 1: .* correct the encoding that the file declares"):
+        list(decode([b"caf\xe9\n"], "file", "cp1252", declared="utf-8"))
+
+
+def test_utf8_under_another_encoding_is_read_as_told_with_a_warning(saved, caplog):
+    assert list(read_lines(saved(b"ok\n" * 400_000 + "café\n".encode()), "cp1252"))[-1] == "cafÃ©"
+    assert "is read as cp1252, but is valid UTF-8 too" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_a_bom_needs_the_flag(saved, encoding):
+    path = saved("Да\r\nНет\r\n".encode(encoding))
+    assert list(read_lines(path, encoding)) == ["Да", "Нет"]
+    with pytest.raises(UserError, match="--encoding=utf-16"):
+        list(read_lines(path))

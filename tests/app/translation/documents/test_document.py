@@ -39,7 +39,11 @@ def test_a_file_as_it_is_really_saved_gives_the_same_translation(name, tmp_path)
     for encoding in ("utf-8-sig", "utf-16"):
         assert through_a_file(path, text.encode(encoding)) == mark + clean
     assert through_a_file(path, gzip.compress(text.encode())) == clean
-    assert through_a_file(path, text.encode("cp1252"), "cp1252") == clean
+
+
+def test_the_flag_names_the_encoding_of_a_document_that_declares_none(tmp_path):
+    text, path = SAMPLES["a.srt"], tmp_path / "a.srt"
+    assert through_a_file(path, text.encode("cp1252"), "cp1252") == translated(text, "srt")
     with pytest.raises(UserError, match=r"line \d+: the text is not valid utf-8.*--encoding"):
         through_a_file(path, text.encode("cp1252"))
 
@@ -47,7 +51,8 @@ def test_a_file_as_it_is_really_saved_gives_the_same_translation(name, tmp_path)
 @pytest.mark.parametrize("name", ["a.po", "a.xlf", "a.html"])
 def test_a_declared_encoding_is_read_and_the_output_declares_utf8(name, tmp_path):
     data = SAMPLES[name].replace("UTF-8", "ISO-8859-1").replace("utf-8", "ISO-8859-1").encode("latin-1")
-    assert through_a_file(tmp_path / name, data) == translated(SAMPLES[name], format_of(name))
+    for flag in (None, "cp1251"):
+        assert through_a_file(tmp_path / name, data, flag) == translated(SAMPLES[name], format_of(name))
 
 
 def test_a_document_beyond_the_limit_is_refused(tmp_path, monkeypatch):
