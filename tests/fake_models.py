@@ -1,4 +1,4 @@
-"""Models for the text path that need no TensorFlow: one that translates word by word, and one that misbehaves."""
+"""Stand-ins for the text path's `Translator`: one that translates word by word, and one that misbehaves."""
 
 import random
 import re
@@ -22,12 +22,10 @@ _WORD = re.compile(r"\w+(?:[.,]\d+)*|\S")
 class WordByWord:
     """Copies the words that it does not know. `edit` changes its output, and `read` lists what it was given."""
 
-    tag = None
-
     def __init__(self, edit=lambda text: text, words=GERMAN):
         self.edit, self.words, self.read = edit, words, []
 
-    def translate(self, texts, labels, advance):
+    def translate(self, texts, tag, labels, advance):
         self.read += texts
         advance(len(texts))
         return [[Translation(self.edit(_WORD.sub(self._word, text)), -1.0, -1.0, 1)] for text in texts]
@@ -36,7 +34,7 @@ class WordByWord:
         word = self.words.get(match[0][0].lower() + match[0][1:], match[0])
         return word[0].upper() + word[1:] if match[0].istitle() and not match.start() else word
 
-    def token_scores(self, sources, targets):
+    def token_scores(self, sources, targets, tag):
         """A word is likely as often as the source gives cause for it."""
         results = []
         for own, target in zip(sources, targets, strict=True):
@@ -103,7 +101,7 @@ class Hostile(WordByWord):
         super().__init__()
         self.seed = seed
 
-    def translate(self, texts, labels, advance):
+    def translate(self, texts, tag, labels, advance):
         return [[Translation(self._garbled(f"{rank}", text), -rank, -rank) for rank in (1, 2)] for text in texts]
 
     def _garbled(self, rank, text):
@@ -116,7 +114,7 @@ class Hostile(WordByWord):
             generator.shuffle(words)
         return "".join(word + generator.choice([" "] * 7 + [""]) for word in words).strip()
 
-    def token_scores(self, sources, targets):
+    def token_scores(self, sources, targets, tag):
         results = []
         for own, target in zip(sources, targets, strict=True):
             ends = [token.end() for token in _WORD.finditer(target)]

@@ -69,8 +69,8 @@ def run(settings: Settings) -> None:
     text_path = None if text == BARE_MODEL else TextPath(text, dataclasses.replace(data, columns=()))
 
     group.start(devices)
+    from app.engines.tensorflow_engine import load_model
     from app.evaluation.evaluation import Evaluation
-    from app.translation.translator import load_model
 
     model = load_model(trained.run, trained.weights, group.strategy)
     evaluation = Evaluation(model, trained.run, group, search, scoring, data.target_lang, text_path)

@@ -8,16 +8,17 @@ from app.cluster.group import WorkerGroup
 from app.config.decoding import SearchOptions
 from app.config.model import RegularizationOptions
 from app.config.scoring import ScoringOptions
+from app.engines.tensorflow_engine import TensorFlowEngine
 from app.evaluation import token_metrics
 from app.evaluation.text_scores import TextScorer
 from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.runs.history import Result, scoring_basis
-from app.translation.bare import Bare
 from app.translation.pipeline import LimitCounts
 from app.translation.text.path import TextPath
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
+from data_gen.text.languages import Direction
 
 
 class Evaluation:
@@ -37,7 +38,8 @@ class Evaluation:
         self._text_path = text_path
         self._group, self._smoothing = group, run.section(RegularizationOptions).label_smoothing
         self._search, self._scoring = search or run.section(SearchOptions), scoring or run.section(ScoringOptions)
-        self._translator = Translator([run], [model], group.devices, self._search)
+        engine = TensorFlowEngine([model], run.vocabulary, group.devices, self._search)
+        self._translator = Translator(engine, run.vocabulary, run.record.longest_source)
         self._target_lang = target_lang or run.languages[1]
         self._text, self._run = TextScorer(self._scoring, self._target_lang), run
         self._text_back = TextScorer(self._scoring, run.languages[0]) if run.reverse_tag else self._text
@@ -68,16 +70,17 @@ class Evaluation:
         return Result(event, hypotheses)
 
     def _own_share(self, eval_set: EvalSet, own: slice) -> dict[str, Any]:
-        check, lines, limits = self._group.stop.check, eval_set.sources[own], LimitCounts()
-        if self._text_path:
-            model = Bare(lambda: self._translator, eval_set.tag)
-            path = (
-                self._text_path.towards(self._run.direction(eval_set.tag)) if self._run.reverse_tag else self._text_path
-            )
-            found = path.translate(model, lines, advance=lambda _: check())
+        lines, tag, limits = eval_set.sources[own], eval_set.tag, LimitCounts()
+
+        def check(_done: float) -> None:
+            self._group.stop.check()
+
+        if path := self._text_path:
+            path = path.towards(Direction.of(*self._run.direction(tag))) if self._run.reverse_tag else path
+            found = path.translate(self._translator, lines, tag, advance=check)
         else:
-            found = self._translator.translate(lines, tag=eval_set.tag, advance=lambda _: check())
+            found = self._translator.translate(lines, tag, advance=check)
         limits.add(found)
-        scores = self._translator.score(lines, eval_set.references[0][own], eval_set.tag, check)
+        scores = self._translator.score(lines, eval_set.references[0][own], tag, check)
         sums = token_metrics.add(map(token_metrics.sentence_sums, scores))
         return {"hypotheses": [best.text for best, *_ in found], "sums": sums, **dataclasses.asdict(limits)}

@@ -89,8 +89,8 @@ class Evaluator:
         return True
 
     def _load(self, run: Run, basis: str) -> tuple["Transformer", "Evaluation"]:
+        from app.engines.tensorflow_engine import load_model
         from app.evaluation.evaluation import Evaluation
-        from app.translation.translator import load_model
 
         if not self._loaded or self._loaded[0] != basis:
             model = load_model(run, None, self._group.strategy)

@@ -12,6 +12,7 @@ from app.config.decoding import TUNED, SearchOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import as_typed
 from app.config.training import SelectionOptions
+from app.engines.tensorflow_engine import TensorFlowEngine
 from app.evaluation.text_scores import TextScorer
 from app.model.transformer import Transformer
 from app.runs.directory import Run
@@ -61,8 +62,9 @@ def best_search(model: Transformer, run: Run, group: WorkerGroup, dev: Sequence[
 
     def trials(no_repeat: int) -> list[Trial]:
         search = dataclasses.replace(usual, no_repeat=no_repeat)
-        translator = Translator([run], [model], group.devices, search, tried=penalties)
-        by_penalty = list(zip(*(_translate(translator, each.sources, each.tag, group) for each in sets), strict=True))
+        engine = TensorFlowEngine([model], vocabulary, group.devices, search, penalties=penalties)
+        translator = Translator(engine, vocabulary, run.record.longest_source)
+        by_penalty = list(zip(*(_translate(translator, each, len(penalties), group) for each in sets), strict=True))
         scores = group.on_chief(lambda: _scores(run, sets, by_penalty))
         searches = (dataclasses.replace(search, alpha=alpha, penalty_ratio=own) for alpha, own in penalties)
         return list(map(Trial, scores, searches, ([*itertools.chain(*texts)] for texts in by_penalty)))
@@ -96,15 +98,16 @@ def _tokens(side: Side, lines: Sequence[str]) -> int:
     return len(lines) + sum(map(len, side.encode(lines)))
 
 
-def _translate(translator: Translator, sources: list[str], tag: str | None, group: WorkerGroup) -> list[Sequence[str]]:
+def _translate(translator: Translator, dev: EvalSet, penalties: int, group: WorkerGroup) -> list[Sequence[str]]:
     """The translations under each penalty."""
 
     def own_share() -> list[list[str]]:
-        found = translator.translate(sources[group.rank :: group.size], tag=tag, advance=lambda _: group.stop.check())
+        sources = dev.sources[group.rank :: group.size]
+        found = translator.translate(sources, dev.tag, advance=lambda _: group.stop.check())
         # A blank line, or a greedy search, has one translation for all.
-        return [[each[n % len(each)].text for n in range(len(translator.decoder.tried))] for each in found]
+        return [[each[n % len(each)].text for n in range(penalties)] for each in found]
 
-    texts: list[list[str]] = [[] for _ in sources]
+    texts: list[list[str]] = [[] for _ in dev.sources]
     for rank, share in enumerate(group.all_gather(own_share)):
         texts[rank :: group.size] = share
     return list(zip(*texts, strict=True))

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from sacrebleu.metrics import BLEU
 
-from app.engines.forced import TokenScores
+from app.engines.engine import TokenScores
 
 Sums = Mapping[str, float]
 

@@ -6,10 +6,9 @@ from pathlib import Path
 import tensorflow as tf
 import tensorflow_text
 
-from app.engines.decoder import Decoder
+from app.engines.tensorflow_engine import TOKENS_PER_SENTENCE, TensorFlowEngine
 from app.export.source import Source, failed_check
-from app.translation.splitting import Splitter
-from app.translation.translator import TOKENS_PER_SENTENCE
+from app.translation.translator import Splitter
 from data_gen.vocabulary import tag_token
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")
@@ -28,9 +27,10 @@ class SavedModelExport:
     def __init__(self, source: Source, folder: Path) -> None:
         self._source = source
         self._translator = translator = source.translator(source.search)
-        _save(_Graph(translator.decoder, translator.piece_length, source.run.record.tags), source.tag or "", folder)
+        assert isinstance(translator.engine, TensorFlowEngine)
+        _save(_Graph(translator.engine, translator.splitter, source.run.record.tags), source.tag or "", folder)
         self._loaded = tf.saved_model.load(str(folder))
-        self.facts = {"piece_length": self._translator.piece_length}
+        self.facts = {"piece_length": translator.splitter.longest}
 
     def translate(self, lines: Sequence[str], tag: str | None) -> list[str]:
         return [text for text, _ in self._call(lines, tag)]
@@ -38,7 +38,8 @@ class SavedModelExport:
     def check(self) -> str:
         """Compares the model as it was loaded back with `translate`'s own path, and says what was found."""
         probes = [source for source, _ in self._source.probes]
-        long = " ".join(probes[:3] * self._translator.piece_length)[: 12 * self._translator.piece_length]
+        piece_length = self._translator.splitter.longest
+        long = " ".join(probes[:3] * piece_length)[: 12 * piece_length]
         lines = [*probes, "", " \t", f"\ufeff {probes[0]}\x00\u2028 ½ 😀\r", long]
         expected = self._translator.translate(lines, tag=self._source.tag)
         same = 0
@@ -59,7 +60,7 @@ class SavedModelExport:
 def _save(graph: "_Graph", default_tag: str, folder: Path) -> None:
     # A bare module, so that nothing of Keras or of Lockstep is needed to load it.
     module = tf.Module()
-    module.weights = [variable for model in graph.decoder.models for variable in model.named_weights().values()]
+    module.weights = [variable for model in graph.engine.models for variable in model.named_weights().values()]
     module.tokenizer = graph.tokenizer
     tagged = tf.function(graph.translate, [_TEXT, _TAG], autograph=False)
     module.translate = tf.function(lambda text: tagged(text, tf.constant(default_tag)), [_TEXT], autograph=False)
@@ -73,10 +74,9 @@ def _save(graph: "_Graph", default_tag: str, folder: Path) -> None:
 class _Graph:
     """The steps of `Translator.translate`, one for one."""
 
-    def __init__(self, decoder: Decoder, piece_length: int, tags: Sequence[str]) -> None:
-        self.decoder, self.tags = decoder, tags
-        self.tokenizer = tensorflow_text.SentencepieceTokenizer(model=decoder.vocabulary.content)
-        self._splitter = GraphSplitter(decoder.vocabulary, piece_length)
+    def __init__(self, engine: TensorFlowEngine, splitter: Splitter, tags: Sequence[str]) -> None:
+        self.engine, self._splitter, self.tags = engine, splitter, tags
+        self.tokenizer = tensorflow_text.SentencepieceTokenizer(model=engine.vocabulary.content)
 
     def translate(self, text: tf.Tensor, tag: tf.Tensor) -> _Outputs:
         sources, owners = self._sources(normalise(text), self._written(tag))
@@ -97,21 +97,22 @@ class _Graph:
 
     def _sources(self, text: tf.Tensor, tag: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """The ids of each piece, with its tag but without EOS, and the line that it belongs to."""
-        pieces, owners = self._splitter.pieces(self.tokenizer.tokenize(tf.where(text == "", text, tag + text)))
+        pieces, owners = split(self._splitter, self.tokenizer.tokenize(tf.where(text == "", text, tag + text)))
         follows = owners == tf.pad(owners, [[1, 0]], constant_values=-1)[:-1]
         return tf.concat([self.tokenizer.tokenize(tf.where(follows, normalise(tag), "")), pieces], axis=1), owners
 
     def _search(self, sources: tf.RaggedTensor) -> list[tf.Tensor]:
-        """The text and score of each piece. Batches are those of `by_length`, so any request fits in memory."""
-        lengths, eos = tf.cast(sources.row_lengths(), tf.int32) + 1, self.decoder.vocabulary.eos_id
-        order, most = tf.argsort(-lengths, stable=True), self.decoder.search.decode_batch_size
+        """The text and score of each piece. Batches are the engine's own, so any request fits in memory."""
+        lengths, eos = tf.cast(sources.row_lengths(), tf.int32) + 1, self.engine.vocabulary.eos_id
+        order, most = tf.argsort(-lengths, stable=True), self.engine.options.decode_batch_size
 
         def next_batch(texts: tf.Tensor, scores: tf.Tensor) -> list[tf.Tensor]:
             done = tf.size(scores)
             batch = order[done : done + tf.clip_by_value(most * TOKENS_PER_SENTENCE // lengths[order[done]], 1, most)]
             # EOS also pads, which the model's mask hides.
             ids = tf.pad(tf.gather(sources, batch).to_tensor(eos), [[0, 0], [0, 1]], constant_values=eos)
-            found = self.decoder(tf.ensure_shape(ids, [None, None]), tf.gather(lengths, batch), tf.zeros_like(batch))
+            ids = tf.ensure_shape(ids, [None, None])
+            found = self.engine.search_batch(ids, tf.gather(lengths, batch), tf.zeros_like(batch))
             best = self.tokenizer.detokenize(tf.RaggedTensor.from_tensor(found.ids[:, 0], found.lengths[:, 0]))
             return [tf.concat([texts, normalise(best)], axis=0), tf.concat([scores, found.scores[:, 0]], axis=0)]
 
@@ -133,30 +134,29 @@ def normalise(texts: tf.Tensor) -> tf.Tensor:
     return texts
 
 
-class GraphSplitter(Splitter):
-    def pieces(self, lines: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """Cuts each row of ids where `Splitter` would. Returns the pieces and the row of each; a blank has none."""
-        ids, longest = lines.values, self._longest
-        offsets = tf.range(longest, longest // 4, -1, dtype=tf.int64)
-        ends_sentence, starts_word = tf.constant(self._ends_sentence), tf.constant(self._starts_word)
+def split(splitter: Splitter, lines: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    """Cuts each row of ids where `splitter` would. Returns the pieces and the row of each; a blank has none."""
+    ids, longest = lines.values, splitter.longest
+    offsets = tf.range(longest, longest // 4, -1, dtype=tf.int64)
+    ends_sentence, starts_word = tf.constant(splitter.ends_sentence), tf.constant(splitter.starts_word)
 
-        def too_long(starts: tf.Tensor, ends: tf.Tensor) -> list[tf.Tensor]:
-            return [tf.boolean_mask(part, ends - starts > longest) for part in (starts, ends)]
+    def too_long(starts: tf.Tensor, ends: tf.Tensor) -> list[tf.Tensor]:
+        return [tf.boolean_mask(part, ends - starts > longest) for part in (starts, ends)]
 
-        def cut_once(found: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> list[tf.Tensor]:
-            places = starts[:, None] + offsets  # [long rows, candidates], the furthest first.
-            after_sentence = tf.gather(ends_sentence, tf.gather(ids, places - 1))
-            before_word = tf.gather(starts_word, tf.gather(ids, places))
-            merit = tf.where(after_sentence, 2, tf.cast(before_word, tf.int32))
-            cuts = tf.gather(places, tf.argmax(merit, axis=1), batch_dims=1)
-            return [tf.concat([found, cuts], axis=0), *too_long(cuts, ends)]
+    def cut_once(found: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> list[tf.Tensor]:
+        places = starts[:, None] + offsets  # [long rows, candidates], the furthest first.
+        after_sentence = tf.gather(ends_sentence, tf.gather(ids, places - 1))
+        before_word = tf.gather(starts_word, tf.gather(ids, places))
+        merit = tf.where(after_sentence, 2, tf.cast(before_word, tf.int32))
+        cuts = tf.gather(places, tf.argmax(merit, axis=1), batch_dims=1)
+        return [tf.concat([found, cuts], axis=0), *too_long(cuts, ends)]
 
-        firsts = tf.boolean_mask(lines.row_starts(), lines.row_lengths() > 0)
-        starts, _, _ = tf.while_loop(
-            lambda _found, starts, _ends: tf.size(starts) > 0,
-            cut_once,
-            [firsts, *too_long(lines.row_starts(), lines.row_limits())],
-            shape_invariants=[tf.TensorShape([None])] * 3,
-        )
-        starts = tf.sort(starts)
-        return tf.RaggedTensor.from_row_starts(ids, starts, validate=False), tf.gather(lines.value_rowids(), starts)
+    firsts = tf.boolean_mask(lines.row_starts(), lines.row_lengths() > 0)
+    starts, _, _ = tf.while_loop(
+        lambda _found, starts, _ends: tf.size(starts) > 0,
+        cut_once,
+        [firsts, *too_long(lines.row_starts(), lines.row_limits())],
+        shape_invariants=[tf.TensorShape([None])] * 3,
+    )
+    starts = tf.sort(starts)
+    return tf.RaggedTensor.from_row_starts(ids, starts, validate=False), tf.gather(lines.value_rowids(), starts)

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from app.config.decoding import SearchOptions
+from app.engines.tensorflow_engine import TensorFlowEngine, load_model
 from app.runs.trained_model import TrainedModel
-from app.translation.translator import Translator, load_model
+from app.translation.translator import Translator
 from data_gen.base.errors import RunFailure
 from data_gen.dataset import EvalSet
 from data_gen.text.lines import normalise
@@ -34,7 +35,8 @@ class Source:
 
     def translator(self, search: SearchOptions) -> Translator:
         """On the CPU, where both sides of a check compute in full float32."""
-        return Translator([self.run], [self.model], ["CPU:0"], search)
+        engine = TensorFlowEngine([self.model], self.run.vocabulary, ["CPU:0"], search)
+        return Translator(engine, self.run.vocabulary, self.run.record.longest_source)
 
     def _has_ordinary_length(self, source: str, target: str) -> bool:
         vocabulary = self.run.vocabulary

@@ -8,12 +8,12 @@ import threading
 import uvicorn
 
 from app.config.serving import KEY_VARIABLE, ServerOptions
-from app.runtime.startup import cpu_batches
 from app.serving.batching import Batcher
 from app.serving.endpoints import Directions, Endpoints
 from app.translation.pipeline import Pipeline
 from data_gen.base.errors import RunFailure, UserError
 from data_gen.base.machine import available_cores
+from data_gen.text.languages import Direction
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _WARM_UP = "A dog runs. Two <b>men</b> see %s."  # The tag and the placeholder n
 def serve(pipeline: Pipeline, directions: Directions, options: ServerOptions, key: str | None) -> None:
     """Runs until a signal raises in the main thread, which is why HTTP has a thread of its own."""
     for languages in directions:
-        pipeline.text_path.towards(languages)  # Reads the glossary, which may be refused.
+        pipeline.text_path.towards(Direction.of(*languages))  # Reads the glossary, which may be refused.
     listener = _listen(options)
     host, port = listener.getsockname()[:2]
     warn_if_open(host, key)
@@ -59,7 +59,7 @@ def serve(pipeline: Pipeline, directions: Directions, options: ServerOptions, ke
     log.info("Listening on %s, and loading the model.", url)
     threading.Thread(target=answer, daemon=True).start()
     try:
-        endpoints.batcher = _warm(pipeline, directions, options)
+        endpoints.batcher = warm_batcher(pipeline, directions, options)
         log.info("Ready to translate from %s on %s", " and ".join(map(" to ".join, directions)), url)
         while not ended.wait(0.5):  # Python runs a signal's handler only when this thread wakes.
             pass
@@ -87,17 +87,13 @@ def _listen(options: ServerOptions) -> socket.socket:
     return socket.socket(family, socket.SOCK_STREAM, protocol, listener.detach())
 
 
-def _warm(pipeline: Pipeline, directions: Directions, options: ServerOptions) -> Batcher:
+def warm_batcher(pipeline: Pipeline, directions: Directions, options: ServerOptions) -> Batcher:
     size = pipeline.search.decode_batch_size
-    pipeline.start(lines_at_once=size * available_cores())
+    translator = pipeline.start(lines_at_once=size * available_cores())
     for tag in directions.values():
         pipeline.n_best([_WARM_UP], tag)
-    import tensorflow as tf
-
-    # One call spreads its batches over the GPUs. On a CPU, a search is a chain of small operations that fills one core.
-    lanes = 1 if tf.config.get_visible_devices("GPU") else cpu_batches()
 
     def translate(lines: list[str], tag: str | None) -> list[list[str]]:
         return [[each.text for each in ranked] for ranked in pipeline.n_best(lines, tag)]
 
-    return Batcher(translate, lanes, size, options.max_queued_characters)
+    return Batcher(translate, translator.engine.lanes, size, options.max_queued_characters)

@@ -2,22 +2,20 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
 from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TextOptions
+from app.engines.engine import Engine
 from app.runs.trained_model import TrainedModel, require_same_languages
-from app.translation.bare import Bare
 from app.translation.results import Translation
 from app.translation.text.path import TextPath
+from app.translation.translator import Advance, Translator
 from data_gen.base.errors import UserError
 from data_gen.corpora.corpus import NOT_UNICODE
 from data_gen.options import DataOptions
-
-if TYPE_CHECKING:
-    from app.translation.translator import Translator
+from data_gen.text.languages import Direction
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +59,7 @@ class LimitCounts:
 
 
 class Pipeline:
-    """A run, or an ensemble of runs. Making one checks them; TensorFlow starts in `start`, or on the first use."""
+    """A run, or an ensemble of runs. Making one checks them; the engine starts in `start`, or on the first use."""
 
     def __init__(
         self,
@@ -93,17 +91,21 @@ class Pipeline:
         self._devices, self._count = devices, n_best
         self._translator: Translator | None = None
 
-    def start(self, lines_at_once: int | None = None) -> "Translator":
-        """Loads the models, once. A process that only translates gives `lines_at_once`, to tune TensorFlow for that."""
+    def start(self, lines_at_once: int | None = None) -> Translator:
+        """Loads the models, once. A process that only translates gives `lines_at_once`, to tune the engine for that."""
         if not self._translator:
-            group = WorkerGroup()
-            group.start(self._devices, decoding_batches=lines_at_once and lines_at_once / self.search.decode_batch_size)
-            from app.translation.translator import Translator, load_model
-
-            runs = [each.run for each in self.trained]
-            models = [load_model(each.run, each.weights, group.strategy) for each in self.trained]
-            self._translator = Translator(runs, models, group.devices, self.search, self.sampling, self._count)
+            longest = min(each.run.record.longest_source for each in self.trained)
+            self._translator = Translator(self._load_engine(lines_at_once), self.trained[0].run.vocabulary, longest)
         return self._translator
+
+    def _load_engine(self, lines_at_once: int | None) -> Engine:
+        group = WorkerGroup()
+        group.start(self._devices, decoding_batches=lines_at_once and lines_at_once / self.search.decode_batch_size)
+        from app.engines.tensorflow_engine import TensorFlowEngine, load_model
+
+        models = [load_model(each.run, each.weights, group.strategy) for each in self.trained]
+        vocabulary = self.trained[0].run.vocabulary
+        return TensorFlowEngine(models, vocabulary, group.devices, self.search, self.sampling, self._count)
 
     def translate(self, lines: Iterable[str], source_tag: str | None = None) -> list[str]:
         """The best translation of each line. A blank line gives a blank one."""
@@ -115,7 +117,7 @@ class Pipeline:
         source_tag: str | None = None,
         *,
         first_line: int = 0,
-        advance: Callable[[float], None] = lambda _: None,
+        advance: Advance = lambda _: None,
     ) -> list[list[Translation]]:
         """The `n_best` translations of each line, with their scores, best first.
 
@@ -123,14 +125,12 @@ class Pipeline:
         many more lines are done.
         """
         texts, tag = _checked(lines), self.tag(source_tag)
-        path = self.text_path.towards(self.trained[0].run.direction(tag))
+        path = self.text_path.towards(Direction.of(*self.trained[0].run.direction(tag)))
         draws = self._count if self.sampling.sampling else 1
-        rounds = [
-            path.translate(
-                Bare(self.start, tag, self.seed + draw * _SEEDS), texts, first_line, lambda done: advance(done / draws)
-            )
-            for draw in range(draws)
-        ]
+        rounds = []
+        for draw in range(draws):
+            labels = [f"{self.seed + draw * _SEEDS}/{first_line + number}" for number in range(len(texts))]
+            rounds.append(path.translate(self.start(), texts, tag, labels, lambda done: advance(done / draws)))
         if draws == 1:
             return rounds[0]
         return [

@@ -1,133 +1,141 @@
-"""Joins loaded models to a tokenizer and a search. Translating, evaluating and checking an export all use this."""
+"""The bare model: an engine with its vocabulary, so that it takes and gives text."""
 
+import dataclasses
+import itertools
 import logging
+import os
 import zlib
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
-import tensorflow as tf
+import numpy as np
 
-from app.config.decoding import SamplingOptions, SearchOptions
-from app.config.model import ModelOptions
-from app.engines.decoder import Decoder, by_length, pad
-from app.engines.forced import PairScorer, TokenScores
-from app.engines.search import IMPOSSIBLE
-from app.model.transformer import Transformer
-from app.runs.checkpoints import Arrays
-from app.runs.directory import Run
-from app.runtime.device_map import DeviceMap
-from app.translation.results import Translation
-from app.translation.splitting import Splitter
-from app.translation.tokenizer import Tokenizer
+from app.engines.engine import Engine, Ids, TokenScores
+from app.translation.results import Translation, combined
 from data_gen.text.lines import normalise
-from data_gen.vocabulary import add_tag, tag_token
+from data_gen.vocabulary import Vocabulary, add_tag, tag_token
 
 log = logging.getLogger(__name__)
 
+Advance = Callable[[float], None]  # Is told how many more lines are done, and may raise to give up.
+
 _SHORTEST_PIECE = 128  # A model copes with a somewhat longer line better than with half a sentence.
-TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
-
-
-def load_model(run: Run, weights: Arrays | None, strategy: Any) -> Transformer:
-    """With a copy on each of the strategy's devices. Weights that are not given are zero."""
-    with strategy.scope():
-        model = Transformer.of(run.section(ModelOptions), run.vocabulary)
-    if weights is not None:
-        model.assign(weights)
-    return model
+_SENTENCE_ENDS = tuple(".!?。！？।؟")
 
 
 class Translator:
-    """Has one model for each run; several make an ensemble. Each call uses the weights that the models then hold."""
-
-    def __init__(
-        self,
-        runs: Sequence[Run],
-        models: Sequence[Transformer],
-        devices: Sequence[str],
-        search: SearchOptions,
-        sampling: SamplingOptions | None = None,
-        n_best: int = 1,
-        tried: Sequence[tuple[float, float | None]] = (),
-    ) -> None:
-        vocabulary = runs[0].vocabulary
-        self.decoder = Decoder(models, vocabulary, search, sampling or SamplingOptions(), n_best, tried)
-        self.tokenizer = Tokenizer(vocabulary)
-        self.piece_length = max(min(run.record.longest_source for run in runs), _SHORTEST_PIECE)
-        self._split = Splitter(vocabulary, self.piece_length)
-        self._scorer = PairScorer(models, vocabulary, devices)
-        signature = [
-            tf.TensorSpec([None, None], tf.int32),
-            tf.TensorSpec([None], tf.int32),
-            tf.TensorSpec([None], tf.int64),
-        ]
+    def __init__(self, engine: Engine, vocabulary: Vocabulary, longest_source: int) -> None:
+        """`longest_source` is the longest that the model was trained on, in tokens."""
+        self.engine, self._source, self._target = engine, vocabulary.source, vocabulary.target
+        self.splitter = Splitter(vocabulary, max(longest_source, _SHORTEST_PIECE))
         self._unknown_id = getattr(vocabulary.source, "unknown_id", None)  # Only a pretrained vocabulary has one.
-        self._search = DeviceMap(self.decoder, signature, devices)
 
     def translate(
         self,
         lines: Sequence[str],
-        *,
         tag: str | None = None,
-        seed: int = 0,
         labels: Sequence[str] = (),
-        advance: Callable[[float], None] = lambda _: None,
+        advance: Advance = lambda _: None,
     ) -> list[list[Translation]]:
         """The n best translations of each line, in order; a blank line gives one blank translation.
 
-        A sample depends on `seed` and on its line's label, by default its number, and on nothing else.
-        `advance` is told how many lines each finished batch was worth.
+        A sample depends on its line's label, by default its number, and on nothing else.
         """
-        (prefix,) = self.tokenizer.encode([tag_token(tag)]) if tag else ([],)
-        eos, start = self.decoder.vocabulary.eos_id, self.decoder.vocabulary.source.prefix
-        owners, sources, keys = [], [], []
-        for number, ids in enumerate(self.tokenizer.encode([add_tag(tag, normalise(line)) for line in lines])):
+        (prefix,) = self._source.encode([tag_token(tag)]) if tag else ([],)
+        owners, sources, seeds = [], [], []
+        for number, ids in enumerate(self._encode(lines, tag)):
             if self._unknown_id in ids:
                 log.warning(
                     "the model cannot read some characters of %.80r, and perhaps of later lines.", lines[number]
                 )
                 self._unknown_id = None  # One warning is enough.
-            for place, piece in enumerate(self._split(ids) if ids else ()):
+            for place, piece in enumerate(self.splitter(ids) if ids else ()):
                 owners.append(number)
-                sources.append([*start, *(prefix if place else ()), *piece, eos])
-                keys.append(zlib.crc32(f"{seed}/{labels[number] if labels else number}/{place}".encode()))
-        found = self._translate_ids(sources, keys, lambda count: advance(count * len(lines) / len(sources)))
+                sources.append([*prefix, *piece] if place else piece)
+                seeds.append(zlib.crc32(f"{labels[number] if labels else number}/{place}".encode()))
+        found = self._translate_ids(sources, seeds, lambda count: advance(count * len(lines) / len(sources)))
         by_line: list[list[list[Translation]]] = [[] for _ in lines]
         for owner, translations in zip(owners, found, strict=True):
             by_line[owner].append(translations)
-        return [[_join(ranked) for ranked in zip(*pieces, strict=False)] or [Translation("")] for pieces in by_line]
+
+        def whole(pieces: Sequence[Translation]) -> Translation:
+            text = " ".join(piece.text for piece in pieces if piece.text)
+            return dataclasses.replace(combined(text, pieces), pieces=len(pieces), sentences=1)
+
+        return [list(map(whole, zip(*pieces, strict=False))) or [Translation("")] for pieces in by_line]
 
     def score(
-        self, sources: Sequence[str], targets: Sequence[str], tag: str | None, check: Callable[[], None] = lambda: None
+        self, sources: Sequence[str], targets: Sequence[str], tag: str | None, advance: Advance = lambda _: None
     ) -> list[TokenScores]:
-        """The teacher-forced scores of each target's tokens. `check` is called after each batch, and may raise."""
-        sides = [add_tag(tag, normalise(line)) for line in sources], list(map(normalise, targets))
-        return self._scorer.score(self.tokenizer.encode(sides[0]), self.tokenizer.encode_targets(sides[1]), check)
+        """The teacher-forced scores of each target's tokens."""
+        target_ids = self._target.encode(list(map(normalise, targets)))
+        return self.engine.score(self._encode(sources, tag), target_ids, advance)
 
-    def _translate_ids(
-        self, sources: Sequence[Sequence[int]], keys: Sequence[int], advance: Callable[[int], None]
-    ) -> list[list[Translation]]:
-        size = self.decoder.search.decode_batch_size
-        batches = by_length([len(ids) for ids in sources], size, size * TOKENS_PER_SENTENCE)
-        inputs = [(*pad([sources[i] for i in batch]), [keys[i] for i in batch]) for batch in batches]
-        results: list[list[Translation]] = [[] for _ in sources]
-        for batch, found in zip(batches, self._search(inputs, lambda n: advance(len(batches[n]))), strict=True):
-            places = [(row, rank) for row, scores in enumerate(found.scores) for rank in range(len(scores))]
-            places = [at for at in places if at[1] == 0 or found.scores[at] > IMPOSSIBLE / 2]
-            texts = self.tokenizer.decode([found.ids[at][: found.lengths[at]].tolist() for at in places])
-            for at, text in zip(places, texts, strict=True):
-                score, log_probability = float(found.scores[at]), float(found.log_probabilities[at])
-                tokens, cut_off = int(found.lengths[at] + found.ended[at]), not found.ended[at]
-                results[batch[at[0]]].append(Translation(text, score, log_probability, tokens, cut_off))
+    def token_scores(
+        self, sources: Sequence[Sequence[str]], targets: Sequence[str], tag: str | None
+    ) -> list[tuple[list[int], np.ndarray]]:
+        """For each target, where its tokens end, and their log-probabilities [its sources, tokens], without EOS."""
+        repeated = [target for target, own in zip(targets, sources, strict=True) for _ in own]
+        scored = iter(self.score(list(itertools.chain.from_iterable(sources)), repeated, tag))
+        results = []
+        for own, target in zip(sources, targets, strict=True):
+            rows = [next(scored) for _ in own]
+            ends = self._ends(rows[0].targets[:-1].tolist(), len(target))
+            results.append((ends, np.array([row.log_probabilities[:-1] for row in rows])))
         return results
 
+    def readable(self, texts: list[str]) -> list[str]:
+        """The source texts in which the vocabulary knows every character."""
+        decoded = self._source.decode(self._source.encode(texts))
+        return [text for text, again in zip(texts, decoded, strict=True) if text == again]
 
-def _join(pieces: Sequence[Translation]) -> Translation:
-    return Translation(
-        " ".join(piece.text for piece in pieces if piece.text),
-        sum(piece.score for piece in pieces),
-        sum(piece.log_probability for piece in pieces),
-        sum(piece.tokens for piece in pieces),
-        any(piece.cut_off for piece in pieces),
-        len(pieces),
-    )
+    def count_tokens(self, texts: list[str]) -> list[int]:
+        return list(map(len, self._source.encode(texts)))
+
+    def _encode(self, lines: Sequence[str], tag: str | None) -> list[list[int]]:
+        return self._source.encode([add_tag(tag, normalise(line)) for line in lines])
+
+    def _decode(self, ids: Ids) -> str:
+        """Normalised, so that a model which emits a line break still gives one line."""
+        return normalise(self._target.decode([ids])[0])
+
+    def _translate_ids(self, sources: Sequence[Ids], seeds: Sequence[int], advance: Advance) -> list[list[Translation]]:
+        return [
+            [
+                Translation(self._decode(ids), score, log_probability, len(ids) + ended, cut_off=not ended)
+                for ids, score, log_probability, ended in ranked
+            ]
+            for ranked in self.engine.search(sources, seeds, advance)
+        ]
+
+    def _ends(self, ids: Ids, length: int) -> list[int]:
+        """Decodes every beginning of the ids, which asks nothing of how a vocabulary spells its pieces."""
+        texts = [self._decode(ids[:count]) for count in range(1, len(ids) + 1)]
+        ends = [len(os.path.commonprefix([text, texts[-1]])) for text in texts]  # noqa: RUF071
+        # A vocabulary that cannot spell the text decodes to one of another length.
+        return [round(end * length / max(1, ends[-1])) for end in ends]
+
+
+class Splitter:
+    """Cuts a line that is too long after the last sentence that fits, or else before the last word that does not."""
+
+    def __init__(self, vocabulary: Vocabulary, longest: int) -> None:
+        self.longest = longest
+        pieces = vocabulary.source.pieces()
+        self.ends_sentence = [piece.rstrip("_ ").endswith(_SENTENCE_ENDS) for piece in pieces]
+        # Each kind of vocabulary marks the edges of words in its own way.
+        self.starts_word = [piece.startswith("▁") for piece in pieces]
+        self._ends_word = [
+            piece.endswith("_") if vocabulary.kind == "subwords" else vocabulary.kind == "tokens" and piece[-2:] != "@@"
+            for piece in pieces
+        ]
+
+    def __call__(self, ids: Ids) -> Iterator[Ids]:
+        start = 0
+        while len(ids) - start > self.longest:
+            cuts = range(start + self.longest, start + self.longest // 4, -1)
+            sentences = (cut for cut in cuts if self.ends_sentence[ids[cut - 1]])
+            words = (cut for cut in cuts if self.starts_word[ids[cut]] or self._ends_word[ids[cut - 1]])
+            cut = next(sentences, None) or next(words, cuts[0])
+            yield ids[start:cut]
+            start = cut
+        yield ids[start:]

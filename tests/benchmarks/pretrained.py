@@ -15,10 +15,11 @@ import tensorflow as tf
 
 from app.config.decoding import SearchOptions
 from app.config.pretrained import PrefixOptions
+from app.engines.tensorflow_engine import TensorFlowEngine, load_model
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.importing import read_model
 from app.runs.directory import Run
-from app.translation.translator import Translator, load_model
+from app.translation.translator import Translator
 from data_gen.text.lines import normalise
 from tests.huggingface_models import Judge
 
@@ -33,7 +34,8 @@ def compare(model, folder, scratch):
     imported = read_model(files, {}, PrefixOptions())
     run.write_record(imported.record, imported.vocabulary)
     network = load_model(run, imported.weights, tf.distribute.get_strategy())
-    translator = Translator([run], [network], ["CPU:0"], SearchOptions(beam_size=1))
+    engine = TensorFlowEngine([network], run.vocabulary, ["CPU:0"], SearchOptions(beam_size=1))
+    translator = Translator(engine, run.vocabulary, run.record.longest_source)
     ours = [best.text for best, *_ in translator.translate(sources)]
     our_scores = [each.log_probabilities for each in translator.score(sources, targets, None)]
     judge, theirs, their_scores = Judge(files.folder, f"{imported.vocabulary.definition.source_prefix} "), [], []

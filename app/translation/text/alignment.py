@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.translation.text.drafts import Draft
-from app.translation.text.model import BareModel
+from app.translation.translator import Translator
 
 _MOST_PROBES = 40  # A longer sentence has several words left out at a time.
 _DRAFTS_AT_ONCE = 128
@@ -25,13 +25,13 @@ class _Probes:
     sources: list[str]  # The whole source, then the source without each group.
 
 
-def align(drafts: Sequence[Draft], model: BareModel) -> list[np.ndarray]:
+def align(drafts: Sequence[Draft], model: Translator, tag: str | None) -> list[np.ndarray]:
     """For each draft, [its pieces, source units]: the share of the piece that the unit explains, from 0 to 1."""
     links = []
     for first in range(0, len(drafts), _DRAFTS_AT_ONCE):
         some = drafts[first : first + _DRAFTS_AT_ONCE]
         probes = [_probes(draft) for draft in some]
-        scored = model.token_scores([each.sources for each in probes], [draft.text for draft in some])
+        scored = model.token_scores([each.sources for each in probes], [draft.text for draft in some], tag)
         links += [_links(draft, each.groups, *found) for draft, each, found in zip(some, probes, scored, strict=True)]
     return links
 

@@ -10,9 +10,9 @@ import regex
 from app.translation.results import Translation
 from app.translation.text import brackets
 from app.translation.text.loops import without_loops
-from app.translation.text.model import BareModel
 from app.translation.text.numerals import Numerals, ascii_digits
 from app.translation.text.spans import LETTER, QUOTES, SPACELESS, Kind, Scanner, Unit, around, tag_name
+from app.translation.translator import Translator
 
 _NAMES = "John Tom Maria Martin Anna Paul David Peter Lisa Max Mario Miami Texas Toyota Nike Honda IBM NBA BMW DJ X Y Z"
 # Not 11 or 12, which many languages write as words, nor 21 or 31, which some follow with a singular.
@@ -34,9 +34,9 @@ class StandIns:
     numbers: list[str]
 
     @classmethod
-    def of(cls, model: BareModel) -> "StandIns":
+    def of(cls, model: Translator, tag: str | None) -> "StandIns":
         pool = model.readable([*_NAMES.split(), *_NUMBERS]) or _NUMBERS
-        scored = model.token_scores([[word] for word in pool], pool)
+        scored = model.token_scores([[word] for word in pool], pool, tag)
         # Into another script, names are respelled, and numbers then serve for them too.
         cost = {
             word: round(2 * word.isdecimal() - float(scores.sum()), 1)

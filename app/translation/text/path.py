@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from app.config.decoding import TextOptions
 from app.translation.results import Repair, Translation, combined
@@ -14,20 +14,18 @@ from app.translation.text.capitals import in_capitals, recase
 from app.translation.text.drafts import Draft, Reading, StandIns, unreadable
 from app.translation.text.glossary import Glossary, term_alone
 from app.translation.text.loops import without_loops
-from app.translation.text.model import BareModel
 from app.translation.text.numerals import Numerals, writes_decimal_comma
 from app.translation.text.placement import Placement, needs_links
 from app.translation.text.sentences import Segment, fused, loose_tags_as_words, rejoined, segments
 from app.translation.text.spans import Kind, Scanner, Unit, without_invisibles, words
+from app.translation.translator import Advance, Translator
 from data_gen.options import DataOptions
-from data_gen.text.languages import Language
+from data_gen.text.languages import Direction
 from data_gen.text.lines import CONTROL
 
 _DEEPEST_CHOICE = 8  # ICU plurals and selects that are nested more deeply stay as they are.
 _SENTENCES_AT_ONCE = 4096
 _BREAKS = re.compile("\r\n|[\v\f\r\x1c-\x1e\x85\u2028\u2029]")
-
-_Advance = Callable[[float], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,34 +58,42 @@ class TextPath:
         """`data` has the model's languages, and the flags for reading the glossary. `swapped` turns both round."""
         self.options, self._data = options, data
         self.glossary = Glossary.read(options.glossary, data, swapped=swapped) if options.glossary else None
-        self._languages = (data.source_lang, data.target_lang)[:: -1 if swapped else 1]
-        self._source_lang, self._target_lang = (Language(each).base for each in self._languages)
+        direction = Direction.of(data.source_lang, data.target_lang)
+        self.direction = direction.reversed if swapped else direction
+        self._source_lang, self._target_lang = (each.base for each in self.direction)
         self._numerals = Numerals(self._source_lang, self._target_lang)
         spaced = writes_decimal_comma(self._source_lang)
         self._scanners = [Scanner(spaced_numbers=spaced, in_plural=each) for each in (False, True)]
         self._stand_ins: dict[str | None, StandIns] = {}
 
-    def towards(self, languages: tuple[str, str]) -> "TextPath":
+    def towards(self, direction: Direction) -> "TextPath":
         """The path for one of a model's two directions."""
-        return self if languages == self._languages else self._opposite
+        return self if direction == self.direction else self._opposite
 
     @functools.cached_property
     def _opposite(self) -> "TextPath":
         return TextPath(self.options, self._data, swapped=True)
 
     def translate(
-        self, model: BareModel, lines: Sequence[str], first_line: int = 0, advance: _Advance = lambda _: None
+        self,
+        model: Translator,
+        lines: Sequence[str],
+        tag: str | None = None,
+        labels: Sequence[str] = (),
+        advance: Advance = lambda _: None,
     ) -> list[list[Translation]]:
-        """The n best translations of each line. `advance` is told how many more lines are done."""
-        labels = [str(first_line + number) for number in range(len(lines))]
+        """The n best translations of each line. The other arguments are those of `Translator.translate`."""
+        labels = labels or [str(number) for number in range(len(lines))]
         if not self.options.protect and not self.options.split_sentences:
-            return model.translate(lines, labels, advance)
+            return model.translate(lines, tag, labels, advance)
         clean = without_invisibles if self.options.protect else lambda line: CONTROL.sub("", line).lstrip("\ufeff")
         texts = [_Text(clean(_BREAKS.sub(_break, line)), label) for line, label in zip(lines, labels, strict=True)]
-        return self._lines(model, texts, advance)
+        return self._lines(model, tag, texts, advance)
 
-    def _lines(self, model: BareModel, texts: Sequence[_Text], advance: _Advance) -> list[list[Translation]]:
-        texts, branches = self._with_translated_branches(model, texts)
+    def _lines(
+        self, model: Translator, tag: str | None, texts: Sequence[_Text], advance: Advance
+    ) -> list[list[Translation]]:
+        texts, branches = self._with_translated_branches(model, tag, texts)
         divided = [self._segments(text) for text in texts]
         sentences = [
             _Sentence(
@@ -105,7 +111,10 @@ class TextPath:
             advance(len(texts))
         found = itertools.chain.from_iterable(
             self._sentences(
-                model, sentences[first : first + _SENTENCES_AT_ONCE], lambda n: advance(n * len(texts) / len(sentences))
+                model,
+                tag,
+                sentences[first : first + _SENTENCES_AT_ONCE],
+                lambda n: advance(n * len(texts) / len(sentences)),
             )
             for first in range(0, len(sentences), _SENTENCES_AT_ONCE)
         )
@@ -115,7 +124,7 @@ class TextPath:
         ]
 
     def _with_translated_branches(
-        self, model: BareModel, texts: Sequence[_Text]
+        self, model: Translator, tag: str | None, texts: Sequence[_Text]
     ) -> tuple[list[_Text], list[list[Translation]]]:
         """Translates each branch of an ICU message by itself. To its sentence, the message is then a placeholder."""
         places = [
@@ -129,7 +138,7 @@ class TextPath:
             for text, own in zip(texts, places, strict=True)
             for start, end, key in own
         ]
-        found = iter(self._lines(model, inner, lambda _: None) if inner else ())
+        found = iter(self._lines(model, tag, inner, lambda _: None) if inner else ())
         results, branches = [], []
         for text, own in zip(texts, places, strict=True):
             parts, position, translations = [], 0, [next(found)[0] for _ in own]
@@ -155,14 +164,14 @@ class TextPath:
         return parts
 
     def _sentences(
-        self, model: BareModel, sentences: Sequence[_Sentence], advance: _Advance
+        self, model: Translator, tag: str | None, sentences: Sequence[_Sentence], advance: Advance
     ) -> list[list[Translation]]:
         """The n best translations of each sentence, with its spans in place."""
         if self.options.protect:
             recase([each.units for each in sentences], self._source_lang, model.count_tokens)
-        readings = [self._first_reading(model, each.units) for each in sentences]
+        readings = [self._first_reading(model, tag, each.units) for each in sentences]
         sources = [reading.text() for reading in readings]
-        found = model.translate(sources, [each.label for each in sentences], advance)
+        found = model.translate(sources, tag, [each.label for each in sentences], advance)
         drafts = {
             number: self._drafts(sentence, readings[number], found[number])
             for number, sentence in enumerate(sentences)
@@ -172,16 +181,16 @@ class TextPath:
             (number, reading)
             for number, (best, *_) in drafts.items()
             if best.missing or best.faults or unreadable(best.reading.units)
-            for reading in best.alternatives(self._stand_ins_of(model))
+            for reading in best.alternatives(self._stand_ins_of(model, tag))
         ]
         if others:
             labels = [sentences[number].label for number, _ in others]
-            again = model.translate([reading.text() for _, reading in others], labels, lambda _: advance(0))
+            again = model.translate([reading.text() for _, reading in others], tag, labels, lambda _: advance(0))
             for (number, reading), ranked in zip(others, again, strict=True):
                 rivals = drafts[number], self._drafts(sentences[number], reading, ranked)
                 drafts[number] = min(rivals, key=lambda each: each[0].cost)
         unplaced = [draft for ranked in drafts.values() for draft in ranked if needs_links(draft)]
-        links = dict(zip(unplaced, align(unplaced, model), strict=True))
+        links = dict(zip(unplaced, align(unplaced, model, tag), strict=True))
         for number, own in drafts.items():
             is_fragment = sentences[number].is_fragment
             found[number] = [
@@ -194,16 +203,16 @@ class TextPath:
             ]
         return found
 
-    def _first_reading(self, model: BareModel, units: Sequence[Unit]) -> Reading:
+    def _first_reading(self, model: Translator, tag: str | None, units: Sequence[Unit]) -> Reading:
         """Numbers and terms are left as they are, since the model translates best what it has seen in training."""
         opaque = unreadable(units)
         plain = Reading.plain(units)
-        return plain.with_stand_ins(opaque, self._stand_ins_of(model), as_numbers=False) if opaque else plain
+        return plain.with_stand_ins(opaque, self._stand_ins_of(model, tag), as_numbers=False) if opaque else plain
 
-    def _stand_ins_of(self, model: BareModel) -> StandIns:
-        if model.tag not in self._stand_ins:
-            self._stand_ins[model.tag] = StandIns.of(model)
-        return self._stand_ins[model.tag]
+    def _stand_ins_of(self, model: Translator, tag: str | None) -> StandIns:
+        if tag not in self._stand_ins:
+            self._stand_ins[tag] = StandIns.of(model, tag)
+        return self._stand_ins[tag]
 
     def _drafts(self, sentence: _Sentence, reading: Reading, ranked: Sequence[Translation]) -> list[Draft]:
         return [Draft(reading, each, sentence.scanner, self._numerals, sentence.banned) for each in ranked]

@@ -5,12 +5,15 @@ import pytest
 import sacrebleu
 
 from app.config.stop_metric import parse_stop_metric
-from app.engines.forced import TokenScores
+from app.engines.engine import TokenScores
 from app.evaluation.token_metrics import add, divide, sentence_sums
 
 
 def scores(pairs, parts=1):
-    sums = [sentence_sums(TokenScores(*np.zeros((3, len(pair[0]))), *np.array(pair))) for pair in pairs]
+    sums = []
+    for predictions, targets in map(np.array, pairs):
+        zeros = np.zeros(len(targets))
+        sums.append(sentence_sums(TokenScores(zeros, targets, zeros, zeros, predictions)))
     found = divide(add(add(sums[part::parts]) for part in range(parts)), label_smoothing=0)
     return {name: found[name] for name in ("approx_bleu_score", "rouge_2_fscore", "rouge_L_fscore")}
 

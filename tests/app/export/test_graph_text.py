@@ -2,8 +2,9 @@ import random
 
 import tensorflow as tf
 
-from app.export.saved_model import GraphSplitter, normalise
+from app.export.saved_model import normalise, split
 from app.runs.directory import Run
+from app.translation.translator import Splitter
 from data_gen.text import lines
 
 
@@ -17,8 +18,8 @@ def test_the_graph_normalises_as_python_does():
 
 def test_the_graph_cuts_lines_where_python_does(trained):
     vocabulary, generator = Run(trained).vocabulary, random.Random(0)
-    splitter, ids = GraphSplitter(vocabulary, 8), [vocabulary.pieces().index(piece) for piece in ("▁a", "b", ".")]
+    splitter, ids = Splitter(vocabulary, 8), [vocabulary.pieces().index(piece) for piece in ("▁a", "b", ".")]
     rows = [generator.choices(ids, [2, 12, 1], k=generator.randrange(40)) for _ in range(200)]
-    pieces, owners = splitter.pieces(tf.ragged.constant(rows))
+    pieces, owners = split(splitter, tf.ragged.constant(rows))
     expected = [(number, piece) for number, row in enumerate(rows) if row for piece in splitter(row)]
     assert list(zip(owners.numpy().tolist(), pieces.to_list(), strict=True)) == expected

@@ -1,20 +1,20 @@
-import dataclasses
-
 import pytest
 import tensorflow as tf
+import tensorflow_text
 
 from app.config.decoding import SearchOptions
-from app.engines.forced import PairScorer
+from app.engines.engine import Hypothesis
+from app.engines.tensorflow_engine import TensorFlowEngine, load_model
 from app.runs.directory import Run
-from app.translation.splitting import Splitter
-from app.translation.translator import Translator, load_model
+from app.translation.translator import Translator
 
 
 @pytest.fixture(scope="module")
 def translator(trained):
     run = Run(trained)
     model = load_model(run, run.checkpoint("best").inference_weights(), tf.distribute.get_strategy())
-    return Translator([run], [model], ["CPU:0"], SearchOptions())
+    engine = TensorFlowEngine([model], run.vocabulary, ["CPU:0"], SearchOptions())
+    return Translator(engine, run.vocabulary, run.record.longest_source)
 
 
 @pytest.fixture(scope="module")
@@ -36,40 +36,43 @@ def test_lines_come_back_in_order_and_blank_for_blank(translator, lines):
 def test_batch_size_does_not_change_the_text(translator, lines, monkeypatch):
     whole = texts(translator, lines)
     for size in (1, 3):
-        search = SearchOptions(decode_batch_size=size)
-        monkeypatch.setattr(translator, "decoder", dataclasses.replace(translator.decoder, search=search))
+        monkeypatch.setattr(translator.engine, "options", SearchOptions(decode_batch_size=size))
         assert texts(translator, lines) == whole
 
 
 def test_a_very_long_line_is_translated_in_pieces_cut_at_sentence_ends(translator, lines):
-    long_line, vocabulary = " ".join(lines * 20), translator.decoder.vocabulary
+    long_line, vocabulary = " ".join(lines * 20), translator.engine.vocabulary
     (ids,) = vocabulary.encode([long_line])
-    pieces = list(Splitter(vocabulary, translator.piece_length)(ids))
+    pieces = list(translator.splitter(ids))
     assert len(ids) > 5000
     assert " ".join(vocabulary.decode(pieces)) == long_line
-    assert all(len(piece) <= translator.piece_length and vocabulary.decode([piece])[0][-1] in ".?!" for piece in pieces)
+    assert max(map(len, pieces)) <= translator.splitter.longest
+    assert all(text[-1] in ".?!" for text in vocabulary.decode(pieces))
     (found,), (short,) = translator.translate([long_line, lines[0]])
     assert (found.pieces, short.pieces) == (len(pieces), 1)
     assert len(found.text.split()) >= len(pieces)
     assert [short.text] == texts(translator, lines[:1])
 
 
-def test_an_emitted_line_break_stays_inside_its_line(translator):
-    pieces = translator.decoder.vocabulary.pieces()
-    assert translator.tokenizer.decode([[pieces.index(f"<0x{byte:02X}>") for byte in b"a\nb\rc"]]) == ["a b c"]
+def test_an_emitted_line_break_stays_inside_its_line(translator, monkeypatch):
+    pieces = translator.engine.vocabulary.pieces()
+    found = Hypothesis([pieces.index(f"<0x{byte:02X}>") for byte in b"a\nb\rc"], 0.0, 0.0, True)
+    monkeypatch.setattr(translator.engine, "search", lambda *_: [[found]])
+    assert texts(translator, ["a"]) == ["a b c"]
 
 
 def test_the_graph_tokenises_as_the_dataset_does(translator):
     samples = ["ş ő 😀 𠮷", "你好，好吗？ m² ½", "a▁b", "", "The dog's\u00a0ball."]
-    ids = translator.tokenizer.encode(samples)
-    assert ids == translator.decoder.vocabulary.encode(samples)
-    assert translator.tokenizer.decode(ids) == samples
+    vocabulary = translator.engine.vocabulary
+    tokenizer = tensorflow_text.SentencepieceTokenizer(model=vocabulary.content)
+    ids = tokenizer.tokenize(samples)
+    assert ids.to_list() == vocabulary.encode(samples)
+    assert [text.decode() for text in tokenizer.detokenize(ids).numpy()] == vocabulary.decode(ids.to_list()) == samples
 
 
 def test_the_search_reports_the_probability_that_teacher_forcing_gives(translator, lines):
-    found, vocabulary = [best for best, *_ in translator.translate(lines)], translator.decoder.vocabulary
-    scorer = PairScorer(translator.decoder.models, vocabulary, ["CPU:0"])
-    forced = scorer.score(vocabulary.encode(lines), vocabulary.encode([best.text for best in found]))
+    found = [best for best, *_ in translator.translate(lines)]
+    forced = translator.score(lines, [best.text for best in found], None)
     # A search may spell a word in other pieces than the vocabulary would.
     same = [
         best.log_probability == pytest.approx(f.log_probabilities.sum(), abs=1e-3)

@@ -1,0 +1,41 @@
+"""All that translating needs of a model and of the library that runs it."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+Ids = Sequence[int]  # A sentence, without EOS and without the vocabulary's prefix. An engine adds both.
+
+
+class Hypothesis(NamedTuple):
+    ids: Ids
+    score: float  # The log-probability over the length penalty.
+    log_probability: float
+    ended: bool  # False where the length limit cut it off.
+
+
+class TokenScores(NamedTuple):
+    """One value for each token of a target, EOS included. Only loss and accuracy need the last three."""
+
+    log_probabilities: np.ndarray
+    targets: np.ndarray
+    mean_log_probabilities: np.ndarray = np.empty(0)  # Over the vocabulary: what label smoothing adds to the loss.
+    in_top5: np.ndarray = np.empty(0)
+    predictions: np.ndarray = np.empty(0)
+
+
+class Engine(Protocol):
+    """It makes its own batches. `advance` is told how many sentences each one finished, and may raise to give up."""
+
+    lanes: int  # How many calls at once keep its devices busy.
+
+    def search(
+        self, sources: Sequence[Ids], seeds: Sequence[int], advance: Callable[[int], None]
+    ) -> list[list[Hypothesis]]:
+        """The n best of each source, best first. A sample depends on its source's seed, and not on other sources."""
+
+    def score(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], advance: Callable[[int], None]
+    ) -> list[TokenScores]:
+        """Teacher forcing: what the model makes of each target as the translation of its source."""

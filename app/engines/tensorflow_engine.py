@@ -1,0 +1,191 @@
+"""The engine that runs Keras models, one or an ensemble. A batch's whole search is one graph."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from app.config.decoding import SamplingOptions, SearchOptions
+from app.config.model import ModelOptions
+from app.engines.beam import beam_search
+from app.engines.engine import Hypothesis, Ids, TokenScores
+from app.engines.sampling import likeliest, sampler, single_search
+from app.engines.search import IMPOSSIBLE, Hypotheses, Penalties, Rules
+from app.model.transformer import Tokens, Transformer
+from app.runs.checkpoints import Arrays
+from app.runs.directory import Run
+from app.runtime.device_map import DeviceMap
+from app.runtime.startup import cpu_batches
+from data_gen.text.lines import normalise
+from data_gen.vocabulary import Vocabulary
+
+TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
+_SCORED_AT_ONCE = 1024  # Tokens of a batch, and of a sentence: attention's memory grows with the square of this.
+_PADDED = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
+
+
+def load_model(run: Run, weights: Arrays | None, strategy: Any) -> Transformer:
+    """With a copy on each of the strategy's devices. Weights that are not given are zero."""
+    with strategy.scope():
+        model = Transformer.of(run.section(ModelOptions), run.vocabulary)
+    if weights is not None:
+        model.assign(weights)
+    return model
+
+
+class TensorFlowEngine:
+    """Each call uses the weights that the models then hold."""
+
+    def __init__(
+        self,
+        models: Sequence[Transformer],
+        vocabulary: Vocabulary,
+        devices: Sequence[str],
+        options: SearchOptions,
+        sampling: SamplingOptions | None = None,
+        n_best: int = 1,
+        penalties: Sequence[tuple[float, float | None]] = (),
+    ) -> None:
+        """With `penalties`, which are alphas and penalty ratios, a search gives the best hypothesis under each."""
+        self.models, self.vocabulary, self.options = models, vocabulary, options
+        self._sampling, self._n_best = sampling or SamplingOptions(), n_best
+        self._beams = 1 if self._sampling.sampling else options.beam_size
+        self._penalties = penalties or [(options.alpha, options.penalty_ratio)]
+        self._search = DeviceMap(self.search_batch, [*_PADDED, tf.TensorSpec([None], tf.int64)], devices)
+        self._score = DeviceMap(self._score_batch, _PADDED + _PADDED, devices)
+        # One call spreads its batches over the GPUs. On a CPU, a search is a chain of small operations on one core.
+        self.lanes = cpu_batches() if "CPU" in devices[0] else 1
+
+    def search(
+        self, sources: Sequence[Ids], seeds: Sequence[int], advance: Callable[[int], None]
+    ) -> list[list[Hypothesis]]:
+        rows, size = list(map(self._source_row, sources)), self.options.decode_batch_size
+        batches = _by_length(list(map(len, rows)), size, size * TOKENS_PER_SENTENCE)
+        inputs = [(*_pad([rows[i] for i in batch]), [seeds[i] for i in batch]) for batch in batches]
+        results: list[list[Hypothesis]] = [[] for _ in sources]
+        for batch, found in zip(batches, self._search(inputs, lambda n: advance(len(batches[n]))), strict=True):
+            for index, *ranked in zip(batch, *(part.tolist() for part in found), strict=True):
+                for ids, length, log_probability, score, ended in zip(*ranked, strict=True):
+                    if score > IMPOSSIBLE / 2 or not results[index]:
+                        results[index].append(Hypothesis(ids[:length], score, log_probability, bool(ended)))
+        return results
+
+    def score(
+        self, sources: Sequence[Ids], targets: Sequence[Ids], advance: Callable[[int], None]
+    ) -> list[TokenScores]:
+        """A very long pair is scored in matching pieces. Every token counts once."""
+        forced, eos = self.vocabulary.target.prefix, self.vocabulary.eos_id
+        pieces: list[tuple[int, Ids, Ids]] = []
+        for number, (source, target) in enumerate(zip(sources, targets, strict=True)):
+            count = math.ceil((max(len(source), len(target)) + 1) / _SCORED_AT_ONCE)
+            for left, right in zip(_cut(source, count), _cut([*target, eos], count), strict=True):
+                if right:
+                    pieces.append((number, self._source_row(left), [*forced, *right]))
+        lengths = [max(len(left), len(right)) for _, left, right in pieces]
+        batches = _by_length(lengths, _SCORED_AT_ONCE, _SCORED_AT_ONCE)
+        inputs = [(*_pad([pieces[i][1] for i in batch]), *_pad([pieces[i][2] for i in batch])) for batch in batches]
+        scored = {}
+        for batch, found in zip(batches, self._score(inputs, lambda n: advance(len(batches[n]))), strict=True):
+            for row, index in enumerate(batch):
+                scored[index] = [values[row, len(forced) : len(pieces[index][2])] for values in found]
+        by_pair: list[list[list[np.ndarray]]] = [[] for _ in sources]
+        for index, (number, _, _) in enumerate(pieces):
+            by_pair[number].append(scored[index])
+        return [TokenScores(*map(np.concatenate, zip(*parts, strict=True))) for parts in by_pair]
+
+    def _source_row(self, ids: Ids) -> Ids:
+        return [*self.vocabulary.source.prefix, *ids, self.vocabulary.eos_id]
+
+    def search_batch(self, ids: tf.Tensor, lengths: tf.Tensor, keys: tf.Tensor) -> Hypotheses:
+        """The graph. ids is [sentences, length], with EOS; lengths and the keys that seed sampling are [sentences]."""
+        search, source = self.options, Tokens.padded(ids, lengths)
+        encoded, caches = map(list, zip(*(model.start(source, self._beams) for model in self.models), strict=True))
+        kernels = [model.output_kernel() for model in self.models]
+        # The target's prefix is read before the search, and is no part of a hypothesis or its score.
+        for position, token in enumerate([0, *self.vocabulary.target.prefix][:-1]):
+            previous = tf.fill([tf.size(lengths) * self._beams], token)
+            _, caches = self._advance(kernels, previous, tf.constant(position), encoded, caches)
+        limits = tf.cast(tf.cast(lengths, tf.float32) * search.max_length_ratio, tf.int32) + search.extra_length
+        limits = tf.maximum(limits, search.min_length + 1)
+        texts = self.vocabulary.target.decode([[token] for token in range(self.vocabulary.target.size)])
+        visible = [token != self.vocabulary.eos_id and bool(normalise(text)) for token, text in enumerate(texts)]
+        rules = Rules(self.vocabulary.eos_id, tf.constant(visible), search.min_length, search.alpha, search.no_repeat)
+        step = functools.partial(self._step, kernels)
+        if self._beams > 1:
+            alphas, ratios = zip(*self._penalties, strict=True)
+            most_tokens = tf.cast(lengths, tf.float32)[:, None] * [ratio or math.inf for ratio in ratios]
+            penalties = Penalties(tf.constant(alphas, tf.float32), most_tokens)
+            return beam_search(step, encoded, caches, limits, rules, self._beams, self._n_best, penalties)
+        choose = sampler(self._sampling, keys) if self._sampling.sampling else likeliest
+        return single_search(step, encoded, caches, limits, rules, choose)
+
+    def _step(
+        self, kernels: Any, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
+    ) -> tuple[tf.Tensor, Any]:
+        if prefix := self.vocabulary.target.prefix:
+            previous, position = tf.where(position > 0, previous, prefix[-1]), position + len(prefix)
+        log_probabilities, caches = self._advance(kernels, previous, position, encoded, caches)
+        if banned := self.vocabulary.banned_ids:
+            is_banned = np.isin(np.arange(self.vocabulary.target.size), banned)
+            log_probabilities = tf.where(is_banned, IMPOSSIBLE, log_probabilities)
+        return log_probabilities, caches
+
+    def _advance(
+        self, kernels: Any, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
+    ) -> tuple[tf.Tensor, Any]:
+        outputs = [
+            model.step(previous, position, *own)
+            for model, *own in zip(self.models, encoded, caches, kernels, strict=True)
+        ]
+        return _ensemble([logits for logits, _ in outputs]), [cache for _, cache in outputs]
+
+    def _score_batch(
+        self, source: tf.Tensor, source_lengths: tf.Tensor, target: tf.Tensor, target_lengths: tf.Tensor
+    ) -> list[tf.Tensor]:
+        """The fields of `TokenScores`, each [sentences, length]."""
+        sides = Tokens.padded(source, source_lengths), Tokens.padded(target, target_lengths)
+        log_probabilities = _ensemble([model.logits(model(*sides)) for model in self.models])
+        ids = tf.reshape(target, [-1])
+        values = (
+            tf.gather(log_probabilities, ids, batch_dims=1),
+            ids,
+            tf.reduce_mean(log_probabilities, axis=-1),
+            tf.math.in_top_k(ids, log_probabilities, 5),
+            tf.argmax(log_probabilities, axis=-1, output_type=tf.int32),
+        )
+        return [tf.reshape(part, tf.shape(target)) for part in values]
+
+
+def _ensemble(logits: Sequence[tf.Tensor]) -> tf.Tensor:
+    """The log of the mean of the models' probabilities."""
+    each = [tf.nn.log_softmax(part) for part in logits]
+    return each[0] if len(each) == 1 else tf.reduce_logsumexp(each, axis=0) - math.log(len(each))
+
+
+def _by_length(lengths: Sequence[int], most_sentences: int, most_tokens: int) -> list[list[int]]:
+    """Batches of indices, longest first, so that too little memory shows at once."""
+    batches: list[list[int]] = []
+    room = 0
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        if not room:
+            room = max(1, min(most_sentences, most_tokens // lengths[index]))
+            batches.append([])
+        batches[-1].append(index)
+        room -= 1
+    return batches
+
+
+def _pad(sentences: Sequence[Ids]) -> tuple[np.ndarray, np.ndarray]:
+    """Ids [sentences, longest] and lengths [sentences]."""
+    lengths = np.array([len(ids) for ids in sentences], np.int32)
+    padded = np.zeros((len(sentences), lengths.max()), np.int32)
+    for row, ids in zip(padded, sentences, strict=True):
+        row[: len(ids)] = ids
+    return padded, lengths
+
+
+def _cut(ids: Ids, count: int) -> list[Ids]:
+    return [ids[len(ids) * part // count : len(ids) * (part + 1) // count] for part in range(count)]
