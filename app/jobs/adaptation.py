@@ -6,17 +6,17 @@ import logging
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 
-import langcodes
 import numpy as np
 
 from app.config.pretrained import PrefixOptions
 from app.config.training import AdaptationOptions
-from app.importing.huggingface.prefixes import directed, language_tokens, nearest_code
+from app.importing.huggingface.prefixes import directed, language_tokens
 from app.importing.huggingface.starting import StagedRun, origin_of
 from app.runs.trained_model import TrainedModel
 from data_gen.base.errors import UserError
 from data_gen.build.stages import sample_text
 from data_gen.options import DataOptions
+from data_gen.text.languages import Language
 from data_gen.vocabulary import adapting, pieces, tag_token
 from data_gen.vocabulary.adapting import Adaptable
 from data_gen.vocabulary.pretrained import PretrainedVocabulary, Table
@@ -31,15 +31,15 @@ def adapted(
     parent: TrainedModel, options: AdaptationOptions, prefixes: PrefixOptions, data: DataOptions, given: Collection[str]
 ) -> TrainedModel:
     """`given` names the options of `data` that the user set."""
-    old = vocabulary = parent.run.vocabulary
-    if not isinstance(old, Adaptable) or not isinstance(vocabulary, Adaptable):
+    if not isinstance(old := parent.run.vocabulary, Adaptable):
         raise UserError(
             "--extend_vocabulary and --trim_vocabulary need a SentencePiece vocabulary, and this run has "
             "tensor2tensor's. Remove them."
         )
-    related: dict[str, list[str]] = {}
+    vocabulary = old
+    related: dict[str, list[str]] = {}  # The pieces that each new token starts from.
     for language, relative in options.new_languages.items():
-        token, related[token] = _new_token(vocabulary, language, relative, data)
+        token, related[token] = _new_token(vocabulary, Language(language), Language(relative), data)
         vocabulary = adapting.with_token(vocabulary, token, like=related[token][0])
     if related and isinstance(vocabulary, PretrainedVocabulary):
         vocabulary = directed(vocabulary.definition, data.source_lang, data.target_lang, given=prefixes)
@@ -67,7 +67,9 @@ def adapted(
     )
 
 
-def _new_token(vocabulary: Adaptable, language: str, relative: str, data: DataOptions) -> tuple[str, list[str]]:
+def _new_token(
+    vocabulary: Adaptable, language: Language, relative: Language, data: DataOptions
+) -> tuple[str, list[str]]:
     """The language's token, written as the model writes the others, and the pieces that it starts from."""
     flag = f"--extend_vocabulary={language}:{relative}"
     if not isinstance(vocabulary, PretrainedVocabulary):
@@ -79,16 +81,14 @@ def _new_token(vocabulary: Adaptable, language: str, relative: str, data: DataOp
         return token, [names[number] for number in ids]
     if not (tokens := language_tokens(vocabulary.definition)):
         raise UserError(f"{flag}: this model has no language tokens, and needs none. Give a number of pieces.")
-    if known := nearest_code(language, tokens):
+    if known := language.closest_in_script(tokens):
         raise UserError(f"{flag}: the model has the token {tokens[known]} already. Remove the flag.")
-    if not (relative_code := nearest_code(relative, tokens)):
+    if not (relative_code := relative.closest_in_script(tokens)):
         examples = ", ".join(list(tokens)[:3])
         raise UserError(f"{flag}: the model has no token for {relative}. Name a language that it has: {examples}...")
-    if not langcodes.tag_is_valid(language):
+    if not language.standard:
         raise UserError(f"{flag}: {language} is not a language code. For a language without one, use qaa.")
-    code = language
-    if vocabulary.definition.tokenizer == "nllb":
-        code = f"{langcodes.get(language).to_alpha3()}_{langcodes.get(language).maximize().script}"
+    code = f"{language.three_letters}_{language.script}" if vocabulary.definition.tokenizer == "nllb" else language
     return tokens[relative_code].replace(relative_code, code), [tokens[relative_code]]
 
 

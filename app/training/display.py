@@ -59,7 +59,8 @@ class Display:
         """Takes the place of the training bar until the next step, if there are `steps` to score."""
         if steps:
             names, count = ", ".join(each.name for each in sets), sum(len(each.sources) for each in sets)
-            description = f"evaluating step {steps[0]:,} on {names} ({count:,} sentence{'s' * (count != 1)})"
+            size = "1 sentence" if count == 1 else f"{count:,} sentences"
+            description = f"evaluating step {steps[0]:,} on {names} ({size})"
             self._bar.update(self._task, visible=False)
             self._bar.update(self._evaluation, description=description, note=_Stopwatch(), visible=self._visible)
 
@@ -83,7 +84,9 @@ class Display:
                 f"{event[key]:>{max(10, len(title))}.{2 if key in _PERCENTAGES else 3}f}"
                 for key, title in columns.items()
             )
-            notes = ["best so far"] * best + [f"{event['cut_off']} cut off"] * bool(event["cut_off"])
+            notes = ["best so far"] if best else []
+            if event["cut_off"]:
+                notes.append(f"{event['cut_off']} cut off")
             log.info("%8d  %s%s  %s", event["step"], event["set"].ljust(width), cells, ", ".join(notes))
         filled = [number for number, source in enumerate(sets[0].sources) if source]
         for number in filled[:: max(1, len(filled) // _SAMPLES)][:_SAMPLES]:

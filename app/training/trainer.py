@@ -35,7 +35,7 @@ from data_gen.dataset import Dataset, EvalSet
 
 log = logging.getLogger(__name__)
 
-_WORTH_COMPILING = 1_000_000  # Parameters. On a CPU, a smaller model hardly wins back the seconds that XLA takes.
+_XLA_MIN_PARAMETERS = 1_000_000  # On a CPU, a smaller model hardly wins back the seconds that XLA takes.
 _SMALL_MODEL = 4_000_000  # Parameters. Up to here, a product is too small to share well among cores.
 _PART_TOKENS = 512, 1024  # A part of such a size stays in the CPU's cache, and is worth a gradient of its own.
 
@@ -60,7 +60,7 @@ class Trainer:
         plan = BatchPlan(dataset.corpora, options.batch, options.seed, augmenter)
         replicas, parts, lanes = strategy.num_replicas_in_sync, options.execution.micro_batches, 1
         parameters, xla = parameter_count(options.model, vocab_size), options.execution.xla
-        xla = (on_gpu or parameters >= _WORTH_COMPILING) if xla is None else xla
+        xla = (on_gpu or parameters >= _XLA_MIN_PARAMETERS) if xla is None else xla
         if xla and not (on_gpu or parts) and parameters <= _SMALL_MODEL:
             cores = available_cores() // (group.topology.sharing_cores * local)
             lanes, rounds = _lanes(options.batch.batch_tokens / replicas, cores)
@@ -92,7 +92,7 @@ class Trainer:
     def rehearse(self, seconds: float = 0) -> tuple[float, float]:
         """Compiles each shape of step and times it, for about `seconds`. Returns a step's mean seconds and epochs.
 
-        This spoils the weights, so `restore` must follow.
+        This changes the weights, so `restore` must follow.
         """
         samples, epochs = sample_shares(*self._inputs)
         self._load(None)

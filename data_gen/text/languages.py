@@ -45,6 +45,27 @@ class Language(str):
 
         return bool(_TAG.fullmatch(self.strip())) and langcodes.tag_is_valid(re.split("[-_@]", self.strip())[0])
 
+    @property
+    def standard(self) -> "Language | None":
+        """Its shortest tag in BCP 47, if it has one: en for eng_Latn, zh-Hant for zho_Hant."""
+        import langcodes
+
+        return Language(langcodes.standardize_tag(self)) if langcodes.tag_is_valid(self) else None
+
+    @property
+    def english_name(self) -> str:
+        """Without script or region: Portuguese for pt-BR. What is no tag is its own name."""
+        import langcodes
+
+        return langcodes.get(self).language_name() if self.standard else str(self)
+
+    @property
+    def three_letters(self) -> str:
+        """The ISO 639-3 code of a language that has a `standard` tag."""
+        import langcodes
+
+        return langcodes.get(self).to_alpha3()
+
     def closeness(self, label: str) -> float:
         """2 if the label is this language, 0 if it is another, and between them if one is a variety of the other."""
         if label == self:
@@ -60,6 +81,12 @@ class Language(str):
         """The label that stands best for this language, if any does. Its own spelling wins a tie."""
         best = max(labels, key=lambda label: (self.closeness(label), label == self), default=None)
         return best if best is not None and self.closeness(best) else None
+
+    def closest_in_script(self, labels: Iterable[str]) -> str | None:
+        """For a model's languages, where a label that states no script has only the usual one: zh is not zh-TW."""
+        alike = [label for label in labels if self.closeness(label) and Language(label).script == self.script]
+        same_region = [label for label in alike if _qualifiers(label) == _qualifiers(self)]
+        return self.closest(same_region or alike)
 
 
 class Direction(NamedTuple):
@@ -136,10 +163,18 @@ def _parse(label: str) -> _Parsed | None:
     script = next((word for word in others if _TAG.fullmatch(f"en-{word}") and _is_script(word)), "")
     others = ["gb" if word == "uk" else word for word in others if word != script]
     if _TAG.fullmatch(first):
-        first = langcodes.Language.get(first).prefer_macrolanguage().language or first
+        # A code may imply a script or a region: sh is sr-Latn, and prs is fa-AF.
+        implied = langcodes.Language.get(first).prefer_macrolanguage()
+        first, script = implied.language or first, script or (implied.script or "").lower()
+        if implied.territory and not others:
+            others = [implied.territory.lower()]
         if not script and others and re.fullmatch("[a-z]{2}", others[0]):
             script = (langcodes.Language.make(first, territory=others[0].upper()).maximize().script or "").lower()
     return _Parsed(_SAME.get(first, first), script, tuple(others))
+
+
+def _qualifiers(label: str) -> tuple[str, ...]:
+    return found.qualifiers if (found := _parse(label)) else ()
 
 
 def _is_script(word: str) -> bool:

@@ -21,11 +21,11 @@ def tables(vocabulary: Adaptable) -> tuple[Table, Table]:
 def with_token(vocabulary: Adaptable, token: str, like: str) -> Adaptable:
     """Adds a token of the same kind as `like`: a special piece, or one that text can hold."""
     source, target = tables(vocabulary)
-    is_special = like in source.special
 
     def added(table: Table) -> Table:
-        model = table.model if is_special else pieces.with_token(table.model, token)
-        return Table(model, _inserted(table, [token]), table.special + [token] * is_special)
+        if like in source.special:
+            return Table(table.model, _inserted(table, [token]), [*table.special, token])
+        return Table(pieces.with_token(table.model, token), _inserted(table, [token]), table.special)
 
     return _rebuilt(vocabulary, added(source), added(target) if target.pieces == source.pieces else target)
 
@@ -62,8 +62,8 @@ def trimmed(vocabulary: Adaptable, sources: Sequence[str], targets: Sequence[str
 
     def shortened(model: bytes, old: Table, used: set[str]) -> Table:
         special = [piece for piece in old.special if not is_filler(piece)]
-        wanted = {*used, *special, *keep}
-        return Table(model, [piece for piece in old.pieces if piece in wanted or len(piece) == 1], special)
+        kept = {*used, *special, *keep}
+        return Table(model, [piece for piece in old.pieces if piece in kept or len(piece) == 1], special)
 
     return _rebuilt(vocabulary, *map(shortened, models, (source, target), used))
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import langcodes
 import numpy as np
 
 from app.config.model import ModelOptions
@@ -15,17 +14,18 @@ from app.importing.huggingface.family import Config, Family
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.m2m_100 import M2M_100
 from app.importing.huggingface.marian import MARIAN
-from app.importing.huggingface.prefixes import directed, nearest_code
+from app.importing.huggingface.prefixes import directed
 from app.importing.huggingface.t5 import MT5, T5
 from app.importing.huggingface.tokenizers import read_definition
 from app.importing.huggingface.weights import read_weights
+from app.importing.writing import check_free, write_import
 from app.model.shapes import parameter_count
-from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint, weights_sha256
+from app.runs.checkpoints import Arrays
 from app.runs.directory import BaseModel, Record, Run
 from data_gen.base.errors import UserError
 from data_gen.base.machine import available_memory
 from data_gen.options import DataOptions
-from data_gen.storage.atomic import remove_leftovers
+from data_gen.text.languages import Language
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 log = logging.getLogger(__name__)
@@ -41,16 +41,8 @@ class Imported:
     weights: Arrays
 
     def write_to(self, run: Run) -> None:
-        """Does nothing if `run` is this same import already."""
-        with run.locked():
-            if run.exists() and dataclasses.replace(run.record, format=self.record.format) != self.record:
-                raise UserError(f"{run.path} already holds another run. Give another --output_dir.")
-            if run.steps() and run.checkpoint("last").weights_sha256 != weights_sha256(self.weights):
-                raise UserError(f"{run.path} already holds other weights. Give another --output_dir.")
-            remove_leftovers(run.path)
-            run.write_record(self.record, self.vocabulary)
-            if not run.steps():
-                Checkpoint.write(run.checkpoint_path(0), 0, self.vocabulary.sha256, {WEIGHTS: self.weights}, {})
+        check_free(run, self.vocabulary, [(0, self.weights)])
+        write_import(run, self.record, self.vocabulary, [(0, self.weights)])
 
 
 def read_model(files: ModelFiles, given: Mapping[str, Any], prefixes: PrefixOptions) -> Imported:
@@ -61,7 +53,7 @@ def read_model(files: ModelFiles, given: Mapping[str, Any], prefixes: PrefixOpti
     _check_memory(files.name, options, max(config.get("vocab_size", 0), config.get("decoder_vocab_size", 0)))
     languages = _languages(files, config, given)
     if not prefixes.source_prefix:
-        prefixes = dataclasses.replace(prefixes, source_prefix=_task_prefix(config, **languages))
+        prefixes = dataclasses.replace(prefixes, source_prefix=_task_prefix(config, *map(Language, languages.values())))
     try:
         vocabulary = directed(read_definition(files, config), **languages, given=prefixes)
     except ValueError as error:
@@ -115,25 +107,23 @@ def _languages(files: ModelFiles, config: Config, given: Mapping[str, Any]) -> d
     settings, languages = files.optional_json("tokenizer_config.json"), {}
     for flag, short in zip(LANGUAGE_FLAGS, ("src_lang", "tgt_lang"), strict=True):
         own = settings.get(flag) or (settings.get(short) if settings.get("tgt_lang") else None)
-        own = own if isinstance(own, str) and langcodes.tag_is_valid(own) else None
-        languages[flag] = given.get(flag) or (langcodes.standardize_tag(own) if own else getattr(DataOptions, flag))
-        if own and config.get("model_type", "") == "marian" and not nearest_code(languages[flag], [own]):
+        own = Language(own).standard if isinstance(own, str) else None
+        languages[flag] = str(given.get(flag) or own or getattr(DataOptions, flag))
+        if own and config.get("model_type", "") == "marian" and not own.closest_in_script([languages[flag]]):
             log.warning("--%s=%s, but %s names %s as that language.", flag, languages[flag], files.name, own)
     DataOptions(**languages)  # type: ignore[arg-type]  # Checks the codes.
     return languages
 
 
-def _task_prefix(config: Config, source_lang: str, target_lang: str) -> str | None:
+def _task_prefix(config: Config, source: Language, target: Language) -> str | None:
     """The prefix that T5's configuration lists for the pair."""
     tasks: dict[str, Any] = config.get("task_specific_params", {})
     pairs = [match for name in tasks if (match := re.fullmatch(r"translation_(.+)_to_(.+)", name))]
     for pair in pairs:
-        if nearest_code(source_lang, [pair[1]]) and nearest_code(target_lang, [pair[2]]):
+        if source.closest_in_script([pair[1]]) and target.closest_in_script([pair[2]]):
             prefix = tasks[pair[0]].get("prefix") if isinstance(tasks[pair[0]], dict) else None
             return prefix.strip() or "none" if isinstance(prefix, str) else None
     if pairs:
         listed = ", ".join(f"{pair[1]} to {pair[2]}" for pair in pairs)
-        log.warning(
-            "%s lists only %s. For %s to %s it may need fine-tuning.", config.model, listed, source_lang, target_lang
-        )
+        log.warning("%s lists only %s. For %s to %s it may need fine-tuning.", config.model, listed, source, target)
     return None

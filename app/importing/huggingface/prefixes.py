@@ -1,13 +1,12 @@
 """How a model is told its languages: T5 by words, the multilingual models by a token."""
 
 import re
-from collections.abc import Iterable
 
-import langcodes
 import msgspec
 
 from app.config.pretrained import PrefixOptions
 from data_gen.base.errors import UserError
+from data_gen.text.languages import Language
 from data_gen.vocabulary.pretrained import Definition, PretrainedVocabulary
 
 # By tokenizer: a language token, with its code. Those of `t5` are MADLAD-400's.
@@ -25,35 +24,26 @@ def language_tokens(definition: Definition) -> dict[str, str]:
     return {match[1]: match[0] for match in map(_TOKENS[definition.tokenizer].fullmatch, candidates) if match}
 
 
-def nearest_code(language: str, codes: Iterable[str]) -> str | None:
-    """The code for the same language and script, however it is spelt: `de`, `deu` or `deu_Latn`."""
-    codes = list(codes)
-    if language in codes or not langcodes.tag_is_valid(language):
-        return language if language in codes else None
-    wanted = langcodes.Language.get(language).prefer_macrolanguage()
-    distances = {}
-    for code in filter(langcodes.tag_is_valid, codes):
-        offered = langcodes.Language.get(code).prefer_macrolanguage()
-        distance = wanted.distance(offered)
-        # A distance of 1 is another name for the language, as `no` is for `nb`.
-        is_same = distance <= 1 or offered.language == wanted.language
-        if is_same and offered.maximize().script == wanted.maximize().script:
-            distances[code] = distance
-    return min(distances, key=distances.__getitem__, default=None)
-
-
 def directed(definition: Definition, source_lang: str, target_lang: str, given: PrefixOptions) -> PretrainedVocabulary:
     """The vocabulary with the prefixes that are given, and otherwise those for the languages."""
     tokens, both_sides = language_tokens(definition), definition.tokenizer in ("m2m_100", "nllb")
 
     def token(flag: str, language: str, by_hand: str) -> str:
-        if code := nearest_code(language, tokens):
+        if code := Language(language).closest_in_script(tokens):
             return tokens[code]
         raise UserError(
             f"--{flag}={language}: the model has no token for this language. Its {len(tokens)} tokens include "
             f"{', '.join(list(tokens.values())[:3])}. Check the code, or name a related language's as --{by_hand}. "
             f"When fine-tuning, --extend_vocabulary={language}:RELATED adds a token."
         )
+
+    def checked(flag: str, prefix: str | None) -> str:
+        words = prefix.split() if prefix and prefix != "none" else []
+        for word in words:
+            if (both_sides or _TOKENS[definition.tokenizer].fullmatch(word)) and word not in tokens.values():
+                example = f"Give one such as {next(iter(tokens.values()))}" if tokens else "It has none"
+                raise UserError(f"--{flag}: {word} is not a language token of this model. {example}.")
+        return " ".join(words)
 
     source, target = given.source_prefix, given.target_prefix
     if both_sides:
@@ -64,16 +54,6 @@ def directed(definition: Definition, source_lang: str, target_lang: str, given: 
     elif not source and tokens:
         source = token("target_lang", target_lang, "source_prefix")
     elif not source and definition.tokenizer == "t5":
-        source = f"translate {_name(source_lang)} to {_name(target_lang)}:"
-    prefixes = {"source_prefix": source, "target_prefix": target}
-    prefixes = {flag: "" if text in (None, "none") else " ".join(str(text).split()) for flag, text in prefixes.items()}
-    for flag, text in prefixes.items():
-        for word in str(text).split():
-            if (both_sides or _TOKENS[definition.tokenizer].fullmatch(word)) and word not in tokens.values():
-                example = f"Give one such as {next(iter(tokens.values()))}" if tokens else "It has none"
-                raise UserError(f"--{flag}: {word} is not a language token of this model. {example}.")
-    return PretrainedVocabulary(msgspec.structs.replace(definition, **prefixes))
-
-
-def _name(code: str) -> str:
-    return langcodes.Language.get(code).language_name() if langcodes.tag_is_valid(code) else code
+        source = f"translate {Language(source_lang).english_name} to {Language(target_lang).english_name}:"
+    source, target = checked("source_prefix", source), checked("target_prefix", target)
+    return PretrainedVocabulary(msgspec.structs.replace(definition, source_prefix=source, target_prefix=target))

@@ -6,13 +6,15 @@ from typing import Any
 
 from app.config.general import LocationOptions, local_path
 from app.importing.t2t.folders import DataFolder, ImportOptions, Problem, TrainFolder, read_vocabulary
-from app.importing.t2t.models import StoredModel, read_hparams
+from app.importing.t2t.models import read_checkpoints, read_hparams, stored_options
 from app.importing.t2t.shards import Shards
-from app.runs.directory import Run
+from app.importing.writing import check_free, write_import
+from app.runs.directory import Record, Run
 from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
 from data_gen.options import DataOptions
-from data_gen.storage.copies import with_urls
+from data_gen.storage.copies import location_of, with_urls
+from data_gen.text.languages import Direction
 from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -35,21 +37,26 @@ def import_all(options: ImportOptions, location: LocationOptions, given: Mapping
     vocabulary = _vocabulary(chosen.vocab_file, problem, data, train, dataset)
     languages = _languages(given, problem, dataset)
 
-    model = StoredModel(train, hparams, vocabulary, options) if train and hparams else None
-    if model:
-        model.check(Run(location.run))
+    if train and hparams:  # Now, and not after the data has been imported.
+        check_free(Run(location.run), vocabulary, read_checkpoints(train, hparams, vocabulary.size, options))
     if shards:
         if not problem or problem.base not in shards.problems():
             found = f"It has {', '.join(shards.problems())}" if shards.problems() else "Check --t2t_data_dir"
             raise UserError(f"{shards.path} has no shards of {problem.base if problem else 'any problem'}. {found}.")
         dataset = Shards(shards, problem, vocabulary).import_to(location.dataset, languages, chosen.max_length)
     summary = dataset.summary() if dataset else []
-    if model:
-        run = Run(location.run)
-        model.import_to(run, languages, dataset)
-        direction, steps = "{source_lang} to {target_lang}".format(**languages), ", ".join(map(str, run.steps()))
-        summary.append(f"Run {with_urls(str(run.path))}: {direction}, with the weights of step {steps}")
-    return summary
+    if not (train and hparams):
+        return summary
+
+    run, stored = Run(location.run), {**stored_options(hparams), **languages, "data_dir": None}
+    if dataset and dataset.path.resolve() != (run.path / "data").resolve():
+        stored["data_dir"] = location_of(dataset.path)
+    record = Record(
+        stored, vocabulary.filename, vocabulary.sha256, data_summary=summary, longest_source=hparams.max_length
+    )
+    write_import(run, record, vocabulary, read_checkpoints(train, hparams, vocabulary.size, options), dataset)
+    direction, steps = Direction.of(*languages.values()), ", ".join(map(str, run.steps()))
+    return [*summary, f"Run {with_urls(str(run.path))}: {direction}, with the weights of step {steps}"]
 
 
 def _originals(options: ImportOptions, location: LocationOptions) -> tuple[DataFolder | None, TrainFolder | None]:
@@ -107,18 +114,20 @@ def _vocabulary(
 
 
 def _languages(given: Mapping[str, Any], problem: Problem | None, dataset: Dataset | None) -> dict[str, str]:
-    guessed = (problem or Problem("")).languages()
-    if dataset and not (problem and problem.names_languages):
-        guessed = {name: dataset.manifest[name] for name in guessed}
-    elif not (problem and problem.names_languages) and not guessed.keys() & given.keys():
-        log.info("Taking the languages as %s to %s. --source_lang and --target_lang name others.", *guessed.values())
-    languages = {name: given.get(name, code) for name, code in guessed.items()}
-    if dataset:
-        imported_as = dataset.manifest.get("imported", {}).get("problem")
-        is_opposite = problem and imported_as and Problem(imported_as).is_reversed != problem.is_reversed
-        if is_opposite or any(dataset.manifest[name] != code for name, code in languages.items()):
-            raise UserError(
-                f"the dataset in {dataset.path} has another direction or other languages than the model. "
-                "Check --t2t_problem, --source_lang and --target_lang, or give --t2t_data_dir and a new --data_dir."
-            )
-    return languages
+    """Those of the dataset that the model joins, or else of the flags, or else of the problem's name."""
+    assumed = (problem or Problem("")).languages()
+    named = assumed if problem and problem.names_languages else {}
+    named = named | {flag: given[flag] for flag in assumed if flag in given}
+    if not (dataset or named):
+        log.info("Taking the languages as %s to %s. --source_lang and --target_lang name others.", *assumed.values())
+    if not dataset:
+        return assumed | named
+    own = {flag: dataset.manifest[flag] for flag in assumed}
+    imported_as = dataset.manifest.get("imported", {}).get("problem")
+    is_opposite = problem and imported_as and Problem(imported_as).is_reversed != problem.is_reversed
+    if is_opposite or not Direction.of(*own.values()).closeness(*map(named.get, own)):
+        raise UserError(
+            f"the dataset in {dataset.path} has another direction or other languages than the model. "
+            "Check --t2t_problem, --source_lang and --target_lang, or give --t2t_data_dir and a new --data_dir."
+        )
+    return own

@@ -1,26 +1,25 @@
 """The programs that follow training: `t2t-decoder`, `t2t-avg-all` and `t2t-bleu`."""
 
 import contextlib
-import dataclasses
 import io
 import json
 import logging
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from app.config.general import stored_path
 from app.importing.t2t.folders import step_of
 from app.importing.t2t.hparams import Hparams, parse_pairs, typed
-from app.importing.t2t.models import LENGTH_LIMIT, refuse_foreign_files
+from app.importing.t2t.models import LENGTH_LIMIT
 from app.importing.t2t.programs.command_line import CommandLine
 from app.importing.t2t.programs.originals import as_run, original_model
-from app.runs.averaging import AVERAGED_STEPS, last_steps, mean_weights
-from app.runs.checkpoints import WEIGHTS, Checkpoint
+from app.importing.writing import write_average
+from app.runs.averaging import AVERAGED_STEPS, last_steps
+from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
-from data_gen.storage.atomic import output_file, remove_directory
+from data_gen.storage.atomic import output_file
 
 log = logging.getLogger(__name__)
 
@@ -129,26 +128,8 @@ def averager(line: CommandLine) -> None:
     with as_run(line, line.path("model_dir", "the folder of the model"), line["n"]) as path:
         source = Run.open(path)
         steps = last_steps(source, line["n"])
-        _write_average(source, steps, target)
+        write_average(target, source, steps)
     log.info("%s now holds the average of steps %s.", target.path, ", ".join(map(str, steps)))
-
-
-def _write_average(source: Run, steps: Sequence[int], target: Run) -> None:
-    """Like an import, the result has weights to use or to warm-start from, and no training to resume."""
-    record = dataclasses.replace(source.record, data_fingerprint="")
-    weights, path = {WEIGHTS: mean_weights(source, steps)}, target.checkpoint_path(max(steps))
-    refuse_foreign_files(target, source.vocabulary)
-    if target.steps():
-        earlier = target.checkpoint("last").read(WEIGHTS)
-        shapes = [{name: array.shape for name, array in each.items()} for each in (earlier, weights[WEIGHTS])]
-        if shapes[0] != shapes[1] or target.record.vocabulary_sha256 != record.vocabulary_sha256:
-            raise UserError(f"--output_dir={target.path} holds the averages of another model. Give a new folder.")
-    with target.locked():
-        target.write_record(record, source.vocabulary)
-        target.write_sets(source.sets("dev"), source.sets("test"))
-        if path.exists():
-            remove_directory(path)
-        Checkpoint.write(path, max(steps), record.vocabulary_sha256, weights, {AVERAGED_STEPS: list(steps)})
 
 
 def bleu(line: CommandLine) -> None:

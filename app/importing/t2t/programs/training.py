@@ -15,6 +15,7 @@ from app.runs.directory import Run
 from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
 from data_gen.dataset.manifest import read_manifest
+from data_gen.text.languages import Direction
 
 log = logging.getLogger(__name__)
 
@@ -172,9 +173,8 @@ def _dataset_options(line: CommandLine, data_dir: Path, problem: Problem) -> dic
     if "imported" in manifest:
         held, fits = manifest["imported"]["problem"], manifest["imported"]["problem"] == problem.name
     else:
-        held = "{source_lang} to {target_lang}".format(**manifest)
-        same_languages = all(manifest[name] == code for name, code in problem.languages().items())
-        fits = same_languages or not (problem.names_languages or problem.is_reversed)
+        held = Direction.of(manifest["source_lang"], manifest["target_lang"])
+        fits = held.closeness(*problem.languages().values()) or not (problem.names_languages or problem.is_reversed)
     if not fits:
         raise UserError(f"the dataset in {data_dir} is {held}, not --problem={problem.name}. Give another --data_dir.")
     return {"data_dir": data_dir}

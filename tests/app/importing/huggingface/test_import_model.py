@@ -13,11 +13,12 @@ from safetensors.numpy import load_file, save_file
 from app.config.pretrained import PrefixOptions
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.importing import read_model
-from app.importing.huggingface.prefixes import nearest_code
 from app.importing.huggingface.starting import starting_point
+from app.importing.huggingface.tokenizers import M2M_LANGUAGES
 from app.runs.checkpoints import weights_sha256
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
+from data_gen.text.languages import Language
 from data_gen.vocabulary import load_vocabulary
 from tests.processes import lockstep, refusal
 
@@ -149,9 +150,33 @@ def test_prefixes_follow_from_the_languages_or_are_given(published, kind, flags,
 
 def test_a_code_finds_its_own_language_and_no_neighbour():
     codes = ["nob_Latn", "nno_Latn", "swh_Latn", "pes_Arab", "spa_Latn", "deu_Latn", "srp_Cyrl", "zho_Hans", "tgl_Latn"]
-    wanted = {"no": "nob_Latn", "sw": "swh_Latn", "fa": "pes_Arab", "es-MX": "spa_Latn", "tl": "tgl_Latn"}
-    wanted |= dict.fromkeys(["ca", "gsw", "da", "sr-Latn", "zh-Hant", "src"])
-    assert {code: nearest_code(code, codes) for code in wanted} == wanted
+    expected = {"no": "nob_Latn", "sw": "swh_Latn", "fa": "pes_Arab", "es-MX": "spa_Latn", "tl": "tgl_Latn"}
+    expected |= dict.fromkeys(["ca", "gsw", "da", "sr-Latn", "zh-Hant", "src"])
+    assert {code: Language(code).closest_in_script(codes) for code in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("language", "codes", "expected"),
+    [
+        ("prs", ["pes_Arab", "prs_Arab"], "prs_Arab"),
+        ("fa-AF", ["pes_Arab", "prs_Arab"], "prs_Arab"),
+        ("fa", ["prs_Arab", "pes_Arab"], "pes_Arab"),
+        ("sh", ["srp_Cyrl", "srp_Latn"], "srp_Latn"),
+        ("fra_Latn", ["fr_CA", "fr"], "fr"),
+        ("pt-BR", ["pt", "pt_BR"], "pt_BR"),
+        ("zh-TW", ["zh"], None),
+        ("German", ["deu_Latn"], "deu_Latn"),
+    ],
+)
+def test_a_language_finds_its_own_script_and_region(language, codes, expected):
+    assert Language(language).closest_in_script(codes) == expected
+
+
+def test_every_code_of_nllb_and_m2m_100_finds_itself():
+    from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
+
+    for codes in (FAIRSEQ_LANGUAGE_CODES, M2M_LANGUAGES["m2m100"].split()):
+        assert [Language(code).closest_in_script(codes) for code in codes] == codes
 
 
 @pytest.mark.parametrize(
