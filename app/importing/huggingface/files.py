@@ -1,12 +1,14 @@
 """A model's files, in a folder or on the Hub. Nothing here runs code that comes with a model."""
 
 import contextlib
+import functools
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 import yaml
 
@@ -25,6 +27,12 @@ _SMALL_FILES = [
     *("spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm"),
 ]
 _AGAIN = "Download or save the model again."
+
+
+class _Index(msgspec.Struct):
+    """Which shard holds each tensor. A shard is a file of the model's own folder."""
+
+    weight_map: dict[str, Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*\Z")]]
 
 
 def is_model(value: str) -> bool:
@@ -83,24 +91,26 @@ class ModelFiles:
 
     def tensors(self) -> Tensors:
         """From safetensors if the model has them, or else from PyTorch's files."""
-        for whole, read in ((_SAFETENSORS, _read_safetensors), (_PICKLE, _read_pickle)):
-            shards = [whole] if self.has(whole) else self._shards(whole)
-            if whole == _PICKLE and (self.repository or self.has(shards[0])):
-                require("torch", "torch", f"{self.name} has no safetensors, and reading its {whole}")
-            if self.repository:
-                self._download(shards)
-            if shards != [whole] or self.has(whole):
-                return {name: tensor for shard in shards for name, tensor in read(self.path(shard)).items()}
+        if paths := self._weight_files(_SAFETENSORS):
+            return {name: tensor for path in paths for name, tensor in _read_safetensors(path).items()}
+        if self.repository or self.has(_PICKLE) or self.has(f"{_PICKLE}.index.json"):
+            require("torch", "torch", f"{self.name} has no safetensors, and reading its {_PICKLE}")
+        if paths := self._weight_files(_PICKLE):
+            return {name: tensor for path in paths for name, tensor in _read_pickle(path).items()}
         raise UserError(f"{self.name} has neither {_SAFETENSORS} nor {_PICKLE}. Save it with `save_pretrained`.")
 
-    def _shards(self, whole: str) -> list[str]:
+    def _weight_files(self, whole: str) -> list[Path]:
+        """That file, or else the shards that its index lists, or else none."""
+        if self.repository:
+            self._download([whole])
+        if self.has(whole):
+            return [self.path(whole)]
         if not self.has(index := f"{whole}.index.json"):
-            return [whole]
-        places = self.json(index).get("weight_map")
-        names = list(places.values()) if isinstance(places, dict) else []
-        if not names or not all(isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name) for name in names):
-            raise UserError(f"{self.path(index)} does not list files of its own folder. {_AGAIN}")
-        return sorted(set(names))
+            return []
+        shards = sorted(set(self.json(index, _Index).weight_map.values()))
+        if self.repository:
+            self._download(shards)
+        return [self.path(shard) for shard in shards]
 
     def _download(self, patterns: Sequence[str]) -> Path:
         require("huggingface_hub", "huggingface", "A model on the Hub")
@@ -123,8 +133,9 @@ class ModelFiles:
                 "For a private or gated model, set HF_TOKEN or run `hf auth login`."
             ) from None
         except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise UserError(
-                f"{self.repository} is not in the cache, and could not be downloaded: {_first_line(error)} "
+                f"{self.repository} is not in the cache, and could not be downloaded: {cause}. "
                 "Check the name, the network, HF_TOKEN and HF_HUB_OFFLINE, or give a folder with the model."
             ) from None
 
@@ -141,7 +152,7 @@ def _read_safetensors(path: Path) -> Tensors:
             return file.get_tensor(name).astype(np.float32, copy=False)
 
     with _reading(path, safetensors.SafetensorError), safetensors.safe_open(path, "numpy") as file:
-        return {name: lambda name=name: read(name) for name in file.keys()}  # type: ignore[misc]  # noqa: SIM118
+        return {name: functools.partial(read, name) for name in file.keys()}  # noqa: SIM118
 
 
 def _read_pickle(path: Path) -> Tensors:
@@ -156,7 +167,7 @@ def _read_pickle(path: Path) -> Tensors:
         stored = torch.load(path, map_location="cpu", weights_only=True)
         if not isinstance(stored, dict) or not all(isinstance(value, torch.Tensor) for value in stored.values()):
             raise ValueError("it holds more than tensors")
-    return {name: lambda name=name: read(name) for name in stored}  # type: ignore[misc]
+    return {name: functools.partial(read, name) for name in stored}
 
 
 @contextlib.contextmanager
@@ -174,7 +185,3 @@ def _reading(path: Path, failure: type[Exception]) -> Iterator[None]:
 
 def _quantised(path: Path, name: str, kind: object) -> UserError:
     return UserError(f"{path}: {name} has the type {kind}. Give the model as it was before it was quantised.")
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".") + "."

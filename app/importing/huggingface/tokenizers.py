@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
+from google.protobuf.message import DecodeError
 
 from app.importing.huggingface.family import Config
 from app.importing.huggingface.files import ModelFiles
 from data_gen.base.errors import UserError
+from data_gen.vocabulary.pieces import names
 from data_gen.vocabulary.pretrained import Definition, Table, filler
 from data_gen.vocabulary.sentence_piece import parse_model
 
@@ -178,9 +180,7 @@ def _numbered(pieces: Iterable[str]) -> dict[str, int]:
 
 
 def _pieces_of(files: ModelFiles, model: bytes) -> list[str]:
-    from google.protobuf.message import DecodeError
-
     try:
-        return [entry.piece for entry in parse_model(model).pieces]
+        return names(model)
     except DecodeError:
         raise UserError(f"the SentencePiece model of {files.name} is damaged. Download or save it again.") from None

@@ -105,11 +105,13 @@ class Shards:
         counts = dict.fromkeys(shards, 0)
         for shard in shards:
             for number, sides in enumerate(_records(shard), start=1):
-                inputs, targets = (self._sentences(ids, shard, number) for ids in sides)
-                if len(inputs) != len(targets):
+                if self.problem.is_reversed:
+                    sides.reverse()
+                sources, targets = (self._sentences(ids, shard, number) for ids in sides)
+                if len(sources) != len(targets):
                     raise UserError(f"{shard}, record {number}: its sides do not pair up. Generate the data again.")
-                for pair in zip(*((targets, inputs) if self.problem.is_reversed else (inputs, targets)), strict=True):
-                    yield _Pair(pair[0], pair[1], shard, number)
+                for source, target in zip(sources, targets, strict=True):
+                    yield _Pair(source, target, shard, number)
                 counts[shard] = number
             advance(shard.stat().st_size)
         _check_even(counts)

@@ -103,6 +103,12 @@ def spell(command: str, options: Mapping[str, Any]) -> list[str]:
     return [command, *map(with_urls, given.arguments())]
 
 
+def _is_meant_for(command: str, flag: str) -> bool:
+    if flag in DATA_FLAGS:
+        return command in ("import_t2t", "train", "datagen")
+    return (flag in names_of(ImportOptions)) == (command == "import_t2t")
+
+
 @dataclasses.dataclass(frozen=True)
 class CommandLine:
     given: Mapping[str, Any]  # tensor2tensor's flags.
@@ -151,12 +157,7 @@ class CommandLine:
 
     def run(self, command: str, options: Mapping[str, Any]) -> None:
         """Prints a Lockstep command and runs it, with those of Lockstep's own flags that are meant for it."""
-        for_import = {*names_of(ImportOptions), *DATA_FLAGS}
-        if command == "import_t2t":
-            own = {name: value for name, value in self.native.items() if name in for_import}
-        else:
-            skipped = for_import.difference(DATA_FLAGS if command in ("train", "datagen") else ())
-            own = {name: value for name, value in self.native.items() if name not in skipped}
+        own = {name: value for name, value in self.native.items() if _is_meant_for(command, name)}
         rest = {name: value for name, value in options.items() if name not in own}
         arguments = [*spell(command, rest), *Settings(own).arguments()]
         log.info("Running: lockstep %s", shlex.join(arguments))

@@ -171,7 +171,8 @@ def _dataset_options(line: CommandLine, data_dir: Path, problem: Problem) -> dic
             "that `download` knows. Check both flags, or add --train=CORPUS and --dev=CORPUS with its text."
         )
     if "imported" in manifest:
-        held, fits = manifest["imported"]["problem"], manifest["imported"]["problem"] == problem.name
+        held = manifest["imported"]["problem"]
+        fits = held == problem.name
     else:
         held = Direction.of(manifest["source_lang"], manifest["target_lang"])
         fits = held.closeness(*problem.languages().values()) or not (problem.names_languages or problem.is_reversed)

@@ -99,6 +99,11 @@ def test_a_file_that_is_cut_short_or_absent_gets_a_message(copy, kind, file):
         read(path.parent)
 
 
+def test_an_index_names_only_files_of_its_own_folder(copy):
+    with pytest.raises(UserError, match=r"index\.json is damaged"):
+        read(copy("m2m_100", "model.safetensors.index.json", weight_map={"lm_head.weight": "../model.safetensors"}))
+
+
 def test_half_precision_is_read_as_float32(copy, published):
     file = copy("t5") / "model.safetensors"
     save_file({name: array.astype(ml_dtypes.bfloat16) for name, array in load_file(file).items()}, file)
