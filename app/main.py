@@ -15,6 +15,7 @@ from typing import NoReturn
 from absl import app, flags
 
 from app import commands
+from app.cluster.children import Failure
 from app.cluster.exits import RETRY, Interrupted, Terminated, raise_on_stop_signals
 from app.config.general import GeneralOptions
 from app.config.model import until_planned
@@ -85,31 +86,33 @@ def run(arguments: Sequence[str]) -> int:
     except SystemExit as request:
         return int(request.code or 0)
     except UserError as error:
-        return _end(f"Error: {error}", 2)
+        return _end(str(error), 2)
     except RunFailure as error:
-        return _end(f"Error: {error}", 1)
+        return _end(str(error), 1)
     except TemporaryError as error:
-        return _end(f"Error: {error}", RETRY)
+        return _end(str(error), RETRY)
     except Interrupted as error:
-        return _end(str(error), error.code)
+        return _end(str(error), error.code, label="")
     except KeyboardInterrupt:
-        return _end("Interrupted.", 128 + signal.SIGINT)
+        return _end("Interrupted.", 128 + signal.SIGINT, label="")
     except BrokenPipeError:
         # The reader has seen enough, as `head` does. Python would complain again when it flushes at exit.
         discard_output(sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return _end(f"Error: the disk is full ({error}). Free some space and run the command again.", 1)
+            return _end(f"the disk is full ({error}). Free some space and run the command again.", 1)
         if error.errno in _USER_ERRNOS:
             remedy = mounts.ownership(error) or " Check the path and its permissions."
-            return _end(f"Error: {error.filename}: {error.strerror}.{remedy}", 2)
+            return _end(f"{error.filename}: {error.strerror}.{remedy}", 2)
         raise
     return 0
 
 
-def _end(message: str, code: int) -> int:
-    print(with_urls(message), file=sys.stderr)
+def _end(message: str, code: int, label: str = "Error: ") -> int:
+    message = with_urls(message)
+    print(label + message, file=sys.stderr)
+    Failure(code, message).tell_parent()
     return code
 
 
@@ -133,9 +136,10 @@ def _run_and_leave(arguments: Sequence[str]) -> NoReturn:
         signal.signal(stop.args[0], signal.SIG_DFL)
         signal.raise_signal(stop.args[0])
         code = 128 + stop.args[0]  # A container's first process outlives that.
-    except Exception:
+    except Exception as error:
         traceback.print_exc()
         code = 1
+        Failure(code, f"{type(error).__name__}: {error}").tell_parent()
     remove_copies()
     if "tensorflow" not in sys.modules:
         sys.exit(code)

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from app.cluster.children import Failure
 from app.runtime import process
 
 # Kubernetes retries the codes from 128 up, and 128 itself stands for no signal.
@@ -151,13 +152,13 @@ class Watchdog:
         while not (watched and seconds >= self._limit):
             time.sleep(_TICK_SECONDS)  # Ticks, unlike a clock, leave out the time for which the process was paused.
             watched, seconds = self._watched, seconds + _TICK_SECONDS if self._watched is watched else 0
+        message = (
+            f"{watched[0]} did not end within --step_timeout={self._limit:g} s: a device or a collective hangs. "
+            "Run the same command again to continue from the last checkpoint. If steps really take so long, raise "
+            "that flag."
+        )
         try:
-            print(
-                f"Error: {watched[0]} did not end within --step_timeout={self._limit:g} s: a device or a collective "
-                "hangs. Run the same command again to continue from the last checkpoint. If steps really take so "
-                "long, raise that flag.",
-                file=sys.stderr,
-                flush=True,
-            )
+            print(f"Error: {message}", file=sys.stderr, flush=True)
+            Failure(RETRY, message).tell_parent()
         finally:
             os._exit(RETRY)

@@ -2,20 +2,20 @@
 
 import contextlib
 import json
+import multiprocessing
 import os
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Sequence
-from pathlib import Path
-from typing import IO
+from multiprocessing.connection import Connection
+from typing import IO, NamedTuple
 
-import app
-from app.cluster.exits import RETRY, on_stop_signals
+from app.cluster.children import Failure, receive, start_train, when_orphaned
+from app.cluster.exits import RETRY, Interrupted, on_stop_signals
 from app.config.cluster import ClusterOptions
 from data_gen.base.errors import UserError
 from data_gen.base.machine import available_memory
@@ -25,11 +25,11 @@ _MARKER = "LOCKSTEP_LOCAL_WORKER"
 _GRACE_SECONDS, _POLL_SECONDS = 10, 0.05
 
 
-def train_command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The command line and the environment that run `train` with this very Python and Lockstep."""
-    search_path = [str(Path(app.__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
-    command = [sys.executable, "-P", "-m", "app.main", "train", *arguments]
-    return command, os.environ | {"PYTHONPATH": os.pathsep.join(search_path)}
+class _Record(NamedTuple):
+    """What a worker other than the chief leaves behind. It is looked at only if that worker fails."""
+
+    output: IO[bytes]
+    messages: Connection
 
 
 def run_local_workers(
@@ -37,7 +37,7 @@ def run_local_workers(
 ) -> int:
     """Runs `train` in `count` processes, showing only the chief's output, and returns the exit code.
 
-    The chief inherits the `shared` file descriptors.
+    If `shared` holds the descriptor of this process's connection to its parent, the chief talks over that.
     """
     if (needed := count * _WORKER_BYTES) > (present := available_memory()):
         raise UserError(
@@ -45,38 +45,35 @@ def run_local_workers(
             f"{present / 2**30:,.1f}. Each worker loads its own TensorFlow, so give fewer."
         )
     addresses = [f"127.0.0.1:{port}" for port in free_ports(count)]
-    command, environment = train_command(arguments)
     workers: list[subprocess.Popen[bytes]] = []
+    records: dict[int, _Record] = {}
+
+    def start(descriptor: int | None, output: IO[bytes] | None) -> None:
+        config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": len(workers)}}
+        environment = os.environ | {"TF_CONFIG": json.dumps(config), _MARKER: "1"}
+        workers.append(start_train(arguments, environment, descriptor, output))
+
+    def forward(number: int, _frame: object = None) -> None:
+        for worker in workers:
+            worker.send_signal(number)
+
+    def pause(_number: int, _frame: object) -> None:
+        forward(signal.SIGSTOP)
+        signal.raise_signal(signal.SIGSTOP)  # Returns after `fg` or `bg`.
+        forward(signal.SIGCONT)
+
     with contextlib.ExitStack() as stack:
-        outputs: list[IO[bytes] | None] = [None]
-        outputs += [stack.enter_context(tempfile.TemporaryFile()) for _ in range(1, count)]
         stack.callback(_end_all, workers)
-        for index, output in enumerate(outputs):
-            config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
-            workers.append(
-                subprocess.Popen(
-                    command,
-                    env=environment | {"TF_CONFIG": json.dumps(config), _MARKER: "1"},
-                    pass_fds=() if index else shared,
-                    stdin=subprocess.PIPE,  # Never written to: it closes when this process ends, however it ends.
-                    stdout=output,
-                    stderr=output,
-                    process_group=0,  # So that a Ctrl-C reaches each worker once, through this process.
-                )
-            )
-
-        def forward(number: int, _frame: object = None) -> None:
-            for worker in workers:
-                worker.send_signal(number)
-
-        def pause(_number: int, _frame: object) -> None:
-            forward(signal.SIGSTOP)
-            signal.raise_signal(signal.SIGSTOP)  # Returns after `fg` or `bg`.
-            forward(signal.SIGCONT)
-
+        start(shared[0] if shared else None, output=None)
+        for index in range(1, count):
+            messages, theirs = map(stack.enter_context, multiprocessing.Pipe())
+            records[index] = _Record(stack.enter_context(tempfile.TemporaryFile()), messages)
+            start(theirs.fileno(), records[index].output)
         on_stop_signals(forward, signal.SIGINT)
         signal.signal(signal.SIGTSTP, pause)
-        return _outcome(_wait(workers, peer_timeout), outputs)
+        codes = _wait(workers, peer_timeout)
+        _end_all(workers)  # The chief must be silent before this process speaks to their parent.
+        return _outcome(codes, records)
 
 
 def _wait(workers: Sequence[subprocess.Popen[bytes]], peer_timeout: float) -> list[int | None]:
@@ -100,20 +97,25 @@ def _a_child_is_stopped() -> bool:
     return False
 
 
-def _outcome(codes: Sequence[int | None], outputs: Sequence[IO[bytes] | None]) -> int:
+def _outcome(codes: Sequence[int | None], records: dict[int, _Record]) -> int:
+    """The chief's code, unless it only lost a worker that had a fault of its own."""
     chief = codes[0]
     if chief is not None and 0 <= chief < RETRY:
         return chief
-    for index, (code, output) in enumerate(zip(codes, outputs, strict=True)):
-        if output and code is not None and (0 < code < RETRY or (code < 0 and code != chief)):
+    for index, (output, messages) in records.items():
+        code = codes[index] or 0
+        if 0 < code < RETRY or (code < 0 and code != chief):
             output.seek(0)
             how = f" ({signal.strsignal(-code)})" if code < 0 else ""
             print(f"Worker {index} failed{how}:\n{output.read().decode(errors='replace')}", end="", file=sys.stderr)
-            if code > 0:
-                return code
+        if 0 < code < RETRY:
+            if messages.poll():
+                receive(messages, Failure).tell_parent()
+            return code
     if chief is None or chief < 0:
-        print("A worker was ended or frozen. Run the same command again to continue.", file=sys.stderr)
-    return RETRY if chief is None else chief if chief > 0 else 128 - chief
+        message = "A worker was ended or frozen. Run the same command again to continue."
+        raise Interrupted(message, 128 - chief if chief else RETRY)
+    return chief
 
 
 def _end_all(workers: Sequence[subprocess.Popen[bytes]]) -> None:
@@ -130,14 +132,9 @@ def free_ports(count: int) -> list[int]:
 
 def follow_launcher() -> None:
     """In a worker that `-j` started: exits as soon as the launcher is gone."""
-
-    def wait_for_launcher() -> None:
-        os.read(0, 1)
-        os._exit(RETRY)
-
     if is_local_worker():
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # `stty tostop` would stop the chief at its first line.
-        threading.Thread(target=wait_for_launcher, daemon=True).start()
+        when_orphaned(lambda: os._exit(RETRY))
 
 
 def is_local_worker() -> bool:

@@ -9,7 +9,6 @@ import json
 import socket
 import time
 
-from app.cluster.exits import Interrupted
 from app.cluster.topology import Topology, host_and_port
 from data_gen.base.errors import TemporaryError, UserError
 
@@ -24,8 +23,8 @@ def await_everyone(topology: Topology, timeout: float) -> None:
         absent = _answer(server, topology, deadline) if topology.rank == 0 else _ask(topology, deadline)
     if absent:
         names = ", ".join(f"{name} ({topology.tasks[name]})" for name in absent)
-        raise Interrupted(
-            f"Error: {names} did not join within --startup_timeout={timeout:g} s. "
+        raise TemporaryError(
+            f"{names} did not join within --startup_timeout={timeout:g} s. "
             "Check that every worker has started, with the same list of workers, and can reach the chief."
         )
 

@@ -10,9 +10,8 @@ import contextlib
 import dataclasses
 import functools
 import json
-import multiprocessing
+import multiprocessing.connection
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -21,14 +20,25 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
+from app.cluster.children import Failure, Message, parent_connection, receive, start_train, when_orphaned
 from app.cluster.exits import RETRY
-from app.cluster.local_workers import is_local_worker, train_command
+from app.cluster.local_workers import is_local_worker
 from app.hooks.callbacks import HookFailure, Hooks, asks_to_stop, measured
 from data_gen.base.errors import RunFailure, TemporaryError, UserError
+from data_gen.storage.stored import INVALID
 
 _VARIABLE = "LOCKSTEP_CALLER"
 _POLL_SECONDS = 0.2
-_KEPT_CHARACTERS = 10_000  # Of the child's output, for the message of an error.
+
+
+class _Call(Message):
+    function: int | str  # A callback's number, or a metric's name.
+    arguments: Sequence[Any]
+
+
+class _Reply(Message):
+    value: bool | float | None = None
+    failure: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,78 +55,67 @@ class Caller:
 
     def follow(self) -> None:
         """Saves and stops once the program is gone, however it went."""
-
-        def wait() -> None:
-            os.read(0, 1)
-            os.kill(os.getpid(), signal.SIGTERM)
-
         if not is_local_worker():  # Which follows its launcher.
-            threading.Thread(target=wait, daemon=True).start()
+            when_orphaned(lambda: os.kill(os.getpid(), signal.SIGTERM))
 
     def add_to(self, hooks: Hooks) -> None:
         """On the chief."""
         del os.environ[_VARIABLE]  # A command that a callback starts is not the program's.
-        connection = Connection(self.descriptor)
+        connection = parent_connection()
+        assert connection
 
-        def call(*request: Any) -> Any:
+        def call(function: int | str, *arguments: Any) -> Any:
             try:
-                connection.send_bytes(json.dumps(request).encode())
-                value, failure = json.loads(connection.recv_bytes())
+                _Call(function, arguments).send(connection)
+                reply = receive(connection, _Reply)
             except (OSError, EOFError):
                 raise HookFailure("the program that called train() no longer answers") from None
-            if failure:
-                raise HookFailure(failure)
-            return value
+            if reply.failure:
+                raise HookFailure(reply.failure)
+            return reply.value
 
         hooks.callbacks += [(name, functools.partial(call, number)) for number, name in enumerate(self.callbacks)]
         hooks.metrics |= {name: functools.partial(call, name) for name in self.metrics}
 
 
 def train_in_child(arguments: Sequence[str], hooks: Hooks) -> None:
-    """Runs the command to its end, shows its output, answers its calls, and raises what its exit code stands for."""
+    """Runs the command to its end, shows its output, answers its calls, and raises the error that ended it."""
     connection, theirs = multiprocessing.Pipe()
     caller = Caller(theirs.fileno(), [name for name, _ in hooks.callbacks], list(hooks.metrics))
-    command, environment = train_command(arguments)
-    # Jupyter sets FORCE_COLOR, which would make a pipe pass for a terminal.
-    environment |= {_VARIABLE: json.dumps(dataclasses.asdict(caller)), "PYTHONUNBUFFERED": "1", "TTY_COMPATIBLE": "0"}
-    environment.pop("FORCE_COLOR", None)
-    with connection:
-        with theirs:
-            process = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.PIPE,  # Never written to: it closes when this process ends.
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                pass_fds=[caller.descriptor],
-                process_group=0,  # So that an interrupt reaches it once, through this process.
-            )
-        child = _Child(process, connection, hooks)
-        with process, child.taking_interrupts():
-            try:
-                child.serve()
-            except BaseException:
-                connection.close()
-                process.terminate()
-                child.serve()  # While it saves.
-                raise
+    own = {_VARIABLE: json.dumps(dataclasses.asdict(caller)), "PYTHONUNBUFFERED": "1", "TTY_COMPATIBLE": "0"}
+    environment = os.environ | own
+    environment.pop("FORCE_COLOR", None)  # Jupyter sets it, and it would make a pipe pass for a terminal.
+    with theirs:
+        process = start_train(arguments, environment, caller.descriptor, subprocess.PIPE)
+    child = _Child(process, connection, hooks)
+    with connection, process, child.taking_interrupts():
+        try:
+            child.serve()
+        except BaseException:
+            connection.close()
+            process.terminate()
+            child.serve()  # While it saves.
+            raise
     if child.interrupted:
         raise KeyboardInterrupt
-    if code := process.returncode:
-        _, found, message = f"\n{child.output}".rpartition("\nError: ")
-        if not found or "\nTraceback (most recent call last)" in message:
-            last = child.output.strip().rpartition("\n")[2]
-            message = (
-                f"training was killed ({signal.strsignal(-code)}). Run it again to continue." if code < 0 else last
-            )
-        raise (UserError if code == 2 else RunFailure if 0 < code < RETRY else TemporaryError)(message.strip())
+    if process.returncode:
+        failure = child.failure or _unexplained(process.returncode)
+        kind = UserError if failure.code == 2 else RunFailure if failure.code < RETRY else TemporaryError
+        raise kind(failure.message)
+
+
+def _unexplained(code: int) -> Failure:
+    if code < 0:
+        return Failure(128 - code, f"training was killed ({signal.strsignal(-code)}). Run it again to continue.")
+    return Failure(code, f"training ended with exit code {code}. Its output may show why.")
 
 
 class _Child:
     def __init__(self, process: subprocess.Popen[bytes], connection: Connection, hooks: Hooks) -> None:
         self._process, self._connection, self._hooks = process, connection, hooks
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self.output, self.interrupted = "", False
+        self.interrupted = False
+        self.failure: Failure | None = None
 
     @contextlib.contextmanager
     def taking_interrupts(self) -> Iterator[None]:
@@ -141,40 +140,37 @@ class _Child:
 
     def serve(self) -> None:
         """Until the child has ended. Its output goes first, so that a callback's own lines appear in their place."""
-        output = self._process.stdout
-        assert output
-        while True:
-            ended, poll = self._process.poll() is not None, select.poll()
-            poll.register(output, select.POLLIN)
-            if not self._connection.closed:
-                poll.register(self._connection, select.POLLIN)
-            ready = dict(poll.poll(0 if ended else 1000 * _POLL_SECONDS))
-            if output.fileno() in ready:
-                if not (data := os.read(output.fileno(), 1 << 16)):
-                    return
-                self._show(self._decoder.decode(data))
+        output: Any = self._process.stdout
+        while sources := [source for source in (output, self._connection) if not source.closed]:
+            ended = self._process.poll() is not None  # A process that it started may still hold both open.
+            ready = multiprocessing.connection.wait(sources, 0 if ended else _POLL_SECONDS)
+            if output in ready:
+                data = os.read(output.fileno(), 1 << 16)
+                print(self._decoder.decode(data), end="", file=sys.stderr, flush=True)
+                if not data:
+                    output.close()
+            elif ready:
+                self._take_message()
             elif ended:
                 return
-            elif ready:
-                self._answer()
 
-    def _show(self, text: str) -> None:
-        self.output = (self.output + text)[-_KEPT_CHARACTERS:]
-        print(text, end="", file=sys.stderr, flush=True)
-
-    def _answer(self) -> None:
+    def _take_message(self) -> None:
         try:
-            key, *arguments = json.loads(self._connection.recv_bytes())
-        except (OSError, EOFError):
+            message = receive(self._connection, _Call | Failure)
+        except (OSError, EOFError, *INVALID):  # The child is gone, perhaps in the middle of a message.
             self._connection.close()
             return
-        reply: tuple[float | None, str | None]
-        try:
-            if isinstance(key, str):
-                reply = measured(self._hooks.metrics[key], *arguments), None
-            else:
-                reply = asks_to_stop(self._hooks.callbacks[key][1], *arguments), None
-        except HookFailure as failure:
-            reply = None, str(failure)
+        if isinstance(message, Failure):
+            self.failure = message
+            return
+        reply = self._answer(message)
         with contextlib.suppress(OSError):  # The child's exit code will say why it has gone.
-            self._connection.send_bytes(json.dumps(reply).encode())
+            reply.send(self._connection)
+
+    def _answer(self, call: _Call) -> _Reply:
+        try:
+            if isinstance(call.function, str):
+                return _Reply(measured(self._hooks.metrics[call.function], *call.arguments))
+            return _Reply(asks_to_stop(self._hooks.callbacks[call.function][1], *call.arguments))
+        except HookFailure as failure:
+            return _Reply(failure=str(failure))

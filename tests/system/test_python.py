@@ -6,7 +6,7 @@ import os
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from app.api import UserError, train
+from app.api import RunFailure, TemporaryError, UserError, train
 from app.runs.directory import Run
 from data_gen.download import demo
 from tests.clusters import finish, start_cluster
@@ -121,6 +121,41 @@ def test_the_chief_alone_imports_a_metric_which_picks_the_best_of_an_evaluators_
     assert "give --metrics" in refusal("--output_dir=run", "--train_steps=20", cwd=tmp_path)
     assert (tmp_path / "imports").read_text() == "imported\n"
     assert "mine:" not in (run / "run.json").read_text() + (run / "plan.flags").read_text()
+
+
+PLANTED = """
+import json, os, signal
+if json.loads(os.environ.get("TF_CONFIG", "{{}}")).get("task", {{}}).get("index", 0) == {worker}:
+    from app.cluster.group import WorkerGroup
+    from data_gen.base.errors import *
+
+    def fail(*_):
+        print("Error: only a line of the output")
+        {fault}
+
+    WorkerGroup.__init__ = fail
+"""
+
+
+@pytest.mark.parametrize(
+    ("workers", "worker", "fault", "kind", "message"),
+    [
+        (1, 0, r"raise UserError('one\nError: caf\udce9')", UserError, "^one\nError: caf\udce9$"),
+        (1, 0, "raise TemporaryError('away')", TemporaryError, "^away$"),
+        (1, 0, "1 / 0", RunFailure, "^ZeroDivisionError: division by zero$"),
+        (1, 0, "os.kill(os.getpid(), signal.SIGKILL)", TemporaryError, "^training was killed"),
+        pytest.param(2, 0, "raise UserError('the chief')", UserError, "^the chief$", marks=pytest.mark.slow),
+        pytest.param(2, 1, "raise RunFailure('the other')", RunFailure, "^the other$", marks=pytest.mark.slow),
+    ],
+    ids=["two lines", "temporary", "bug", "killed", "chief", "other worker"],
+)
+def test_the_error_that_ends_a_command_is_raised_whatever_it_printed(
+    tmp_path, monkeypatch, workers, worker, fault, kind, message
+):
+    (tmp_path / "sitecustomize.py").write_text(PLANTED.format(worker=worker, fault=fault))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(kind, match=message):
+        train(tmp_path / "run", num_workers=workers)
 
 
 @pytest.mark.parametrize(
