@@ -9,7 +9,6 @@ import contextlib
 import dataclasses
 import logging
 import socket
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -17,7 +16,8 @@ from collections.abc import Iterator
 import msgspec
 
 from data_gen.base.errors import TemporaryError, UserError
-from data_gen.storage.bucket import BucketFolder, seconds_from
+from data_gen.storage.bucket import BucketFolder, Entry, seconds_from
+from data_gen.storage.heartbeat import heartbeat
 from data_gen.storage.stored import INVALID
 
 _log = logging.getLogger(__name__)
@@ -35,18 +35,14 @@ class _Claim(msgspec.Struct):
     beat: str
 
 
-def lease_seconds() -> float:
-    return seconds_from("LOCKSTEP_LEASE_SECONDS", 30)
-
-
 def beat_seconds() -> float:
     """The time between two signs of life."""
-    return lease_seconds() / _BEATS
+    return seconds_from("LOCKSTEP_LEASE_SECONDS", 30) / _BEATS
 
 
 class Lease:
     def __init__(self, url: str, name: str) -> None:
-        self._url, self._folder, self._seconds = url, BucketFolder(url) / name, lease_seconds()
+        self._url, self._folder, self._seconds = url, BucketFolder(url) / name, _BEATS * beat_seconds()
         self._number, self._ended = 0, False
         self._renewed = (0.0, 0.0)
 
@@ -55,33 +51,22 @@ class Lease:
         """Waits for a dead holder's lease to end. Raises `LeaseHeld` if the holder lives."""
         while not self._take():
             pass
-        hasty, done = dataclasses.replace(self._folder, patient=False), threading.Event()
-
-        def beat() -> None:
-            while not done.wait(self._seconds / _BEATS) and not self._ended:
-                with contextlib.suppress(TemporaryError, UserError):  # `confirm` reports what lasts.
-                    self._renew(hasty)
-
-        thread = threading.Thread(target=beat, daemon=True)
-        thread.start()
+        hasty = dataclasses.replace(self._folder, patient=False)
         try:
-            yield
+            with heartbeat(lambda: self._ended or self._renew(hasty), self._seconds / _BEATS):
+                yield
         finally:
-            done.set()
             self._ended = True
             if self._is_fresh():  # Otherwise the bucket is away, and the lease ends by itself.
-                thread.join(self._seconds)
                 with contextlib.suppress(TemporaryError, UserError):
                     hasty.write(str(self._number), b"")
 
     def is_held(self) -> bool:
         """For a reader who cannot wait, so this alone compares the machine's clock with the server's."""
-        entries = {int(name): e for name, e in self._folder.listing(recursive=True).items() if name.isdecimal()}
-        try:
-            claim = msgspec.json.decode(self._folder.read(str(max(entries, default=0))) or b"", type=_Claim)
-        except INVALID:  # It was given up, or never taken.
-            return False
-        return time.time() - entries[max(entries)].modified < claim.seconds
+        files = _files(self._folder)
+        newest = max(files, default=0)
+        claim = _decoded(self._folder.read(str(newest)))  # None if it was given up, or never taken.
+        return claim is not None and time.time() - files[newest].modified < claim.seconds
 
     def check(self) -> None:
         """Raises an error if the lease is known to be lost. It makes no request."""
@@ -103,7 +88,7 @@ class Lease:
 
     def _take(self) -> bool:
         folder, claim = self._folder, self._claim()
-        old = max(self._numbers(folder), default=0)
+        old = max(_files(folder), default=0)
         seen, seconds = self._outlast(str(old))
         self._number, self._ended = old + 1, False
         name = str(self._number)
@@ -123,10 +108,7 @@ class Lease:
         """Watches a claim until it is given up or has expired. Returns what is left of it, and its length."""
         if not (seen := self._folder.read(name)):
             return None, 0
-        try:
-            claim = msgspec.json.decode(seen, type=_Claim)
-        except INVALID:
-            claim = _Claim("an unknown machine", self._seconds, "")
+        claim = _decoded(seen) or _Claim("an unknown machine", self._seconds, "")
         _log.info("Waiting up to %g s to see whether the last writer of %s still lives.", claim.seconds, self._url)
         # Pauses are counted rather than time, since the holder cannot renew while the bucket is away either.
         for _ in range(2 * _BEATS):
@@ -140,7 +122,7 @@ class Lease:
     def _renew(self, folder: BucketFolder) -> list[int]:
         started = _clocks()
         folder.write(str(self._number), self._claim())
-        numbers = self._numbers(folder)
+        numbers = list(_files(folder))
         if max(numbers, default=0) > self._number:
             self._ended = True
         else:
@@ -150,9 +132,15 @@ class Lease:
     def _claim(self) -> bytes:
         return msgspec.json.encode(_Claim(socket.gethostname(), self._seconds, uuid.uuid4().hex))
 
-    @staticmethod
-    def _numbers(folder: BucketFolder) -> list[int]:
-        return [int(name) for name in folder.listing(recursive=True) if name.isdecimal()]
+
+def _files(folder: BucketFolder) -> dict[int, Entry]:
+    return {int(name): entry for name, entry in folder.listing(recursive=True).items() if name.isdecimal()}
+
+
+def _decoded(content: bytes | None) -> _Claim | None:
+    with contextlib.suppress(*INVALID):
+        return msgspec.json.decode(content or b"", type=_Claim)
+    return None
 
 
 def _clocks() -> tuple[float, float]:
