@@ -7,13 +7,13 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import logging
-import math
 import os
 import re
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
+
+import tenacity
 
 from data_gen.base.errors import TemporaryError, UserError
 from data_gen.base.extras import how_to_install, require
@@ -29,12 +29,16 @@ _KEYS = {
     "gs": "Check GOOGLE_APPLICATION_CREDENTIALS, and what that account may do.",
 }
 _BROKEN_OFF = ("RequestTimeout", "IncompleteBody", "BadDigest")  # S3 gives these the status 400.
-_LONGEST_PAUSE_SECONDS = 5
+_PAUSES = tenacity.wait_exponential(multiplier=0.2, max=5)
 _MOST_BYTES_AT_ONCE = 32 << 20
 
 
 class AccessDenied(UserError):
     """The credentials are absent or wrong, or they do not allow the request."""
+
+
+class _Outage(Exception):
+    """A failure that may pass."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,33 +154,39 @@ class BucketFolder:
 
     def _request(self, verb: str, name: str, request: Callable[[Any], T]) -> T | None:
         """Returns None if there is no such file."""
-        patience, since = seconds_from("LOCKSTEP_OUTAGE_SECONDS", 600), math.inf
-        scheme, url = self.url.partition(":")[0], f"{self.url}/{name}".rstrip("/")
+        patience, url = seconds_from("LOCKSTEP_OUTAGE_SECONDS", 600), f"{self.url}/{name}".rstrip("/")
         environment = frozenset(item for item in os.environ.items() if item[0].startswith(("AWS_", "GOOGLE_")))
-        system = _file_system(scheme, environment)
-        while True:
+        system = _file_system(self.url.partition(":")[0], environment)
+
+        def attempt() -> T | None:
             if self.guard and verb in ("write", "delete"):
                 self.guard()
             try:
-                result = request(system)
+                return request(system)
             except Exception as error:
                 if isinstance(error, FileNotFoundError) and verb != "write" and _answer(error)[1] != "NoSuchBucket":
                     return None
-                cause = _outage(error, verb, url)
-            else:
-                if since < math.inf:
-                    _log.info("%s answers again.", url)
-                return result
-            waited = time.monotonic() - since
-            if not self.patient or waited >= patience:
-                raise TemporaryError(
-                    f"could not {verb} {url} for {patience:g} s: {cause}. Check the endpoint and the network, "
-                    "then run the same command again."
-                )
-            if since == math.inf:
-                since = time.monotonic()
-                _log.warning("could not %s %s: %s. Trying again for up to %g s.", verb, url, cause, patience)
-            time.sleep(min(max(0.2, waited / 2), _LONGEST_PAUSE_SECONDS))
+                raise _translated(error, verb, url) from None
+
+        try:
+            return _waiting_out(attempt, verb, url, patience) if self.patient else attempt()
+        except _Outage as outage:
+            raise TemporaryError(
+                f"could not {verb} {url} for {patience:g} s: {outage}. Check the endpoint and the network, "
+                "then run the same command again."
+            ) from None
+
+
+def _waiting_out(attempt: Callable[[], T], verb: str, url: str, patience: float) -> T:
+    """The `patience` starts with the first failure, which may come at the end of a long transfer."""
+    try:
+        return attempt()
+    except _Outage as outage:
+        _log.warning("could not %s %s: %s. Trying again for up to %g s.", verb, url, outage, patience)
+    outages, stop = tenacity.retry_if_exception_type(_Outage), tenacity.stop_after_delay(patience)
+    result = tenacity.Retrying(retry=outages, stop=stop, wait=_PAUSES, reraise=True)(attempt)
+    _log.info("%s answers again.", url)
+    return result
 
 
 def _answer(error: BaseException) -> tuple[int | None, str]:
@@ -189,33 +199,31 @@ def _answer(error: BaseException) -> tuple[int | None, str]:
     return None, ""
 
 
-def _outage(error: Exception, verb: str, url: str) -> str:
-    """Describes an error that may pass, and raises any other. A server's words may quote a key, so are left out."""
+def _translated(error: Exception, verb: str, url: str) -> Exception:
+    """An `_Outage`, a `UserError`, or else the error itself. A server's words may quote a key, so are left out."""
     (status, code), (scheme, _, bucket, *_) = _answer(error), url.split("/")
-    kinds = {kind.__name__ for kind in type(error).__mro__}
+    kinds, keys = {kind.__name__ for kind in type(error).__mro__}, _KEYS[scheme.rstrip(":")]
     if status and (status in (408, 409, 429) or (status >= 500 and status != 501) or code in _BROKEN_OFF):
-        return f"the server answered {status} {code}"
+        return _Outage(f"the server answered {status} {code}")
     if "CredentialRetrievalError" in kinds:
-        return "the service or program that gives the credentials failed"
+        return _Outage("the service or program that gives the credentials failed")
     if code == "NoSuchBucket" or (isinstance(error, FileNotFoundError) and not error.filename):
-        raise UserError(f"there is no bucket {scheme}//{bucket}. Check its name and the endpoint, or create it.")
+        return UserError(f"there is no bucket {scheme}//{bucket}. Check its name and the endpoint, or create it.")
     if kinds & {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "DefaultCredentialsError"}:
-        raise AccessDenied(f"cannot {verb} {url}: no credentials were found. {_KEYS[scheme[:-1]]}") from None
+        return AccessDenied(f"cannot {verb} {url}: no credentials were found. {keys}")
     if status in (401, 403) or code in ("ExpiredToken", "InvalidToken") or str(error).startswith("Forbidden"):
-        raise AccessDenied(f"cannot {verb} {url}: access is denied ({code or 403}). {_KEYS[scheme[:-1]]}") from None
+        return AccessDenied(f"cannot {verb} {url}: access is denied ({code or 403}). {keys}")
     if status:
-        raise UserError(
+        return UserError(
             f"cannot {verb} {url}: the server answered {status} {code}. Check the URL, the endpoint and the region."
-        ) from None
+        )
     # Both libraries talk through aiohttp, whose errors are `ClientError`s. botocore wraps some in its own.
     broken = {"ConnectionError", "HTTPClientError", "ClientError", "TimeoutError", "IncompleteReadError", "ProxyError"}
     if kinds & broken and "SSLError" not in kinds:
-        return without_secrets(str(error).partition("?")[0]).rstrip(".") or type(error).__name__
-    if isinstance(error, OSError):  # Of the local disk.
-        raise error
-    if "ValueError" in kinds or "BotoCoreError" in kinds:
-        raise UserError(
+        return _Outage(without_secrets(str(error).partition("?")[0]).rstrip(".") or type(error).__name__)
+    if kinds & {"ValueError", "BotoCoreError"} and "OSError" not in kinds:  # That would be the local disk's.
+        return UserError(
             f"cannot {verb} {url} ({type(error).__name__}). Check the URL and the client's settings: "
             "its endpoint, which starts with https:// or http://, its certificates and its keys."
-        ) from None
-    raise error
+        )
+    return error
