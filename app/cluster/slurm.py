@@ -2,8 +2,9 @@
 
 import dataclasses
 import os
-import re
 import zlib
+
+import hostlist
 
 from data_gen.base.errors import UserError
 
@@ -22,13 +23,13 @@ class SlurmStep:
 
 def slurm_step() -> SlurmStep | None:
     """None outside `srun`, and for one task. A batch script's own commands have the job's variables, but no step's."""
-    # Under `srun --pty`, only one of the tasks runs the user's shell.
-    if os.environ.get("SLURM_STEP_NUM_TASKS", "1") == "1" or "SLURM_PTY_PORT" in os.environ:
-        return None
     variables = os.environ
+    # Under `srun --pty`, only one of the tasks runs the user's shell.
+    if variables.get("SLURM_STEP_NUM_TASKS", "1") == "1" or "SLURM_PTY_PORT" in variables:
+        return None
     try:
-        hosts = expand_hosts(variables["SLURM_STEP_NODELIST"])
-        counts = _expand_counts(variables["SLURM_STEP_TASKS_PER_NODE"])
+        hosts = hostlist.expand_hostlist(variables["SLURM_STEP_NODELIST"])
+        counts = hostlist.parse_slurm_tasks_per_node(variables["SLURM_STEP_TASKS_PER_NODE"])
         node, local = int(variables["SLURM_NODEID"]), int(variables["SLURM_LOCALID"])
         if len(hosts) != len(counts) or sum(counts) != int(variables["SLURM_STEP_NUM_TASKS"]):
             raise ValueError("the numbers of nodes and of tasks do not agree")
@@ -36,7 +37,7 @@ def slurm_step() -> SlurmStep | None:
             raise ValueError(f"this task is not among them, or there are over {_MOST_TASKS:,}")
         # Jobs may share a node, and a requeued job should not meet the same busy port again.
         attempt = f"{variables['SLURM_JOB_ID']} {variables['SLURM_STEP_ID']} {variables.get('SLURM_RESTART_COUNT')}"
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError, hostlist.BadHostlist) as error:
         problem = f"{error.args[0]} is not set" if isinstance(error, KeyError) else error
         raise UserError(
             f"Slurm's variables do not describe this srun: {problem}. "
@@ -48,41 +49,3 @@ def slurm_step() -> SlurmStep | None:
     share = (0, 1) if any(name in variables for name in _GPU_BINDINGS) else (local, counts[node])
     # SLURM_PROCID would depend on --distribution.
     return SlurmStep(addresses, sum(counts[:node]) + local, share)
-
-
-def expand_hosts(text: str) -> list[str]:
-    """`a[08-10,12],r[1-2]n[1-2]` gives a08, a09, a10, a12, r1n1, r1n2, r2n1 and r2n2."""
-    hosts: list[str] = []
-    for pattern in re.split(r",(?![^\[\]]*\])", text):
-        if not re.fullmatch(r"([\w.-]|\[[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*\])+", pattern, re.ASCII):
-            raise ValueError(f"{text!r} is not a list of nodes")
-        names = [""]
-        for place, part in enumerate(re.split(r"[\[\]]", pattern)):
-            endings = _numbers(part) if place % 2 else [part]
-            _limit(len(hosts) + len(names) * len(endings))
-            names = [name + ending for name in names for ending in endings]
-        hosts += names
-    return hosts
-
-
-def _numbers(ranges: str) -> list[str]:
-    numbers: list[str] = []
-    for low, _, high in (each.partition("-") for each in ranges.split(",")):
-        _limit(len(numbers) + int(high or low) - int(low))
-        numbers += [str(number).zfill(len(low)) for number in range(int(low), int(high or low) + 1)]
-    return numbers
-
-
-def _limit(nodes: int) -> None:
-    if nodes > _MOST_TASKS:
-        raise ValueError(f"there are over {_MOST_TASKS:,} nodes")
-
-
-def _expand_counts(text: str) -> list[int]:
-    """`2(x3),1` gives 2, 2, 2 and 1."""
-    counts: list[int] = []
-    for item in text.split(","):
-        if not (match := re.fullmatch(r"([0-9]+)(?:\(x([0-9]{1,5})\))?", item)):
-            raise ValueError(f"{text!r} is not a list of task counts")
-        counts += [int(match[1])] * int(match[2] or 1)
-    return counts

@@ -1,6 +1,5 @@
 import pytest
 
-from app.cluster.slurm import expand_hosts
 from app.cluster.topology import Topology, host_and_port
 from app.config.cluster import ClusterOptions
 from data_gen.base.errors import UserError
@@ -23,14 +22,16 @@ def detect(monkeypatch):
 @pytest.mark.parametrize(
     ("text", "hosts"),
     [
-        ("gpu-a.lab", "gpu-a.lab"),
+        ("gpu-b.lab,gpu-a.lab", "gpu-b.lab gpu-a.lab"),
         ("n[8-10]", "n8 n9 n10"),
         ("a[008-010,12],b", "a008 a009 a010 a12 b"),
         ("r[1-2]n[01,3]-ib,s[5]", "r1n01-ib r1n3-ib r2n01-ib r2n3-ib s5"),
     ],
 )
-def test_node_lists_are_expanded(text, hosts):
-    assert expand_hosts(text) == hosts.split()
+def test_node_lists_are_expanded_in_their_order(detect, text, hosts):
+    count = len(hosts.split())
+    topology = detect(STEP_NODELIST=text, STEP_NUM_TASKS=count, STEP_TASKS_PER_NODE=f"1(x{count})", LOCALID=0)
+    assert [host_and_port(address)[0] for address in topology.tasks.values()] == hosts.split()
 
 
 def test_tasks_on_a_node_get_ports_and_gpus_of_their_own(detect):
@@ -63,10 +64,10 @@ def test_a_batch_script_and_a_single_task_train_alone(detect):
     ("changes", "message"),
     [
         ({"STEP_NODELIST": None}, "SLURM_STEP_NODELIST is not set"),
-        ({"STEP_NODELIST": "n[1-"}, "not a list of nodes"),
-        ({"STEP_NODELIST": "n[1-99999999999]"}, "over 10,000 nodes"),
+        ({"STEP_NODELIST": "n[1-"}, "unbalanced brackets"),
+        ({"STEP_NODELIST": "n[1-99999999999]"}, "range too large"),
         ({"STEP_TASKS_PER_NODE": "2,3"}, "do not agree"),
-        ({"STEP_TASKS_PER_NODE": "2x2"}, "not a list of task counts"),
+        ({"STEP_TASKS_PER_NODE": "2x2"}, "bad task list"),
         ({"LOCALID": 2}, "not among them"),
     ],
 )
