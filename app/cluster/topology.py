@@ -1,21 +1,34 @@
 """Who is in the cluster and which of them this process is, from TF_CONFIG, from flags or from Slurm."""
 
 import dataclasses
-import json
 import os
 import re
-from typing import Any
+
+import msgspec
 
 from app.cluster.slurm import slurm_step
 from app.config.cluster import ClusterOptions
 from data_gen.base.errors import UserError
 from data_gen.base.machine import available_cores
+from data_gen.storage.stored import INVALID
 
 _REFUSED = {
     "ps": "Lockstep all-reduces between workers and has no parameter servers. Remove the ps tasks.",
     "master": "TensorFlow 2 has no master. Rename it to chief, or make it worker 0.",
 }
 _EXAMPLE = '{"cluster": {"worker": ["HOST:PORT", ...]}, "task": {"type": "worker", "index": 0}}'
+
+
+class _Task(msgspec.Struct):
+    type: str
+    index: int = 0
+
+
+class _Config(msgspec.Struct):
+    """As in TF_CONFIG."""
+
+    cluster: dict[str, list[str] | None]
+    task: _Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +49,7 @@ class Topology:
             if options.task_index is None:
                 raise UserError("--worker_hosts needs --task_index: this worker's place in the list, from 0.")
             hosts = [host.strip() for host in options.worker_hosts.split(",")]
-            config = {"cluster": {"worker": hosts}, "task": {"type": "worker", "index": options.task_index}}
+            config = _Config({"worker": hosts}, _Task("worker", options.task_index))
         elif options.task_index:
             raise UserError("--task_index needs --worker_hosts=HOST:PORT,... with every worker's address.")
         elif not config and options.strategy != "mirrored" and options.num_workers == 1 and (step := slurm_step()):
@@ -92,19 +105,17 @@ def host_and_port(address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _tf_config() -> Any:
+def _tf_config() -> _Config | None:
     try:
-        return json.loads(os.environ.get("TF_CONFIG", "").strip() or "{}")
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"TF_CONFIG is not JSON ({error}). It should look like {_EXAMPLE}.") from None
+        config = msgspec.json.decode(os.environ.get("TF_CONFIG", "").strip() or "{}")
+        return msgspec.convert(config, _Config, strict=False) if config else None  # An index may be in quotes.
+    except INVALID as error:
+        raise UserError(f"TF_CONFIG is not valid ({error}). It should look like {_EXAMPLE}.") from None
 
 
-def _checked(config: Any, origin: str) -> Topology:
-    try:
-        jobs = {job: list(addresses) for job, addresses in config["cluster"].items() if addresses}
-        role, index = str(config["task"]["type"]), int(str(config["task"].get("index", 0)))
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise UserError(f"TF_CONFIG lacks its cluster or its task. It should look like {_EXAMPLE}.") from None
+def _checked(config: _Config, origin: str) -> Topology:
+    jobs = {job: addresses for job, addresses in config.cluster.items() if addresses}
+    role, index = config.task.type, config.task.index
     for job in (*jobs, role):
         if job not in ("chief", "worker", "evaluator"):
             remedy = _REFUSED.get(job, "The roles are chief, worker and evaluator.")
@@ -115,7 +126,7 @@ def _checked(config: Any, origin: str) -> Topology:
     has_evaluator = jobs.pop("evaluator", None) is not None
     addresses = [address for listed in jobs.values() for address in listed]
     for address in addresses:
-        match = re.fullmatch(r"[^\s/]+:([0-9]{1,5})", address) if isinstance(address, str) else None
+        match = re.fullmatch(r"[^\s/]+:([0-9]{1,5})", address)
         if not match or not 0 < int(match[1]) < 65536 or addresses.count(address) > 1:
             raise UserError(f"{origin} has the address {address!r}. Give each task a HOST:PORT of its own.")
     if role != "evaluator" and not 0 <= index < len(jobs.get(role, ())):
