@@ -66,6 +66,10 @@ class Fetched:
     dev: tuple[str, ...] = ()
     test: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, train: Path | None = None, dev: Path | None = None, test: Path | None = None) -> "Fetched":
+        return cls(*((str(prefix),) if prefix else () for prefix in (train, dev, test)))
+
 
 def knows(name: str) -> bool:
     """Whether `--download` takes this name. Only OPUS itself can say whether it has a release."""
@@ -120,7 +124,7 @@ def _demo(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
             if not path.is_file() or path.read_bytes() != text:
                 atomic.write_bytes(path, text)
         del pairs[:size]
-    return _fetched(folder / "train", folder / "dev", folder / "test")
+    return Fetched.of(folder / "train", folder / "dev", folder / "test")
 
 
 def _multi30k(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
@@ -130,26 +134,22 @@ def _multi30k(name: str, source_lang: str, target_lang: str, root: Path) -> Fetc
         for language in (source_lang, target_lang):
             path = prefix.with_suffix(f".{language}.gz")
             download(Remote(f"{_MULTI30K_URL}/{path.name}", _MULTI30K_SHA256[path.name]), path)
-    return _fetched(*prefixes)
+    return Fetched.of(*prefixes)
 
 
 def _wmt14(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
     _require_languages(name, source_lang, target_lang, ("en", "de"))
     dev = fetch_test_set("wmt13", source_lang, target_lang, root)
     test = fetch_test_set("wmt14/full", source_lang, target_lang, root)
-    return _fetched(fetch_pairs(_WMT14, ("de", "en"), root / name / "de-en", root), dev, test)
+    return Fetched.of(fetch_pairs(_WMT14, ("de", "en"), root / name / "de-en", root), dev, test)
 
 
 def _opus(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
     release, languages = name.removeprefix("opus:"), sorted((source_lang, target_lang))
     pair = "-".join(languages)
     archives = {f".{pair}": Remote(_OPUS_URL.format(release=release, pair=pair))}
-    return Fetched(train=(str(fetch_pairs(archives, languages, root / "opus" / release / pair, root)),))
+    return Fetched.of(train=fetch_pairs(archives, languages, root / "opus" / release / pair, root))
 
 
 def _sacrebleu(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
-    return Fetched(test=(str(fetch_test_set(name.removeprefix("sacrebleu:"), source_lang, target_lang, root)),))
-
-
-def _fetched(train: Path, dev: Path, test: Path) -> Fetched:
-    return Fetched((str(train),), (str(dev),), (str(test),))
+    return Fetched.of(test=fetch_test_set(name.removeprefix("sacrebleu:"), source_lang, target_lang, root))

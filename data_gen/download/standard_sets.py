@@ -60,9 +60,9 @@ def _fill_cache(name: str, pair: str, cache: Path, root: Path) -> None:
     files = dataset.langpairs[pair]
     # A TSV file is listed as COLUMN:PATH.
     members = [entry.rpartition(":")[2] for entry in ([files["path"]] if isinstance(files, dict) else files)]
-    wanted = {member: raw / member for member in members}
+    destinations = {member: raw / member for member in members}
     for url, checksum in zip(dataset.data or (), dataset.md5 or (), strict=True):
         original = fetch_original(Remote(url, checksum, "md5"), root)
         shutil.copyfile(original, raw / f"{dataset.name.replace('/', '_')}.{original.name}")
         if url.endswith(_ARCHIVES):
-            extract(original, wanted.get)
+            extract(original, destinations.get)

@@ -14,14 +14,16 @@ import urllib3
 
 from data_gen.base.console import progress
 from data_gen.base.errors import TemporaryError, UserError
+from data_gen.base.paths import without_secrets
 from data_gen.storage import atomic, locks
 
 MIRROR_VARIABLE = "LOCKSTEP_MIRROR"
 
 # The pauses add up to two minutes.
-_RETRY = urllib3.Retry(total=8, backoff_factor=1, backoff_max=30, status_forcelist=(408, 416, 429, 500, 502, 503, 504))
+_RETRY = urllib3.Retry(total=8, backoff_factor=1, backoff_max=30, status_forcelist=(408, 429, 500, 502, 503, 504))
 _LONGEST_PAUSE = 600  # seconds that a server may ask for
 _TIMEOUTS = (10, 60)  # seconds to connect, and of silence
+_AS_STORED = {"Accept-Encoding": "identity"}
 _BLOCK = 1 << 16
 
 _log = logging.getLogger(__name__)
@@ -48,7 +50,7 @@ class Remote:
         return digest.hexdigest() == self.checksum
 
 
-class _Failure(Exception):
+class _Outage(TemporaryError):
     """A failure that is worth retrying, but not before `pause` seconds."""
 
     def __init__(self, problem: str, pause: float = 0) -> None:
@@ -71,12 +73,12 @@ def download(remote: Remote, path: Path) -> None:
                 return
             _log.warning("%s does not match its checksum, so it is downloaded again.", path)
         url, partial = _address(remote), _hidden(path, "part")
-        _log.info("Downloading %s", _without_password(url))
+        _log.info("Downloading %s", without_secrets(url))
         try:
             _receive_with_retries(remote, url, partial)
-        except (_Failure, UserError) as error:
-            raise (TemporaryError if isinstance(error, _Failure) else UserError)(
-                f"--download could not fetch {_without_password(url)}: {error}. Run the command again to go "
+        except (_Outage, UserError) as error:
+            raise type(error)(
+                f"--download could not fetch {without_secrets(url)}: {error}. Run the command again to go "
                 f"on, set {MIRROR_VARIABLE} to a server that has the file, or put the file at {path}."
             ) from None
         atomic.move_file(partial, path)
@@ -98,62 +100,55 @@ def _address(remote: Remote) -> str:
     raise UserError(f"{MIRROR_VARIABLE} must be an address that starts with http:// or https://.")
 
 
-def _without_password(url: str) -> str:
-    return urllib3.util.parse_url(url)._replace(auth=None).url
-
-
 def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
 def _receive_with_retries(remote: Remote, url: str, partial: Path) -> None:
-    """Retries here, because an HTTP adapter would not retry a body that was cut off. Progress resets the count."""
+    """Progress resets the count. An HTTP adapter would not retry a body that was cut off, and pooch cannot resume."""
     furthest, retry = _size(partial), _RETRY
     while True:
         try:
-            resumed = _receive(remote, url, partial)
-            if remote.matches(partial):
-                return
-            partial.unlink()
-            problem = f"what arrived does not have the {remote.algorithm} checksum {remote.checksum}"
-            # A resumed file may have had a bad first part. One that arrived whole would be the same next time.
-            raise _Failure(problem) if resumed else UserError(problem)
-        except _Failure as failure:
+            return _receive(remote, url, partial)
+        except _Outage as outage:
             if _size(partial) > furthest:
                 furthest, retry = _size(partial), _RETRY
-            if not retry.total or failure.pause > _LONGEST_PAUSE:
+            if not retry.total or outage.pause > _LONGEST_PAUSE:
                 raise
             retry = retry.increment()
-            pause = max(retry.get_backoff_time(), failure.pause)
-            _log.warning("Trying again in %d s: %s.", pause, failure)
+            pause = max(retry.get_backoff_time(), outage.pause)
+            _log.warning("Trying again in %d s: %s.", pause, outage)
             time.sleep(pause)
 
 
-def _receive(remote: Remote, url: str, partial: Path) -> bool:
-    """Completes `partial` in one request. Returns whether it kept bytes of an earlier one."""
+def _receive(remote: Remote, url: str, partial: Path) -> None:
+    """Completes `partial` in one request, and checks it."""
     version = _hidden(partial, "version")
-    known_version = version.read_text("latin-1") if version.exists() else ""
+    known_version = version.read_text("latin-1") if version.exists() else None
     # With neither a checksum nor a version, pieces of two different files could be joined unnoticed.
     start = _size(partial) if remote.checksum or known_version else 0
-    headers = {"Accept-Encoding": "identity"}
-    if start:
-        headers["Range"] = f"bytes={start}-"
-        if known_version:
-            headers["If-Range"] = known_version
+    headers = {"Range": f"bytes={start}-", "If-Range": known_version or None} if start else {}
     try:
-        with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUTS) as response:
+        with requests.get(url, headers=headers | _AS_STORED, stream=True, timeout=_TIMEOUTS) as response:
             if response.status_code == HTTPStatus.OK:
                 start = 0
                 partial.write_bytes(b"")
                 version.write_text(_version(response), "latin-1")
-            else:
-                _require_rest(response, start, partial)
+            elif response.status_code not in (HTTPStatus.PARTIAL_CONTENT, HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE):
+                raise _refusal(response)
+            elif not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
+                partial.unlink(missing_ok=True)
+                raise _Outage("the server did not send the rest of the file")
             _append(response, partial, start, Path(remote.url).name)
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):  # Waiting does not mend that.
             raise UserError("no secure connection (REQUESTS_CA_BUNDLE names the certificates to trust)") from None
-        raise _Failure(f"the connection failed ({type(error).__name__})") from None
-    return start > 0
+        raise _Outage(f"the connection failed ({type(error).__name__})") from None
+    if not remote.matches(partial):
+        partial.unlink()
+        problem = f"what arrived does not have the {remote.algorithm} checksum {remote.checksum}"
+        # A resumed file may have had a bad first part. One that arrived whole would be the same next time.
+        raise _Outage(problem) if start else UserError(problem)
 
 
 def _version(response: requests.Response) -> str:
@@ -162,33 +157,22 @@ def _version(response: requests.Response) -> str:
     return tag if tag.startswith('"') else response.headers.get("Last-Modified", "")
 
 
-def _require_rest(response: requests.Response, start: int, partial: Path) -> None:
-    """Raises unless the response holds the file from `start` on."""
-    status = response.status_code
-    if status == HTTPStatus.PARTIAL_CONTENT:
-        if response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
-            return
-        partial.unlink(missing_ok=True)
-        raise _Failure("the server sent the wrong part of the file")
-    if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-        partial.unlink(missing_ok=True)
-    problem = f"the server answered {status} {response.reason}"
-    if status == HTTPStatus.NOT_FOUND:
+def _refusal(response: requests.Response) -> Exception:
+    problem = f"the server answered {response.status_code} {response.reason}"
+    if response.status_code == HTTPStatus.NOT_FOUND:
         problem += " (check the name, its letter case and the languages)"
-    if not _RETRY.is_retry("GET", status):
-        raise UserError(problem)
-    try:
-        pause = _RETRY.parse_retry_after(response.headers.get("Retry-After", "0"))
-    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
-        pause = 0
-    raise _Failure(problem + f", and asks for a pause of {pause:,.0f} s" * (pause > 0), pause)
+    if not _RETRY.is_retry("GET", response.status_code):
+        return UserError(problem)
+    with contextlib.suppress(urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        if pause := _RETRY.get_retry_after(response.raw):
+            return _Outage(f"{problem}, and asks for a pause of {pause:,.0f} s", pause)
+    return _Outage(problem)
 
 
 def _append(response: requests.Response, partial: Path, start: int, name: str) -> None:
     """urllib3 raises if the body is shorter than its Content-Length."""
-    length = response.headers.get("Content-Length", "")
-    total = start + int(length) if length.isdecimal() else None
-    with partial.open("ab") as file, progress(name, total) as advance:
+    length = response.raw.length_remaining
+    with partial.open("ab") as file, progress(name, length and start + length) as advance:
         advance(start)
         # Some servers label a .gz file as encoded, and its checksum is of the compressed bytes.
         for block in response.raw.stream(_BLOCK, decode_content=False):
