@@ -27,10 +27,7 @@ def run(settings: Settings) -> None:
         flags.section(section)  # Each section checks its values when it is made.
     if not flags.given.get("output_dir"):
         raise UserError("--output_dir is missing: give the folder of the run, where every node can reach it.")
-    if cluster.worker_hosts or cluster.task_index is not None:
-        raise UserError("--worker_hosts and --task_index come from Slurm. Give --num_workers instead.")
-    if cluster.strategy == ("mirrored" if cluster.num_workers > 1 else "multi_worker"):
-        raise UserError(f"--strategy={cluster.strategy} does not fit --num_workers={cluster.num_workers}. Remove it.")
+    cluster.require_launchable()
     flags.section(DeviceOptions).require_fit(job.gpus, job.gpus * job.workers_per_node)
     train.warn_if_only_resumable(flags)
     command = [sys.executable, "-P", "-m", "app.main", "train", *flags.arguments()]

@@ -13,7 +13,7 @@ from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.kubernetes import JobOptions, PodOptions, SiteOptions
 from app.config.settings import Settings, names_of
-from app.launchers.kubernetes.workload import SET_BY_THE_JOB, Workload
+from app.launchers.kubernetes.workload import Workload
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,7 @@ def run(settings: Settings) -> None:
         flags.section(section)  # Each section checks its values when it is made.
     if unused := sorted(settings.typed & {*BORROWED} - {*flags_of(command), "num_workers"}):
         log.warning("%s does not use --%s.", job.job_command, ", --".join(unused))
+    flags.section(ClusterOptions).require_launchable()
     workers, devices = settings.section(ClusterOptions).num_workers, flags.section(DeviceOptions)
     arguments = {role: _arguments(flags, job, pod, role) for role in ("worker", "evaluator")}
     workload = Workload(job, pod, settings.section(SiteOptions), workers, devices, flags.given, arguments)
@@ -53,7 +54,13 @@ def run(settings: Settings) -> None:
 
 def _arguments(flags: Settings, job: JobOptions, pod: PodOptions, role: str) -> list[str]:
     """The command and its flags for one role. The evaluator has devices of its own, and uses them all."""
-    left_out = {"num_workers", *SET_BY_THE_JOB, *(names_of(DeviceOptions) if role == "evaluator" else ())}
+    left_out = {
+        "num_workers",
+        "worker_hosts",
+        "task_index",
+        "shard",
+        *(names_of(DeviceOptions) if role == "evaluator" else ()),
+    }
     given = {name: value for name, value in flags.given.items() if name not in left_out}
     if given.get("train") or given.get("download"):
         # A pod sees all of its node's cores, and loses its home folder when it restarts.

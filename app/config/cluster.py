@@ -71,6 +71,15 @@ class ClusterOptions(Section):
         20, "Restarts in a row that may fail before they save a checkpoint. The next one exits with 1.", minimum=0
     )
 
+    def require_launchable(self) -> None:
+        """Refuses these options for a job whose workers a scheduler starts."""
+        if self.worker_hosts or self.task_index is not None:
+            raise UserError("the job sets --worker_hosts and --task_index itself. Give --num_workers instead.")
+        if self.strategy == ("mirrored" if self.num_workers > 1 else "multi_worker"):
+            raise UserError(
+                f"--strategy={self.strategy} does not fit --num_workers={self.num_workers}. Remove --strategy."
+            )
+
 
 @dataclasses.dataclass(frozen=True)
 class EvaluatorOptions(Section):

@@ -96,9 +96,9 @@ class JobOptions(Section):
                 raise UserError(f"--{flag}={folder} is not an absolute path. Start it with a slash.")
         if str(self.mount) in SYSTEM_FOLDERS or not self.mount_path.isprintable() or ":" in self.mount_path:
             raise UserError(f"--mount_path={self.mount_path} cannot hold a volume. Give a folder such as /mnt.")
-        for flag, wanted in (("kind=tfjob", self.kind == "tfjob"), ("evaluator", self.evaluator)):
-            if wanted and self.job_command != "train":
-                raise UserError(f"--{flag} is for training, not for --job_command={self.job_command}. Remove it.")
+        if self.job_command != "train" and (self.evaluator or self.kind == "tfjob"):
+            flag = "--evaluator" if self.evaluator else "--kind=tfjob"
+            raise UserError(f"{flag} is for training, not for --job_command={self.job_command}. Remove it.")
 
     @property
     def mount(self) -> PurePosixPath:

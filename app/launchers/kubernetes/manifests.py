@@ -9,7 +9,6 @@ from typing import Any
 import yaml
 
 from app.config.cluster import GPUS_VARIABLE
-from app.config.kubernetes import SiteOptions
 from app.launchers.kubernetes.workload import CACHE, Workload
 
 Manifest = dict[str, Any]
@@ -138,13 +137,13 @@ def _labels(workload: Workload) -> dict[str, str]:
 
 
 def _metadata(workload: Workload, name: str, queued: bool = True) -> Manifest:
-    job = workload.job
-    queue = {"kueue.x-k8s.io/queue-name": job.queue} if job.queue and queued else {}
-    return {
-        "name": name,
-        **({"namespace": job.namespace} if job.namespace else {}),
-        "labels": _labels(workload) | queue,
-    }
+    queue = _present({"kueue.x-k8s.io/queue-name": workload.job.queue}) if queued else {}
+    return _present({"name": name, "namespace": workload.job.namespace, "labels": _labels(workload) | queue})
+
+
+def _present(fields: Manifest) -> Manifest:
+    """Without the fields that are not set, or are empty."""
+    return {name: value for name, value in fields.items() if value or value is False}
 
 
 def _literal(text: str) -> str:
@@ -158,49 +157,47 @@ def _pod_template(
     """`expanded` are further arguments, in which Kubernetes is meant to fill in `variables`."""
     job, pod, site, gpus = workload.job, workload.pod, workload.site, workload.gpus(role)
     volumes = _volumes(workload, gpus)
-    whole_secrets = [{"secretRef": {"name": each["secret"]}} for each in site.parts("secret") if "key" not in each]
     container = {
         "name": CONTAINER,
         "image": job.image,
         "command": ["python", "-m", "app.main"],
         "args": [*map(_literal, workload.arguments[role]), *expanded],
         "env": [*_environment(workload, gpus), *variables],
-        **({"envFrom": whole_secrets} if whole_secrets else {}),
-        **({"ports": [{"name": PORT_NAME, "containerPort": PORT}]} if job.job_command == "train" else {}),
+        "envFrom": [{"secretRef": {"name": each["secret"]}} for each in site.parts("secret") if "key" not in each],
+        "ports": [{"name": PORT_NAME, "containerPort": PORT}] if job.job_command == "train" else [],
         "resources": {
             "requests": {"cpu": pod.cpu, "memory": pod.memory},
             # No limit on CPU, since one throttled worker holds up all the others.
-            "limits": {"memory": pod.memory, **({"nvidia.com/gpu": gpus} if gpus else {})},
+            "limits": _present({"memory": pod.memory, "nvidia.com/gpu": gpus}),
         },
         "volumeMounts": [{"name": volume["name"], "mountPath": path} for path, volume in volumes.items()],
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",  # `kubectl describe` then shows the error.
     }
-    return {
-        "metadata": {
-            "labels": _labels(workload) | _NO_SIDECAR,
-            "annotations": _NO_SIDECAR | (_NO_EVICTION if job.is_tfjob else {}),
+    spec |= {
+        "terminationGracePeriodSeconds": pod.grace_period,
+        # As process 1, the command would ignore SIGTERM whenever it has no handler, as while it starts.
+        "shareProcessNamespace": True,
+        "automountServiceAccountToken": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": pod.run_as_user,
+            "runAsGroup": pod.run_as_user,
+            "fsGroup": pod.run_as_user,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
         },
-        "spec": {
-            **spec,
-            "terminationGracePeriodSeconds": pod.grace_period,
-            # As process 1, the command would ignore SIGTERM whenever it has no handler, as while it starts.
-            "shareProcessNamespace": True,
-            "automountServiceAccountToken": False,
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": pod.run_as_user,
-                "runAsGroup": pod.run_as_user,
-                "fsGroup": pod.run_as_user,
-                "fsGroupChangePolicy": "OnRootMismatch",
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-            **({"imagePullSecrets": [{"name": job.image_pull_secret}]} if job.image_pull_secret else {}),
-            **_placement(site),
-            "containers": [container],
-            "volumes": list(volumes.values()),
-        },
+        "imagePullSecrets": [{"name": job.image_pull_secret}] if job.image_pull_secret else [],
+        "serviceAccountName": site.service_account,
+        "nodeSelector": {each["key"]: each["value"] for each in site.parts("node_selector")},
+        "tolerations": [
+            each | {"operator": "Equal" if "value" in each else "Exists"} for each in site.parts("toleration")
+        ],
+        "containers": [_present(container)],
+        "volumes": list(volumes.values()),
     }
+    annotations = _NO_SIDECAR | (_NO_EVICTION if job.is_tfjob else {})
+    return {"metadata": {"labels": _labels(workload) | _NO_SIDECAR, "annotations": annotations}, "spec": _present(spec)}
 
 
 def _volumes(workload: Workload, gpus: int) -> dict[str, Manifest]:
@@ -232,17 +229,6 @@ def _environment(workload: Workload, gpus: int) -> list[Manifest]:
         if "key" in each:
             sources[each["name"]] = {"valueFrom": {"secretKeyRef": {"name": each["secret"], "key": each["key"]}}}
     return [{"name": name, **source} for name, source in sources.items()]
-
-
-def _placement(site: SiteOptions) -> Manifest:
-    fields = {
-        "serviceAccountName": site.service_account,
-        "nodeSelector": {each["key"]: each["value"] for each in site.parts("node_selector")},
-        "tolerations": [
-            each | {"operator": "Equal" if "value" in each else "Exists"} for each in site.parts("toleration")
-        ],
-    }
-    return {name: value for name, value in fields.items() if value}
 
 
 class _Dumper(yaml.SafeDumper):

@@ -1,23 +1,20 @@
 """What a job is to run, checked for the mistakes that would otherwise show only inside a pod."""
 
 import dataclasses
-import logging
+import os
 import re
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from app.config.cluster import DeviceOptions
 from app.config.kubernetes import SYSTEM_FOLDERS, JobOptions, PodOptions, SiteOptions, pod_path
 from app.config.pretrained import HUB
 from data_gen.base.errors import UserError
-from data_gen.base.paths import BUCKET_URL, checked_bucket, is_bucket, refuse_url
-
-log = logging.getLogger(__name__)
+from data_gen.base.paths import BUCKET_URL, checked_bucket, expand_home, is_bucket, refuse_url
 
 CACHE = "/var/cache/lockstep"  # For a pod's copies of what is in buckets, and its downloads.
 _REQUIRED = {"job_name": "a name for the job", "image": "the container image"}
-SET_BY_THE_JOB = ("worker_hosts", "task_index", "shard")
 _LONGEST_HOST_NAME = 63
 _CORPORA = ("train", "dev", "test")
 _READ = ("vocab_file", "warm_start_from", "input", "glossary")
@@ -42,9 +39,6 @@ class Workload:
         for argument in self.arguments["worker"]:
             if re.search("[\0\ud800-\udfff]", argument):
                 raise UserError(f"{argument!r} is not valid text, so a manifest cannot hold it. Correct that flag.")
-        for flag in SET_BY_THE_JOB:
-            if self.flags.get(flag) is not None:
-                raise UserError(f"--{flag} differs from pod to pod, so the job sets it. Give --num_workers instead.")
         self._check_command()
         self._check_host_names()
         self._check_devices()
@@ -75,9 +69,8 @@ class Workload:
             raise UserError("--output_dir is missing: give the place of the run, on a --volume_claim or in a bucket.")
         if self.workers > 1 and (command == "datagen" or given.get("join")):
             raise UserError(f"--num_workers={self.workers}: this is the work of one pod. Remove that flag.")
-        strategy = given.get("strategy")
-        if strategy == ("mirrored" if self.workers > 1 else "multi_worker"):
-            raise UserError(f"--strategy={strategy} does not fit --num_workers={self.workers}. Remove --strategy.")
+        if given.get("shard"):
+            raise UserError("--shard differs from pod to pod, so the job sets it. Give --num_workers instead.")
 
     def _check_host_names(self) -> None:
         endings = [f"{'-worker' if self.job.is_tfjob else ''}-{self.workers - 1}"]
@@ -112,20 +105,8 @@ def _check_paths(given: Mapping[str, Any], job: JobOptions) -> None:
             _require_reachable(flag, path, path, job, only_read)
     for flag in _CORPORA:
         for corpus in given.get(flag, ()):
-            first, *others = re.sub(r"^\w[\w.+-]*=", "", corpus).split(",")
-            _require_reachable(flag, corpus, first, job, only_read=True)
-            for path in map(str.strip, others):
-                if path.startswith(("/", "~", "./", "../")) or "://" in path or (path and _is_here(path)):
-                    _require_reachable(flag, corpus, path, job, only_read=True)
-                else:
-                    log.warning("--%s=%s: %s is no absolute path, so its comma is part of a name.", flag, corpus, path)
-
-
-def _is_here(path: str) -> bool:
-    try:
-        return Path(path).expanduser().exists()
-    except (OSError, RuntimeError):
-        return False
+            for path in re.sub(r"^\w[\w.+-]*=", "", corpus).split(","):
+                _require_reachable(flag, corpus, path.strip(), job, only_read=True)
 
 
 def _require_reachable(name: str, value: str, path: str, job: JobOptions, only_read: bool) -> None:
@@ -141,7 +122,7 @@ def _require_reachable(name: str, value: str, path: str, job: JobOptions, only_r
     if not job.volume_claim:
         url = ", or an s3:// or gs:// URL instead of the path" if name in _IN_BUCKETS else ""
         raise UserError(f"--volume_claim is missing, so pods cannot reach {flag}. Give a PersistentVolumeClaim{url}.")
-    place = f"{path} is on this machine, but" if _is_here(path) else f"{path} is"
+    place = f"{path} is on this machine, but" if os.path.lexists(expand_home(path)) else f"{path} is"
     fault = f"{flag}: {place} not on the volume, which pods see at --mount_path={mount}"
     if only_read:
         raise UserError(

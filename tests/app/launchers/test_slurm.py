@@ -103,7 +103,7 @@ def test_the_directives_reserve_what_the_flags_ask_for_and_keep_their_text():
         (["--time_limit=4h"], "write 240, 4:00:00"),
         (["--time_limit=2:00"], "leaves no time to train"),
         (["-j3", "--workers_per_node=2"], "must be a multiple"),
-        (["--task_index=0"], "come from Slurm"),
+        (["--task_index=0"], "the job sets --worker_hosts and --task_index"),
         (["-j2", "--strategy=mirrored"], "does not fit"),
         (["--gpus=1", "--device=cpu"], "stay idle"),
         (["--dropout=2"], "--dropout=2.0 is not allowed"),
