@@ -1,10 +1,12 @@
 """TensorFlow's side of a group: the tf.distribute strategy, and small messages between workers."""
 
+import functools
 import json
 import logging
 import math
 import re
 import signal
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -94,49 +96,36 @@ def _join(topology: Topology, options: ClusterOptions, devices: list[str]) -> tf
 def all_gather(value: Any, topology: Topology) -> list[Any]:
     """Every worker's value, by rank. Values travel as JSON, between the hosts' CPUs."""
     message = json.dumps([topology.rank, value]).encode()
-    longest = int(_gather(np.array([len(message)], np.int64), topology, key=0).max())
+    gather = functools.partial(_collective, tf.raw_ops.CollectiveGatherV2, topology)
+    longest = int(gather(np.array([len(message)], np.int64), key=0).max())
     # A collective's key is tied to one shape, so messages are padded to a few sizes.
     bits = max(8, longest.bit_length())
-    gathered = _gather(np.frombuffer(message.ljust(1 << bits), np.int64), topology, key=bits)
+    gathered = gather(np.frombuffer(message.ljust(1 << bits), np.int64), key=bits)
     by_rank = dict(json.loads(row.tobytes()) for row in gathered.reshape(topology.size, -1))
     return [by_rank[rank] for rank in range(topology.size)]
 
 
 def broadcast(content: bytes, topology: Topology) -> bytes:
     """The chief's content, which must have the length of everyone's. It is summed with the others' zeros."""
+    add = functools.partial(tf.raw_ops.CollectiveReduceV2, merge_op="Add", final_op="Id")
     blocks = []
     for start in range(0, len(content), _BLOCK_BYTES):
         own = b"" if topology.rank else content[start : start + _BLOCK_BYTES]
-        with _on_host(topology):
-            summed = tf.raw_ops.CollectiveReduceV2(
-                input=tf.constant(np.frombuffer(own.ljust(_BLOCK_BYTES, b"\0"), np.int64)),
-                group_size=topology.size,
-                group_key=_MESSAGE_KEYS,
-                instance_key=_MESSAGE_KEYS + _BLOCK_KEY,
-                ordering_token=[],
-                merge_op="Add",
-                final_op="Id",
-                communication_hint="ring",
-            )
-        blocks.append(summed.numpy().tobytes()[: len(content) - start])
+        summed = _collective(add, topology, np.frombuffer(own.ljust(_BLOCK_BYTES, b"\0"), np.int64), _BLOCK_KEY)
+        blocks.append(summed.tobytes()[: len(content) - start])
     return b"".join(blocks)
 
 
-def _on_host(topology: Topology) -> Any:
-    return tf.device(f"/job:{topology.role}/replica:0/task:{topology.index}/device:CPU:0")
-
-
-def _gather(array: np.ndarray, topology: Topology, key: int) -> np.ndarray:
-    with _on_host(topology):
-        gathered = tf.raw_ops.CollectiveGatherV2(
+def _collective(operation: Callable[..., Any], topology: Topology, array: np.ndarray, key: int) -> np.ndarray:
+    with tf.device(f"/job:{topology.role}/replica:0/task:{topology.index}/device:CPU:0"):
+        return operation(
             input=tf.constant(array),
             group_size=topology.size,
             group_key=_MESSAGE_KEYS,
             instance_key=_MESSAGE_KEYS + key,
             ordering_token=[],
             communication_hint="ring",
-        )
-    return gathered.numpy()
+        ).numpy()
 
 
 def is_lost_peer(error: tf.errors.OpError, topology: Topology) -> bool:

@@ -13,6 +13,7 @@ from app.config.settings import as_typed
 from app.runs.directory import Run
 from app.runs.history import Event, History
 from data_gen.base.extras import require
+from data_gen.base.paths import without_secrets
 from data_gen.storage.atomic import write_bytes
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,7 @@ class MlflowTracker:
                 failing, self._is_complete = False, bool(end)
             except Exception as error:
                 if not failing:
-                    cause = re.sub(r"//[^/\s]*@", "//", cause_of(error))  # Without a password.
+                    cause = without_secrets(cause_of(error))
                     log.warning("training goes on without MLflow, which is tried again later: %.300s", cause)
                 failing, self._run_id = True, ""  # A request may have arrived although its answer did not.
             if end:
@@ -122,7 +123,7 @@ class MlflowTracker:
         """Finds or creates the server's run, gives it the options, and learns which points it has."""
         from mlflow.entities import Param
 
-        client, found = self._client, self._found()
+        client, found = self._client, self._server_run()
         self._run_id, data = found.info.run_id, found.data
         client.update_run(self._run_id, "RUNNING")
         options = {name: as_typed(value)[:_LONGEST_VALUE] for name, value in self._start["options"].items()}
@@ -136,7 +137,7 @@ class MlflowTracker:
         self._held = {_identity(each.key, each.step, each.value) for history in histories for each in history}
         self._handled = 0
 
-    def _found(self) -> Any:
+    def _server_run(self) -> Any:
         client, folder = self._client, self._start["output_dir"]
         known = client.get_experiment_by_name(self._experiment)
         experiment = known.experiment_id if known else client.create_experiment(self._experiment)

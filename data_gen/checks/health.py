@@ -134,6 +134,7 @@ def _is_decomposed(text: str) -> bool | None:
 @dataclasses.dataclass(frozen=True)
 class _Style:
     shows: Callable[[str], bool | None]  # None for a line that would be the same either way.
+    position: Callable[[str], int]  # Where, in a line that shows it.
     name: str
     what: str
     in_corpus: str
@@ -143,6 +144,7 @@ class _Style:
 _STYLES = (
     _Style(
         _is_tokenised,
+        lambda text: next(_SPACED_PUNCTUATION.finditer(text)).start(),
         "tokenisation",
         "a comma or full stop is split from its word",
         "Train on the untokenised text, or run it through a detokeniser such as `sacremoses detokenize`.",
@@ -150,6 +152,7 @@ _STYLES = (
     ),
     _Style(
         _is_decomposed,
+        lambda text: _first_change(text, _composed(text)),
         "Unicode form",
         "accented letters are not composed (NFC)",
         "Build the dataset with --repair=unicode_form.",
@@ -236,11 +239,7 @@ def _remedy(kind: str, is_set: bool, repairs: Collection[str]) -> str:
 def _usage(style: _Style, places: Sequence[str], texts: Sequence[str]) -> _Usage:
     shown = list(map(style.shows, texts))
     rows = [row for row, shows in enumerate(shown) if shows]
-    examples = []
-    for row in rows[:_EXAMPLES]:
-        spaced = style.shows is _is_tokenised and _SPACED_PUNCTUATION.search(texts[row])
-        at = spaced.start() if spaced else _first_change(texts[row], _composed(texts[row]))
-        examples.append(f"{places[row]}: {_excerpt(texts[row], at)}")
+    examples = [f"{places[row]}: {_excerpt(texts[row], style.position(texts[row]))}" for row in rows[:_EXAMPLES]]
     lines = len(rows) + shown.count(False)
     return _Usage(lines, len(rows) / max(lines, 1), "; ".join(examples))
 
@@ -252,7 +251,7 @@ def style_warnings(name: str, health: Health, corpora: Mapping[str, Health]) -> 
         others = {corpus: found.styles[style, side] for corpus, found in corpora.items() if found.styles}
         if differing := [corpus for corpus, other in others.items() if _differ(own, other)]:
             corpus = max(differing, key=lambda each: corpora[each].rows)
-            other, more = others[corpus], f" and {len(differing) - 1} more" * (len(differing) > 1)
+            other, more = others[corpus], f" and {len(differing) - 1} more" if len(differing) > 1 else ""
             (high, has), (low, lacks) = sorted([(own, "the set"), (other, "the corpus")], key=lambda x: -x[0].share)
             warnings.append(
                 f"Set {name} differs from corpus {corpus}{more} in the {style.name} of the {side}, which lowers its "
@@ -273,7 +272,7 @@ def blank_warnings(name: str, references: Sequence[Sequence[str]]) -> list[str]:
     blank = [number for number, row in enumerate(zip(*references, strict=True), 1) if not all(map(str.strip, row))]
     if not blank:
         return []
-    first = ", ".join(map(str, blank[:_EXAMPLES])) + ", ..." * (len(blank) > _EXAMPLES)
+    first = ", ".join(map(str, blank[:_EXAMPLES])) + (", ..." if len(blank) > _EXAMPLES else "")
     return [
         f"Set {name} has a blank reference in {len(blank):,} of its {len(references[0]):,} sentences (number {first}). "
         "A translation cannot match a blank, so fill these in or remove their rows."
@@ -288,7 +287,7 @@ def _excerpt(text: str, at: int) -> str:
     """The text around a position, quoted, with escapes for what a terminal would obey or hide."""
     start = max(0, at - _EXCERPT_CHARACTERS // 2)
     stop, text = start + _EXCERPT_CHARACTERS, text.rstrip("\r")
-    return repr("..." * (start > 0) + text[start:stop] + "..." * (stop < len(text)))
+    return repr(("..." if start else "") + text[start:stop] + ("..." if stop < len(text) else ""))
 
 
 def _percent(share: float) -> str:

@@ -48,7 +48,7 @@ def language_warnings(samples: Mapping[str, _Pairs], judged: Collection[str] = (
         agreeing = {name, *(voters[index] for index in np.flatnonzero(same))}
         opposed = [voters[index] for index in np.flatnonzero(swapped)]
         if opposed and (len(opposed), -order[opposed[0]]) > (len(agreeing), -min(order[each] for each in agreeing)):
-            more = f" and {len(opposed) - _MOST_NAMED} more" * (len(opposed) > _MOST_NAMED)
+            more = f" and {len(opposed) - _MOST_NAMED} more" if len(opposed) > _MOST_NAMED else ""
             warnings.append(
                 f"{name}: its languages look swapped against those of {', '.join(opposed[:_MOST_NAMED])}{more}. "
                 "Check the order of the files or columns."

@@ -26,10 +26,8 @@ def fit_warnings(
         pairs = [pair for pair in sample if all(pair)]
         sides = zip((vocabulary.source, vocabulary.target), zip(*pairs, strict=True), languages, strict=False)
         for side, texts, language in sides:
-            if faults := [
-                fault for fault in (_too_many_tokens(side, texts), _unknown_characters(side, texts)) if fault
-            ]:
-                warnings.append(f"{name}: the vocabulary fits the {language} text badly: {'; '.join(faults)}. {remedy}")
+            if faults := "; ".join(filter(None, (_too_many_tokens(side, texts), _unknown_characters(side, texts)))):
+                warnings.append(f"{name}: the vocabulary fits the {language} text badly: {faults}. {remedy}")
     return warnings
 
 

@@ -62,7 +62,7 @@ def checksums_path(path: Path, sha256: str) -> Path:
 
 
 def _mapped(path: Path, dtype: np.dtype, count: int) -> np.ndarray:
-    """A file as a read-only array. Python's `mmap` keeps the file open, so many corpora would exceed `ulimit -n`."""
+    """A file as a read-only array. Before Python 3.13, `mmap` keeps it open, so many corpora exceed `ulimit -n`."""
     with path.open("rb") as file:
         if (size := os.fstat(file.fileno()).st_size) != count * dtype.itemsize:
             raise ValueError(f"{path.name} has {size:,} bytes instead of {count * dtype.itemsize:,}")

@@ -115,8 +115,7 @@ def needing(operation: str, folder: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno not in UNSUPPORTED:
             raise
-        locks = "Mount it with locks: Lustre needs `-o flock`, and NFS its lock service. " * ("lock" in operation)
-        raise UserError(
-            f"the file system of {folder} cannot {operation} ({error.strerror}). {locks}"
-            "For a mounted bucket, give its s3:// or gs:// URL instead. Otherwise give another folder."
-        ) from None
+        remedy = "For a mounted bucket, give its s3:// or gs:// URL instead. Otherwise give another folder."
+        if "lock" in operation:
+            remedy = f"Mount it with locks: Lustre needs `-o flock`, and NFS its lock service. {remedy}"
+        raise UserError(f"the file system of {folder} cannot {operation} ({error.strerror}). {remedy}") from None
