@@ -70,7 +70,7 @@ def synthesize(
 def _flags(pipeline: Pipeline, backward: bool) -> dict[str, Any]:
     """The flags that change the translations. Jobs may differ in the others, such as devices and batch size."""
     sampling = pipeline.sampling
-    flags = {"sampling": sampling.sampling, **pipeline.search.identity(), "source_tag": pipeline.source_tag}
+    flags = {"sampling": sampling.sampling, **dataclasses.asdict(pipeline.search), "source_tag": pipeline.source_tag}
     del flags["decode_batch_size"]
     path = pipeline.text_path
     flags |= dataclasses.asdict(path.options) | {"glossary": path.glossary and f"SHA-256 {path.glossary.sha256[:16]}"}

@@ -22,8 +22,6 @@ MakePairs = Callable[[list[str], int], Sequence[dict[str, str]]]
 
 # A chunk of very long lines ends early, so that memory is bounded whatever the input.
 _MOST_CHARACTERS = 4_000_000
-# Chunks from before these flags existed are accepted with any value of them.
-_NOT_IN_FIRST_RELEASE = ("--split_sentences", "--protect")
 _TRANSLATE = "Wait for the other shards, or run the command without --join and --shard to translate what is left."
 _REDO = "Undo that change, give another --output, or add --redo_chunks (without --join) to replace such chunks."
 
@@ -98,18 +96,14 @@ class Chunk:
         return fault or records
 
     def _compare(self, found: Origin) -> Fault | None:
-        wanted = self.origin
-        unstated = {name: value for name, value in wanted.settings.items() if name in _NOT_IN_FIRST_RELEASE}
-        # A flag that is not set is null, or absent from a chunk that is older than the flag.
-        unset = {name: None for name, value in wanted.settings.items() if value is None}
-        found = dataclasses.replace(found, settings=unset | unstated | found.settings)
-        if found.model_sha256 != wanted.model_sha256:
+        expected = self.origin
+        if found.model_sha256 != expected.model_sha256:
             return Fault("foreign", "another model or checkpoint made it")
-        for name in (*wanted.settings, *found.settings):
-            if (then := found.settings.get(name)) != (now := wanted.settings.get(name)):
+        for name in (*expected.settings, *found.settings):
+            if (then := found.settings.get(name)) != (now := expected.settings.get(name)):
                 return Fault("foreign", f"{name} was {json.dumps(then)} then and is {json.dumps(now)} now")
-        if found != wanted:
-            span = f"{wanted.first_line + 1:,} to {wanted.first_line + wanted.lines:,}"
+        if (found.first_line, found.input_sha256) != (expected.first_line, expected.input_sha256):
+            span = f"{expected.first_line + 1:,} to {expected.first_line + expected.lines:,}"
             return Fault("stale", f"it was not made from what are now lines {span} of --input")
         return None
 

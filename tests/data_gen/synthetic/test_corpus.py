@@ -60,17 +60,6 @@ def test_training_reads_any_text_back_with_its_own_translation(corpus_of):
     assert batch.columns == [[line.upper() for line in kept], kept]
 
 
-def test_chunks_from_before_the_text_path_join_unless_a_glossary_is_asked_for(corpus_of):
-    complete(corpus_of(**{"--beam_size": 4}))
-    today = {"--beam_size": 4, "--split_sentences": True, "--protect": True, "--glossary": None}
-    assert joined(corpus_of(**today)) == shout(LINES, 0)
-    with pytest.raises(UserError, match="--glossary was null then"):
-        corpus_of(**today | {"--glossary": "SHA-256 0"}).join()
-    complete(corpus_of(name="new.jsonl", **today))
-    with pytest.raises(UserError, match="--protect was true then and is false now"):
-        corpus_of(name="new.jsonl", **today | {"--protect": False}).join()
-
-
 def test_work_that_was_cut_short_resumes_at_its_chunk(corpus_of):
     def until_line_six(lines, first):
         if first == 6:
