@@ -1,8 +1,11 @@
 """A small document of each format, and a translator without a model whose changes are easy to see."""
 
+import itertools
 import re
 
 from app.translation.documents.document import Document
+from data_gen.text.languages import Direction
+from data_gen.text.segment import Code, Kind, Segment
 
 PO = r"""# The kennel's messages.
 msgid ""
@@ -108,16 +111,48 @@ SAMPLES = {"a.po": PO, "a.xlf": XLIFF_1, "b.xliff": XLIFF_2, "a.srt": SRT, "a.ht
 
 def shout(line):
     """Capitals, apart from what the text path would protect."""
-    return re.sub(r"(<[^<>]*>|&#?\w+;|%(?:\(\w+\))?\w|\{\w*\})|.", lambda found: found[1] or found[0].upper(), line)
+    return re.sub(
+        r"(‹.*?›|<[^<>]*>|&#?\w+;|%(?:\(\w+\))?\w|\{\w*\})|.", lambda found: found[1] or found[0].upper(), line
+    )
 
 
 def document(text, kind, target="de"):
-    return Document(text, kind, "file", ("en", target))
+    return Document(text, kind, "file", Direction.of("en", target))
+
+
+def labelled(segment):
+    """A label for each of its codes: ‹1› and ‹/1› for a pair, ‹1/› for a lone tag, ‹#1› for a placeholder."""
+    forms = {Kind.OPEN: "‹{}›", Kind.CLOSE: "‹/{}›", Kind.TAG: "‹{}/›", Kind.PLACEHOLDER: "‹#{}›"}
+    labels, opened, numbers = [], [], itertools.count(1)
+    for code in segment.codes:
+        number = opened.pop() if code.kind is Kind.CLOSE else next(numbers) if code.kind in forms else None
+        if code.kind is Kind.OPEN:
+            opened.append(number)
+        labels.append(forms[code.kind].format(number) if number else f"‹{code.markup}›")
+    return labels
+
+
+def drawn(segment):
+    labels = iter(labelled(segment))
+    return "".join(next(labels) if isinstance(part, Code) else part for part in segment.parts())
+
+
+def segments_of(text, kind):
+    return list(map(drawn, document(text, kind).segments))
+
+
+def written(opened, translate=shout):
+    """The document, where `translate` takes and gives each segment as it is `drawn`."""
+    translations = []
+    for segment in opened.segments:
+        codes = dict(zip(labelled(segment), segment.codes, strict=True))
+        pieces = re.split("(‹.*?›)", translate(drawn(segment)))
+        translations.append(Segment.of(codes.get(piece, piece) for piece in pieces))
+    return opened.translated(translations, report=True)
 
 
 def translated(text, kind, translate=shout, target="de"):
-    opened = document(text, kind, target)
-    return opened.translated([translate(line) for line in opened.lines], report=True)
+    return written(document(text, kind, target), translate)
 
 
 def changed(text, *replacements):

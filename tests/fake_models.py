@@ -7,9 +7,10 @@ import zlib
 import numpy as np
 
 from app.config.decoding import TextOptions
-from app.translation.results import Translation
+from app.translation.results import Translation, combined
 from app.translation.text.path import TextPath
 from data_gen.options import DataOptions
+from data_gen.text.segment import Segment
 
 GERMAN = {
     **{"a": "ein", "the": "der", "dog": "Hund", "dogs": "Hunde", "cat": "Katze", "man": "Mann", "men": "Männer"},
@@ -127,6 +128,12 @@ def text_path(source_lang="en", target_lang="de", **options):
     return TextPath(TextOptions(**options), DataOptions(source_lang=source_lang, target_lang=target_lang))
 
 
+def n_best(lines, model=None, path=None, **arguments):
+    """Plain lines in, and plain lines out."""
+    found = (path or text_path()).translate(model or WordByWord(), list(map(Segment, lines)), **arguments)
+    return [[combined(str(each.text), [each]) for each in ranked] for ranked in found]
+
+
 def translated(line, model=None, **options):
-    ((best, *_),) = text_path(**options).translate(model or WordByWord(), [line])
+    ((best, *_),) = n_best([line], model, text_path(**options))
     return best

@@ -11,6 +11,7 @@ from data_gen.base.console import progress
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 from data_gen.options import DataOptions
+from data_gen.text.segment import Segment
 
 # The flags whose other values make no sense for a document, which has room for one translation of each text.
 _FIXED = {"n_best": (1,), "output_format": ("text", None), "score_pairs": (None,), "protect": (True,)}
@@ -40,16 +41,15 @@ def translate_document(settings: Settings, pipeline: Pipeline) -> None:
                 "Remove it, or give --input_format=text to translate the file line by line."
             )
     path = None if streams.input in (None, "-") else local_path("input", streams.input)
-    languages = pipeline.source_lang, pipeline.target_lang
-    document = Document.read(path, kind, settings.section(DataOptions).encoding, languages)
+    document = Document.read(path, kind, settings.section(DataOptions).encoding, pipeline.direction)
     with open_output(streams.output) as output:
-        translations: list[str] = []
+        translations: list[Segment] = []
         limits = LimitCounts()
-        if document.lines:
-            pipeline.start(len(document.lines))
-        with progress("Translating", len(document.lines)) as advance:
-            for chunk in in_chunks(document.lines):
-                found = pipeline.n_best(chunk, first_line=len(translations), advance=advance)
+        if document.segments:
+            pipeline.start(len(document.segments))
+        with progress("Translating", len(document.segments)) as advance:
+            for chunk in in_chunks(document.segments):
+                found = pipeline.n_best_segments(chunk, first_line=len(translations), advance=advance)
                 translations += [best.text for best, *_ in found]
                 limits.add(found)
         limits.warn(str(path or "stdin"), "Review the translation")

@@ -14,6 +14,7 @@ from app.config.settings import Settings
 from app.translation.directions import FLAGS
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
+from data_gen.text.languages import Direction
 
 SECTIONS = (LocationOptions, ServerOptions, *(each for each in api.SECTIONS if each is not SamplingOptions))
 BORROWED = ("source_lang", "target_lang", "encoding", "columns")  # The last two are for the glossary.
@@ -31,8 +32,8 @@ def run(settings: Settings) -> None:
 
     model = api.Model.of(settings)
     model.tag()
-    first, directions = model.trained[0].run, {(model.source_lang, model.target_lang): model.source_tag}
+    first, directions = model.trained[0].run, {model.direction: model.source_tag}
     if first.reverse_tag and not settings.typed & {*FLAGS} and all(each.run.reverse_tag for each in model.trained):
-        directions[first.direction(first.reverse_tag)] = first.reverse_tag
+        directions[Direction.of(*first.direction(first.reverse_tag))] = first.reverse_tag
     # A key that was read from a file often ends in a line break, which no client would send.
     serve(model, directions, settings.section(ServerOptions), key and key.strip())

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from app.cluster.group import WorkerGroup
@@ -15,10 +16,12 @@ from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.runs.history import Result, scoring_basis
 from app.translation.pipeline import LimitCounts
+from app.translation.results import Translation
 from app.translation.text.path import TextPath
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
 from data_gen.text.languages import Direction
+from data_gen.text.segment import Segment
 
 
 class Evaluation:
@@ -75,12 +78,13 @@ class Evaluation:
         def check(_done: float) -> None:
             self._group.stop.check()
 
+        found: Sequence[Sequence[Translation[Any]]]
         if path := self._text_path:
             path = path.towards(Direction.of(*self._run.direction(tag))) if self._run.reverse_tag else path
-            found = path.translate(self._translator, lines, tag, advance=check)
+            found = path.translate(self._translator, list(map(Segment, lines)), tag, advance=check)
         else:
             found = self._translator.translate(lines, tag, advance=check)
         limits.add(found)
         scores = self._translator.score(lines, eval_set.references[0][own], tag, check)
         sums = token_metrics.add(map(token_metrics.sentence_sums, scores))
-        return {"hypotheses": [best.text for best, *_ in found], "sums": sums, **dataclasses.asdict(limits)}
+        return {"hypotheses": [str(best.text) for best, *_ in found], "sums": sums, **dataclasses.asdict(limits)}

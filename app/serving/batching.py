@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-Ranked = list[str]  # The translations of one line, best first.
+from data_gen.text.segment import Segment
+
+Ranked = list[Segment]  # The translations of one line, best first.
 
 _PATIENCE = 0.2  # The longest wait for a batch to fill, as a share of the time that the last one took.
 _LONGEST_WAIT_SECONDS = 0.02
@@ -21,7 +23,7 @@ class QueueFull(Exception):
 
 @dataclasses.dataclass(eq=False)
 class _Job:
-    lines: Sequence[str]
+    lines: Sequence[Segment]
     tag: str | None
     answer: asyncio.Future[list[Ranked]]
 
@@ -36,7 +38,7 @@ class Batcher:
 
     def __init__(
         self,
-        translate: Callable[[list[str], str | None], list[Ranked]],
+        translate: Callable[[list[Segment], str | None], list[Ranked]],
         lanes: int,
         batch_lines: int,
         most_characters: int,
@@ -50,7 +52,7 @@ class Batcher:
         self._share, self._patience = 1, 0.0
         self._timer: asyncio.TimerHandle | None = None
 
-    async def translate(self, lines: Sequence[str], tag: str | None = None) -> list[Ranked]:
+    async def translate(self, lines: Sequence[Segment], tag: str | None = None) -> list[Ranked]:
         """Raises `QueueFull` at once where the lines do not fit."""
         if not lines:
             return []

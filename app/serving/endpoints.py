@@ -26,12 +26,12 @@ from app.serving.batching import Batcher, QueueFull, Ranked
 from app.serving.parameters import read_parameters
 from app.translation.documents.document import Document
 from data_gen.base.errors import UserError
-from data_gen.text.languages import Language
+from data_gen.text.languages import Direction, Language, closest_direction
 
 log = logging.getLogger(__name__)
 
-# The tag of each (source, target) that is served. There is one pair of languages, in one or both directions.
-Directions = Mapping[tuple[str, str], str | None]
+# The tag of each direction that is served. There is one pair of languages, in one or both directions.
+Directions = Mapping[Direction, str | None]
 
 _MOST_TEXTS = 1000
 _BYTES_A_CHARACTER = 12  # An emoji, escaped for JSON or for a form.
@@ -107,7 +107,7 @@ class Endpoints:
         given = await read_parameters(request, self._most_bytes)
         self._check_key(given)
         texts, source = self._texts(given), _string(given, "source")
-        languages = self._direction(source, _string(given, "target"))
+        direction = self._direction(source, _string(given, "target"))
         if (kind := _string(given, "format", "text")) not in ("text", "html"):
             raise HTTPException(400, f"{kind:.40} format is not supported. Give text or html")
         if kind == "html" and not self._keeps_tags:
@@ -115,26 +115,26 @@ class Endpoints:
         others = str(given.get("alternatives") or 0)
         if not (others.isdecimal() and len(others) < 10):
             raise HTTPException(400, "Invalid request: alternatives parameter is not a number from 0 up")
-        found = await self._translations(texts, languages, kind, 1 + int(others))
+        found = await self._translations(texts, direction, kind, 1 + int(others))
         fields: dict[str, list[Any]] = {"translatedText": [ranked[0] for ranked in found]}
         if source == "auto":  # Clients need the field. The language follows from the target, so the confidence is 0.
-            fields["detectedLanguage"] = [{"confidence": 0.0, "language": languages[0]}] * len(found)
+            fields["detectedLanguage"] = [{"confidence": 0.0, "language": direction.source}] * len(found)
         if int(others):
             fields["alternatives"] = [ranked[1:] for ranked in found]
         return JSONResponse(fields if isinstance(given["q"], list) else {name: one for name, (one,) in fields.items()})
 
     async def _page(self, request: Request) -> Response:
         shown: dict[str, Any] = {"names": self._names, "directions": self._directions, "needs_key": bool(self._key)}
-        status, languages = 200, self._first
+        status, direction = 200, self._first
         try:
             if request.method == "POST":
                 shown["given"] = given = await read_parameters(request, self._most_bytes)
-                languages = self._direction("auto", _string(given, "target", languages[1]))
+                direction = self._direction("auto", _string(given, "target", direction.target))
                 self._check_key(given)
-                shown["translations"] = await self._translations(self._texts(given), languages, "text", 1)
+                shown["translations"] = await self._translations(self._texts(given), direction, "text", 1)
         except HTTPException as error:
             shown["error"], status = error.detail, error.status_code
-        return HTMLResponse(self._template.render({"given": {}, "languages": languages} | shown), status, _PAGE_HEADERS)
+        return HTMLResponse(self._template.render({"given": {}, "direction": direction} | shown), status, _PAGE_HEADERS)
 
     def _ready(self) -> Batcher:
         if not self.batcher:
@@ -161,41 +161,36 @@ class Endpoints:
                 raise HTTPException(413, f"Invalid request: request ({size}) exceeds text limit ({limit}), in {unit}")
         return texts
 
-    def _direction(self, source: str, target: str) -> tuple[str, str]:
-        ours = f"This server translates from {' and '.join(map(' to '.join, self._directions))}"
-        fitting = [
-            languages
-            for languages in self._directions
-            if source in ("auto", languages[0]) or Language(source[:40]).base == Language(languages[0]).base
-        ]
-        if not fitting:
-            raise HTTPException(400, f"{source:.40} is not supported as the source. {ours}")
-        best = max(fitting, key=lambda languages: (target == languages[1], Language(languages[1]).closeness(target)))
-        if target != best[1] and not Language(best[1]).closeness(target):
-            raise HTTPException(400, f"{target:.40} is not supported as the target. {ours}")
-        return best
+    def _direction(self, source: str, target: str) -> Direction:
+        # A model reads any variety of its source language.
+        for label in [None] if source == "auto" else [source, Language(source).base]:
+            if found := closest_direction(self._directions, label, target):
+                return found
+        side, code = ("target", target) if closest_direction(self._directions, label, None) else ("source", source)
+        served = " and ".join(map(str, self._directions))
+        raise HTTPException(400, f"{code:.40} is not supported as the {side}. This server translates from {served}")
 
-    async def _translations(self, texts: list[str], languages: tuple[str, str], kind: str, most: int) -> list[Ranked]:
+    async def _translations(self, texts: list[str], direction: Direction, kind: str, most: int) -> list[list[str]]:
         """Up to `most` different translations of each text."""
         try:
-            documents = [Document(text, kind, "q", languages) for text in texts]
+            documents = [Document(text, kind, "q", direction) for text in texts]
         except UserError as error:
             raise HTTPException(400, f"Invalid request: {error}") from None
         batcher = self._ready()
         try:
-            lines = [line for document in documents for line in document.lines]
-            found = iter(await batcher.translate(lines, self._directions[languages]))
+            segments = [segment for document in documents for segment in document.segments]
+            found = iter(await batcher.translate(segments, self._directions[direction]))
         except QueueFull:
             limit = self._options.max_queued_characters
             raise HTTPException(429, f"Slowdown: the queue is limited to {limit} characters", _RETRY) from None
         except Exception as error:
             log.warning("A request failed: %r", error)
             raise HTTPException(500, "Cannot translate text: the server's log has the cause") from None
-        return [_versions(each, list(itertools.islice(found, len(each.lines))), most) for each in documents]
+        return [_versions(each, list(itertools.islice(found, len(each.segments))), most) for each in documents]
 
 
-def _versions(document: Document, found: list[Ranked], most: int) -> Ranked:
-    """Version N of a document has translation N of each line, or the best where a line has fewer."""
+def _versions(document: Document, found: list[Ranked], most: int) -> list[str]:
+    """Version N of a document has translation N of each segment, or the best where one has fewer."""
     ranks = range(min(most, max(map(len, found), default=1)))
     versions = (document.translated([ranked[n if n < len(ranked) else 0] for ranked in found]) for n in ranks)
     return list(dict.fromkeys(versions))

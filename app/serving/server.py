@@ -8,12 +8,12 @@ import threading
 import uvicorn
 
 from app.config.serving import KEY_VARIABLE, ServerOptions
-from app.serving.batching import Batcher
+from app.serving.batching import Batcher, Ranked
 from app.serving.endpoints import Directions, Endpoints
 from app.translation.pipeline import Pipeline
 from data_gen.base.errors import RunFailure, UserError
 from data_gen.base.machine import available_cores
-from data_gen.text.languages import Direction
+from data_gen.text.segment import Segment
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +26,8 @@ _WARM_UP = "A dog runs. Two <b>men</b> see %s."  # The tag and the placeholder n
 
 def serve(pipeline: Pipeline, directions: Directions, options: ServerOptions, key: str | None) -> None:
     """Runs until a signal raises in the main thread, which is why HTTP has a thread of its own."""
-    for languages in directions:
-        pipeline.text_path.towards(Direction.of(*languages))  # Reads the glossary, which may be refused.
+    for direction in directions:
+        pipeline.text_path.towards(direction)  # Reads the glossary, which may be refused.
     listener = _listen(options)
     host, port = listener.getsockname()[:2]
     warn_if_open(host, key)
@@ -60,7 +60,7 @@ def serve(pipeline: Pipeline, directions: Directions, options: ServerOptions, ke
     threading.Thread(target=answer, daemon=True).start()
     try:
         endpoints.batcher = warm_batcher(pipeline, directions, options)
-        log.info("Ready to translate from %s on %s", " and ".join(map(" to ".join, directions)), url)
+        log.info("Ready to translate from %s on %s", " and ".join(map(str, directions)), url)
         while not ended.wait(0.5):  # Python runs a signal's handler only when this thread wakes.
             pass
         raise RunFailure("the HTTP server has stopped.")
@@ -93,7 +93,7 @@ def warm_batcher(pipeline: Pipeline, directions: Directions, options: ServerOpti
     for tag in directions.values():
         pipeline.n_best([_WARM_UP], tag)
 
-    def translate(lines: list[str], tag: str | None) -> list[list[str]]:
-        return [[each.text for each in ranked] for ranked in pipeline.n_best(lines, tag)]
+    def translate(segments: list[Segment], tag: str | None) -> list[Ranked]:
+        return [[each.text for each in ranked] for ranked in pipeline.n_best_segments(segments, tag)]
 
     return Batcher(translate, translator.engine.lanes, size, options.max_queued_characters)

@@ -3,19 +3,21 @@
 import dataclasses
 import logging
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TextOptions
 from app.engines.engine import Engine
 from app.runs.trained_model import TrainedModel, require_same_languages
-from app.translation.results import Translation
+from app.translation.results import Translation, combined
 from app.translation.text.path import TextPath
 from app.translation.translator import Advance, Translator
 from data_gen.base.errors import UserError
 from data_gen.corpora.corpus import NOT_UNICODE
 from data_gen.options import DataOptions
 from data_gen.text.languages import Direction
+from data_gen.text.segment import Segment
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class LimitCounts:
     several: int = 0  # Lines of more than one sentence.
     repairs: dict[str, int] = dataclasses.field(default_factory=dict)  # By kind.
 
-    def add(self, found: Sequence[Sequence[Translation]]) -> None:
+    def add(self, found: Sequence[Sequence[Translation[Any]]]) -> None:
         self.split += sum(best.pieces > 1 for best, *_ in found)
         self.cut_off += sum(best.cut_off for best, *_ in found)
         self.several += sum(best.sentences > 1 for best, *_ in found)
@@ -85,6 +87,7 @@ class Pipeline:
         require_same_languages("ensemble", trained)
         self.search, self.sampling, self.seed = search, sampling or SamplingOptions(), seed
         self.source_tag = self._known(source_tag)
+        self.direction = Direction.of(*first.direction(self.source_tag))
         self.source_lang, self.target_lang = first.direction(self.source_tag)
         data = dataclasses.replace(data or DataOptions(), source_lang=self.source_lang, target_lang=self.target_lang)
         self.text_path = TextPath(text or TextOptions(), data)
@@ -118,19 +121,30 @@ class Pipeline:
         *,
         first_line: int = 0,
         advance: Advance = lambda _: None,
-    ) -> list[list[Translation]]:
+    ) -> list[list[Translation[str]]]:
         """The `n_best` translations of each line, with their scores, best first.
 
         A sample depends on the seed and on its line's number, counted from `first_line`. `advance` is told how
         many more lines are done.
         """
-        texts, tag = _checked(lines), self.tag(source_tag)
+        found = self.n_best_segments(list(map(Segment, _checked(lines))), source_tag, first_line, advance)
+        return [[combined(each.text.text, [each]) for each in ranked] for ranked in found]
+
+    def n_best_segments(
+        self,
+        segments: Sequence[Segment],
+        source_tag: str | None = None,
+        first_line: int = 0,
+        advance: Advance = lambda _: None,
+    ) -> list[list[Translation[Segment]]]:
+        """As `n_best`, for text that may have codes."""
+        tag = self.tag(source_tag)
         path = self.text_path.towards(Direction.of(*self.trained[0].run.direction(tag)))
         draws = self._count if self.sampling.sampling else 1
         rounds = []
         for draw in range(draws):
-            labels = [f"{self.seed + draw * _SEEDS}/{first_line + number}" for number in range(len(texts))]
-            rounds.append(path.translate(self.start(), texts, tag, labels, lambda done: advance(done / draws)))
+            labels = [f"{self.seed + draw * _SEEDS}/{first_line + number}" for number in range(len(segments))]
+            rounds.append(path.translate(self.start(), segments, tag, labels, lambda done: advance(done / draws)))
         if draws == 1:
             return rounds[0]
         return [

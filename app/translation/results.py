@@ -1,7 +1,12 @@
-"""What translating a line returns."""
+"""What translating a line or a segment returns."""
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+
+from data_gen.text.segment import Segment
+
+Text = TypeVar("Text", str, Segment)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,8 +18,8 @@ class Repair:
 
 
 @dataclasses.dataclass(frozen=True)
-class Translation:
-    text: str
+class Translation(Generic[Text]):
+    text: Text
     score: float = 0.0  # The log-probability over the length penalty.
     log_probability: float = 0.0
     tokens: int = 0  # With EOS.
@@ -24,7 +29,7 @@ class Translation:
     repairs: tuple[Repair, ...] = ()
 
 
-def combined(text: str, parts: Sequence[Translation]) -> Translation:
+def combined(text: Text, parts: Sequence[Translation[Any]]) -> Translation[Text]:
     """`text`, with the totals of the translations that it was made from."""
     return Translation(
         text,

@@ -35,7 +35,7 @@ class Translator:
         tag: str | None = None,
         labels: Sequence[str] = (),
         advance: Advance = lambda _: None,
-    ) -> list[list[Translation]]:
+    ) -> list[list[Translation[str]]]:
         """The n best translations of each line, in order; a blank line gives one blank translation.
 
         A sample depends on its line's label, by default its number, and on nothing else.
@@ -53,11 +53,11 @@ class Translator:
                 sources.append([*prefix, *piece] if place else piece)
                 seeds.append(zlib.crc32(f"{labels[number] if labels else number}/{place}".encode()))
         found = self._translate_ids(sources, seeds, lambda count: advance(count * len(lines) / len(sources)))
-        by_line: list[list[list[Translation]]] = [[] for _ in lines]
+        by_line: list[list[list[Translation[str]]]] = [[] for _ in lines]
         for owner, translations in zip(owners, found, strict=True):
             by_line[owner].append(translations)
 
-        def whole(pieces: Sequence[Translation]) -> Translation:
+        def whole(pieces: Sequence[Translation[str]]) -> Translation[str]:
             text = " ".join(piece.text for piece in pieces if piece.text)
             return dataclasses.replace(combined(text, pieces), pieces=len(pieces), sentences=1)
 
@@ -98,7 +98,9 @@ class Translator:
         """Normalised, so that a model which emits a line break still gives one line."""
         return normalise(self._target.decode([ids])[0])
 
-    def _translate_ids(self, sources: Sequence[Ids], seeds: Sequence[int], advance: Advance) -> list[list[Translation]]:
+    def _translate_ids(
+        self, sources: Sequence[Ids], seeds: Sequence[int], advance: Advance
+    ) -> list[list[Translation[str]]]:
         return [
             [
                 Translation(self._decode(ids), score, log_probability, len(ids) + ended, cut_off=not ended)

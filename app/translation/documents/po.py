@@ -9,9 +9,9 @@ import itertools
 import re
 from typing import Any, NamedTuple
 
-from app.translation.documents.passages import Broken, Rewriter, with_breaks
 from data_gen.base.extras import require
 from data_gen.text.languages import Language
+from data_gen.text.passages import Broken, Rewriter, with_breaks
 
 _MSGSTR = re.compile(r'^msgstr\b.*(?:\n\s*(?:"|msgstr\[).*)*', re.MULTILINE)
 _CHARSET = re.compile(r'^("Content-Type:[^"]*charset=\s*)(?!utf-8)[\w.:-]+', re.MULTILINE | re.IGNORECASE)
@@ -104,13 +104,13 @@ def _header_fields(header: Any, messages: list[Any], rewriter: Rewriter) -> tupl
         if rewriter.kept or not rewriter.is_source(language):
             raise Broken(
                 line,
-                f"the header says Language: {language}, but the model translates into {rewriter.target_lang}. "
+                f"the header says Language: {language}, but the model translates into {rewriter.direction.target}. "
                 "Give the POT file, or correct the header.",
             )
     elif rewriter.kept or rewriter.is_target(language):
         plurals = _plurals(_field(fields, "Plural-Forms"))
     if not rewriter.is_target(language):
-        fields = _with_field(fields, "Language", rewriter.target_lang.replace("-", "_"))
+        fields = _with_field(fields, "Language", rewriter.direction.target.replace("-", "_"))
     if "utf-8" not in _field(fields, "Content-Type").lower():
         fields = _with_field(fields, "Content-Type", "text/plain; charset=UTF-8")
     needed = any(unit.hasplural() for unit in messages)
@@ -120,8 +120,8 @@ def _header_fields(header: Any, messages: list[Any], rewriter: Rewriter) -> tupl
         elif needed:
             raise Broken(
                 line,
-                f"the plural forms of {rewriter.target_lang} are not known. "
-                f"Put Language: {rewriter.target_lang} and its Plural-Forms in the header.",
+                f"the plural forms of {rewriter.direction.target} are not known. "
+                f"Put Language: {rewriter.direction.target} and its Plural-Forms in the header.",
             )
     return fields, plurals
 
@@ -162,11 +162,11 @@ def _translated(unit: Any, raw: str, plurals: _Plurals | None, rewriter: Rewrite
         # Russian counts 21 as it does 1, so "One file" would be wrong there, and "%d file" right.
         fits = plurals.only_one or (plurals.forms > 1 and _directives(unit, singular) == _directives(unit, plural))
         sources = {f"msgstr[{n}]": singular if fits and n == plurals.of_one else plural for n in range(plurals.forms)}
-    spoilt = rewriter.spoilt
+    rejected = rewriter.rejected
     targets = {name: rewriter.translate(with_breaks(source)) for name, source in sources.items()}
     changed = any(_directives(unit, sources[name]) != _directives(unit, targets[name]) for name in sources)
-    if changed or rewriter.spoilt > spoilt:
-        rewriter.spoilt = spoilt + 1
+    if changed or rewriter.rejected > rejected:
+        rewriter.rejected = rejected + 1
         return _with_msgstr(raw, "\n".join(f'{name} ""' for name in sources))
     raw = _with_msgstr(raw, "\n".join(_msgstr(name, target) for name, target in targets.items()))
     if unit.isfuzzy():

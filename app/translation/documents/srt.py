@@ -3,7 +3,8 @@
 import itertools
 import re
 
-from app.translation.documents.passages import Broken, Code, Part, Rewriter, Role
+from data_gen.text.passages import Broken, Rewriter
+from data_gen.text.segment import Code, Kind, Part
 
 _TIME = r"\d+:\d\d?:\d\d?(?:[,.:]\d{1,3})?"
 _TIMES = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}(\s|$)")
@@ -44,24 +45,24 @@ def _parts(cue: str) -> list[Part]:
     if whole := _WHOLE_LINES.fullmatch(cue):  # Each line has italics of its own, and so will each new line.
         opening, closing = whole[1], f"</{whole[2]}>"
     lines = [line.removeprefix(opening).removesuffix(closing) for line in cue.split("\n")]
-    parts: list[Part] = [Code(opening, Role.BORDER)]
+    parts: list[Part] = [Code(opening, Kind.BORDER)]
     for before, line in zip([None, *lines], lines, strict=False):
         dash = _DASH.match(line)
         if before is not None:
             parts.append(
-                Code(f"{closing}\n{opening}", Role.BORDER if dash or _SENTENCE_END.search(before) else Role.WRAP)
+                Code(f"{closing}\n{opening}", Kind.BORDER if dash or _SENTENCE_END.search(before) else Kind.WRAP)
             )
         start, end = dash.end() if dash else 0, len(line.rstrip("♪♫ "))
-        parts += [Code(line[:start], Role.BORDER)] if start else []
+        parts += [Code(line[:start], Kind.BORDER)] if start else []
         parts += map(_part, re.split(f"({_TAG})", line[start:end]))
         if rest := line[max(start, end) :]:
-            parts.append(Code(rest, Role.BORDER) if rest.strip() else rest)
-    return [*parts, Code(closing, Role.BORDER)]
+            parts.append(Code(rest, Kind.BORDER) if rest.strip() else rest)
+    return [*parts, Code(closing, Kind.BORDER)]
 
 
 def _part(piece: str) -> Part:
     if not re.fullmatch(_TAG, piece):
         return piece
     if not (tag := re.match(r".(/?)(\w+)", piece)):
-        return Code(piece, Role.MARK)
-    return Code(piece, Role.CLOSE if tag[1] else Role.OPEN, tag[2].lower())
+        return Code(piece, Kind.TAG)
+    return Code(piece, Kind.CLOSE if tag[1] else Kind.OPEN, tag[2].lower())

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from html.parser import HTMLParser
 from typing import NamedTuple
 
-from app.translation.documents.passages import Broken, Code, Part, Rewriter, Role
 from app.translation.documents.tags import change_attributes, declaring_utf8, with_attribute, xml_encoding
+from data_gen.text.passages import Broken, Rewriter, is_border
+from data_gen.text.segment import Code, Kind, Part
 
 
 def _names(text: str) -> frozenset[str]:
@@ -91,7 +92,7 @@ def declared_encoding(head: str) -> str | None:
 
 def rewrite(text: str, rewriter: Rewriter) -> str:
     parts = list(_parts(declaring_utf8(text), rewriter))
-    groups = itertools.groupby(parts, lambda part: isinstance(part, Code) and part.role is Role.BORDER)
+    groups = itertools.groupby(parts, is_border)
     return "".join(rewriter.translate(_links_apart(list(group)), escaped=True) for _, group in groups)
 
 
@@ -129,17 +130,17 @@ def _parts(text: str, rewriter: Rewriter) -> Iterator[Part]:
             del opened[depths[-1] :]
         translate = inside.translate and inside.prose
         if token.kind == "text":
-            yield from _text(markup) if translate else [Code(markup, Role.WORD)]
+            yield from _text(markup) if translate else [Code(markup, Kind.PLACEHOLDER)]
         elif name == "br" and translate:
-            yield Code(markup, Role.MARK if following[:1].islower() else Role.BORDER)
+            yield Code(markup, Kind.TAG if following[:1].islower() else Kind.BORDER)
         elif name and name not in _INLINE and name != "br" and "-" not in name:
-            yield Code(markup, Role.BORDER)
+            yield Code(markup, Kind.BORDER)
         elif not translate or name == "input":
-            yield Code(markup, Role.WORD)
+            yield Code(markup, Kind.PLACEHOLDER)
         elif token.kind in ("other", "empty") or name in _VOID:
-            yield Code(markup, Role.MARK)
+            yield Code(markup, Kind.TAG)
         else:
-            yield Code(markup, Role.OPEN if token.kind == "start" else Role.CLOSE, name)
+            yield Code(markup, Kind.OPEN if token.kind == "start" else Kind.CLOSE, name)
 
 
 def _entered(token: _Token, outside: _Open, rewriter: Rewriter) -> _Open:
@@ -148,7 +149,7 @@ def _entered(token: _Token, outside: _Open, rewriter: Rewriter) -> _Open:
         if token.name != "html":
             translate &= rewriter.is_source(language)
         elif not rewriter.is_source(language):
-            rewriter.warnings.append(f"it says lang={language}, and was translated as {rewriter.source_lang}.")
+            rewriter.warnings.append(f"it says lang={language}, and was translated as {rewriter.direction.source}.")
     translate = {"yes": True, "": True, "no": False}.get(attribute("translate", "inherit").lower(), translate)
     translate &= "notranslate" not in attribute("class", "").split()
     return _Open(token.name, translate, outside.prose and token.name not in _NOT_PROSE)
@@ -163,12 +164,12 @@ def _start_tag(token: _Token, tag: str, translate: bool, rewriter: Rewriter) -> 
 
     def change(name: str, value: str) -> str:
         if name.lower() in ("lang", "xml:lang"):
-            return html.escape(rewriter.target_tag)
+            return html.escape(rewriter.direction.target.tag)
         is_text = name.lower() in _TEXT_ATTRIBUTES or (describes and name.lower() == "content")
         return rewriter.translate([value], escaped=True) if is_text else value
 
     tag = change_attributes(tag, change)
-    return with_attribute(tag, "lang", rewriter.target_tag) if token.name == "html" else tag
+    return with_attribute(tag, "lang", rewriter.direction.target.tag) if token.name == "html" else tag
 
 
 def _text(markup: str) -> Iterator[Part]:
@@ -178,7 +179,7 @@ def _text(markup: str) -> Iterator[Part]:
         if place % 2 == 0 or meant.isalpha() or meant in _IN_WORDS:
             yield piece
         else:
-            yield Code(piece, Role.SYMBOL)
+            yield Code(piece, Kind.SPACE if meant.isspace() else Kind.SYMBOL)
 
 
 def _links_apart(parts: list[Part]) -> list[Part]:
@@ -186,7 +187,7 @@ def _links_apart(parts: list[Part]) -> list[Part]:
     depth = 0
     for part in parts:
         if isinstance(part, Code) and part.pair == "a":
-            depth += 1 if part.role is Role.OPEN else -1
+            depth += 1 if part.kind is Kind.OPEN else -1
         elif isinstance(part, str) and depth <= 0 and any(map(str.isalpha, part)):
             return parts
-    return [Code(part.markup, Role.BORDER) if isinstance(part, Code) and part.pair == "a" else part for part in parts]
+    return [Code(part.markup, Kind.BORDER) if isinstance(part, Code) and part.pair == "a" else part for part in parts]

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from xml.parsers import expat
 
-from app.translation.documents.passages import Broken, Code, Part, Rewriter, Role, with_breaks
 from app.translation.documents.tags import declaring_utf8, with_attribute
+from data_gen.text.passages import Broken, Rewriter, with_breaks
+from data_gen.text.segment import Code, Kind, Part
 
 _TAG = re.compile(rb"""<(?:"[^"]*"|'[^']*'|[^'">])*>""")
 _DEEPEST = 100
@@ -96,7 +97,7 @@ def _parse(data: bytes, skipped_lines: int) -> _Element:
 class _Editor:
     def __init__(self, data: bytes, rewriter: Rewriter, second_version: bool) -> None:
         self._data, self._rewriter, self._second_version = data, rewriter, second_version
-        self._protecting: set[str | None] = set()  # Markers with translate="no" that have started and not yet ended.
+        self._protecting: set[str] = set()  # Markers with translate="no" that have started and not yet ended.
         self.edits: list[tuple[int, int, str]] = []
 
     def visit(self, element: _Element, translate: bool, preserve: bool) -> None:
@@ -122,10 +123,10 @@ class _Editor:
             raise Broken(
                 element.line,
                 f"the file is from {source} to {target or 'any language'}, but the model translates from "
-                f"{rewriter.source_lang} to {rewriter.target_lang}. Use another run, or mend {' and '.join(names)}.",
+                f"{rewriter.direction}. Use another run, or mend {' and '.join(names)}.",
             )
         if unset:
-            self._retag(element, with_attribute(element.tag, names[1], rewriter.target_tag))
+            self._retag(element, with_attribute(element.tag, names[1], rewriter.direction.target.tag))
 
     def _retag(self, element: _Element, tag: str) -> None:
         self.edits.append((element.start, element.start + len(element.tag.encode()), tag))
@@ -145,16 +146,17 @@ class _Editor:
         if finished or (filled and not (copied and state in _UNFINISHED)):
             self._rewriter.kept += 1
             return
-        spoilt = self._rewriter.spoilt
+        rejected = self._rewriter.rejected
         translation = self._rewriter.translate(parts, escaped=True)
-        if self._rewriter.spoilt == spoilt:
+        if self._rewriter.rejected == rejected:
             self._write(unit, source, target, translation)
 
     def _write(self, unit: _Element, source: _Element, target: _Element | None, translation: str) -> None:
         name = target.full_name if target else source.full_name.removesuffix(source.name) + "target"
         tag = re.sub(r"\s*/>$", ">", target.tag) if target else f"<{name}>"
-        if target and not self._rewriter.is_target(target.attributes.get("xml:lang", self._rewriter.target_lang)):
-            tag = with_attribute(tag, "xml:lang", self._rewriter.target_tag)
+        language = self._rewriter.direction.target
+        if target and not self._rewriter.is_target(target.attributes.get("xml:lang", language)):
+            tag = with_attribute(tag, "xml:lang", language.tag)
         if space := source.attributes.get("xml:space"):
             tag = with_attribute(tag, "xml:space", space)
         if self._second_version:
@@ -176,7 +178,7 @@ class _Editor:
             if isinstance(each, _Element):
                 yield from self._inline(each, preserve)
             elif self._protecting:
-                yield Code(html.escape(each, quote=False), Role.WORD)
+                yield Code(html.escape(each, quote=False), Kind.PLACEHOLDER)
             elif preserve or not re.search(r"\n[ \t]", each):
                 yield from with_breaks(html.escape(each, quote=False))
             else:  # The line breaks only indent the XML.
@@ -186,22 +188,22 @@ class _Editor:
         name, attribute = element.name, element.attributes.get
         markup = self._data[element.start : element.end].decode()
         protected = attribute("translate") == "no" or attribute("mtype") == "protected"
-        pair = attribute("rid") or attribute("startRef") or attribute("id")
+        pair = attribute("rid") or attribute("startRef") or attribute("id", "")
         if name in _SPANS and element.content and not protected:
             is_segment = attribute("mtype") == "seg"
-            yield Code(element.tag, Role.BORDER if is_segment else Role.OPEN, element.start)
+            yield Code(element.tag, Kind.BORDER if is_segment else Kind.OPEN, element.full_name)
             yield from self._parts(element, preserve)
-            yield Code(f"</{element.full_name}>", Role.BORDER if is_segment else Role.CLOSE, element.start)
+            yield Code(f"</{element.full_name}>", Kind.BORDER if is_segment else Kind.CLOSE, element.full_name)
         elif name == "sm" and protected:
             self._protecting.add(pair)
-            yield Code(markup, Role.WORD)
+            yield Code(markup, Kind.PLACEHOLDER)
         elif self._protecting:
             self._protecting -= {pair} if name == "em" else set()
-            yield Code(markup, Role.WORD)
+            yield Code(markup, Kind.PLACEHOLDER)
         elif name in (*_OPENING, *_CLOSING):
-            yield Code(markup, Role.OPEN if name in _OPENING else Role.CLOSE, pair)
+            yield Code(markup, Kind.OPEN if name in _OPENING else Kind.CLOSE, pair)
         elif half := re.fullmatch(r"(START|CLOSE)_(\w+?)(_\d+)?", attribute("id", "")):  # Angular's paired tags.
-            yield Code(markup, Role.OPEN if half[1] == "START" else Role.CLOSE, half[2])
+            yield Code(markup, Kind.OPEN if half[1] == "START" else Kind.CLOSE, half[2])
         else:
             is_word = name != "it" and attribute("ctype") not in ("lb", "image") and attribute("type") != "fmt"
-            yield Code(markup, Role.WORD if is_word else Role.MARK)
+            yield Code(markup, Kind.PLACEHOLDER if is_word else Kind.TAG)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from app.translation.text.spans import Kind, Unit
+from app.translation.text.spans import Unit
+from data_gen.text.segment import Kind
 
 _DOTLESS_I = ("tr", "az")
 

@@ -11,8 +11,9 @@ from app.translation.results import Translation
 from app.translation.text import brackets
 from app.translation.text.loops import without_loops
 from app.translation.text.numerals import Numerals, ascii_digits
-from app.translation.text.spans import LETTER, QUOTES, SPACELESS, Kind, Scanner, Unit, around, tag_name
+from app.translation.text.spans import LETTER, QUOTES, SPACELESS, Scanner, Unit, around
 from app.translation.translator import Translator
+from data_gen.text.segment import Kind, Segment
 
 _NAMES = "John Tom Maria Martin Anna Paul David Peter Lisa Max Mario Miami Texas Toyota Nike Honda IBM NBA BMW DJ X Y Z"
 # Not 11 or 12, which many languages write as words, nor 21 or 31, which some follow with a singular.
@@ -71,12 +72,12 @@ class Reading:
         spaced = apart = False
         for index, (unit, shown) in enumerate(zip(self.units, self.shown, strict=True)):
             spaced = spaced or bool(unit.before) or unit.kind is Kind.SPACE
-            apart = apart or unit.is_opaque or unit.kind is Kind.EMOJI or tag_name(unit) == "br"
+            apart = apart or unit.is_opaque or unit.kind is Kind.EMOJI or unit.tag_name == "br"
             if not shown or index in without:
                 continue
             if parts and (spaced or (apart and would_merge(parts[-1], shown))):
                 # The space before a word that was left out must not end up before a full stop.
-                parts.append(" " * bool(unit.before or shown not in ".,;:!?"))
+                parts.append(" " if unit.before or shown not in ".,;:!?" else "")
             parts.append(shown)
             spaced, apart = False, unit.is_opaque
         return "".join(parts)
@@ -95,7 +96,8 @@ class Reading:
             shown[index] = next(
                 (word for word in (numbers if as_numbers or is_count else names) if word not in shown), ""
             )
-            cost += _NUMBER_FOR_NAME * (as_numbers and not is_count)
+            if as_numbers and not is_count:
+                cost += _NUMBER_FOR_NAME
         return Reading(self.units, shown, cost)
 
 
@@ -105,7 +107,7 @@ def unreadable(units: Sequence[Unit]) -> list[int]:
 
 
 def _symbol(unit: Unit) -> str:
-    character = html.unescape(unit.text)
+    character = html.unescape(str(unit.segment))
     return character if len(character) == 1 and character.isprintable() else ""
 
 
@@ -133,7 +135,7 @@ class Draft:
     """
 
     def __init__(
-        self, reading: Reading, translation: Translation, scanner: Scanner, numerals: Numerals, banned: str
+        self, reading: Reading, translation: Translation[str], scanner: Scanner, numerals: Numerals, banned: str
     ) -> None:
         self.reading, self.translation = reading, translation
         self.text, self.loops = without_loops(reading.text(), translation.text)
@@ -181,20 +183,20 @@ class Draft:
     def _breaks_brackets(self) -> bool:
         """Whether a bracket lacks its partner, or a pair around a span is gone. "file(s)" may become "Dateien"."""
         units = self.reading.units
-        (wanted, lone_before), (found, lone) = (
+        (pairs, lone_before), (found, lone) = (
             brackets.paired([each.text for each in side]) for side in (units, self.pieces)
         )
-        needed = sum(any(unit.is_opaque for unit in units[start:end]) for start, end in wanted.items())
+        needed = sum(any(unit.is_opaque for unit in units[start:end]) for start, end in pairs.items())
         return not lone_before and (bool(lone) or len(found) < needed)
 
     def _claims(self) -> list[tuple[int, int, int | None]]:
         """(start, end, the source's index) of each span in the text. A second copy has no index."""
         text, units = ascii_digits(self.text), self.reading.units
         shown = self.reading.shown
-        wanted = [i for i, unit in enumerate(units) if unit.kind is not Kind.TEXT and shown[i]]
+        spans = [i for i, unit in enumerate(units) if unit.kind is not Kind.TEXT and shown[i]]
         # Longer spans go first, so that a short one is not found inside them.
-        wanted.sort(key=lambda index: -len((units[index].targets or [shown[index]])[0]))
-        patterns = {index: self._pattern(units[index], shown[index]) for index in wanted}
+        spans.sort(key=lambda index: -len((units[index].targets or [shown[index]])[0]))
+        patterns = {index: self._pattern(units[index], shown[index]) for index in spans}
         rescaled = self.numerals.rescaled(self.reading.text(), text)
         claims: list[tuple[int, int, int | None]] = []
 
@@ -206,10 +208,10 @@ class Draft:
                 if all(last <= start or first >= end for start, end, _ in claims):
                     yield first, last
 
-        for index in wanted:
+        for index in spans:
             if place := next(unclaimed(index), None):
                 claims.append((*place, index))
-        for index in wanted:
+        for index in spans:
             if units[index].is_opaque or units[index].kind is Kind.NUMBER:
                 # "May 5" has two fives in Chinese, Japanese and Korean.
                 claims.extend((*at, None) for at in unclaimed(index) if not text.startswith(("月", "월"), at[1]))
@@ -228,7 +230,7 @@ class Draft:
 
     def _cut(self, claims: Sequence[tuple[int, int, int | None]], banned: str) -> Iterator[Piece]:
         text, units, position = self.text, self.reading.units, 0
-        made_up = list(self._scanner.spans(text))
+        made_up = list(self._scanner.spans(Segment(text)))
         for number, (start, end, origin) in enumerate([*claims, (len(text), len(text), None)]):
             if origin is not None and units[origin].kind is Kind.TERM:  # The whole word, with its ending.
                 limit = claims[number + 1][0] if number + 1 < len(claims) else len(text)
@@ -254,5 +256,6 @@ def _term_pattern(term: str) -> str:
     if len(term) >= 5:
         return letters
     ending = max(0, len(term) - 1) if len(term) > 2 else 0
-    start, end = (bool(_IS_LETTER.match(edge)) for edge in (term[0], term[-1]))
-    return rf"(?<!{LETTER})" * start + letters + rf"(?!{LETTER}{{{ending + 1}}})" * end
+    before = rf"(?<!{LETTER})" if _IS_LETTER.match(term[0]) else ""
+    after = rf"(?!{LETTER}{{{ending + 1}}})" if _IS_LETTER.match(term[-1]) else ""
+    return before + letters + after

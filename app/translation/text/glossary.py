@@ -8,7 +8,7 @@ from pathlib import Path
 
 from app.config.general import local_path
 from app.translation.text.capitals import in_capitals, upper
-from app.translation.text.spans import Kind, Scanner, Unit, joined, without_invisibles
+from app.translation.text.spans import Scanner, Unit, joined, without_invisibles
 from data_gen.base.errors import UserError
 from data_gen.checks.health import repaired
 from data_gen.corpora import tbx
@@ -19,6 +19,7 @@ from data_gen.corpora.files import InputFile
 from data_gen.corpora.formats import format_of, open_part
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise
+from data_gen.text.segment import TAGS, Kind, Segment
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class Glossary:
                     f"{place}: a term and its translation must each have 1 to {_LONGEST_TERM} characters. "
                     "Mend or remove this entry."
                 )
-            units, translation = scanner.units(source), scanner.units(target)
+            units, translation = scanner.units(Segment(source)), scanner.units(Segment(target))
             if _markup(units) != _markup(translation):
                 raise UserError(
                     f"{place}: the term and its translation differ in a tag or placeholder. Mend this entry."
@@ -53,7 +54,7 @@ class Glossary:
             self._first = self._first or f"{source} -> {target}"
             key = tuple(_folded(unit.text) for unit in units)
             known = self._terms.setdefault(key, {}).setdefault("".join(unit.text for unit in units), [])
-            known += {joined(translation)} - {*known}
+            known += {joined(translation).text} - {*known}
             self._lengths.setdefault(key[0], set()).add(len(key))
 
     @classmethod
@@ -83,7 +84,7 @@ class Glossary:
             unit, length = units[index], 1
             for size in sorted(self._lengths.get(keys[index], ()), reverse=True):
                 if targets := self._targets(tuple(keys[index : index + size]), units[index : index + size]):
-                    text = joined(units[index : index + size]).lstrip()
+                    text = joined(units[index : index + size]).text.lstrip()
                     unit, length = Unit(text, unit.before, Kind.TERM, targets=tuple(targets)), size
                     break
             result.append(unit)
@@ -111,7 +112,7 @@ def _folded(text: str) -> str:
 
 
 def _markup(units: Sequence[Unit]) -> list[str]:
-    return [unit.text for unit in units if unit.kind in (Kind.TAG, Kind.PLACEHOLDER)]
+    return [unit.text for unit in units if unit.kind in (*TAGS, Kind.PLACEHOLDER)]
 
 
 def _table_entries(path: Path, wanted: Selection, encoding: str | None, order: int) -> Iterator[_Entry]:

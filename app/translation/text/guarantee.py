@@ -4,10 +4,11 @@ import collections
 from collections.abc import Collection, Sequence
 
 from app.translation.text.numerals import Numerals, ascii_digits
-from app.translation.text.spans import Kind, Scanner, Unit, closes, opens, tag_pairs
+from app.translation.text.spans import Scanner, Unit, tag_pairs, with_codes
+from data_gen.text.segment import Kind, Segment
 
 
-def holds(source: str, output: str, scanner: Scanner, numerals: Numerals) -> bool:
+def holds(source: Segment, output: Segment, scanner: Scanner, numerals: Numerals) -> bool:
     """Whether `output` has the spans of `source` and no others, in an order that is still valid.
 
     Other numbers may be added, since "twelve" may become 12.
@@ -15,24 +16,25 @@ def holds(source: str, output: str, scanner: Scanner, numerals: Numerals) -> boo
     before, after = _spans(source, scanner), _spans(output, scanner)
     if not before and not after:
         return True
-    fixed = [sorted(unit.text for unit in side if unit.kind is not Kind.NUMBER) for side in (before, after)]
-    ordered = [[unit.text for unit in side if unit.is_ordered] for side in (before, after)]
+    fixed = [collections.Counter(u.segment for u in side if u.kind is not Kind.NUMBER) for side in (before, after)]
+    ordered = [[unit.segment for unit in side if unit.is_ordered] for side in (before, after)]
     return (
         fixed[0] == fixed[1]
         and ordered[0] == ordered[1]
         and _nest_alike(before, after)
-        and _has_numbers(before, after, output, numerals, numerals.rescaled(source, output))
+        and _has_numbers(before, after, output.text, numerals, numerals.rescaled(source.text, output.text))
     )
 
 
-def _spans(text: str, scanner: Scanner) -> list[Unit]:
-    return [Unit(text[start:end], kind=kind) for start, end, kind in scanner.spans(text)]
+def _spans(segment: Segment, scanner: Scanner) -> list[Unit]:
+    units = [Unit(segment.text[start:end], kind=kind) for start, end, kind in scanner.spans(segment)]
+    return with_codes(units, segment)
 
 
 def _nest_alike(before: Sequence[Unit], after: Sequence[Unit]) -> bool:
     """Tags that all have partners may change places. If one has none, its partner is elsewhere, and none may."""
-    old, new = ([unit for unit in side if opens(unit) or closes(unit)] for side in (before, after))
-    if [unit.text for unit in old] == [unit.text for unit in new]:
+    old, new = ([unit for unit in side if unit.kind in (Kind.OPEN, Kind.CLOSE)] for side in (before, after))
+    if [unit.segment for unit in old] == [unit.segment for unit in new]:
         return True
     return 2 * len(tag_pairs(old)) == len(old) == 2 * len(tag_pairs(new))
 

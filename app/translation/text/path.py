@@ -1,10 +1,13 @@
-"""Lines in, lines out: the steps of the text path, in order. Each step takes all the lines, to fill batches."""
+"""Segments in, segments out: the steps of the text path, in order. Each step takes all of them, to fill batches."""
 
 import dataclasses
 import functools
 import itertools
 import re
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from app.config.decoding import TextOptions
 from app.translation.results import Repair, Translation, combined
@@ -16,23 +19,26 @@ from app.translation.text.glossary import Glossary, term_alone
 from app.translation.text.loops import without_loops
 from app.translation.text.numerals import Numerals, writes_decimal_comma
 from app.translation.text.placement import Placement, needs_links
-from app.translation.text.sentences import Segment, fused, loose_tags_as_words, rejoined, segments
-from app.translation.text.spans import Kind, Scanner, Unit, without_invisibles, words
+from app.translation.text.sentences import Sentence, fused, loose_tags_as_words, rejoined, sentences
+from app.translation.text.spans import Scanner, Unit, joined, without_invisibles, words
 from app.translation.translator import Advance, Translator
 from data_gen.options import DataOptions
 from data_gen.text.languages import Direction
 from data_gen.text.lines import CONTROL
+from data_gen.text.segment import Kind, Segment
 
 _DEEPEST_CHOICE = 8  # ICU plurals and selects that are nested more deeply stay as they are.
 _SENTENCES_AT_ONCE = 4096
 _BREAKS = re.compile("\r\n|[\v\f\r\x1c-\x1e\x85\u2028\u2029]")
 
+_Ranked = list[Translation[Segment]]
+
 
 @dataclasses.dataclass(frozen=True)
 class _Text:
-    """A line, or a branch of an ICU message."""
+    """A segment, or a branch of an ICU message."""
 
-    text: str
+    segment: Segment
     label: str  # Seeds its samples.
     depth: int = 0
     plural_key: str = ""  # Of the innermost plural that it is in: one, other, =0.
@@ -43,7 +49,9 @@ class _Text:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Sentence:
+class _Core:
+    """The part of a sentence that the model translates."""
+
     units: list[Unit]
     label: str
     scanner: Scanner
@@ -52,7 +60,7 @@ class _Sentence:
 
 
 class TextPath:
-    """Making one reads the glossary. A line's translation does not depend on the other lines."""
+    """Making one reads the glossary. A segment's translation does not depend on the others."""
 
     def __init__(self, options: TextOptions, data: DataOptions, *, swapped: bool = False) -> None:
         """`data` has the model's languages, and the flags for reading the glossary. `swapped` turns both round."""
@@ -77,27 +85,31 @@ class TextPath:
     def translate(
         self,
         model: Translator,
-        lines: Sequence[str],
+        segments: Sequence[Segment],
         tag: str | None = None,
         labels: Sequence[str] = (),
         advance: Advance = lambda _: None,
-    ) -> list[list[Translation]]:
-        """The n best translations of each line. The other arguments are those of `Translator.translate`."""
-        labels = labels or [str(number) for number in range(len(lines))]
+    ) -> list[_Ranked]:
+        """The n best translations of each segment, with its own codes. Only `protect` can carry codes.
+
+        The other arguments are those of `Translator.translate`.
+        """
+        labels = labels or [str(number) for number in range(len(segments))]
         if not self.options.protect and not self.options.split_sentences:
-            return model.translate(lines, tag, labels, advance)
-        clean = without_invisibles if self.options.protect else lambda line: CONTROL.sub("", line).lstrip("\ufeff")
-        texts = [_Text(clean(_BREAKS.sub(_break, line)), label) for line, label in zip(lines, labels, strict=True)]
+            return list(map(_as_segments, model.translate([each.text for each in segments], tag, labels, advance)))
+        texts = [_Text(each.edited(self._cleaned), label) for each, label in zip(segments, labels, strict=True)]
         return self._lines(model, tag, texts, advance)
 
-    def _lines(
-        self, model: Translator, tag: str | None, texts: Sequence[_Text], advance: Advance
-    ) -> list[list[Translation]]:
+    def _cleaned(self, text: str) -> str:
+        text = _BREAKS.sub(lambda match: "\n" if match[0] == "\r\n" else " ", text)
+        return without_invisibles(text) if self.options.protect else CONTROL.sub("", text).lstrip("\ufeff")
+
+    def _lines(self, model: Translator, tag: str | None, texts: Sequence[_Text], advance: Advance) -> list[_Ranked]:
         texts, branches = self._with_translated_branches(model, tag, texts)
-        divided = [self._segments(text) for text in texts]
-        sentences = [
-            _Sentence(
-                part.sentence,
+        divided = [self._divided(text) for text in texts]
+        cores = [
+            _Core(
+                part.core,
                 f"{text.label}.{number}" if number else text.label,
                 self._scanners[text.in_plural],
                 banned,
@@ -105,36 +117,36 @@ class TextPath:
             )
             for text, parts, banned in zip(texts, divided, map(_banned, divided), strict=True)
             for number, part in enumerate(parts)
-            if part.sentence
+            if part.core
         ]
-        if not sentences:
+        if not cores:
             advance(len(texts))
         found = itertools.chain.from_iterable(
             self._sentences(
                 model,
                 tag,
-                sentences[first : first + _SENTENCES_AT_ONCE],
-                lambda n: advance(n * len(texts) / len(sentences)),
+                cores[first : first + _SENTENCES_AT_ONCE],
+                lambda n: advance(n * len(texts) / len(cores)),
             )
-            for first in range(0, len(sentences), _SENTENCES_AT_ONCE)
+            for first in range(0, len(cores), _SENTENCES_AT_ONCE)
         )
         return [
-            self._joined(text, parts, [next(found) for part in parts if part.sentence], inner)
+            self._joined(text, parts, [next(found) for part in parts if part.core], inner)
             for text, parts, inner in zip(texts, divided, branches, strict=True)
         ]
 
     def _with_translated_branches(
         self, model: Translator, tag: str | None, texts: Sequence[_Text]
-    ) -> tuple[list[_Text], list[list[Translation]]]:
+    ) -> tuple[list[_Text], list[_Ranked]]:
         """Translates each branch of an ICU message by itself. To its sentence, the message is then a placeholder."""
         places = [
-            list(self._scanners[text.in_plural].branches(text.text))
+            list(self._scanners[text.in_plural].branches(text.segment))
             if self.options.protect and text.depth < _DEEPEST_CHOICE
             else []
             for text in texts
         ]
         inner = [
-            _Text(text.text[start:end], f"{text.label}:{start}", text.depth + 1, key or text.plural_key)
+            _Text(text.segment[start:end], f"{text.label}:{start}", text.depth + 1, key or text.plural_key)
             for text, own in zip(texts, places, strict=True)
             for start, end, key in own
         ]
@@ -143,39 +155,39 @@ class TextPath:
         for text, own in zip(texts, places, strict=True):
             parts, position, translations = [], 0, [next(found)[0] for _ in own]
             for (start, end, _), translation in zip(own, translations, strict=True):
-                body = text.text[start:end]
-                parts += [text.text[position : end - len(body.lstrip())], translation.text]
+                body = text.segment.text[start:end]
+                parts += [text.segment[position : end - len(body.lstrip())], translation.text]
                 position = start + len(body.rstrip()) if body.strip() else end
-            results.append(dataclasses.replace(text, text="".join([*parts, text.text[position:]])) if own else text)
+            if own:
+                text = dataclasses.replace(text, segment=Segment.of([*parts, text.segment[position:]]))
+            results.append(text)
             branches.append(translations)
         return results, branches
 
-    def _segments(self, text: _Text) -> list[Segment]:
-        protect = self.options.protect
-        units = self._scanners[text.in_plural].units(text.text.strip()) if protect else words(text.text.strip())
+    def _divided(self, text: _Text) -> list[Sentence]:
+        protect, segment = self.options.protect, text.segment.strip()
+        units = self._scanners[text.in_plural].units(segment) if protect else words(segment.text)
         if text.plural_key in ("one", "=1"):
             units = [dataclasses.replace(unit, shown="1") if unit.text == "#" else unit for unit in units]
         if self.glossary:
             units = self.glossary.marked(units)
         loose_tags_as_words(units)
-        parts = segments(fused(units), self._source_lang, split=self.options.split_sentences, protect=protect)
+        parts = sentences(fused(units), self._source_lang, split=self.options.split_sentences, protect=protect)
         for unit in (unit for part in parts for unit in (*part.prefix, *part.suffix) if unit.kind is Kind.TERM):
             unit.text = term_alone(unit, self._target_lang)
         return parts
 
-    def _sentences(
-        self, model: Translator, tag: str | None, sentences: Sequence[_Sentence], advance: Advance
-    ) -> list[list[Translation]]:
+    def _sentences(self, model: Translator, tag: str | None, cores: Sequence[_Core], advance: Advance) -> list[_Ranked]:
         """The n best translations of each sentence, with its spans in place."""
         if self.options.protect:
-            recase([each.units for each in sentences], self._source_lang, model.count_tokens)
-        readings = [self._first_reading(model, tag, each.units) for each in sentences]
+            recase([core.units for core in cores], self._source_lang, model.count_tokens)
+        readings = [self._first_reading(model, tag, core.units) for core in cores]
         sources = [reading.text() for reading in readings]
-        found = model.translate(sources, tag, [each.label for each in sentences], advance)
+        found = model.translate(sources, tag, [core.label for core in cores], advance)
         drafts = {
-            number: self._drafts(sentence, readings[number], found[number])
-            for number, sentence in enumerate(sentences)
-            if self.options.protect and not _is_finished(sentence, sources[number], found[number])
+            number: self._drafts(core, readings[number], found[number])
+            for number, core in enumerate(cores)
+            if self.options.protect and not _is_finished(core, sources[number], found[number])
         }
         others = [
             (number, reading)
@@ -184,24 +196,17 @@ class TextPath:
             for reading in best.alternatives(self._stand_ins_of(model, tag))
         ]
         if others:
-            labels = [sentences[number].label for number, _ in others]
+            labels = [cores[number].label for number, _ in others]
             again = model.translate([reading.text() for _, reading in others], tag, labels, lambda _: advance(0))
             for (number, reading), ranked in zip(others, again, strict=True):
-                rivals = drafts[number], self._drafts(sentences[number], reading, ranked)
+                rivals = drafts[number], self._drafts(cores[number], reading, ranked)
                 drafts[number] = min(rivals, key=lambda each: each[0].cost)
         unplaced = [draft for ranked in drafts.values() for draft in ranked if needs_links(draft)]
         links = dict(zip(unplaced, align(unplaced, model, tag), strict=True))
+        results = list(map(_as_segments, found))
         for number, own in drafts.items():
-            is_fragment = sentences[number].is_fragment
-            found[number] = [
-                self._checked(
-                    sentences[number],
-                    draft,
-                    Placement(draft, links.get(draft), self._target_lang, is_fragment=is_fragment),
-                )
-                for draft in own
-            ]
-        return found
+            results[number] = [self._placed(cores[number], draft, links.get(draft)) for draft in own]
+        return results
 
     def _first_reading(self, model: Translator, tag: str | None, units: Sequence[Unit]) -> Reading:
         """Numbers and terms are left as they are, since the model translates best what it has seen in training."""
@@ -214,63 +219,70 @@ class TextPath:
             self._stand_ins[tag] = StandIns.of(model, tag)
         return self._stand_ins[tag]
 
-    def _drafts(self, sentence: _Sentence, reading: Reading, ranked: Sequence[Translation]) -> list[Draft]:
-        return [Draft(reading, each, sentence.scanner, self._numerals, sentence.banned) for each in ranked]
+    def _drafts(self, core: _Core, reading: Reading, ranked: Sequence[Translation[str]]) -> list[Draft]:
+        return [Draft(reading, each, core.scanner, self._numerals, core.banned) for each in ranked]
 
-    def _checked(self, sentence: _Sentence, draft: Draft, placement: Placement) -> Translation:
+    def _placed(self, core: _Core, draft: Draft, links: np.ndarray | None) -> Translation[Segment]:
         """Tries ever blunter remedies. The last is the source itself, which cannot fail."""
-        source = _with_terms(sentence.units).strip()
+        source = _with_terms(core.units)
+        placement = Placement(draft, links, self._target_lang, is_fragment=core.is_fragment)
         for remedy in (lambda: None, placement.keep_source_order, placement.keep_apart):
             remedy()
-            if (text := placement.text()) and guarantee.holds(source, text, sentence.scanner, self._numerals):
-                return dataclasses.replace(draft.translation, text=text, repairs=tuple(placement.repairs))
-        return dataclasses.replace(draft.translation, text=source, repairs=(Repair("untranslated", source),))
+            if (placed := placement.segment()) and guarantee.holds(source, placed, core.scanner, self._numerals):
+                return dataclasses.replace(combined(placed, [draft.translation]), repairs=tuple(placement.repairs))
+        return _untranslated(source, draft.translation)
 
-    def _joined(
-        self, text: _Text, parts: Sequence[Segment], found: Sequence[list[Translation]], branches: list[Translation]
-    ) -> list[Translation]:
+    def _joined(self, text: _Text, parts: Sequence[Sentence], found: Sequence[_Ranked], branches: _Ranked) -> _Ranked:
         """The line's k-th translation is made of the k-th translation of each of its sentences."""
-        results, cuts = [], sum(part.cut and bool(part.sentence) for part in parts)
+        results, cuts = [], sum(part.cut and bool(part.core) for part in parts)
         is_assembled = self.options.protect and (len(parts) > 1 or any(part.prefix or part.suffix for part in parts))
-        source = rejoined(parts, [_with_terms(part.sentence).strip() for part in parts]) if is_assembled else ""
+        source = rejoined(parts, [_with_terms(part.core) for part in parts]) if is_assembled else None
         for chosen in zip(*found, strict=False) if found else [()]:
             texts = (each.text for each in chosen)
-            line = rejoined(parts, [next(texts) if part.sentence else "" for part in parts])
-            if (text.depth or branches) and "'" not in text.text:
-                line = line.replace("'", "’")  # In an ICU message, ' before a brace or # would make plain text of it.
+            line = rejoined(parts, [next(texts) if part.core else Segment("") for part in parts])
+            if (text.depth or branches) and "'" not in text.segment.text:
+                # In an ICU message, ' before a brace or # would make plain text of it.
+                line = line.edited(lambda written: written.replace("'", "’"))
             result = combined(line, [*chosen, *branches])
             result = dataclasses.replace(result, pieces=result.pieces + cuts)
             # Sentences that pass the check one by one may still fail it together.
             if source and not guarantee.holds(source, line, self._scanners[text.in_plural], self._numerals):
-                result = dataclasses.replace(result, text=source, repairs=(Repair("untranslated", source),))
+                result = _untranslated(source, result)
             results.append(result)
         return results
 
 
-def _break(match: re.Match[str]) -> str:
-    return "\n" if match[0] == "\r\n" else " "
+def _as_segments(ranked: Sequence[Translation[str]]) -> _Ranked:
+    return [combined(Segment(each.text), [each]) for each in ranked]
 
 
-def _banned(parts: Sequence[Segment]) -> str:
+def _banned(parts: Sequence[Sentence]) -> str:
     """A lone % would break a line that is a format string, and a lone & one that is markup."""
-    units = [unit for part in parts for unit in (*part.prefix, *part.sentence, *part.suffix)]
-    spans = [unit.text for unit in units if unit.kind is not Kind.TEXT]
-    risky = "%" * any("%" in span for span in spans) + "&" * any(span[0] in "<&" for span in spans)
+    units = [unit for part in parts for unit in (*part.prefix, *part.core, *part.suffix)]
+    spans, risky = [unit for unit in units if unit.kind is not Kind.TEXT], ""
+    if any("%" in span.text for span in spans):
+        risky += "%"
+    if any(span.text[0] in "<&" or span.first_code not in (None, Kind.PLACEHOLDER) for span in spans):
+        risky += "&"
     return "{}<>" + "".join(mark for mark in risky if all(unit.text != mark for unit in units))
 
 
-def _is_finished(sentence: _Sentence, source: str, ranked: Sequence[Translation]) -> bool:
+def _is_finished(core: _Core, source: str, ranked: Sequence[Translation[str]]) -> bool:
     """Whether it is an ordinary sentence, to whose translations the model has added no span, loop or lone bracket."""
-    if sentence.is_fragment or any(unit.kind is not Kind.TEXT or unit.shown for unit in sentence.units):
+    if core.is_fragment or any(unit.kind is not Kind.TEXT or unit.shown for unit in core.units):
         return False
-    return not (source.isupper() and in_capitals(sentence.units)) and not any(
+    return not (source.isupper() and in_capitals(core.units)) and not any(
         without_loops(source, each.text)[1]
         or brackets.paired(brackets.ANY.findall(each.text))[1]
-        or any(character in each.text for character in sentence.banned)
-        or any(kind is not Kind.NUMBER for *_, kind in sentence.scanner.spans(each.text))
+        or any(character in each.text for character in core.banned)
+        or any(kind is not Kind.NUMBER for *_, kind in core.scanner.spans(Segment(each.text)))
         for each in ranked
     )
 
 
-def _with_terms(units: Sequence[Unit]) -> str:
-    return "".join(unit.before + (unit.targets or [unit.text])[0] for unit in units)
+def _with_terms(units: Sequence[Unit]) -> Segment:
+    return joined([Unit(unit.targets[0], unit.before) if unit.targets else unit for unit in units]).strip()
+
+
+def _untranslated(source: Segment, attempt: Translation[Any]) -> Translation[Segment]:
+    return dataclasses.replace(attempt, text=source, repairs=(Repair("untranslated", str(source)),))

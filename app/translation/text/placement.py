@@ -9,7 +9,8 @@ from app.translation.results import Repair
 from app.translation.text import brackets
 from app.translation.text.capitals import in_capitals, upper
 from app.translation.text.drafts import Draft, Piece, would_merge
-from app.translation.text.spans import QUOTES, SPACELESS, Kind, Unit, opens, tag_name, tag_pairs
+from app.translation.text.spans import QUOTES, SPACELESS, Unit, tag_pairs
+from data_gen.text.segment import TAGS, Kind, Segment
 
 _LINKED = 0.4  # The share of a piece that a unit must explain, for the piece to count as its translation.
 _STOPS = ".。"
@@ -63,12 +64,13 @@ class Placement:
         self._pairs = tag_pairs(self._units)
         self._pieces = self._with_marks(self._pieces, 0, size)
 
-    def text(self) -> str:
-        return "".join(piece.before + piece.text for piece in self._pieces).strip()
+    def segment(self) -> Segment:
+        codes = tuple(code for piece in self._pieces for code in self._unit(piece).codes)
+        return Segment("".join(piece.before + piece.text for piece in self._pieces).strip(), codes)
 
     def keep_source_order(self) -> None:
         """Makes tags and positional placeholders follow each other as they do in the source."""
-        self._keep_order([p for p in self._pieces if self._unit(p).is_ordered or self._unit(p).text[:1] == "<"])
+        self._keep_order([p for p in self._pieces if self._unit(p).is_ordered or _is_tag(self._unit(p))])
 
     def keep_apart(self) -> None:
         """Puts spaces around every span, so that none runs into its neighbour."""
@@ -112,7 +114,8 @@ class Placement:
                 self._separate(start)
         else:
             self._insert(pieces, self._best_gap(pieces, index), index)
-        self.repairs.append(Repair("replaced" if replaces else "inserted", (unit.targets or [unit.text])[0]))
+        text = unit.targets[0] if unit.targets else str(unit.segment)
+        self.repairs.append(Repair("replaced" if replaces else "inserted", text))
 
     def _is_ending(self, index: int) -> bool:
         return any(unit.is_word and not unit.before for unit in self._units[index : index + 1])
@@ -145,7 +148,7 @@ class Placement:
         rank, side = np.cumsum(visible), np.sign(index - np.arange(len(self._units)))
         steps = np.abs(rank - rank[index]) + (side > 0) * (not visible[index])
         # The nearest word counts most, and the one before counts more, unless the unit is written onto the next.
-        leans_right = opens(self._units[index]) or not visible[:index].any()
+        leans_right = self._units[index].kind is Kind.OPEN or not visible[:index].any()
         weights = side * 0.15**steps * np.where((side < 0) == leans_right, 2.0, 1.0)
         totals = np.concatenate([[0], np.cumsum([self._links[piece] @ weights for piece in pieces])])
         for gap in range(1, len(pieces)):
@@ -170,11 +173,11 @@ class Placement:
         had_space, is_word = bool(following.before), not unit.is_mark and unit.kind is not Kind.SYMBOL
         is_tight = not had_space and 0 < gap < len(pieces) and following.text not in _CLOSERS
         if is_word and not is_tight:
-            piece.before, following.before = " ", " " * (following.text not in _CLOSERS) or following.before
+            piece.before, following.before = " ", following.before if following.text in _CLOSERS else " "
         elif not is_tight:
-            piece.before = " " * bool(unit.before)
-            keeps_words_apart = had_space and not unit.before and unit.kind is not Kind.SPACE and tag_name(unit) != "br"
-            following.before = " " * (following.text not in _CLOSERS and (bool(after) or keeps_words_apart))
+            piece.before = " " if unit.before else ""
+            keeps_words_apart = had_space and not unit.before and unit.kind is not Kind.SPACE and unit.tag_name != "br"
+            following.before = " " if following.text not in _CLOSERS and (after or keeps_words_apart) else ""
         if not gap:
             piece.before = pieces[0].before if pieces and had_space and not following.before else ""
         pieces.insert(gap, piece)
@@ -194,7 +197,7 @@ class Placement:
                 gap = gap or piece.before
                 continue
             if gap is not None and kept and piece.text not in _CLOSERS:
-                piece.before = piece.before or gap or " " * would_merge(kept[-1].text, piece.text)
+                piece.before = piece.before or gap or (" " if would_merge(kept[-1].text, piece.text) else "")
             kept.append(piece)
             gap = None
         self._pieces = kept
@@ -207,14 +210,14 @@ class Placement:
             self.repairs.append(Repair("removed", lone.text))
             if 0 < at < len(pieces) and pieces[at].text not in _CLOSERS:
                 pieces[at].before = pieces[at].before or lone.before
-        wanted, _ = brackets.paired([unit.text for unit in self._units])
-        for opening, closing in sorted(wanted.items()):
+        pairs, _ = brackets.paired([unit.text for unit in self._units])
+        for opening, closing in sorted(pairs.items()):
             found, _ = brackets.paired([piece.text for piece in pieces])
             start, end = self._extent(pieces, opening, closing)
             is_free = start < end and all(last < start or end <= first for first, last in found.items())
             # Brackets inside a word, as in "file(s)", have no counterpart in its translation.
             is_apart = not opening or self._units[opening].before or self._units[opening + 1].is_opaque
-            if is_free and is_apart and len(found) < len(wanted):
+            if is_free and is_apart and len(found) < len(pairs):
                 left, right = self._become(Piece("", pieces[start].before), opening), self._become(Piece(""), closing)
                 pieces[start].before = ""
                 pieces[start:end] = [left, *pieces[start:end], right]
@@ -224,8 +227,8 @@ class Placement:
         origins = [piece.origin for piece in pieces if piece.origin is not None]
         for piece, index in zip(pieces, sorted(origins), strict=True):
             if piece.origin != index:
-                if piece.text != self._units[index].text:
-                    self.repairs.append(Repair("reordered", self._units[index].text))
+                if self._unit(piece).segment != self._units[index].segment:
+                    self.repairs.append(Repair("reordered", str(self._units[index].segment)))
                 self._become(piece, index)
 
     def _match_style(self, is_fragment: bool) -> None:
@@ -294,6 +297,11 @@ class Placement:
                 return start, end
         gap = self._best_gap(pieces, opening)
         return gap, gap
+
+
+def _is_tag(unit: Unit) -> bool:
+    """Also one that stands for a word."""
+    return unit.text.startswith("<") or unit.first_code in TAGS
 
 
 def _is_punctuation(text: str) -> bool:

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import regex
 import sentencex
 
-from app.translation.text.spans import QUOTES, SPACELESS, Kind, Unit, closes, joined, opens, tag_name, tag_pairs
+from app.translation.text.spans import QUOTES, SPACELESS, Unit, joined, tag_pairs
+from data_gen.text.segment import TAGS, Kind, Segment
 
 # Placing spans takes time and memory that grow faster than a sentence does, so it is cut at these sizes.
 _MOST_SPANS = 24
@@ -25,30 +26,30 @@ _BULLETS = frozenset("-–—*•·‣◦#>|")
 
 
 @dataclasses.dataclass
-class Segment:
+class Sentence:
     """A sentence, with the white space before it and the units at its edges that the model need not see."""
 
     gap: str
     prefix: list[Unit]
-    sentence: list[Unit]  # Empty if there is nothing to translate.
+    core: list[Unit]  # Empty if there is nothing to translate.
     suffix: list[Unit]
     cut: bool = False  # It continues a sentence that was too long.
 
 
-def segments(units: list[Unit], language: str, *, split: bool, protect: bool) -> list[Segment]:
+def sentences(units: list[Unit], language: str, *, split: bool, protect: bool) -> list[Sentence]:
     starts = {0, *(_sentence_starts(units, language) if split else ()), *_block_edges(units), len(units)}
     found = []
     for start, end in itertools.pairwise(sorted(starts)):
         for number, part in enumerate(_bounded(units[start:end]) if protect else [units[start:end]]):
             gap, part[0].before = part[0].before, ""
             first, last = _core(part) if protect else (0, len(part))
-            found.append(Segment(gap, part[:first], part[first:last], part[last:], cut=number > 0))
+            found.append(Sentence(gap, part[:first], part[first:last], part[last:], cut=number > 0))
     return found
 
 
-def rejoined(parts: Sequence[Segment], translations: Sequence[str]) -> str:
+def rejoined(parts: Sequence[Sentence], translations: Sequence[Segment]) -> Segment:
     """The line, with its own white space, except where only one of the languages puts a space after a sentence."""
-    texts: list[str] = []
+    texts: list[str | Segment] = []
     source_end = target_end = ""
     for part, translation in zip(parts, translations, strict=True):
         gap = part.gap
@@ -58,10 +59,10 @@ def rejoined(parts: Sequence[Segment], translations: Sequence[str]) -> str:
                 gap = gap.replace("\u3000", " ") or " "
             elif is_wide and not was_wide and gap == " " and _TERMINAL.match(target_end):
                 gap = ""
-        lead = part.sentence[0].before if part.sentence else ""
+        lead = part.core[0].before if part.core else ""
         texts += [gap, joined(part.prefix), lead, translation, joined(part.suffix)]
-        source_end, target_end = part.sentence[-1].text[-1] if part.sentence else "", translation[-1:]
-    return "".join(texts)
+        source_end, target_end = part.core[-1].text[-1] if part.core else "", translation.text[-1:]
+    return Segment.of(texts)
 
 
 def _sentence_starts(units: Sequence[Unit], language: str) -> Iterator[int]:
@@ -72,7 +73,8 @@ def _sentence_starts(units: Sequence[Unit], language: str) -> Iterator[int]:
     texts = []
     for previous, index in itertools.pairwise([-1, *visible]):
         spaced = any(unit.before or unit.is_mark for unit in units[previous + 1 : index + 1])
-        texts.append(" " * spaced + ("Name" if units[index].is_opaque else units[index].text))
+        word = "Name" if units[index].is_opaque else str(units[index].segment)
+        texts.append(f" {word}" if spaced else word)
     text, ends = "".join(texts), list(itertools.accumulate(map(len, texts)))
 
     def starts(text: str) -> set[int]:
@@ -88,14 +90,14 @@ def _sentence_starts(units: Sequence[Unit], language: str) -> Iterator[int]:
         is_ordinal = last == "." and language in _ORDINAL_DOT and word.isdecimal() and len(word) < 3
         if not is_ordinal and not (last.isascii() and texts[at][0] != " "):
             between = range(visible[at - 1] + 1, visible[at])
-            yield next((index for index in between if opens(units[index])), visible[at])
+            yield next((index for index in between if units[index].kind is Kind.OPEN), visible[at])
 
 
 def _block_edges(units: Sequence[Unit]) -> Iterator[int]:
     """A block is never part of a sentence. A line break is, if a small letter follows it."""
     for index, unit in enumerate(units):
         if unit.is_mark:
-            name, following = tag_name(unit), units[index + 1].text if index + 1 < len(units) else ""
+            name, following = unit.tag_name, units[index + 1].text if index + 1 < len(units) else ""
             if _BLOCKS.fullmatch(name) or ((name == "br" or unit.text[0] == "\\") and not following[:1].islower()):
                 yield from (index, index + 1)
 
@@ -109,7 +111,7 @@ def _bounded(units: list[Unit]) -> Iterator[list[Unit]]:
             yield units[start:index]
             start, spans, characters = index, 0, 0
         spans += unit.kind is not Kind.TEXT
-        characters += len(unit.text) * (unit.kind is Kind.TEXT)
+        characters += len(unit.text) if unit.kind is Kind.TEXT else 0
     yield units[start:]
 
 
@@ -147,12 +149,18 @@ def _core(units: Sequence[Unit]) -> tuple[int, int]:
 
 def loose_tags_as_words(units: Sequence[Unit]) -> None:
     """A tag without a partner that is spaced like a word, as in "<x1/> is ready", stands for one."""
-    if all(unit.kind is not Kind.TAG for unit in units):
+    if all(unit.kind not in TAGS for unit in units):
         return
     paired = tag_pairs(units)
     for index, unit in enumerate(units):
-        name, following = tag_name(unit), units[index + 1] if index + 1 < len(units) else Unit(".")
-        is_loose = name and index not in paired and not closes(unit) and name != "br" and not _BLOCKS.fullmatch(name)
+        name, following = unit.tag_name, units[index + 1] if index + 1 < len(units) else Unit(".")
+        is_loose = (
+            name
+            and index not in paired
+            and unit.kind is not Kind.CLOSE
+            and name != "br"
+            and not _BLOCKS.fullmatch(name)
+        )
         if is_loose and (unit.before or not index) and (following.before or following.text in ".,;:!?'’"):
             unit.kind = Kind.VERBATIM
 
@@ -161,15 +169,20 @@ def fused(units: Sequence[Unit]) -> list[Unit]:
     """Makes one span of those that are written together, such as %d%%, {0}/{1} or %dpx."""
     result: list[Unit] = []
     for unit in units:
-        if result and not unit.before and unit.kind is not Kind.TAG and len(result[-1].text) < 200:
+        if result and not unit.before and unit.kind not in TAGS and len(result[-1].text) < 200:
             last, joins = result[-1], unit.is_opaque or unit.kind is Kind.NUMBER
             is_ending = unit.is_word and unit.text.isascii() and len(unit.text) < 3
             linked = len(result) > 1 and not last.before and last.text in "/:-–_.×=" and result[-2].is_opaque
             if (last.is_opaque and (joins or is_ending)) or (last.kind is Kind.NUMBER and unit.is_opaque):
-                result[-1] = Unit(last.text + unit.text, last.before, Kind.PLACEHOLDER)
+                result[-1] = _as_placeholder([last, unit])
                 continue
             if linked and joins:
-                result[-2:] = [Unit(result[-2].text + last.text + unit.text, result[-2].before, Kind.PLACEHOLDER)]
+                result[-2:] = [_as_placeholder([*result[-2:], unit])]
                 continue
         result.append(unit)
     return result
+
+
+def _as_placeholder(units: Sequence[Unit]) -> Unit:
+    whole = Segment.of(unit.segment for unit in units)
+    return Unit(whole.text, units[0].before, Kind.PLACEHOLDER, codes=whole.codes)

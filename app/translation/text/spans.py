@@ -4,8 +4,8 @@ Every pattern is bounded, or stops where its next attempt would start, so the ti
 """
 
 import dataclasses
-import enum
 import html
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,27 +13,37 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import regex
 
 from app.translation.text.numerals import NUMBER, SPACED_NUMBER
-
-
-class Kind(enum.Enum):
-    TEXT = enum.auto()  # A word or a punctuation mark. The other kinds are spans.
-    NUMBER = enum.auto()
-    SYMBOL = enum.auto()  # An entity, or a bracket that belongs to no tag or placeholder.
-    TERM = enum.auto()  # Of the glossary.
-    PLACEHOLDER = enum.auto()
-    VERBATIM = enum.auto()  # An address or a piece of code.
-    TAG = enum.auto()
-    EMOJI = enum.auto()
-    SPACE = enum.auto()  # White space that is spelled out: &nbsp; or \n.
+from data_gen.text.segment import MARKS, SLOT, TAGS, Code, Kind, Segment
 
 
 @dataclasses.dataclass(slots=True, eq=False)
 class Unit:
+    """A word or a span of a segment, with what the text path has decided about it."""
+
     text: str
     before: str = ""  # White space.
     kind: Kind = Kind.TEXT
     shown: str | None = None  # What the model reads, if that is not `text`.
     targets: tuple[str, ...] = ()  # The translations of a term, the preferred one first.
+    codes: tuple[Code, ...] = ()  # One for each SLOT of `text`.
+
+    @property
+    def segment(self) -> Segment:
+        return Segment(self.text, self.codes)
+
+    @property
+    def first_code(self) -> Kind | None:
+        """The kind of the code that it starts with, if it does."""
+        return self.codes[0].kind if self.text.startswith(SLOT) else None
+
+    @property
+    def tag_name(self) -> str:
+        """What pairs a tag with its partner. A code's name is never that of an element in the text."""
+        if self.kind not in TAGS:
+            return ""
+        if self.first_code:
+            return f"code {self.codes[0].pair}"
+        return match[2].lower() if (match := _TAG_NAME.match(self.text)) else ""
 
     @property
     def is_word(self) -> bool:
@@ -41,8 +51,8 @@ class Unit:
 
     @property
     def is_mark(self) -> bool:
-        """Whether it stands between the words of a sentence without being one. The model never sees a mark."""
-        return self.kind in (Kind.TAG, Kind.EMOJI, Kind.SPACE)
+        """The model never sees a mark."""
+        return self.kind in MARKS
 
     @property
     def is_opaque(self) -> bool:
@@ -87,7 +97,7 @@ _PATTERNS = {
     Kind.PLACEHOLDER: rf"""
         %% | %[A-Z_]{{2,40}}+% | %(?:\([^()\s]{{1,64}}+\)|\d{{1,3}}\$|<\w{{1,64}}+>){_CONVERSION}
         | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]*+ | (?<!\d)(?!(?<=\d\s)%(?:ig|-\p{{L}}{{2}}))%{_CONVERSION}
-        | %{_CONVERSION}(?!\p{{L}}) | (?<!\d)%L?[1-9](?![.,]?\d)""",
+        | %{_CONVERSION}(?!\p{{L}}) | (?<!\d)%L?[1-9](?![.,]?\d) | [$%]?{SLOT}""",
     Kind.SPACE: r"\\[nrt]",
     Kind.SYMBOL: r"&(?:[A-Za-z][\w.]{0,40}+|\#\d{1,7}|\#[xX][0-9a-fA-F]{1,6}); | [$%]?\{ | [<>}]",
     Kind.EMOJI: rf"{_PICTURE}(?:\u200d{_PICTURE})*+ | \p{{Regional_Indicator}}{{1,2}} | [0-9\#*]\ufe0f?\u20e3",
@@ -132,58 +142,91 @@ def around(
     return units + words(tidy(text[first:last]))
 
 
-def joined(units: Sequence[Unit]) -> str:
-    return "".join(unit.before + unit.text for unit in units)
+def joined(units: Sequence[Unit]) -> Segment:
+    codes = tuple(code for unit in units for code in unit.codes)
+    return Segment("".join(unit.before + unit.text for unit in units), codes)
+
+
+def with_codes(units: list[Unit], segment: Segment) -> list[Unit]:
+    """Hands each of a segment's units the codes that lie in it."""
+    if segment.codes:
+        codes = iter(segment.codes)
+        for unit in units:
+            unit.codes = tuple(itertools.islice(codes, unit.text.count(SLOT)))
+    return units
 
 
 class Scanner:
     """`spaced_numbers` reads 1 000 as one number. `in_plural` is for a branch of an ICU plural, where # counts."""
 
     def __init__(self, *, spaced_numbers: bool = False, in_plural: bool = False) -> None:
-        patterns = _PATTERNS | {Kind.NUMBER: f"{SPACED_NUMBER.replace(' ', '[ ]')}|" * spaced_numbers + NUMBER}
-        patterns[Kind.PLACEHOLDER] += r"|\#" * in_plural
+        patterns = _PATTERNS | {Kind.NUMBER: NUMBER}
+        if spaced_numbers:
+            patterns[Kind.NUMBER] = f"{SPACED_NUMBER.replace(' ', '[ ]')}|{NUMBER}"
+        if in_plural:
+            patterns[Kind.PLACEHOLDER] += r"|\#"
         either = "|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in patterns.items())
         self._pattern = regex.compile(either, regex.V1 | regex.VERBOSE)
         # Most sentences have none of the characters that a span needs, and this is far quicker to find out.
-        self._possible = regex.compile(r"[\d<>{}%$&@#`\\\p{So}\p{Extended_Pictographic}\u20e3]|[.:][^\s]")
+        self._possible = regex.compile(r"[\d<>{}%$&@#`\\\p{So}\p{Extended_Pictographic}\u20e3\ud800]|[.:][^\s]")
 
-    def spans(self, text: str) -> Iterator[tuple[int, int, Kind]]:
-        if not self._possible.search(text):
+    def spans(self, segment: Segment) -> Iterator[tuple[int, int, Kind]]:
+        """A code is the kind of span that its format says, unless it lies within a longer one, such as an address."""
+        if not self._possible.search(text := segment.text):
             return
+        codes = dict(zip((match.start() for match in re.finditer(SLOT, text)), segment.codes, strict=True))
         closers, position = _closing_braces(text), 0
-        while match := self._pattern.search(text, position):
-            (start, position), kind = match.span(), Kind[match.lastgroup or ""]
-            if kind is Kind.SYMBOL and (end := closers.get(position - 1)):
-                is_name = end - start <= _LONGEST_PLACEHOLDER and not _PROSE.fullmatch(text, start, end)
-                if is_name or _CHOICE.match(text, position - 1):
-                    position, kind = end, Kind.PLACEHOLDER
-            elif kind is Kind.SYMBOL and match[0][0] == "&":
-                if _spells_a_word(text, start, position):
-                    continue
-                kind = Kind.SPACE if html.unescape(match[0]).isspace() else kind
-            elif kind is Kind.NUMBER and position - start > _LONGEST_NUMBER:
-                kind = Kind.VERBATIM
-            yield start, position, kind
+        for limit in [*(at for at, code in codes.items() if code.kind in MARKS), len(text)]:
+            while position < limit and (match := self._pattern.search(text, position, limit)):
+                start, position, kind = _classified(match, text, closers, codes)
+                if kind is not Kind.TEXT:
+                    yield start, position, kind
+            if position <= limit < len(text):  # Only a pair of braces reaches across a tag.
+                yield limit, (position := limit + 1), codes[limit].kind
 
-    def units(self, text: str) -> list[Unit]:
+    def units(self, segment: Segment) -> list[Unit]:
         """Everything but trailing white space. The text between spans is composed (NFC), and the spans are not."""
-        units = around(self.spans(text), text, 0, len(text), _composed)
+        units = around(self.spans(segment), segment.text, 0, len(segment), _composed)
         for unit in units:
             if unit.kind is Kind.TEXT and len(unit.text) > _LONGEST_WORD:
                 unit.kind = Kind.VERBATIM
-        return units
+        return with_codes(units, segment)
 
-    def branches(self, text: str) -> Iterator[tuple[int, int, str]]:
+    def branches(self, segment: Segment) -> Iterator[tuple[int, int, str]]:
         """Where the branches of the outermost ICU plurals and selects are, and the key of each that is in a plural."""
-        if "," not in text or "{" not in text:
+        if "," not in (text := segment.text) or "{" not in text:
             return
         closers = _closing_braces(text)
-        for start, end, kind in self.spans(text):
+        for start, end, kind in self.spans(segment):
             if kind is Kind.PLACEHOLDER and (choice := _CHOICE.match(text, start)):
                 position = choice.end()
                 while (opening := text.find("{", position, end)) >= 0:
                     key, position = ["other", *text[position:opening].split()][-1], closers[opening]
                     yield opening + 1, position - 1, "" if choice[1] == "select" else key
+
+
+def _classified(
+    match: regex.Match[str], text: str, closers: dict[int, int], codes: dict[int, Code]
+) -> tuple[int, int, Kind]:
+    """The span that a match begins, where its pattern alone cannot tell."""
+    (start, end), kind = match.span(), Kind[match.lastgroup or ""]
+    if kind is Kind.PLACEHOLDER and end - 1 in codes and codes[end - 1].kind is not kind:
+        return end - 1, end, codes[end - 1].kind
+    if kind is Kind.TAG and (tag := _TAG_NAME.match(match[0])):
+        is_alone = tag[2].lower() in _VOID or match[0].endswith("/>")
+        kind = Kind.CLOSE if tag[1] else Kind.TAG if is_alone else Kind.OPEN
+    elif kind is Kind.SYMBOL and (closer := closers.get(end - 1)):
+        is_name = closer - start <= _LONGEST_PLACEHOLDER and not _PROSE.fullmatch(text, start, closer)
+        if is_name or _CHOICE.match(text, end - 1):
+            end, kind = closer, Kind.PLACEHOLDER
+    elif kind is Kind.SYMBOL and match[0][0] == "&":
+        if _spells_a_word(text, start, end):
+            kind = Kind.TEXT
+        elif html.unescape(match[0]).isspace():
+            kind = Kind.SPACE
+    elif kind is Kind.NUMBER and end - start > _LONGEST_NUMBER:
+        kind = Kind.VERBATIM
+    return start, end, kind
 
 
 def _closing_braces(text: str) -> dict[int, int]:
@@ -211,32 +254,17 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def tag_name(unit: Unit) -> str:
-    match = _TAG_NAME.match(unit.text) if unit.kind is Kind.TAG else None
-    return match[2].lower() if match else ""
-
-
-def closes(unit: Unit) -> bool:
-    return unit.kind is Kind.TAG and unit.text.startswith("</")
-
-
-def opens(unit: Unit) -> bool:
-    return bool(name := tag_name(unit)) and name not in _VOID and not closes(unit) and not unit.text.endswith("/>")
-
-
 def tag_pairs(units: Sequence[Unit]) -> dict[int, int]:
     """For each opening tag that is properly closed, the index of its closing tag. No two pairs cross."""
     pairs: dict[int, int] = {}
     opened: list[int] = []
     by_name: dict[str, list[int]] = {}
     for index, unit in enumerate(units):
-        if unit.kind is not Kind.TAG:
-            continue
-        if opens(unit):
+        if unit.kind is Kind.OPEN:
             opened.append(index)
-            by_name.setdefault(tag_name(unit), []).append(index)
-        elif closes(unit) and (waiting := by_name.get(tag_name(unit))):
+            by_name.setdefault(unit.tag_name, []).append(index)
+        elif unit.kind is Kind.CLOSE and (waiting := by_name.get(unit.tag_name)):
             pairs[partner := waiting[-1]] = index
             while opened and opened[-1] >= partner:
-                by_name[tag_name(units[opened.pop()])].pop()
+                by_name[units[opened.pop()].tag_name].pop()
     return pairs

@@ -58,7 +58,7 @@ def translate_everything(folder):
 
     page = document("<p>the <a href=dog>big</a> dog sees <code>dog</code></p>", "html")
     batcher = warm_batcher(pipeline, {}, ServerOptions())
-    found = asyncio.run(batcher.translate(page.lines))
+    found = asyncio.run(batcher.translate(page.segments))
     assert page.translated([best for best, *_ in found]) == "<p>the <a href=dog>big</a> cat sees <code>dog</code></p>"
 
 

@@ -6,13 +6,14 @@ import pytest
 from app.translation.documents import document as module
 from app.translation.documents.document import Document, format_of
 from data_gen.base.errors import UserError
-from tests.documents import SAMPLES, shout, translated
+from data_gen.text.languages import Direction
+from tests.documents import SAMPLES, translated, written
 
 
 def through_a_file(path, data, encoding=None):
     path.write_bytes(data)
-    opened = Document.read(path, format_of(path.name), encoding, ("en", "de"))
-    return opened.translated(list(map(shout, opened.lines)))
+    opened = Document.read(path, format_of(path.name), encoding, Direction.of("en", "de"))
+    return written(opened)
 
 
 @pytest.mark.parametrize(

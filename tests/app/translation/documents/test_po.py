@@ -2,7 +2,7 @@ import pytest
 from translate.storage import pypo
 
 from data_gen.base.errors import UserError
-from tests.documents import PO, changed, document, translated
+from tests.documents import PO, changed, document, segments_of, translated
 from tests.programs import msgfmt_faults
 
 TEMPLATE = r"""#, fuzzy
@@ -84,7 +84,7 @@ def test_a_file_without_a_header_gets_one():
 
 def test_a_sentence_that_is_wrapped_over_lines_is_translated_whole_and_wrapped_again():
     text = 'msgid "The old man sees a small black\\ndog.\\n  -a    show all\\n"\nmsgstr ""\n'
-    assert document(text, "po").lines == ["The old man sees a small black dog.", "-a", "show all"]
+    assert segments_of(text, "po") == ["The old man sees a small black dog.", "-a", "show all"]
     assert units(translated(text, "po"))[1].target == "THE OLD MAN SEES A\nSMALL BLACK DOG.\n  -A    SHOW ALL\n"
 
 

@@ -1,13 +1,13 @@
 import pytest
 
 from data_gen.base.errors import UserError
-from tests.documents import SRT, changed, document, translated
+from tests.documents import SRT, changed, document, segments_of, translated
 
 TIMES = "1\n00:00:01,000 --> 00:00:02,000\n"
 
 
 def test_a_cue_is_translated_whole_and_keeps_its_number_times_lines_and_tags():
-    assert document(SRT, "srt").lines == ["The old man sees a <g1>small</g1> dog in the café.", "Who runs?", "The cat."]
+    assert segments_of(SRT, "srt") == ["The old man sees a ‹1›small‹/1› dog in the café.", "Who runs?", "The cat."]
     assert translated(SRT, "srt") == changed(
         SRT,
         ("The old man sees a\n<i>small</i> dog in the café.", "THE OLD MAN SEES A\n<i>SMALL</i> DOG IN THE CAFÉ."),

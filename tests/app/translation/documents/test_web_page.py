@@ -1,11 +1,11 @@
 import pytest
 
 from data_gen.base.errors import UserError
-from tests.documents import HTML, changed, document, translated
+from tests.documents import HTML, changed, document, segments_of, translated
 
 
 def test_text_alt_title_and_lang_change_and_nothing_else_does():
-    assert "The <g1>small dog</g1> sees {2} in a café." in document(HTML, "html").lines
+    assert "The ‹1›small dog‹/1› sees ‹#2› in a café." in segments_of(HTML, "html")
     assert translated(HTML, "html") == changed(
         HTML,
         ('lang="en"', 'lang="de"'),
@@ -23,14 +23,14 @@ def test_text_alt_title_and_lang_change_and_nothing_else_does():
         ("<ul><li>A dog<li translate=no>Rex<li>A cat</ul>", ["A dog", "A cat"]),
         ("<table><tr><td translate=no><p>Rex<td>A dog</table>", ["A dog"]),
         ("<div translate=no><div>Rex</div><p translate=yes>A dog</p>Rex</div>A cat", ["A dog", "A cat"]),
-        ('He said <q lang="fr">bonjour</q> twice', ["He said {1} twice"]),
+        ('He said <q lang="fr">bonjour</q> twice', ["He said ‹#1› twice"]),
         ("<a href=a>Home</a> | <a href=b>About us</a>", ["Home", "About us"]),
-        ("<b>A dog</b> <i>runs</i>", ["<g1>A dog</g1> <g2>runs</g2>"]),
-        ("A dog<br>runs<br/>Main Street", ["A dog<x1/>runs", "Main Street"]),
-        ("A <!-- big --> dog", ["A <x1/> dog"]),
-        ("Tom&rsquo;s caf&eacute; &amp; bar&nbsp;&copy; &lt;b&gt;", ["Tom’s café &amp; bar&nbsp;&copy; <b>"]),
-        ("A <b>big <i>black</b> dog</i> runs", ["A <x1/>big <g2>black<x3/> dog</g2> runs"]),
-        ("Use &lt;g1&gt; <b>here</b> now", ["Use <g1> <g2>here</g2> now"]),
+        ("<b>A dog</b> <i>runs</i>", ["‹1›A dog‹/1› ‹2›runs‹/2›"]),
+        ("A dog<br>runs<br/>Main Street", ["A dog‹1/›runs", "Main Street"]),
+        ("A <!-- big --> dog", ["A ‹1/› dog"]),
+        ("Tom&rsquo;s caf&eacute; &amp; bar&nbsp;&copy; &lt;b&gt;", ["Tom’s café ‹&amp;› bar‹&nbsp;›‹&copy;› <b>"]),
+        ("A <b>big <i>black</b> dog</i> runs", ["A ‹1/›big ‹2›black‹3/› dog‹/2› runs"]),
+        ("Use &lt;g1&gt; <b>here</b> now", ["Use <g1> ‹1›here‹/1› now"]),
         ("<svg><title>A dog</title><path/></svg><textarea placeholder='Name'>Rex</textarea>", ["Name"]),
         ('<meta name=description content="A dog"><meta name=viewport content="width=9">', ["A dog"]),
         ("1 < 2 & a dog", ["1 < 2 & a dog"]),
@@ -39,8 +39,15 @@ def test_text_alt_title_and_lang_change_and_nothing_else_does():
     ],
 )
 def test_what_the_model_gets(text, lines):
-    assert document(text, "html").lines == lines
+    assert segments_of(text, "html") == lines
     assert translated(text, "html", str) == text
+
+
+def test_a_repeated_text_is_translated_once_and_each_copy_keeps_its_own_codes():
+    page = "<p>a <a href=1>b</a> <a href=1>c</a> d<p>a <a href=2>b</a> <a href=3>c</a> d"
+    assert segments_of(page, "html") == ["a ‹1›b‹/1› ‹2›c‹/2› d"]
+    output = translated(page, "html", lambda _: "‹2›C‹/2› ‹1›B‹/1›")
+    assert output == "<p><a href=1>C</a> <a href=1>B</a><p><a href=3>C</a> <a href=2>B</a>"
 
 
 def test_a_translation_stays_text():

@@ -4,7 +4,7 @@ import pytest
 from translate.storage import xliff, xliff2
 
 from data_gen.base.errors import UserError
-from tests.documents import XLIFF_1, XLIFF_2, changed, document, translated
+from tests.documents import XLIFF_1, XLIFF_2, changed, document, segments_of, translated
 
 MARKED = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
 
@@ -16,7 +16,7 @@ def first_version(unit):
 
 
 def test_version_1_gets_targets_to_review_and_nothing_else_changes():
-    assert document(XLIFF_1, "xliff").lines == ["The <g1>dog</g1> sees {2} & a café."]
+    assert segments_of(XLIFF_1, "xliff") == ["The ‹1›dog‹/1› sees ‹#2› & a café."]
     target = """THE <g id="1" ctype='bold'>DOG</g> SEES <ph id="2">{name}</ph> &amp; A CAFÉ."""
     output = translated(XLIFF_1, "xliff")
     assert output == changed(
@@ -60,11 +60,11 @@ def test_a_target_is_filled_if_it_is_empty_or_a_copy_that_awaits_translation(tar
 @pytest.mark.parametrize(
     ("source", "lines"),
     [
-        ('A <bpt id="1">&lt;b></bpt>dog<ept id="1">&lt;/b></ept> runs', ["A <g1>dog</g1> runs"]),
-        ('A <bx id="1" rid="r"/>dog<ex id="2" rid="r"/> <it pos="open"/>runs', ["A <g1>dog</g1> <x2/>runs"]),
-        ('A <x id="START_LINK_1"/>dog<x id="CLOSE_LINK"/> sees <x id="NAME"/>', ["A <g1>dog</g1> sees {2}"]),
-        ('See <mrk mtype="protected">Rex</mrk> and {1}', ["See {2} and {1}"]),
-        ('See <sm id="1" translate="no"/>Rex<em startRef="1"/> run', ["See {1} run"]),
+        ('A <bpt id="1">&lt;b></bpt>dog<ept id="1">&lt;/b></ept> runs', ["A ‹1›dog‹/1› runs"]),
+        ('A <bx id="1" rid="r"/>dog<ex id="2" rid="r"/> <it pos="open"/>runs', ["A ‹1›dog‹/1› ‹2/›runs"]),
+        ('A <x id="START_LINK_1"/>dog<x id="CLOSE_LINK"/> sees <x id="NAME"/>', ["A ‹1›dog‹/1› sees ‹#2›"]),
+        ('See <mrk mtype="protected">Rex</mrk> and {1}', ["See ‹#1› and {1}"]),
+        ('See <sm id="1" translate="no"/>Rex<em startRef="1"/> run', ["See ‹#1› run"]),
         ("<![CDATA[A <b>dog</b> & a cat]]>", ["A <b>dog</b> & a cat"]),
         ("\n    A dog\n    Runs\n  ", ["A dog Runs"]),
         ("A dog.\nA cat.", ["A dog.", "A cat."]),
@@ -73,7 +73,7 @@ def test_a_target_is_filled_if_it_is_empty_or_a_copy_that_awaits_translation(tar
 )
 def test_inline_codes_stay_in_their_sentence(source, lines):
     text = first_version(f"<source>{source}</source>")
-    assert document(text, "xliff").lines == lines
+    assert segments_of(text, "xliff") == lines
     assert len(xliff.xlifffile.parsestring(translated(text, "xliff").encode()).units) == 1
 
 
@@ -89,7 +89,7 @@ def test_a_target_takes_the_prefix_of_its_source():
     assert f"</x:source><x:target {MARKED}>A</x:target>" in translated(text, "xliff")
 
 
-@pytest.mark.parametrize("translation", ["Hund {2}", "</g1>Hund<g1> {2}", "<g1>Hund</g1> {2} {2}"])
+@pytest.mark.parametrize("translation", ["Hund ‹#2›", "‹/1›Hund‹1› ‹#2›", "‹1›Hund‹/1› ‹#2› ‹#2›"])
 def test_a_translation_that_spoils_the_codes_is_left_out(translation, caplog):
     assert MARKED not in translated(XLIFF_1, "xliff", lambda _: translation)
     assert "1 passages were left untranslated" in caplog.text

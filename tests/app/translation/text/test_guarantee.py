@@ -10,7 +10,8 @@ import pytest
 from app.translation.text.guarantee import holds
 from app.translation.text.numerals import Numerals
 from app.translation.text.spans import Scanner
-from tests.fake_models import GERMAN, Hostile, WordByWord, text_path
+from data_gen.text.segment import Segment
+from tests.fake_models import GERMAN, Hostile, n_best, text_path
 
 ORDERED = ["%s", "%d", "%.2f", "%-5i", "{}"]
 OTHERS = [
@@ -60,7 +61,7 @@ def positional(text):
 def test_no_model_can_lose_add_or_disorder_a_span(seed):
     generator = random.Random(seed)
     lines = [random_text(generator) for _ in range(250)]
-    found = text_path().translate(Hostile(seed), lines)
+    found = n_best(lines, Hostile(seed))
     for line, ranked in zip(lines, found, strict=True):
         for text in (each.text for each in ranked):
             assert collections.Counter(SPAN.findall(text)) == collections.Counter(SPAN.findall(line)), (line, text)
@@ -77,7 +78,7 @@ def test_no_model_can_lose_add_or_disorder_a_span(seed):
 def test_a_model_that_behaves_loses_no_span_and_gets_its_words_through():
     generator = random.Random(9)
     lines = [random_text(generator) for _ in range(300)]
-    for line, (best,) in zip(lines, text_path().translate(WordByWord(), lines), strict=True):
+    for line, (best,) in zip(lines, n_best(lines), strict=True):
         assert {repair.kind for repair in best.repairs} <= {"loop", "reordered"}, (line, best)
         assert not re.search(r"\b(dog|cat|black|runs)\b", best.text, re.IGNORECASE), (line, best)
 
@@ -88,8 +89,8 @@ def test_any_characters_give_a_line_that_does_not_depend_on_the_other_lines():
     bits += ["{n, plural, one {", "} other {", "}}", "{g, select, x {"]
     lines = ["".join(generator.choices(bits, k=generator.randint(0, 14))) for _ in range(300)]
     path = text_path()
-    together = path.translate(Hostile(1), lines)
-    assert together == [path.translate(Hostile(1), [line])[0] for line in lines]
+    together = n_best(lines, Hostile(1), path)
+    assert together == [n_best([line], Hostile(1), path)[0] for line in lines]
     assert all(ranked and "\n" not in ranked[0].text for ranked in together)
 
 
@@ -114,7 +115,7 @@ def test_any_characters_give_a_line_that_does_not_depend_on_the_other_lines():
     ],
 )
 def test_the_check_tells_a_valid_output_from_a_broken_one(source, output, is_valid):
-    assert holds(source, output, Scanner(), Numerals("en", "de")) is is_valid
+    assert holds(Segment(source), Segment(output), Scanner(), Numerals("en", "de")) is is_valid
 
 
 @pytest.mark.parametrize(
@@ -123,5 +124,5 @@ def test_the_check_tells_a_valid_output_from_a_broken_one(source, output, is_val
 )
 def test_a_line_that_repeats_an_opening_ends_and_keeps_its_brackets(piece):
     line = "a dog " + piece * 1000
-    ((best,),) = text_path().translate(WordByWord(), [line])
+    ((best,),) = n_best([line])
     assert [best.text.count(mark) for mark in "{<"] == [line.count(mark) for mark in "{<"]

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from app.translation.results import Repair
-from tests.fake_models import WordByWord, text_path, translated
+from tests.fake_models import WordByWord, n_best, translated
 
 
 def replacing(old, new):
@@ -204,7 +204,7 @@ def test_a_source_that_repeats_itself_may_be_translated_so():
 
 def test_progress_adds_up_to_the_number_of_lines():
     done = []
-    text_path().translate(WordByWord(), ["A dog. A cat.", "", "%s runs"], advance=done.append)
+    n_best(["A dog. A cat.", "", "%s runs"], advance=done.append)
     assert sum(done) == pytest.approx(3)
 
 
