@@ -26,7 +26,7 @@ NOT_RUN = {
     r"lockstep .*=(s3|gs)://": "a bucket",
     r"lockstep serve |curl http://127\.0\.0\.1:5000/": "a server that never ends; test_serve.py has a real one",
     r"(docker|kubectl|sbatch) ": "a registry or a cluster",
-    r"lockstep .*(--model=google|=hf:|--output_dir=runs/(t5|app))": "the network, and minutes with a large model",
+    r"lockstep .*(--model=google|=hf:|=runs/t5)": "the network, and minutes with a large model",
     r"(pip |python3? -m (pip|venv) |make )": "the network; `make check-wheel` tries an installation",
     r"python -m tests\.benchmarks\.": "minutes of a quiet machine",
 }
@@ -40,7 +40,7 @@ SMALL_MODEL = ["--encoder_layers=1", "--decoder_layers=1", "--hidden_size=16", "
 PREFIXES = {
     "train": ["corpus/train", "new/train", "train", "M/train"],
     "three": ["corpus/dev", "corpus/val", "new/dev", "val", "M/val", "news", "baseline", "other", "reference"],
-    "one": ["corpus/test", "M/test_2016_flickr"],
+    "one": ["corpus/test", "new/test", "M/test_2016_flickr"],
 }
 RUNS = ("RUN", "OTHER_RUN", "multi30k")
 
@@ -53,11 +53,19 @@ def _provide_text(folder, corpus):
                 _write(folder / f"{prefix}.{language}{'.gz' if prefix.startswith('M/') else ''}", text)
     _write(folder / "news.de.gz", (corpus / "three.de").read_text(encoding="utf-8"))
     _write(folder / "pairs.tsv", "A dog runs.\tEin Hund rennt.\n")
-    _write(folder / "synthetic.jsonl", '{"translation": {"en": "A dog runs.", "de": "Ein Hund rennt."}}\n')
+    _write(folder / "locale/de/app.po", _catalogue(folder / "corpus/train"))
+    _write(folder / "unseen.po", _catalogue(folder / "corpus/dev"))
     _write(folder / "messages.pot", documents.PO)
     _write(folder / "index.html", documents.HTML)
     _write(folder / "my.flags", "--train=corpus/train\n--dev=corpus/dev\n")
     _write(folder / ".venv/bin/activate", "")
+
+
+def _catalogue(prefix):
+    sides = (prefix.with_suffix(suffix).read_text(encoding="utf-8").splitlines() for suffix in (".en", ".de"))
+    header = documents.PO.partition("\n\n")[0]
+    entries = (f'msgid "{source}"\nmsgstr "{target}"' for source, target in dict(zip(*sides, strict=True)).items())
+    return "\n\n".join([header, *entries]) + "\n"
 
 
 def _write(path, text):
@@ -109,7 +117,7 @@ def _answer(words, stdin, folder):
 
 
 # tests/system/test_python.py runs the example of python.md, in a Jupyter kernel.
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page) and page != "docs/python.md"])
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page) and page != "docs/guides/python.md"])
 def test_the_examples_of_a_page_work(page, corpus, tmp_path, monkeypatch, request):
     code = "\n".join(text for _, text in examples(page))
     _provide_text(tmp_path, corpus)

@@ -37,6 +37,11 @@ def test_the_readme_leads_to_every_page():
     assert set(PAGES[1:]) <= {_resolved("README.md", link)[0] for link in links("README.md")}
 
 
+@pytest.mark.parametrize("page", [page for page in PAGES if page.startswith("docs/guides/")])
+def test_a_guide_shows_an_example_within_its_first_lines(page):
+    assert "```" in "".join((ROOT / page).read_text(encoding="utf-8").splitlines()[:8])
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_the_flags_and_files_in_the_text_exist(page):
     known = {*commands.parser().flags, "flagfile", *DEFAULTS, *FOREIGN_FLAGS}
