@@ -66,7 +66,7 @@ def run(settings: Settings) -> None:
     search, scoring = settings.section(SearchOptions, stored), settings.section(ScoringOptions, stored)
     data = settings.section(DataOptions, stored)
     # --columns is about the sets here, and not about the glossary.
-    text_path = None if text == BARE_MODEL else TextPath(text, dataclasses.replace(data, columns=()))
+    text_path = TextPath(text, dataclasses.replace(data, columns=()))
 
     group.start(devices)
     from app.engines.tensorflow_engine import load_model

@@ -2,11 +2,10 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
 from typing import Any
 
 from app.cluster.group import WorkerGroup
-from app.config.decoding import SearchOptions
+from app.config.decoding import BARE_MODEL, SearchOptions
 from app.config.model import RegularizationOptions
 from app.config.scoring import ScoringOptions
 from app.engines.tensorflow_engine import TensorFlowEngine
@@ -16,10 +15,10 @@ from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.runs.history import Result, scoring_basis
 from app.translation.pipeline import LimitCounts
-from app.translation.results import Translation
 from app.translation.text.path import TextPath
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
+from data_gen.options import DataOptions
 from data_gen.text.languages import Direction
 from data_gen.text.segment import Segment
 
@@ -38,7 +37,7 @@ class Evaluation:
         text_path: TextPath | None = None,
     ) -> None:
         """With `text_path`, the translations go through it. Loss and accuracy are always the bare model's."""
-        self._text_path = text_path
+        self._path = text_path or TextPath(BARE_MODEL, run.section(DataOptions))
         self._group, self._smoothing = group, run.section(RegularizationOptions).label_smoothing
         self._search, self._scoring = search or run.section(SearchOptions), scoring or run.section(ScoringOptions)
         engine = TensorFlowEngine([model], run.vocabulary, group.devices, self._search)
@@ -66,9 +65,9 @@ class Evaluation:
             "cut_off": cut_off,
             "basis": scoring_basis(self._search, self._scoring, [eval_set], self._target_lang),
         }
-        if self._text_path:
+        if self._path.options != BARE_MODEL:
             repairs = sum((collections.Counter(share["repairs"]) for share in shares), collections.Counter())
-            event |= {"text_path": dataclasses.asdict(self._text_path.options), "repairs": dict(repairs)}
+            event |= {"text_path": dataclasses.asdict(self._path.options), "repairs": dict(repairs)}
             del event["basis"]  # It would say that this score can be compared with those of training.
         return Result(event, hypotheses)
 
@@ -78,12 +77,8 @@ class Evaluation:
         def check(_done: float) -> None:
             self._group.stop.check()
 
-        found: Sequence[Sequence[Translation[Any]]]
-        if path := self._text_path:
-            path = path.towards(Direction.of(*self._run.direction(tag))) if self._run.reverse_tag else path
-            found = path.translate(self._translator, list(map(Segment, lines)), tag, advance=check)
-        else:
-            found = self._translator.translate(lines, tag, advance=check)
+        path = self._path.towards(Direction.of(*self._run.direction(tag))) if self._run.reverse_tag else self._path
+        found = path.translate(self._translator, list(map(Segment, lines)), tag, advance=check)
         limits.add(found)
         scores = self._translator.score(lines, eval_set.references[0][own], tag, check)
         sums = token_metrics.add(map(token_metrics.sentence_sums, scores))

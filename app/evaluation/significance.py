@@ -6,11 +6,10 @@ from typing import Any
 from rich.table import Table
 from sacrebleu.significance import PairedTest
 
-from app.config.stop_metric import METRIC_SIGNS
+from app.config.metrics import METRIC_SIGNS, TITLES
 from app.evaluation.text_scores import TextScorer
 
 _LEVEL = 0.05
-_TITLES = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER"}
 
 Row = dict[str, Any]
 
@@ -23,14 +22,7 @@ def paired_bootstrap(
 ) -> list[Row]:
     """One row for each named system. The first system is the baseline of all the others."""
     metrics = scorer.metrics(references)
-    test = PairedTest(
-        [(name, [line.rstrip() for line in lines]) for name, lines in systems],
-        metrics,
-        [[line.rstrip() for line in reference] for reference in references],
-        test_type="bs",
-        n_samples=resamples,
-    )
-    signatures, results = test()
+    signatures, results = PairedTest(list(systems), metrics, references, test_type="bs", n_samples=resamples)()
     rows: list[Row] = [{"system": name, "sentences": len(lines)} for name, lines in systems]
     for metric, (title, signature) in zip(metrics, signatures.items(), strict=True):
         found: list[Any] = results[title]
@@ -56,7 +48,7 @@ def _against_baseline(metric: str, difference: float, p_value: float | None) -> 
 
 def as_table(title: str, rows: Sequence[Row]) -> Table:
     table = Table(title=title, title_justify="left", box=None, pad_edge=False)
-    metrics = [metric for metric in _TITLES if metric in rows[0]]
+    metrics = [metric for metric in TITLES if metric in rows[0]]
     for heading in ("Metric", "System", "Score ± 95%", "p", "Verdict"):
         table.add_column(heading, justify="right" if heading in ("Score ± 95%", "p") else "left", overflow="fold")
     for metric in metrics:
@@ -64,5 +56,5 @@ def as_table(title: str, rows: Sequence[Row]) -> Table:
             found = row[metric]
             p_value = "" if found["p_value"] is None else f"{found['p_value']:.3f}"
             score = f"{found['score']:.2f} ± {found['ci']:.2f}"
-            table.add_row(_TITLES[metric], row["system"], score, p_value, found["verdict"])
+            table.add_row(TITLES[metric], row["system"], score, p_value, found["verdict"])
     return table

@@ -81,8 +81,6 @@ class TextScorer:
         """Each metric by name, and BLEU's `signature`. `references` has one list of lines for each reference."""
         if not hypotheses:
             raise UserError("there is nothing to score: the text has no lines.")
-        hypotheses = [line.rstrip() for line in hypotheses]
-        references = [[line.rstrip() for line in reference] for reference in references]
         metrics = self.metrics(references)
         scores = {name: metric.corpus_score(hypotheses, references).score for name, metric in metrics.items()}
         return {**scores, "signature": str(metrics["bleu"].get_signature())}
@@ -111,9 +109,9 @@ def read_matching(files: TextFileOptions, data: DataOptions, count: int, other: 
 
 def _read(files: TextFileOptions, references: list[Path], data: DataOptions) -> tuple[list[list[str]], list[list[str]]]:
     # Scoring needs no source, so its language may not have been given.
-    wanted = selection_for("", dataclasses.replace(data, source_lang=UNKNOWN))
+    selection = selection_for("", dataclasses.replace(data, source_lang=UNKNOWN))
     return read_scored(
-        [local_path("hypotheses", value) for value in files.hypotheses], references, wanted, data.encoding
+        [local_path("hypotheses", value) for value in files.hypotheses], references, selection, data.encoding
     )
 
 

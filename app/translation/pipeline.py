@@ -88,7 +88,7 @@ class Pipeline:
         self.search, self.sampling, self.seed = search, sampling or SamplingOptions(), seed
         self.source_tag = self._known(source_tag)
         self.direction = Direction.of(*first.direction(self.source_tag))
-        self.source_lang, self.target_lang = first.direction(self.source_tag)
+        self.source_lang, self.target_lang = map(str, self.direction)
         data = dataclasses.replace(data or DataOptions(), source_lang=self.source_lang, target_lang=self.target_lang)
         self.text_path = TextPath(text or TextOptions(), data)
         self._devices, self._count = devices, n_best

@@ -60,11 +60,11 @@ class Glossary:
     @classmethod
     def read(cls, value: str, data: DataOptions, *, swapped: bool = False) -> "Glossary":
         """`data` has the languages, and the flags for reading a table. `swapped` makes terms of the translations."""
-        path, wanted = local_path("glossary", value), selection_for("glossary", data)
+        path, selection = local_path("glossary", value), selection_for("glossary", data)
         file, order = InputFile(path, data.encoding, False, None), -1 if swapped else 1
         is_tbx = format_of(file) == "TBX"
         glossary = cls(
-            _tbx_entries(file, wanted, order) if is_tbx else _table_entries(path, wanted, data.encoding, order)
+            _tbx_entries(file, selection, order) if is_tbx else _table_entries(path, selection, data.encoding, order)
         )
         direction = " to ".join([data.source_lang, data.target_lang][::order])
         if not glossary._terms:
@@ -115,8 +115,8 @@ def _markup(units: Sequence[Unit]) -> list[str]:
     return [unit.text for unit in units if unit.kind in (*TAGS, Kind.PLACEHOLDER)]
 
 
-def _table_entries(path: Path, wanted: Selection, encoding: str | None, order: int) -> Iterator[_Entry]:
-    reading = open_part([path], wanted, encoding)
+def _table_entries(path: Path, selection: Selection, encoding: str | None, order: int) -> Iterator[_Entry]:
+    reading = open_part([path], selection, encoding)
     for warning in reading.warnings:
         log.warning("%s: %s", path, warning)
     for batch in reading.batches:
@@ -130,10 +130,10 @@ def _table_entries(path: Path, wanted: Selection, encoding: str | None, order: i
                 yield place, cells[0], cells[1]
 
 
-def _tbx_entries(file: InputFile, wanted: Selection, order: int) -> Iterator[_Entry]:
+def _tbx_entries(file: InputFile, selection: Selection, order: int) -> Iterator[_Entry]:
     """Every synonym of a concept is looked for, and the deprecated ones are never written."""
     for line, languages in tbx.concepts(file):
         place = f"{file.name}, line {line}"
-        if columns := wanted.find(list(languages), place):
+        if columns := selection.find(list(languages), place):
             sources, targets = (list(languages.values())[column] for column in columns[:2][::order])
             yield from ((place, term, other) for term in sources.usable + sources.rejected for other in targets.usable)

@@ -46,10 +46,10 @@ def _has_numbers(
     # Only the target language tells whether "1 000" is one number or two, so both readings count.
     found.update(ascii_digits(number) for number in numerals.spaced(output))
     found.update(part for number in list(found.elements()) if " " in number for part in number.split(" "))
-    wanted = [
+    required = [
         numerals.spellings(unit.text) for unit in before if unit.kind is Kind.NUMBER and unit.text not in rescaled
     ]
-    for spellings in wanted:
+    for spellings in required:
         if not (spelling := next((each for each in spellings if found[each]), None)):
             return False
         found[spelling] -= 1
