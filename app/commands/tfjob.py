@@ -54,13 +54,7 @@ def run(settings: Settings) -> None:
 
 def _arguments(flags: Settings, job: JobOptions, pod: PodOptions, role: str) -> list[str]:
     """The command and its flags for one role. The evaluator has devices of its own, and uses them all."""
-    left_out = {
-        "num_workers",
-        "worker_hosts",
-        "task_index",
-        "shard",
-        *(names_of(DeviceOptions) if role == "evaluator" else ()),
-    }
+    left_out = {"num_workers", *(names_of(DeviceOptions) if role == "evaluator" else ())}
     given = {name: value for name, value in flags.given.items() if name not in left_out}
     if given.get("train") or given.get("download"):
         # A pod sees all of its node's cores, and loses its home folder when it restarts.
