@@ -10,7 +10,8 @@ from pathlib import Path
 
 from data_gen.corpora.corpus import ReadReport, read_strictly, selection_for
 from data_gen.corpora.files import InputFile, Source
-from data_gen.corpora.formats import format_of, warning_of_name
+from data_gen.corpora.formats import format_of
+from data_gen.corpora.pairs import warning_of_name
 from data_gen.corpora.specs import locate
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise
@@ -28,12 +29,12 @@ class GivenPairs:
 
     def __init__(self, spec: str, options: DataOptions, stack: contextlib.ExitStack) -> None:
         (corpus,) = locate([spec], "score_pairs", options)
-        self._wanted, self._encoding = selection_for(corpus.name, options), options.encoding
+        self._selection, self._encoding = selection_for(corpus.name, options), options.encoding
         parts = [tuple(_rereadable(source, stack) for source in part) for part in corpus.parts]
         self._parts = [(part, self._is_plain(part)) for part in parts]
-        self._warn_once, self._account = functools.cache(log.warning), ReadReport()
+        self._warn_once, self._report = functools.cache(log.warning), ReadReport()
         self.count = sum(1 for _ in self)
-        if lines := self._account.lines():
+        if lines := self._report.lines():
             log.info("The pairs are %s", "; ".join(lines))
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
@@ -41,20 +42,20 @@ class GivenPairs:
             rows = (
                 (line.partition("\t")[::2] for _, line in InputFile(part[0], self._encoding).lines())
                 if plain
-                else read_strictly(part, self._wanted, self._encoding, "score_pairs", self._warn_once, self._account)
+                else read_strictly(part, self._selection, self._encoding, "score_pairs", self._warn_once, self._report)
             )
             yield from ((normalise(row[0]), normalise(row[1])) for row in rows)
 
     def _is_plain(self, part: _Part) -> bool:
         """Whether each line is SOURCE<TAB>TARGET or blank. The reader of tables would pass over blank rows."""
-        if len(part) > 1 or self._wanted.explicit or format_of(file := InputFile(part[0], self._encoding)):
+        if len(part) > 1 or self._selection.columns or format_of(file := InputFile(part[0], self._encoding)):
             return False
         for number, line in file.lines():
             if line.count("\t") != 1 and normalise(line):
                 return False
-            if number == 1 and self._wanted.find(line.split("\t"), f"{part[0]}, line 1"):
+            if number == 1 and self._selection.find(line.split("\t"), f"{part[0]}, line 1"):
                 return False
-        if warning := warning_of_name(file, self._wanted, self._wanted.flag(2, 1)):
+        if warning := warning_of_name(file, self._selection, self._selection.flag(2, 1)):
             log.warning("%s: %s", file.name, warning[0])
         return True
 

@@ -1,1 +1,1 @@
-"""Finds and reads parallel text. `formats` names each file's format, and a module for each format reads its rows."""
+"""Names and finds corpora, and turns the units of their files into the pairs of a direction."""

@@ -5,15 +5,14 @@ import bisect
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
+from data_gen.formats import State
+
 BATCH_ROWS = 5000
 _BATCH_CHARACTERS = 2_000_000
 
-TITLE = "title_row"
-MALFORMED = "malformed_row"
-MISSING_SIDE = "missing_language"
-OTHER_LANGUAGES = "other_languages"
+TITLE = State.TITLE
 # The file itself marks these as no translation, so even a set that is scored leaves them out.
-NOT_TRANSLATED, FUZZY, OBSOLETE = UNFINISHED = "not_translated", "fuzzy", "obsolete"
+UNFINISHED = State.UNTRANSLATED, State.FUZZY, State.OBSOLETE, State.MACHINE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +23,8 @@ class Fault:
     text: str
 
 
-# A row's number in its file, with all its cells.
-Cells = tuple[int, list[str]]
-# A row's number in its file, with the source and its translations.
-Row = tuple[int, Sequence[str] | Fault]
+# A row's number in its file, the source and its translations, and its key if it has one.
+Row = tuple[int, Sequence[str] | Fault, str]
 
 
 @dataclasses.dataclass
@@ -40,6 +37,7 @@ class Batch:
     # What `lines` count, and within what: a line or a record, a row of some sheet, a line of some file of a glob.
     unit: str = "line"
     within: str = ""
+    keys: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -52,11 +50,11 @@ class Batch:
         kept = range(len(self))[start:stop]
         faults = {index - start: fault for index, fault in self.faults.items() if index in kept}
         columns = [column[start:stop] for column in self.columns]
-        return dataclasses.replace(self, lines=self.lines[start:stop], columns=columns, faults=faults)
+        return Batch(self.lines[start:stop], columns, faults, self.unit, self.within, self.keys[start:stop])
 
     def rows(self) -> Iterator[Row]:
         for index, (line, *cells) in enumerate(zip(self.lines, *self.columns, strict=True)):
-            yield line, self.faults.get(index, cells)
+            yield line, self.faults.get(index, cells), self.keys[index] if self.keys else ""
 
 
 @dataclasses.dataclass
@@ -66,10 +64,7 @@ class Reading:
     how: str
     batches: Iterator[Batch]
     warnings: list[str] = dataclasses.field(default_factory=list)
-    # Whether the last column is no text but each row's id, by which the rows of several files are paired.
-    keyed: bool = False
-    # If nothing in the file says which side is which language, the flag that would swap them.
-    swap: str = ""
+    keyed: bool = False  # Whether the rows have keys, by which those of several files are paired.
 
 
 class Places:
@@ -119,6 +114,9 @@ def gather(rows: Iterable[Row], width: int, unit: str = "line", within: str = ""
 
 
 def _as_batch(rows: list[Row], width: int, unit: str, within: str) -> Batch:
-    faults = {index: cells for index, (_, cells) in enumerate(rows) if isinstance(cells, Fault)}
-    columns = zip(*([""] * width if isinstance(cells, Fault) else cells for _, cells in rows), strict=True)
-    return Batch([line for line, _ in rows], list(map(list, columns)), faults, unit, within)
+    lines, texts, keys = zip(*rows, strict=True)
+    faults = {index: each for index, each in enumerate(texts) if isinstance(each, Fault)}
+    cells = [[""] * width if isinstance(each, Fault) else each for each in texts] if faults else texts
+    return Batch(
+        list(lines), list(map(list, zip(*cells, strict=True))), faults, unit, within, keys if any(keys) else ()
+    )

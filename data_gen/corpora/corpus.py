@@ -20,6 +20,9 @@ NOT_UNICODE = re.compile("[\ud800-\udfff]")
 _MOST_DESCRIBED = 5
 _SAMPLE_CHARACTERS = 60
 
+# The texts of a row, or none if it is left out, and its key.
+ScoredRow = tuple[tuple[str, ...], str]
+
 
 @dataclasses.dataclass
 class ReadReport:
@@ -34,7 +37,7 @@ class ReadReport:
         for batch in reading.batches:
             batch.within += within
             if reading.how not in self.samples:
-                for line, row in batch.rows():
+                for line, row, _ in batch.rows():
                     if not isinstance(row, Fault) and all(pair := [_shortened(text) for text in row[:2]]):
                         self.samples[reading.how] = f"{batch.place(line)}: {' -> '.join(pair)}"
                         break
@@ -43,9 +46,9 @@ class ReadReport:
     def lines(self) -> list[str]:
         shown = itertools.islice(self.samples.items(), _MOST_DESCRIBED)
         lines = [line for how, sample in shown for line in (f"read as {printable(how)}", sample)]
-        return lines + [f"and in {len(self.samples) - _MOST_DESCRIBED} more ways"] * (
-            len(self.samples) > _MOST_DESCRIBED
-        )
+        if len(self.samples) > _MOST_DESCRIBED:
+            lines.append(f"and in {len(self.samples) - _MOST_DESCRIBED} more ways")
+        return lines
 
 
 def printable(text: str) -> str:
@@ -59,21 +62,20 @@ def _shortened(text: str) -> str:
 
 def selection_for(name: str, options: DataOptions) -> Selection:
     chosen = options.chosen_columns
-    columns = chosen.get(name) or chosen.get(None)
-    return Selection(columns or [options.source_lang, options.target_lang], explicit=bool(columns), corpus=name)
+    return Selection(options.direction, chosen.get(name) or chosen.get(None) or (), corpus=name)
 
 
 def read_batches(
     files: CorpusFiles,
     options: DataOptions,
     on_read: Callable[[int], None] | None = None,
-    account: ReadReport | None = None,
+    report: ReadReport | None = None,
 ) -> Iterator[Batch]:
     """The rows of a training corpus, up to `--limit`."""
-    wanted, count, account = selection_for(files.name, options), 0, account or ReadReport()
+    selection, count, report = selection_for(files.name, options), 0, report or ReadReport()
     for number, part in enumerate(files.parts, 1):
-        reading = open_part(part, wanted, options.encoding, options.skip_undecodable, on_read)
-        for batch in account.add(reading, f" of file {number}" if len(files.parts) > 1 else ""):
+        reading = open_part(part, selection, options.encoding, options.skip_undecodable, on_read)
+        for batch in report.add(reading, f" of file {number}" if len(files.parts) > 1 else ""):
             if options.limit is not None and count + len(batch) >= options.limit:
                 yield batch.part(0, options.limit - count)
                 if len(part) > 1:  # Read to the end, so that unequal line counts are still reported.
@@ -85,29 +87,27 @@ def read_batches(
 
 def read_strictly(
     part: Sequence[Source],
-    wanted: Selection,
+    selection: Selection,
     encoding: str | None,
     flag: str,
     warn: Callable[[str], None],
-    account: ReadReport | None = None,
+    report: ReadReport | None = None,
 ) -> Iterator[tuple[str, ...]]:
     """The rows of files that are scored, as `rows_to_score` gives them."""
-    reading = open_part(part, dataclasses.replace(wanted, scored=True), encoding)
-    reading = dataclasses.replace(
-        reading, batches=(account or ReadReport()).add(dataclasses.replace(reading, warnings=[]))
-    )
-    return filter(None, rows_to_score(reading, " and ".join(map(str, part)), flag, warn))
+    reading = open_part(part, dataclasses.replace(selection, scored=True), encoding)
+    reading.batches = (report or ReadReport()).add(dataclasses.replace(reading, warnings=[]))
+    return (texts for texts, _ in rows_to_score(reading, " and ".join(map(str, part)), flag, warn) if texts)
 
 
-def rows_to_score(reading: Reading, name: str, flag: str, warn: Callable[[str], None]) -> Iterator[tuple[str, ...]]:
-    """A bad row is an error. A title, or a unit that its file marks as unfinished, is () and is warned of."""
+def rows_to_score(reading: Reading, name: str, flag: str, warn: Callable[[str], None]) -> Iterator[ScoredRow]:
+    """A bad row is an error. A title, or a unit that its file marks as unfinished, is left out with a warning."""
     for text in reading.warnings:
         warn(f"{name}: {text}")
     unfinished: dict[str, list[str]] = {}
     for batch in reading.batches:
-        for line, row in batch.rows():
+        for line, row, key in batch.rows():
             if not isinstance(row, Fault) and not any(map(NOT_UNICODE.search, row)):
-                yield tuple(row)
+                yield tuple(row), key
                 continue
             reason = row.reason if isinstance(row, Fault) else "invalid_Unicode"
             if reason == TITLE:
@@ -119,6 +119,6 @@ def rows_to_score(reading: Reading, name: str, flag: str, warn: Callable[[str], 
                     f"{name}, {batch.place(line)}: {reason.replace('_', ' ')}. "
                     f"Every row of --{flag} is scored, so mend or remove this one."
                 )
-            yield ()
+            yield (), key
     for reason, places in unfinished.items():
         warn(f"{name}: left out {len(places):,} as {reason.replace('_', ' ')}, the first at {places[0]}.")

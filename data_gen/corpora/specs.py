@@ -11,17 +11,19 @@ from pathlib import Path
 
 from data_gen.base.errors import UserError
 from data_gen.base.paths import expand_home, refuse_url
-from data_gen.corpora import archives
-from data_gen.corpora import labels as languages
-from data_gen.corpora.archives import SEPARATOR, Member
+from data_gen.corpora import labels
 from data_gen.corpora.files import Source, plain_name
+from data_gen.formats import all_formats
 from data_gen.options import DataOptions
+from data_gen.storage import archives
+from data_gen.storage.archives import SEPARATOR, Member
 from data_gen.storage.bucket_inputs import BucketFiles
 from data_gen.storage.decompression import SUFFIXES
-from data_gen.text.languages import Language
 
 _NAMED = re.compile(r"(\w[\w.+-]{0,99})=(.*)", re.DOTALL)
-_BILINGUAL = (".tsv", ".csv", ".jsonl", ".tmx", ".parquet", ".xlsx", ".po", ".xlf", ".xliff", ".tbx")
+# A file with one of these suffixes seldom is a corpus by itself: it has one language, or describes the others.
+_NOT_BILINGUAL = {".json", ".xml", ".sgm", ".sgml", ".srt", ".vtt", ".pot"}
+_BILINGUAL = {suffix for each in all_formats() for suffix in each.suffixes} - _NOT_BILINGUAL
 _PACKED = "|".join(map(re.escape, SUFFIXES))
 _WITH_LANGUAGE = re.compile(
     rf"(.*?)\.([^./]+)(\.(txt|sgml?|xml|srt|vtt|jsonl?|csv|tsv|parquet))?({_PACKED})?", re.DOTALL
@@ -103,13 +105,13 @@ def _opened(corpus: CorpusFiles, flag: str, options: DataOptions) -> CorpusFiles
     for part in corpus.parts:
         first = part[0]
         archive, pattern = (first.archive, first.name) if isinstance(first, Member) else (first, "")
-        if len(part) > 1 or archives.kind_of(archive) not in ("zip", "tar"):
+        if len(part) > 1 or archives.kind_of(archive) != "archive":
             parts.append(tuple(_only_member(source, flag) for source in part))
         else:
             parts += _parts(pattern, flag, options, archive) if pattern else _only_corpus(archive, flag, options)
-    wanted = [options.source_lang, options.target_lang]
     named = [_WITH_LANGUAGE.fullmatch(plain_name(source).name) for source in parts[0]]
-    if len(named) == 2 and all(named) and languages.direction(tuple(each[2] for each in named if each), *wanted) < 0:
+    stated = tuple(each[2] for each in named if each)
+    if len(stated) == len(named) == 2 and labels.direction(stated, *options.direction) < 0:
         _log.warning("%s: by their names, the first file is the target. If so, give the source first.", flag)
     return CorpusFiles(corpus.name, parts)
 
@@ -120,7 +122,7 @@ def _data_members(archive: Path) -> list[Member]:
 
 def _only_member(source: Source, flag: str) -> Source:
     archive, pattern = (source.archive, source.name) if isinstance(source, Member) else (source, "")
-    if (kind := archives.kind_of(archive)) in ("zip", "tar"):
+    if (kind := archives.kind_of(archive)) == "archive":
         found = archives.matches(archive, pattern) if pattern else _data_members(archive)
         if len(found) != 1:
             raise _choices(flag, f"{source} is not one file", list(map(str, found or _data_members(archive))))
@@ -140,8 +142,8 @@ def _only_corpus(archive: Path, flag: str, options: DataOptions) -> list[tuple[S
     bilingual = [each for each in others if plain_name(each).suffix.lower() in _BILINGUAL]
     found |= {each.name: (each,) for each in (others if len(members) == 1 else bilingual)}
     if len(found) != 1:
-        wanted = f"{options.source_lang} and {options.target_lang}"
-        cause = f"{archive} holds {'several corpora' if found else f'no corpus whose files are named after {wanted}'}"
+        both = " and ".join(options.direction)
+        cause = f"{archive} holds {'several corpora' if found else f'no corpus whose files are named after {both}'}"
         raise _choices(flag, cause, [str(Member(archive, name)) for name in found or [each.name for each in members]])
     return list(found.values())
 
@@ -149,7 +151,9 @@ def _only_corpus(archive: Path, flag: str, options: DataOptions) -> list[tuple[S
 def _choices(flag: str, cause: str, names: Sequence[str]) -> UserError:
     if not names:
         return UserError(f"{flag}: {cause}. It is empty.")
-    shown = ", ".join(name.partition(SEPARATOR)[2][:100] for name in names[:12]) + ", ..." * (len(names) > 12)
+    shown = ", ".join(name.partition(SEPARATOR)[2][:100] for name in names[:12])
+    if len(names) > 12:
+        shown += ", ..."
     return UserError(
         f"{flag}: {cause}. It has: {shown}. Name a member, a prefix or a pattern, as in "
         f"{flag.partition('=')[0]}={names[0][:300]}, or two members as SOURCE,TARGET."
@@ -196,20 +200,18 @@ def _by_any_spelling(
     prefix: str, sources: Sequence[Source], flag: str, options: DataOptions
 ) -> list[dict[str, Source]]:
     """As `_with_language` for both languages, in any spelling and before a format's suffix: mt.eng, film.German.srt."""
-    wanted = options.source_lang, options.target_lang
+    direction = options.direction
     ranked: list[dict[str, dict[str, tuple[float, Source]]]] = [{}, {}]
     for source in sorted(sources, key=lambda each: len(str(each))):
         match = _WITH_LANGUAGE.fullmatch(_own_name(source))
         if not match or not (match[1] == prefix or fnmatch.fnmatchcase(match[1], prefix)):
             continue
         # corpus.en-de has both languages in it, and is not in Germany's English.
-        scores = [
-            0 if languages.direction_in(match[2], *wanted) else Language(each).closeness(match[2]) for each in wanted
-        ]
+        scores = [0 if labels.direction_in(match[2], *direction) else each.closeness(match[2]) for each in direction]
         if scores[0] != scores[1]:
             ranked[scores[1] > scores[0]].setdefault(match[1], {}).setdefault(match[2], (max(scores), source))
     sides: list[dict[str, Source]] = [{}, {}]
-    for side, language, found in zip(sides, wanted, ranked, strict=True):
+    for side, language, found in zip(sides, direction, ranked, strict=True):
         for key, spellings in found.items():
             best = max(score for score, _ in spellings.values())
             side[key], *rivals = (source for score, source in spellings.values() if score == best)
@@ -222,19 +224,19 @@ def _parts(path: str, flag: str, options: DataOptions, archive: Path | None = No
     """The files that a path stands for, on the disk or in an archive."""
     if not path or "\0" in path:
         raise UserError(f"{flag} names no file. Give a prefix, SOURCE,TARGET or one bilingual file.")
-    wanted, prefix, files = (options.source_lang, options.target_lang), path.removesuffix("."), _sources(path, archive)
+    direction, prefix, files = options.direction, path.removesuffix("."), _sources(path, archive)
     is_file = [Member(archive, path)] == files if archive else Path(path).is_file()
-    sources, targets = ({} if is_file else _with_language(prefix, language, archive) for language in wanted)
+    sources, targets = ({} if is_file else _with_language(prefix, language, archive) for language in direction)
     if not is_file and not (sources and targets):
         prefix = prefix if archive else str(expand_home(prefix))
         beside = _sources(f"{glob.escape(prefix)}.*", archive) or _sources(f"{prefix}.*", archive)
         if all(spelt := _by_any_spelling(prefix, beside, flag, options)) or not (files or sources or targets):
             sources, targets = spelt
     if sources or targets:
-        if wanted[0] == wanted[1]:
-            raise UserError(f"{flag} is a prefix, but both languages are {wanted[0]}. Give SOURCE,TARGET.")
+        if direction[0] == direction[1]:
+            raise UserError(f"{flag} is a prefix, but both languages are {direction[0]}. Give SOURCE,TARGET.")
         if lone := sorted(sources.keys() ^ targets.keys()):
-            found, lacking = (sources, wanted[1]) if lone[0] in sources else (targets, wanted[0])
+            found, lacking = (sources, direction[1]) if lone[0] in sources else (targets, direction[0])
             raise UserError(
                 f"{flag}: found {found[lone[0]]} but not {lone[0]}.{lacking}. "
                 "Check --source_lang and --target_lang, or give SOURCE,TARGET."
@@ -252,7 +254,7 @@ def _parts(path: str, flag: str, options: DataOptions, archive: Path | None = No
     if "," in path:
         return _side_by_side(path.split(","), flag)
     raise UserError(
-        f"{flag}: found neither the file {path} nor {path}.{wanted[0]} and {path}.{wanted[1]}. "
+        f"{flag}: found neither the file {path} nor {path}.{direction[0]} and {path}.{direction[1]}. "
         "Check the path, --source_lang and --target_lang."
     )
 

@@ -1,152 +1,174 @@
-"""TSV, CSV and sheets. The first rows decide the separator, the header and the columns for the whole table."""
+"""Gives the rows of a table their labels: those of its header, which the first rows decide, or else their positions."""
 
-import collections
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from data_gen.base.errors import UserError
-from data_gen.corpora import labels as languages
-from data_gen.corpora.batch import MALFORMED, TITLE, Cells, Fault, Reading, Row, gather
-from data_gen.corpora.cells import Dialect
-from data_gen.corpora.columns import Choice, Selection, choose, choose_by_content, kinds_of, split_label
-from data_gen.corpora.records import MOST_COLUMNS, SAMPLE_ROWS, described, with_header
+from data_gen.corpora.columns import Selection, kinds_of
+from data_gen.formats import State, Unit
+from data_gen.formats.delimited import MOST_TITLE_ROWS, usual_width
+from data_gen.formats.headings import heading_of, is_language
+from data_gen.storage.archives import SEPARATOR
 from data_gen.text.languages import Language
 from data_gen.text.lines import normalise
 
-_MOST_TITLE_ROWS = 10
+SAMPLE_ROWS = 500
+_MOST_BLANK_ROWS = 100_000
+_SPLIT = re.compile(r"(?i)(?<![a-z])(train|dev|val|valid|validation|test)(ing)?(?![a-z])")
 
 
-def choose_dialect(head: Sequence[tuple[int, str]], name: str, wanted: Selection, suffix: str) -> Dialect | None:
-    """None if the lines have only one column."""
-    expected, merits = "," if suffix == ".csv" else "\t", {}
-    for mark in dict.fromkeys([expected, "\t", "|||", ",", ";", "|"]):
-        dialect = Dialect(mark, mark != "\t" or _quotes_cells([line.rstrip("\r") for _, line in head]))
-        sample, likelier = first_rows(dialect.rows(head)), {"\t": "", ",": "\t;", "|": "\t"}.get(mark, "\t")
-        # "English, German" may be in a sentence, so a row with a likelier separator is no header.
-        if find_header([row for row in sample if not set(likelier) & set("".join(row[1]))], name, wanted):
-            return dialect
-        rows = [cells for _, cells in usual_rows(sample) if len(cells) > 1]
-        # Punctuation is followed by a space, and a separator seldom is.
-        share, tight = (len(each) / len(sample or [0]) for each in (rows, [r for r in rows if r[1][:1] != " "]))
-        is_usual = share > 0.5 or tight == share > 0 if mark == expected else share > 0.7 and mark != ","
-        if mark in ("\t", "|||") and share > 0.5:
-            merits[dialect] = 3.0
-        elif suffix in (".csv", ".tsv") and (tight > 0.5 or (is_usual and wanted.side is None)):
-            merits[dialect] = share + tight
-    return max(merits, key=merits.__getitem__, default=None)
+class Table:
+    """`place` is what the rows' numbers count: lines, or rows."""
 
+    def __init__(self, rows: Iterator[Unit], name: str, selection: Selection, place: str) -> None:
+        self.name, self._selection, self._place = name, selection, place
+        ahead, self._rows = itertools.tee(rows)
+        filled = (row for row in itertools.islice(ahead, _MOST_BLANK_ROWS) if _filled(row))
+        self.sample = list(itertools.islice(filled, SAMPLE_ROWS))
+        self.named_header = self._named_header()
+        titles = self._titles()
+        self.header = self.named_header or self._other_header(self._usual(self.sample[len(titles) :]))
+        self._start = self.header.line if self.header else titles[-1].line if titles else 0
 
-def _quotes_cells(lines: list[str]) -> bool:
-    """Whether a TSV file quotes all its text, as R does, or each cell with a comma, as Excel does."""
-    quoted = [line for line in lines if '"' in line and re.fullmatch(r'(("([^"]|"")*+"|[^",\t]*+)(\t|\Z))++', line)]
-    whole = [line for line in quoted if not re.search(r'(^|\t)[\d.]*+[^"\t]', line)]
-    needed = [line for line in quoted if not re.search(r'(^|\t)"[^",]*"(\t|$)', line)]
-    return len(whole) > max(1, 0.8 * len(lines)) or 2 < len(needed) == sum("," in x or '"' in x for x in lines)
+    @property
+    def is_wide(self) -> bool:
+        return _filled(self._usual(self.sample)[-1]) > 1
 
+    @staticmethod
+    def _usual(rows: Sequence[Unit]) -> list[Unit]:
+        width = usual_width(row.texts for row in rows)
+        return [row for row in rows if len(row.texts) == width]
 
-def first_rows(rows: Iterable[Cells]) -> list[Cells]:
-    return list(itertools.islice((row for row in rows if any(map(normalise, row[1]))), SAMPLE_ROWS))
-
-
-def usual_rows(sample: Sequence[Cells]) -> list[Cells]:
-    """The rows of the commonest width that can hold a pair, and the narrowest of those that tie."""
-    counts = collections.Counter(len(cells) for _, cells in sample if len(cells) > 1)
-    width = min(counts, key=lambda width: (-counts[width], width), default=1)
-    return [row for row in sample if len(row[1]) == width]
-
-
-def find_header(sample: Sequence[Cells], name: str, wanted: Selection) -> tuple[Cells, Choice] | None:
-    for index, (line, cells) in enumerate(sample[: _MOST_TITLE_ROWS + 1]):
-        numbers, below = wanted.numbers, [row for _, row in sample[index + 1 : index + 50] if len(row) >= len(cells)]
-        choice = Choice(numbers) if numbers else choose(cells[:MOST_COLUMNS], below, wanted, f"{name}, line {line}")
-        if not choice or (numbers and not _are_headings(cells, numbers)):
-            continue
-        kinds = kinds_of([cells, *below])
-        recurs = any(row != cells and all(row[i] == cells[i] for i in choice.texts) for row in below)
-        if (kinds.count("text") > 1 and {kinds[i] for i in choice.texts} == {"language"}) or recurs:
-            return None  # These cells only say what languages their own row is in.
-        # One pair above two names may be a title, but not in a set, which must not lose a sentence.
-        late = sum(_is_pair(row) for _, row in sample[:index]) > (0 if wanted.scored or numbers or not below else 1)
-        return None if late and (numbers or _are_names(cells)) else ((line, cells), choice)
-    return None
-
-
-def _is_pair(cells: list[str]) -> bool:
-    """Whether a row could be a pair. A title that was split at its own comma has a space after that."""
-    return sum(not cell.startswith(" ") and any(map(str.isalpha, cell)) for cell in cells) > 1
-
-
-def _are_names(cells: list[str]) -> bool:
-    """Whether a header could also be a pair, as English and Deutsch could. Two codes could not."""
-    return len(cells) == 2 and all(languages.is_language(cell) and not Language(cell).is_code for cell in cells)
-
-
-def _are_headings(cells: list[str], columns: Sequence[int]) -> bool:
-    """Whether each of these cells is a language or a role. Two that mean the same, as No and No do, are a pair."""
-    parts = [split_label(cells[index]) if 0 <= index < len(cells) else (None, "") for index in columns]
-    meanings = {Language(rest).base if rest else role for role, rest in parts}
-    return len(meanings - {None}) == len(parts) and all(languages.is_language(rest) for _, rest in parts if rest)
-
-
-def has_unknown_header(rows: Sequence[Cells]) -> bool:
-    """Whether the first row has a word above a column of numbers."""
-    kinds = zip(kinds_of([rows[0][1]]), kinds_of([cells for _, cells in rows[1:]]), strict=False)
-    return len(rows) > 3 and any(below == "number" and top in ("text", "language") for top, below in kinds)
-
-
-def _choose_unlabelled(rows: Sequence[Cells], name: str, wanted: Selection) -> tuple[Cells | None, Choice]:
-    (line, first), is_headed = rows[0], len(rows[0][1]) > 2 and has_unknown_header(rows)
-    header, body = rows[0] if is_headed else None, [cells for _, cells in rows[is_headed:]]
-    if numbers := wanted.numbers:
-        if not all(0 <= each < len(first) for each in numbers):
-            raise UserError(f"--columns={','.join(wanted.labels)}: {name} has columns 1 to {len(first)}.")
-        return header, Choice(numbers)
-    choice = None if wanted.explicit else Choice([0, 1]) if len(first) == 2 else choose_by_content(body, wanted)
-    if choice and (choice.said or not (header or _are_headings(first, choice.texts))):
-        return header, choice
-    texts = [number for number, kind in enumerate(kinds_of(body), 1) if kind == "text"]
-    raise wanted.not_found(f"{name}, line {line}", "columns", first, texts if len(texts) > 1 else [1, 2])
-
-
-def _count_titles(sample: Sequence[Cells]) -> int:
-    """Without a header, a title is a lone cell. If it is padded like a pair, an empty row must follow it."""
-    title = list(itertools.takewhile(lambda row: sum(map(bool, map(normalise, row[1]))) == 1, sample))
-    is_title = 0 < len(title) < min(len(sample), _MOST_TITLE_ROWS)
-    is_apart = is_title and sample[len(title)][0] > title[-1][0] + 1
-    return len(title) if is_apart or (is_title and all(len(cells) == 1 for _, cells in title)) else 0
-
-
-def read(sample: list[Cells], rows: Iterable[Cells], name: str, wanted: Selection, unit: str = "line") -> Reading:
-    """`sample` has the first of `rows` that are not blank."""
-    usual = usual_rows(sample[(titles := _count_titles(sample)) :])
-    found, choice = find_header(sample, name, wanted) or _choose_unlabelled(usual, name, wanted)
-    start, header = found or (sample[titles - 1][0] if titles else 0, [])
-    body = [cells for _, cells in (usual_rows([row for row in sample if row[0] >= start]) if header else usual)]
-    # A row has at least `fewest` cells and no text after `most`. Some programs leave out empty cells at its end.
-    needed = 1 + max(index or 0 for index in (*choice.texts, *choice.said))
-    most = max([needed, *(at for row in ([header] if header else body) for at, x in enumerate(row, 1) if normalise(x))])
-    fewest, may_recur = max(needed, min(most, len(body[0]))), wanted.scored and _are_names(header)
-
-    def pairs() -> Iterator[Row]:
-        for line, cells in rows:
-            is_header = header and cells[0] in header and sorted(cells) == sorted(header)
-            if is_header and cells != header and not may_recur:
-                raise UserError(
-                    f"{name}, {unit} {line}: the header comes again in another order, so the columns change places "
-                    "here. Give the parts as separate files."
-                )
-            if (is_header and (line == start or not may_recur)) or not any(map(normalise, cells)):
+    def _named_header(self) -> Unit | None:
+        """The first row whose cells name the columns that are to be read."""
+        selection = self._selection
+        for index, row in enumerate(self.sample[: MOST_TITLE_ROWS + 1]):
+            cells = row.texts
+            below = [each.texts for each in self.sample[index + 1 : index + 50] if len(each.texts) >= len(cells)]
+            choice = selection.by_label(cells, below, f"{self.name}, {self._place} {row.line}")
+            is_numbered = bool(choice and selection.numbers == choice.texts)
+            if not choice or (is_numbered and not self._are_headings([cells[i] for i in choice.texts])):
                 continue
-            if line <= start:
-                yield line, Fault("pair_above_header" if wanted.scored and _is_pair(cells) else TITLE, " ".join(cells))
-            elif len(cells) < fewest or any(map(normalise, cells[most:])):
-                yield line, Fault(MALFORMED, " ".join(cells))
-            else:
-                yield line, choice.pick(cells, wanted)
+            kinds = kinds_of([cells, *below])
+            are_languages = {kinds[i] for i in choice.texts} == {"language"} and kinds.count("text") >= len(
+                choice.texts
+            )
+            if are_languages or any(each != cells and all(each[i] == cells[i] for i in choice.texts) for each in below):
+                return None  # These cells only say what languages their own row is in.
+            if not is_numbered and selection.side is None and not _are_names(cells):
+                return row
+            # This row could also be text. One pair above it may be a title, but a set must not lose a sentence.
+            may_have_title = below and not (selection.scored or is_numbered or selection.side is not None)
+            above = sum(_is_pair(each) or _filled(row) == 1 for each in self.sample[:index])
+            return None if above > bool(may_have_title) else row
+        return None
 
-    reading = described(gather(pairs(), len(choice.texts), unit), choice, header, body[-1], wanted)
-    doubtful = (line for line, cells in sample if line > start and _are_names(cells) and wanted.find(cells, name))
-    if (may_recur or not header) and (line := next(doubtful, None)):
-        reading.warnings.append(f"{unit} {line} could be a header, but is read as a pair. If it is one, put it first.")
-    return with_header(reading, header and f"{unit} {start}")
+    def _other_header(self, rows: Sequence[Unit]) -> Unit | None:
+        """The first row, if it names other languages, or has a word or pandas' blank above a column of numbers."""
+        if not rows:
+            return None
+        first, tops, kinds = rows[0].texts, kinds_of([rows[0].texts]), kinds_of([row.texts for row in rows[1:]])
+        above_text = [cell for cell, kind in zip(first, kinds, strict=False) if kind == "text" or len(first) == 2]
+        if len(above_text) > 1 and self._are_headings(above_text):
+            return rows[0]
+        if len(first) <= (2 if self._selection.side is None else 1):
+            return None
+        has_word = any(kind == "number" and top in ("text", "language") for top, kind in zip(tops, kinds, strict=False))
+        return rows[0] if (has_word and len(rows) > 3) or (tops[0], kinds[:1]) == ("blank", ["number"]) else None
+
+    def _are_headings(self, cells: Sequence[str]) -> bool:
+        """Whether each cell is a language or a role. Two that mean the same, as No and No do, are a pair."""
+        headings, own = list(map(heading_of, cells)), list(map(Language, self._selection.direction))
+        languages = [each.rest for each in headings if each.rest]
+        meanings = {Language(each.rest).base if each.rest else each.role for each in headings}
+        return len(meanings - {None}) == len(cells) and all(
+            is_language(name) or any(language.closeness(name) for language in own) for name in languages
+        )
+
+    def _titles(self) -> list[Unit]:
+        """Without a header, a title is a lone cell. If it is padded like a pair, an empty row must follow it."""
+        titles = list(itertools.takewhile(lambda row: _filled(row) == 1, self.sample))
+        if not 0 < len(titles) < min(len(self.sample), MOST_TITLE_ROWS + 1):
+            return []
+        is_apart = self.sample[len(titles)].line > titles[-1].line + 1
+        return titles if is_apart or all(len(row.texts) == 1 for row in titles) else []
+
+    @property
+    def how(self) -> str:
+        return f"the header is {self._place} {self.header.line}" if self.header else "no header"
+
+    @property
+    def _may_recur(self) -> bool:
+        """Whether a row that repeats the header is text."""
+        return bool(self.header and (self._selection.scored and _are_names(self.header.texts)))
+
+    @property
+    def warnings(self) -> list[str]:
+        for row in self.sample if self._may_recur or not self.header else ():
+            if row.line > self._start and _are_names(row.texts) and self._selection.find(row.texts, self.name):
+                return [
+                    f"{self._place} {row.line} could be a header, but is read as a pair. If it is one, put it first."
+                ]
+        return []
+
+    def units(self) -> Iterator[Unit]:
+        """Every row but the headers and the blank ones. In a table of one column, those keep their place."""
+        header, start = self.header.texts if self.header else [], self._start
+        body = self._usual([row for row in self.sample if row.line > start or row is self.header])
+        filled = (
+            at for row in ([self.header] if self.header else body) for at, x in enumerate(row.texts, 1) if normalise(x)
+        )
+        usual = len(body[0].texts) if body else 0
+        width = max([min(2, usual), *filled])
+        labels = tuple(header[:width] or map(str, range(1, width + 1)))
+        # Some programs leave out the empty cells at the end of a row.
+        fewest, may_recur = min(width, usual), self._may_recur or width == 1
+        for row in self._rows:
+            cells = row.texts
+            if header and cells[0] in header and sorted(cells) == sorted(header):
+                if row.line == start or (cells == header and not may_recur):
+                    continue
+                if not may_recur:
+                    raise UserError(
+                        f"{self.name}, {self._place} {row.line}: the header comes again in another order, so the "
+                        "columns change places here. Give the parts as separate files."
+                    )
+            if not any(map(normalise, cells)) and (width != 1 or row.line < start):
+                continue
+            if row.line <= start:
+                row.state = State.ABOVE_HEADER if self._selection.scored and _is_pair(row) else State.TITLE
+            elif len(cells) == width:
+                row.labels = labels
+            elif len(cells) < fewest or any(map(normalise, cells[width:])):
+                row.state = State.MALFORMED
+            else:
+                row.labels, row.texts = labels, [*cells, *[None] * width][:width]
+            yield row
+
+
+def choose_sheets(sheets: dict[str, Table], name: str, selection: Selection) -> list[str]:
+    """The sheets with a header for the languages, or else the only one that has several columns."""
+    is_pair = selection.side is None
+    headed = [sheet for sheet, table in sheets.items() if is_pair and table.named_header]
+    chosen = headed or [sheet for sheet, table in sheets.items() if is_pair and table.is_wide] or list(sheets)
+    if len(chosen) > 1 and (not headed or any(map(_SPLIT.search, chosen))):
+        raise UserError(
+            f"{name} has several sheets that could be meant: {', '.join(map(repr, chosen[:12]))}. "
+            f"Name one, as in '{name}{SEPARATOR}{chosen[0]}', and repeat the flag for others."
+        )
+    return chosen
+
+
+def _filled(row: Unit) -> int:
+    return sum(bool(normalise(cell)) for cell in row.texts)
+
+
+def _is_pair(row: Unit) -> bool:
+    """Whether a row could be a pair. A title that was split at its own comma has a space after that."""
+    return sum(not cell.startswith(" ") and any(map(str.isalpha, cell)) for cell in row.texts) > 1
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    """Whether a header could also be a pair, as English and Deutsch could. Two codes could not."""
+    return len(cells) == 2 and all(is_language(cell) and not Language(cell).is_code for cell in cells)

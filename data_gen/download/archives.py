@@ -1,23 +1,18 @@
 """Unpacks text from downloaded archives. A folder appears only when all its files are written."""
 
-import gzip
 import logging
 import posixpath
-import shutil
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
 from data_gen.base.errors import UserError
 from data_gen.download.transfer import Remote, download, locked
-from data_gen.storage import atomic
+from data_gen.storage import archives, atomic
+from data_gen.storage.decompression import reporting_damage
 from data_gen.storage.stored import read_stored
 
 _SIZES = "sizes.json"
-_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
 
 _log = logging.getLogger(__name__)
 
@@ -35,34 +30,29 @@ def extract(archive: Path, destination: Callable[[str], Path | None]) -> None:
     Only bytes are copied. No name, link or permission in the archive reaches the file system.
     """
     _log.info("Unpacking %s", archive)
+    links = []
     try:
-        for name, member in _members(archive):
-            if path := destination(posixpath.normpath(name)):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    shutil.copyfileobj(member, file)
-    except _DAMAGED as error:
-        raise UserError(
-            f"{archive} is not a whole archive ({str(error).splitlines()[0].rstrip(':')}). "
-            "Delete it, and run the command again."
-        ) from None
+        for entry in archives.entries(archive):
+            if path := destination(entry.name):
+                _copy(archive, entry, path)
+                if entry.link:
+                    links.append((entry.link, path))
+        for entry in archives.entries(archive) if links else ():
+            for path in (path for target, path in links if target == entry.name):
+                _copy(archive, entry, path)
+    except UserError as error:
+        raise UserError(f"{error} A download that is not deleted first is used again.") from None
 
 
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    if archive.suffix == ".zip":
-        with zipfile.ZipFile(archive) as zip_file:
-            for entry in zip_file.infolist():
-                with zip_file.open(entry) as file:
-                    yield entry.filename, file
-        return
-    with tarfile.open(archive) as tar_file:
-        for member in tar_file:
-            try:
-                content = tar_file.extractfile(member)
-            except KeyError:  # a link to something outside the archive
-                continue
-            if content:
-                yield member.name, content
+def _copy(archive: Path, entry: archives.Entry, path: Path) -> None:
+    def blocks(open_member: Callable[[], IO[bytes]]) -> Iterator[bytes]:
+        with reporting_damage(str(archive), *archives.DAMAGE), open_member() as member:  # A full disk is no damage.
+            yield from iter(lambda: member.read(1 << 20), b"")
+
+    if entry.open:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            file.writelines(blocks(entry.open))
 
 
 def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
@@ -89,11 +79,11 @@ def _is_whole(folder: Path) -> bool:
         return False
 
 
-def fetch_pairs(archives: Mapping[str, Remote], languages: Sequence[str], folder: Path, root: Path) -> Path:
+def fetch_pairs(remotes: Mapping[str, Remote], languages: Sequence[str], folder: Path, root: Path) -> Path:
     """Joins the pairs of archives, which are given by the stem of their two members. Returns the files' prefix."""
 
     def fill(scratch: Path) -> None:
-        for stem, remote in archives.items():
+        for stem, remote in remotes.items():
             _add_pairs(fetch_original(remote, root), stem, languages, scratch / "train")
 
     build_once(folder, fill)

@@ -19,6 +19,8 @@ codecs.register_error("lockstep-mark", lambda error: (UNDECODABLE, error.end))
 
 # UTF-32's mark begins like UTF-16's, so it comes first.
 _BOMS = {"\ufeff".encode(form): form for form in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
+# Much of UTF-16 is valid UTF-8, and would pass as other letters with a control character after each.
+_UTF16 = re.compile(rb"([^\0][\0-\t\x0e-\x1f]){6}")
 # These can decode to half of a surrogate pair, which could not be written out again.
 _ESCAPING = ("utf-7", "unicode-escape", "raw-unicode-escape", "punycode")
 
@@ -88,7 +90,9 @@ def decode(
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeError as error:
-            raise UserError(f"{name} is not {encoding} ({error}): {remedy}.") from None
+            raise UserError(
+                f"{name} is not {encoding} ({error}). Pass another --encoding, such as utf-16-le."
+            ) from None
         valid, invalid, _ = (text, "", "") if lenient else text.partition(UNDECODABLE)
         feeds += valid.count("\n")
         returns += 0 if feeds else valid.count("\r")
@@ -112,9 +116,8 @@ def _encoding_of(
     if given:
         check_encoding(given)
         return codecs.lookup(given).name, "change --encoding, which holds for each file that has no BOM and names none"
-    # Much of UTF-16 is valid UTF-8, and would pass as other letters between control characters.
-    if b"\n" in head and head.count(b"\n") in (head.count(b"\n\0"), head.count(b"\0\n")):
-        raise UserError(f"{name} has a NUL at each line end, as UTF-16 has. Name its encoding: --encoding=utf-16-le.")
+    if b"\0" in head and _UTF16.search(head[:1000]):
+        raise UserError(f"{name} seems to be UTF-16 without a BOM. If so, pass --encoding=utf-16-le, or utf-16-be.")
     return "utf-8", "name the file's encoding, as in --encoding=cp1252 for Western European text from Windows"
 
 

@@ -41,9 +41,9 @@ def dev_set(spec, **flags):
 
 def outcome(spec, **flags):
     """The place and reason of each row of a training corpus that holds no pair, and how the corpus was read."""
-    account, chosen = ReadReport(), options(**flags)
-    batches = list(read_batches(locate([str(spec)], "train", chosen)[0], chosen, account=account))
-    return [(b.place(b.lines[index]), fault.reason) for b in batches for index, fault in b.faults.items()], account
+    report, chosen = ReadReport(), options(**flags)
+    batches = list(read_batches(locate([str(spec)], "train", chosen)[0], chosen, report=report))
+    return [(b.place(b.lines[index]), fault.reason) for b in batches for index, fault in b.faults.items()], report
 
 
 def as_parquet(records, schema=None, **settings):

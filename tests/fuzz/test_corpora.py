@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from data_gen.base.errors import UserError
 from data_gen.build.eval_sets import read_eval_sets
-from data_gen.corpora import files
 from data_gen.corpora.specs import locate
+from data_gen.formats import file
 from data_gen.storage import decompression as compression
 from data_gen.text.lines import normalise
 from tests.data_gen import formats
@@ -87,7 +87,7 @@ BINARY_WRITERS = {
 @example("c.csv", [("Yes, you\nand I", "Du\nund, ja, ich"), ("a,\nb", "c\n,d")], 64)
 def test_what_a_library_wrote_is_read_back_in_blocks_of_any_size(tmp_path, name, pairs, size):
     assume(name != "bars.txt" or "|||" not in str(pairs))
-    with mock.patch.object(compression, "_BLOCK_BYTES", size), mock.patch.object(files, "_HEAD_BYTES", 200):
+    with mock.patch.object(compression, "_BLOCK_BYTES", size), mock.patch.object(file, "_HEAD_BYTES", 200):
         assert read(tmp_path / name, (WRITERS | BINARY_WRITERS)[name](pairs)) == [
             tuple(map(normalise, pair)) for pair in pairs
         ]

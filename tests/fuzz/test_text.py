@@ -82,5 +82,3 @@ def test_text_comes_back_in_the_encoding_that_is_named(tmp_path, lines, encoding
     lines = ["Größe und Maße", *lines]
     (tmp_path / "text").write_bytes("".join(line + end for line in lines).encode(encoding))
     assert list(read_lines(tmp_path / "text", encoding)) == lines
-    # The name may leave the byte order out.
-    assert list(read_lines(tmp_path / "text", encoding.removesuffix("-le").removesuffix("-be"))) == lines

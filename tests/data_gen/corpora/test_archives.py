@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from data_gen.base.errors import UserError
-from data_gen.corpora import archives
+from data_gen.storage import archives
 from tests.data_gen.formats import PAIRS, SWAPPED, as_tar, as_zip, dev_set, rows, saved
 from tests.data_gen.samples import build, read
 

@@ -1,7 +1,10 @@
 """What is decided about a file is said, and what is no corpus is named."""
 
+import sys
+
 import pytest
 
+from data_gen import formats
 from data_gen.base.errors import UserError
 from tests.data_gen.formats import PAIRS, as_parquet, as_wmt_xml, as_xlsx, dev_set, rows, saved
 from tests.data_gen.samples import build, make_pairs, read, write_corpus
@@ -19,7 +22,7 @@ def test_the_summary_says_how_each_corpus_and_set_was_read(tmp_path):
         f"  line 1: {pairs[0][0]} -> {pairs[0][1]}",
         "  read as xlsx; in sheet 'Dev', the header is row 2; the source is 'en' and the target 'de'",
         "  row 3 of sheet 'Dev': door -> Tür",
-        "  read as WMT test set; the source, with 1 reference",
+        "  read as WMT test set; the source is 'source_en' and the target 'reference_de'",
         "  line 4: A dog runs. -> Ein Hund läuft.",
     ]
     assert any(line.startswith("Warning: Corpus train: the file's name has de before en") for line in summary)
@@ -46,15 +49,29 @@ def test_another_format_of_the_same_text_is_the_same_dataset_with_its_own_places
         ("c.mo", b"\xde\x12\x04\x95\0\0\0\0", "msgunfmt"),
         ("mt.eng", rows("{0}\n"), "text in one language.*by their prefix mt.*backtranslate"),
         ("c.csv", rows("{0}\n"), "text in one language"),
+        ("c.fr", rows("d&apos;{0}\n"), "text in one language"),
         ("c.tsv", "\t".join(["word " * 500] * 500), "found no columns"),
         ("c.jsonl", "{" + ",".join(f'"{"k" * 500}{n}": "a b"' for n in range(500)) + "}", "found no record"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_is_no_corpus_is_refused_briefly_with_the_real_cause(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message) as refusal:
         read(tmp_path / name, content)
     assert len(str(refusal.value)) < 1000
+
+
+def test_a_new_format_is_one_module(tmp_path, monkeypatch):
+    (tmp_path / "arrows.py").write_text(
+        "from data_gen.formats import Format, Unit\n"
+        "def read(file):\n"
+        "    return (Unit(number, ('de', 'en'), line.split(' => ')) for number, line in file.lines())\n"
+        "FORMAT = Format('arrows', ('.arrows',), read)\n"
+    )
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    monkeypatch.setattr(formats, "all_formats", formats.all_formats.__wrapped__)
+    assert read(tmp_path / "c.arrows", rows("{1} => {0}\n")) == PAIRS
+    del sys.modules["data_gen.formats.arrows"]
 
 
 def test_two_pointers_are_not_three_pairs(tmp_path):

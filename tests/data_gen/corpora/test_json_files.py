@@ -3,7 +3,7 @@ import json
 import pytest
 
 from data_gen.base.errors import UserError
-from data_gen.corpora import json_files
+from data_gen.formats import json_files
 from data_gen.storage import decompression
 from tests.data_gen.formats import PAIRS, outcome, saved
 from tests.data_gen.samples import build, read
@@ -90,7 +90,7 @@ def test_an_array_may_be_larger_than_the_limit_of_one_value(tmp_path, monkeypatc
     [
         ({"train": ROWS, "test": ROWS}, "several lists of records: 'train', 'test'"),
         ({"en": EN, "de": DE[1:]}, "3 to 4 items"),
-        ([{"id": 1, "text": "A dog runs."}], "only under 'text', so the file has one language"),
+        ([{"id": 1, "text": "A dog runs."}], "one language: it has text only under 'text'"),
         ([{"src_lang": "en", "tgt_lang": "fr", "src": "A dog", "tgt": "Un chien"}], "is en to fr.*train:src,tgt"),
     ],
     ids=range(4),

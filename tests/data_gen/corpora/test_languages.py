@@ -1,7 +1,7 @@
 import pytest
 
 from data_gen.base.errors import UserError
-from data_gen.corpora.labels import is_language
+from data_gen.formats.headings import is_language
 from data_gen.text.languages import Language
 from tests.data_gen.formats import PAIRS, SWAPPED, saved
 from tests.data_gen.samples import options, read_pairs, write_corpus

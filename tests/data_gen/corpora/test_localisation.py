@@ -102,7 +102,8 @@ def test_xliff_2_gives_each_segment_with_its_placeholders(tmp_path):
         <target><pc id="2">Hallo</pc> <ph id="1" dataRef="d"/>.</target></segment>
       <ignorable><source> </source></ignorable>
       <segment><source><sc id="3"/>Bye<ec startRef="3"/></source><target>Tschüss</target></segment>
-      <segment state="initial"><source>a</source><target>x</target></segment></unit>"""
+      <segment state="initial"><source>a</source><target>x</target></segment>
+      <segment state="translated" subState="lockstep:mt"><source>b</source><target>y</target></segment></unit>"""
     assert dev_set(saved(tmp_path / "c.xml", xliff_2(body))).pairs() == [("Hi %s.", "Hallo %s."), ("Bye", "Tschüss")]
 
 

@@ -7,6 +7,7 @@ import pytest
 from data_gen.base.errors import UserError
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.scored_files import read_scored
+from data_gen.text.languages import Direction
 from tests.data_gen.formats import PAIRS, SKIPPED, as_parquet, as_po, dev_set, rows, saved
 from tests.data_gen.samples import options, read_pairs
 
@@ -49,7 +50,9 @@ def both(tmp_path, source, target, suffix=""):
 )
 def test_two_structured_files_give_their_text(tmp_path, suffix, write):
     assert dev_set(both(tmp_path, write(EN), write(DE), suffix)).pairs() == PAIRS
-    assert read_scored([tmp_path / f"a{suffix}"], [tmp_path / f"b{suffix}"], Selection(["und", "de"]), None) == (
+    assert read_scored(
+        [tmp_path / f"a{suffix}"], [tmp_path / f"b{suffix}"], Selection(Direction.of("und", "de")), None
+    ) == (
         [list(EN)],
         [list(DE)],
     )
@@ -84,6 +87,13 @@ def test_rows_are_paired_by_their_ids(tmp_path):
     assert dev_set(spec, columns="text,text").pairs() == PAIRS
 
 
+def test_catalogues_are_paired_by_their_keys(tmp_path):
+    english, german = (list(zip("abcd", texts, strict=True)) for texts in (EN, DE))
+    assert dev_set(both(tmp_path, as_po(english, "Language: en\\n"), as_po(german[::-1]), ".po")).pairs() == PAIRS
+    bundles = [json.dumps({"@@locale": "x", **dict(each)}, indent=1) for each in (english, german[::-1])]
+    assert dev_set(both(tmp_path, *bundles, ".arb")).pairs() == PAIRS
+
+
 def test_a_broken_record_costs_its_own_pair_only(tmp_path):
     spec = both(tmp_path, records(EN), records(DE).replace('"id": 1,', "oops"))
     assert list(read_pairs(spec, options())) == [PAIRS[0], SKIPPED, *PAIRS[2:]]
@@ -97,7 +107,7 @@ def test_two_bilingual_files_are_not_taken_for_two_sides(tmp_path):
 def test_references_and_hypotheses_may_be_columns_of_bilingual_files(tmp_path):
     saved(table := tmp_path / "c.tsv", "en\tde\thypothesis\n" + rows("{0}\t{1}\tout {n}\n"))
     saved(catalogue := tmp_path / "de.po", as_po(PAIRS))
-    found = read_scored([table], [table, catalogue], Selection(["und", "de"]), None)
+    found = read_scored([table], [table, catalogue], Selection(Direction.of("und", "de")), None)
     assert found == ([[f"out {n}" for n in (1, 2, 3, 4)]], [list(DE)] * 2)
 
 

@@ -175,7 +175,7 @@ def test_each_row_goes_in_the_direction_that_its_own_cells_give(tmp_path):
     ("content", "flag"),
     [
         (formats.rows("{n}\t{0}\t{1}\t{0} again\n"), "train:2,3"),
-        ("nr\tleft\tright\n" + formats.rows("{n}\t{0}\t{1}\n"), "train:2,3"),
+        ("nr\tleft\tright\n" + formats.rows("{n}\t{0}\t{1}\n"), "train:left,right"),
         ("en-GB\ten-US\tde\n" + formats.rows("{0}\t{0}!\t{1}\n"), "train:en-GB,de"),
     ],
     ids=range(3),

@@ -3,6 +3,7 @@ import pytest
 from data_gen.base.errors import UserError
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.scored_files import read_scored
+from data_gen.text.languages import Direction
 from tests.data_gen.formats import PAIRS, SWAPPED, as_wmt_xml, dev_set, saved, segments
 
 EN = {"a": ["Tom & Ann < 3", "R&amp;D"], "b": ["&copy=1"]}
@@ -20,7 +21,7 @@ def sgml(root, *systems):
 
 
 def scored(hypotheses, references, language="de"):
-    return read_scored([hypotheses], [references], Selection(["und", language]), None)
+    return read_scored([hypotheses], [references], Selection(Direction.of("und", language)), None)
 
 
 @pytest.mark.parametrize(
@@ -65,17 +66,22 @@ def test_xml_gives_every_reference_and_leaves_out_documents_that_have_none(tmp_p
         assert scored(tmp_path / "out", path) == ([["1", "2", "3"]], expected)
 
 
+def test_references_to_score_are_never_the_source(tmp_path):
+    saved(path := tmp_path / "test.xml", as_wmt_xml(PAIRS))
+    assert scored(path, path, language="en")[1] == [[target for _, target in PAIRS]]
+
+
 def test_xml_goes_in_the_direction_of_the_flags(tmp_path):
     path = saved(tmp_path / "test.xml", as_wmt_xml(PAIRS))
     assert dev_set(path, source_lang="de", target_lang="en").pairs() == SWAPPED
-    with pytest.raises(UserError, match="is en to de, not en to fr"):
+    with pytest.raises(UserError, match="for en and fr; there are: 'source_en', 'reference_de'"):
         dev_set(path, target_lang="fr")
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (sgml("srcset", EN), "holds only the source.*SOURCE,REFERENCE"),
+        (sgml("srcset", EN), "text only under 'source'.*SOURCE,TARGET"),
         (as_wmt_xml(PAIRS).replace("play</seg>", "play"), "line 6: this <seg> has no </seg>"),
         (as_wmt_xml(PAIRS).partition('<seg id="4">Die')[0], "cut short"),
     ],

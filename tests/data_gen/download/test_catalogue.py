@@ -161,7 +161,7 @@ def test_no_name_in_an_archive_reaches_the_disk(mirror, tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"<html>", "not a whole archive"),
+        (b"<html>", "damaged or cut short.*not deleted"),
         (zip_of({"README": b""}), r"has no file \*\.de-en\.de"),
         (zip_of(EUROPARL_FILES | {"Europarl.de-en.en": b"Hello\n"}), "2 and 1 lines"),
         (None, "404"),

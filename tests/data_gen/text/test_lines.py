@@ -184,5 +184,6 @@ def test_utf8_under_another_encoding_is_read_as_told_with_a_warning(saved, caplo
 def test_utf16_without_a_bom_needs_the_flag(saved, encoding):
     path = saved("Да\r\nНет\r\n".encode(encoding))
     assert list(read_lines(path, encoding)) == ["Да", "Нет"]
-    with pytest.raises(UserError, match="--encoding=utf-16"):
-        list(read_lines(path))
+    for flag in (None, "utf-16"):
+        with pytest.raises(UserError, match=r"--encoding.*utf-16-le"):
+            list(read_lines(path, flag))

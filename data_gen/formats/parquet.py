@@ -4,20 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from data_gen.base.extras import require
-from data_gen.corpora import records
-from data_gen.corpora.batch import BATCH_ROWS, Reading
-from data_gen.corpora.columns import Selection
-from data_gen.corpora.files import InputFile
-from data_gen.corpora.json_files import fields
-from data_gen.storage.decompression import reporting_damage
+from data_gen.formats import Format, Unit
+from data_gen.formats.file import File
+from data_gen.formats.json_files import fields
+from data_gen.storage.decompression import PARQUET, reporting_damage
+
+_BATCH_ROWS = 5000
 
 
-def read(file: InputFile, wanted: Selection) -> Reading:
+def _read(file: File) -> Iterator[Unit]:
     require("pyarrow", "formats", f"Reading {file.name}")
-    return records.read(_records(file), file.name, wanted, "row", unit="row")
-
-
-def _records(file: InputFile) -> Iterator[records.Record]:
     import pyarrow
     import pyarrow.parquet
 
@@ -25,14 +21,14 @@ def _records(file: InputFile) -> Iterator[records.Record]:
         # With a buffer, a row group of any size is read piece by piece.
         source = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         done = 0
-        for batch in source.iter_batches(BATCH_ROWS, use_threads=False):
+        for batch in source.iter_batches(_BATCH_ROWS, use_threads=False):
             table = pyarrow.Table.from_batches([batch])
             while any(map(pyarrow.types.is_struct, table.schema.types)):
                 table = table.flatten()
             keys, rows = tuple(table.column_names), zip(*map(_values, table.columns), strict=True)
             has_maps = any(map(pyarrow.types.is_map, table.schema.types))
             for number, values in enumerate(rows, done + 1):
-                yield (number, *fields(dict(zip(keys, values, strict=True)))) if has_maps else (number, keys, values)
+                yield Unit(number, *(fields(dict(zip(keys, values, strict=True))) if has_maps else (keys, values)))
             done += len(table)
             file.report(len(table) / source.metadata.num_rows)
 
@@ -47,3 +43,6 @@ def _values(column: Any) -> list[Any]:
         return column.cast(pyarrow.large_string()).to_numpy().tolist()
     except (pyarrow.ArrowInvalid, pyarrow.ArrowNotImplementedError):  # A list, or bytes that are not text.
         return [None] * len(column)
+
+
+FORMAT = Format("Parquet", (".parquet",), _read, magic=PARQUET, noun="row", place="row")

@@ -1,12 +1,14 @@
 """Parses XML as a stream of units, and gives their text. No entity is expanded and nothing is fetched."""
 
+import contextlib
 import html.entities
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from data_gen.base.errors import UserError
+from data_gen.formats.file import File
 from data_gen.text.lines import MAX_LINE_CHARACTERS, UNDECODABLE
 
 # XML forbids these, yet translation tools write them, bare or as character references.
@@ -15,6 +17,11 @@ _FORBIDDEN = re.compile(
 )
 MARK = "\ufdd0"  # A noncharacter, to carry UNDECODABLE through a parser.
 _MOST_DEPTH = 100
+# WMT's SGML and web pages are no XML, so the root is not found by the parser.
+_ROOT = re.compile(
+    r"((?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^\[>]*(?:\[.*?\]\s*)?>\s*)*+)<(?:\w+:)?([\w-]+)", re.I | re.S
+)
+_MARKUP_SUFFIXES = (".tmx", ".xml", ".html", ".htm", ".sgm", ".sgml")
 
 # The inline elements of TMX, XLIFF and TBX that hold the original document's codes, not text.
 _PAIRED_CODES = {"bpt", "ept", "it", "ut", "bx", "ex", "sc", "ec"}
@@ -25,7 +32,29 @@ _FORMATTING = re.compile(
 )
 
 # A unit's line, its element, and the attributes of the elements around it.
-Unit = tuple[int, Element, dict[str, str]]
+Found = tuple[int, Element, dict[str, str]]
+
+
+def declared_encoding(head: bytes) -> str | None:
+    parser, found = expat.ParserCreate("iso-8859-1"), list[str | None]()
+    parser.XmlDeclHandler = lambda _version, encoding, _standalone: found.append(encoding)
+    with contextlib.suppress(expat.ExpatError):
+        parser.Parse(head.lstrip().partition(b">")[0] + b">")
+    return found[0] if found else None
+
+
+def root_of(file: File) -> str:
+    found = _ROOT.match(file.start)
+    return found[2].lower() if found else ""
+
+
+def refuse_other_markup(file: File) -> None:
+    """A sentence may begin with a tag, so only a declaration or a suffix shows that a file is markup."""
+    found = _ROOT.match(file.start)
+    if found and (re.search(r"(?i)<\?|<!DOCTYPE", found[1]) or file.suffix in _MARKUP_SUFFIXES):
+        root = root_of(file)[:30]
+        kind = "a web page, perhaps from a failed download" if root == "html" else f"XML with the root <{root}>"
+        raise UserError(f"{file.name} is {kind}. Of markup, only TMX, XLIFF, TBX and WMT's test sets are read.")
 
 
 def text_of(element: Element, data: Mapping[str | None, str] | None = None) -> str:
@@ -52,11 +81,11 @@ def _placeholder(code: Element, data: Mapping[str | None, str]) -> str:
     return spelt if spelt and not spelt.startswith("<") else f"{{{code.get('id') or code.get('x') or ''}}}"
 
 
-def units(texts: Iterable[str], name: str, tags: Collection[str]) -> Iterator[Unit]:
+def elements(file: File, tags: Collection[str]) -> Iterator[Found]:
     """Yields the elements that have one of `tags`. Names of elements and attributes are in lower case, unprefixed."""
-    parser, held, started, pending = _Parser(name, tags), "", False, 0
+    parser, held, started, pending = _Parser(file.name, tags), "", False, 0
     try:
-        for text in texts:
+        for text in file.texts():
             if not started:
                 parser.skipped += text.count("\n", 0, len(text) - len(text.lstrip()))
             text = held + text if started else text.lstrip()
@@ -67,7 +96,7 @@ def units(texts: Iterable[str], name: str, tags: Collection[str]) -> Iterator[Un
             held, pending = text[cut:], 0 if parser.finished else pending + len(text)
             if pending > MAX_LINE_CHARACTERS:
                 raise UserError(
-                    f"{name}, line {parser.line}: no unit ends within {MAX_LINE_CHARACTERS:,} characters. "
+                    f"{file.name}, line {parser.line}: no unit ends within {MAX_LINE_CHARACTERS:,} characters. "
                     "Give a file with one sentence a unit."
                 )
             yield from parser.finished
@@ -75,7 +104,7 @@ def units(texts: Iterable[str], name: str, tags: Collection[str]) -> Iterator[Un
         parser.expat.Parse(held.replace(UNDECODABLE, MARK), True)
     except expat.ExpatError as error:
         raise UserError(
-            f"{name}, line {error.lineno + parser.skipped}: not valid XML ({expat.ErrorString(error.code)}). "
+            f"{file.name}, line {error.lineno + parser.skipped}: not valid XML ({expat.ErrorString(error.code)}). "
             "Mend it, or export the file again."
         ) from None
     yield from parser.finished
@@ -89,7 +118,7 @@ def _allowed(match: re.Match[str]) -> str:
 class _Parser:
     def __init__(self, name: str, tags: Collection[str]) -> None:
         self._name, self._tags = name, tags
-        self.finished: list[Unit] = []
+        self.finished: list[Found] = []
         self.skipped = 0  # Blank lines before the document, which expat would refuse.
         self._around: list[dict[str, str]] = [{}]
         self._unit: TreeBuilder | None = None

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from data_gen.base.errors import UserError
-from data_gen.corpora import records
-from data_gen.corpora.batch import MALFORMED, Fault, Reading
-from data_gen.corpora.columns import ANY_SIDE, Selection, closeness, split_label
-from data_gen.corpora.files import InputFile
+from data_gen.formats import Format, State, Unit
+from data_gen.formats.file import File
+from data_gen.formats.headings import share_of_headings
 from data_gen.text.lines import MAX_LINE_CHARACTERS, normalise
 
 # Numbers stay as they were written, and raw tabs inside a string are let through.
@@ -18,26 +17,39 @@ _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 _INVALID = (ValueError, RecursionError)
 _BETWEEN_RECORDS = re.compile(r"[\s,\]\ufeff\x1e]*")
 _OPENS_ARRAY = re.compile(r"\[\s*[\[{\]\"]|\[\s*$")
-_OPENS_WRAPPER = re.compile(r'"(?:data|rows|records|items|examples|pairs)"\s*:\s*(?=\[\s*\{)')
+_WRAPPERS = ("data", "rows", "records", "items", "examples", "pairs")
+_OPENS_WRAPPER = re.compile(rf'"(?:{"|".join(_WRAPPERS)})"\s*:\s*(?=\[\s*\{{)')
 _MOST_MESSAGE_DEPTH = 20
 _FEWEST_MESSAGES = 10
 
 
-def is_lines(start: str) -> bool:
+def _recognises(file: File) -> bool:
+    """One sentence may begin with a brace, so without a suffix the next lines must look like JSON too."""
+    others = [line.lstrip()[0] in '{}[]"' for line in file.start.splitlines()[1:20] if line.strip()]
+    opens_record = re.match(r'[\s\[]*\{\s*"', file.start)
+    return file.suffix in FORMAT.suffixes or bool(opens_record and 2 * sum(others) >= len(others))
+
+
+def _is_lines(file: File) -> bool:
     """Whether there is a record on each line. One line alone may be a whole document."""
-    first, *others = [line for line in re.split("[\r\n]", start) if line.strip()][:20] or [""]
+    first, *others = [line for line in re.split("[\r\n]", file.start) if line.strip()][:20] or [""]
     opens_document = re.match(r"\[\s*[{\[]", first) or first.rstrip().endswith(("[", "{"))
     return bool(others) and not opens_document and any(_parsed(line) is not None for line in [first, *others[:-1]])
 
 
-def read_lines(file: InputFile, wanted: Selection) -> Reading:
-    values = ((number, _parsed(line), line) for number, line in file.lines() if normalise(line))
-    return records.read(_records(values, file.name), file.name, wanted, "record")
-
-
-def read_document(file: InputFile, wanted: Selection) -> Reading:
-    values = ((number, value, "") for number, value in _Scanner(file, wanted).values())
-    return records.read(_records(values, file.name), file.name, wanted, "record")
+def _read(file: File) -> Iterator[Unit]:
+    if _is_lines(file):
+        values = ((number, _parsed(line), line) for number, line in file.lines() if normalise(line))
+    else:
+        values = ((number, value, "") for number, value in _Scanner(file).values())
+    has_lines = has_records = False
+    for number, value, text in values:
+        keys, texts = fields(value)
+        has_lines, has_records = True, has_records or bool(keys)
+        yield Unit(number, keys, texts) if keys else Unit(number, (), [text], State.MALFORMED)
+    if has_lines and not has_records:
+        example = '{"en": "...", "de": "..."}'
+        raise UserError(f"{file.name} is not JSON Lines. Each line must be a record such as {example}.")
 
 
 def _parsed(line: str) -> Any:
@@ -47,38 +59,31 @@ def _parsed(line: str) -> Any:
         return None
 
 
-def _records(values: Iterator[tuple[int, Any, str]], name: str) -> Iterator[records.Record]:
-    count, is_json = 0, False
-    for count, (number, value, text) in enumerate(values, 1):  # noqa: B007
-        keys, found = fields(value)
-        is_json = is_json or bool(keys)
-        yield number, keys, found if keys else Fault(MALFORMED, text)
-    if count and not is_json:
-        raise UserError(f'{name} is not JSON Lines. Each line must be a record such as {{"en": "...", "de": "..."}}.')
-
-
-def fields(record: Any, most_depth: int = 3) -> tuple[tuple[str, ...], list[Any]]:
-    """A record's keys and values, with those of inner objects as `outer.inner`. An array's keys count from 1."""
+def fields(record: Any, most_depth: int = 3) -> tuple[tuple[str, ...], list[str | None]]:
+    """A record's keys and texts, with those of inner objects as `outer.inner`. An array's keys count from 1."""
     if not isinstance(record, dict):
-        values = record if isinstance(record, list) else [record] if isinstance(record, str) else []
-        return tuple(map(str, range(1, len(values) + 1))), values
-    keys, values = [], []
+        items = record if isinstance(record, list) else [record] if isinstance(record, str) else []
+        return fields(dict(enumerate(items, 1)), most_depth=1)
+    keys, values = list[str](), list[str | None]()
     for key, value in record.items():
-        if isinstance(value, dict) and most_depth > 1:
+        if isinstance(value, str):
+            keys.append(str(key))
+            values.append(value)
+        elif isinstance(value, dict) and most_depth > 1:
             inner_keys, inner_values = fields(value, most_depth - 1)
             keys += [f"{key}.{inner}" for inner in inner_keys]
             values += inner_values
         else:
             keys.append(str(key))
-            values.append(value)
+            values.append(None)
     return tuple(keys), values
 
 
 class _Scanner:
     """Takes one value at a time from a stream of text, so that an array may have any size."""
 
-    def __init__(self, file: InputFile, wanted: Selection) -> None:
-        self._name, self._wanted, self._texts = file.name, wanted, file.texts()
+    def __init__(self, file: File) -> None:
+        self._file, self._name, self._texts = file, file.name, file.texts()
         self._text, self._at, self._line = "", 0, 1
 
     def values(self) -> Iterator[tuple[int, Any]]:
@@ -94,7 +99,7 @@ class _Scanner:
                 return
             self._skip_gap()
             is_alone = self._at == len(self._text)
-            yield from ((line, each) for each in (_unwrapped(value, self._name, self._wanted) if is_alone else [value]))
+            yield from ((line, each) for each in (_unwrapped(value, self._file) if is_alone else [value]))
         while self._skip_gap():
             line, value = self._line, self._value()
             is_batch = isinstance(value, list) and all(isinstance(each, dict) for each in value)
@@ -154,51 +159,52 @@ class _Scanner:
         return self._at < len(self._text)
 
 
-def _unwrapped(document: dict[str, Any], name: str, wanted: Selection) -> list[Any]:
-    """The records of a file that is one object."""
-    values = list(document.values())
-    if wanted.side is not None and (messages := _messages(document, wanted)):
-        return messages
+def _unwrapped(document: dict[str, Any], file: File) -> list[Any]:
+    """The records of a file that is one object: a wrapper, a table, an application's messages, or one record."""
     if isinstance(names := document.get("columns"), list) and isinstance(rows := document.get("data"), list):
         return [dict(zip(map(str, names), row, strict=False)) if isinstance(row, list) else row for row in rows]
-    if any(isinstance(value, str) and _names_text(key, wanted) for key, value in document.items()):
-        return [document]
+    keys, texts = fields(document, _MOST_MESSAGE_DEPTH)
+    is_record = len(keys) < _FEWEST_MESSAGES and share_of_headings([key.rpartition(".")[2] for key in keys]) >= 0.5
     lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
-    if nested := {key: value for key, value in lists.items() if isinstance(value[0], dict | list)}:
-        fitting = [key for key, value in nested.items() if any(_names_text(k, wanted) for k in fields(value[0])[0])]
-        if len(choices := fitting or list(nested)) > 1:
-            raise UserError(
-                f"{name} has several lists of records: {', '.join(repr(key[:30]) for key in choices[:12])}. "
-                f"Write one out, as `jq -c '.{normalise(choices[0][:30])}[]'` does."
-            )
-        return nested[choices[0]]
-    if lists and (len(lists) == len(document) or any(_names_text(key, wanted) for key in lists)):
+    nested = [key for key, value in lists.items() if isinstance(value[0], dict | list)]
+    if len(choices := [key for key in nested if key in _WRAPPERS] or nested) > 1:
+        raise UserError(
+            f"{file.name} has several lists of records: {', '.join(repr(key[:30]) for key in choices[:12])}. "
+            f"Write one out, as `jq -c '.{normalise(choices[0][:30])}[]'` does."
+        )
+    if choices:
+        return lists[choices[0]]
+    if lists and (len(lists) == len(document) or share_of_headings(lists) > 0.5):
         if len(sizes := {len(value) for value in lists.values()}) > 1:
-            raise UserError(f"{name}: its lists have {min(sizes):,} to {max(sizes):,} items, so they do not pair up.")
+            raise UserError(f"{file.name}: its lists have {min(sizes):,} to {max(sizes):,} items, so they do not pair.")
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-    if not values or not all(isinstance(value, dict) and value for value in values):
+    if table := _table(document):
+        return table
+    if is_record or None in texts or file.suffix == ".jsonl":
         return [document]
-    inner = dict.fromkeys(itertools.chain.from_iterable(values))
-    has_labels = any(_names_text(key, wanted) for key in values[0])
-    if all(map(str.isdecimal, inner)) or (not has_labels and any(_names_text(key, wanted) for key in document)):
-        return [{column: cells.get(key) for column, cells in document.items()} for key in inner]
-    return values if len(values) > 1 and not any(_names_text(key, wanted) for key in document) else [document]
+    # In ARB, a key with an @ describes the file or a message.
+    return [{"id": key, "text": text} for key, text in zip(keys, texts, strict=True) if not key.startswith("@")]
 
 
-def _messages(document: dict[str, Any], wanted: Selection) -> list[dict[str, str]]:
-    """An application's texts in one language, by key. Nothing if the object is one record, or holds other values."""
-    keys, values = fields(document, most_depth=_MOST_MESSAGE_DEPTH)
-    is_record = len(keys) < _FEWEST_MESSAGES and any(_names_text(key, wanted) for key in keys)
-    is_table = any(isinstance(value, dict) and _names_text(key, wanted) for key, value in document.items()) or all(
-        isinstance(value, dict) and any(_names_text(key, wanted) for key in value) for value in document.values()
-    )
-    if is_record or is_table or not all(isinstance(value, str) for value in values):
+def _table(document: dict[str, Any]) -> list[Any]:
+    """The rows of an object of objects that share their keys. The level that has the headings gives the columns."""
+    values = list(document.values())
+    if not values or not all(isinstance(value, dict) for value in values):
         return []
-    return [{"id": key, "text": value} for key, value in zip(keys, values, strict=True)]
+    inner = dict.fromkeys(itertools.chain.from_iterable(values))
+    is_numbered = all(map(str.isdecimal, inner))
+    is_shared = sum(map(len, values)) >= 1.5 * len(inner)
+    if is_numbered or (is_shared and share_of_headings(document) > share_of_headings(inner)):
+        return [{column: cells.get(key) for column, cells in document.items()} for key in inner]
+    has_rows = all(map(str.isdecimal, document)) or share_of_headings(inner) > share_of_headings(document)
+    return values if is_shared and has_rows else []
 
 
-def _names_text(key: str, wanted: Selection) -> bool:
-    """Whether a key names a wanted column, a role or plain `text`."""
-    role, rest = split_label(key := key.rpartition(".")[2])
-    is_role = role is not None and not rest and (role != ANY_SIDE or "lang" not in key.casefold())
-    return is_role or any(closeness(key, label) for label in wanted.labels)
+FORMAT = Format(
+    "JSON",
+    (".jsonl", ".ndjson", ".json"),
+    _read,
+    recognises=_recognises,
+    describe=lambda file: "JSON Lines" if _is_lines(file) else "JSON",
+    noun="record",
+)

@@ -7,45 +7,51 @@ from typing import Any
 
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
-from data_gen.corpora import labels as languages
-from data_gen.corpora import records
-from data_gen.corpora.batch import BATCH_ROWS, FUZZY, NOT_TRANSLATED, OBSOLETE, Fault, Reading
-from data_gen.corpora.columns import Selection
-from data_gen.corpora.files import InputFile
-from data_gen.corpora.xml_units import MARK
+from data_gen.formats import BILINGUAL, Format, State, Unit
+from data_gen.formats.file import File
+from data_gen.formats.headings import could_be_language
+from data_gen.formats.xml_units import MARK
 from data_gen.text.lines import UNDECODABLE
 
 # msgid and msgid_plural are paired with the forms for these numbers. The form for 2 may be a dual, with no number.
 _COUNTS = (1, 3)
+_PART_LINES = 5000
+_START = re.compile(r'\s*+(?:#.*+\s*+)*+(?:msgctxt|msgid)\s+"')
 
 
-def read(file: InputFile, wanted: Selection) -> Reading:
+def _recognises(file: File) -> bool:
+    """The suffix alone is not enough: some give it to plain text in Polish or Portuguese."""
+    return bool(_START.match(file.start)) or (file.suffix in FORMAT.suffixes and "msgid" in file.start)
+
+
+def _declared_encoding(head: bytes) -> str | None:
+    """The library tells the charset only once it has parsed a whole catalogue, which may not fit in memory."""
+    text = head.decode("latin-1")
+    found = _START.match(text) and re.search(r'(?m)^\s*"Content-Type:.*charset=\s*([\w.-]+)', text)
+    return found[1] if found else None
+
+
+def _read(file: File) -> Iterator[Unit]:
     require("translate", "formats", f"Reading {file.name}")
-    reading = records.read(_records(file), file.name, wanted, "PO entry")
-    reading.how = reading.how.replace("'source'", "msgid").replace("'target'", "msgstr")
-    return reading
-
-
-def _records(file: InputFile) -> Iterator[records.Record]:
-    stated, form_of = ["", ""], _plural_rule("")
-    for line, unit in _units(file):
-        if unit.isheader():
-            header = dict(re.findall(r"(?m)^([\w-]+): *(.*)", unit.target))
+    languages, form_of = ["", ""], _plural_rule("")
+    for line, entry in _entries(file):
+        if entry.isheader():
+            header = dict(re.findall(r"(?m)^([\w-]+): *(.*)", entry.target))
             named = (header.get(key, "").strip() for key in ("X-Source-Language", "Language"))
-            stated = [each if languages.could_be_language(each) else "" for each in named]
+            languages = [each if could_be_language(each) else "" for each in named]
             form_of = _plural_rule(header.get("Plural-Forms", ""))
-        elif unit.source:
+        elif entry.source:
             sources, forms = (
                 [str(text).replace(MARK, UNDECODABLE) for text in getattr(each, "strings", [each or ""])]
-                for each in (unit.source, unit.target)
+                for each in (entry.source, entry.target)
             )
+            context = entry.getcontext()
+            marked = State.OBSOLETE if entry.isobsolete() else State.FUZZY if entry.isfuzzy() else None
             for source, count in zip(sources, _COUNTS, strict=False):
                 target = forms[min(form_of(count), len(forms) - 1)]
-                reason = OBSOLETE if unit.isobsolete() else FUZZY if unit.isfuzzy() else None
-                if reason or not target.strip():
-                    yield line, (), Fault(reason or NOT_TRANSLATED, source)
-                else:
-                    yield line, records.UNIT_KEYS, [*stated, source, target]
+                state = marked or (None if target.strip() else State.UNTRANSLATED)
+                key = f"{context}: {source}" if context else source
+                yield Unit(line, BILINGUAL, [*languages, source, target], state, key, context)
 
 
 def _plural_rule(header: str) -> Callable[[int], int]:
@@ -56,13 +62,13 @@ def _plural_rule(header: str) -> Callable[[int], int]:
         return lambda count: int(count != 1)
 
 
-def _units(file: InputFile) -> Iterator[tuple[int, Any]]:
+def _entries(file: File) -> Iterator[tuple[int, Any]]:
     """The library parses a whole text at once, so a large file is given to it in parts that end at a blank line."""
     part: list[str] = []
     before = 0
     for number, line in file.lines():
         part.append(line.strip())
-        if len(part) > BATCH_ROWS and not part[-1]:
+        if len(part) > _PART_LINES and not part[-1]:
             yield from _parsed(part, before, file.name)
             part, before = [], number
     yield from _parsed(part, before, file.name)
@@ -79,3 +85,8 @@ def _parsed(lines: list[str], before: int, name: str) -> list[tuple[int, Any]]:
         line = f", line {before + state.lineno - 3}" if (state := getattr(error, "parse_state", None)) else ""
         raise UserError(f"{name}{line}: this is not valid PO. Mend it; `msgfmt --check` says how.") from None
     return [(before + unit.line_number - 3, unit) for unit in units]
+
+
+FORMAT = Format(
+    "PO", (".po", ".pot"), _read, recognises=_recognises, declared_encoding=_declared_encoding, noun="entry"
+)

@@ -1,0 +1,141 @@
+"""TSV, CSV and the like. The `csv` module splits the cells, but no stray quote may swallow the next rows."""
+
+import collections
+import csv
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from data_gen.formats import Format, Unit
+from data_gen.formats.file import File
+from data_gen.formats.headings import share_of_headings
+from data_gen.text.lines import MAX_LINE_CHARACTERS, normalise
+
+MOST_TITLE_ROWS = 10
+_MOST_ROW_LINES = 100
+_SUFFIXES = (".tsv", ".tab", ".csv")
+_NO_MARK = "\x1f"
+_NAMES = {"\t": "TSV", "|||": "text with ||| between the sides", ",": "CSV", ";": "CSV with semicolons"}
+_DECLARED = re.compile(r'"?sep=([^\w"\r])"?[,;\t]*\r?', re.IGNORECASE)
+_ID_HEADER = re.compile(r'"?(id|idx|index|key)"?[,;\t]"?\w', re.IGNORECASE)
+
+csv.field_size_limit(MAX_LINE_CHARACTERS)
+
+_Lines = Iterable[tuple[int, str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Dialect:
+    """Unless `quoted`, "Hello." is dialogue: only a row with a doubled quote or a quoted line break is unquoted."""
+
+    mark: str
+    quoted: bool
+
+    def rows(self, lines: _Lines, width: int | None = None) -> Iterator[Unit]:
+        """Lines are joined only into a row of `width` cells."""
+        lines, mark = iter(lines), self.mark
+        ahead: collections.deque[tuple[int, str]] = collections.deque()
+        while numbered := ahead.popleft() if ahead else next(lines, None):
+            line = numbered[1].rstrip("\r").lstrip("\ufeff")
+            if mark == "|||":
+                cells = [cell.strip(" ") for cell in line.split(mark)]
+            elif '"' not in line:
+                cells = line.split(mark)
+            else:
+                ahead.extend(itertools.islice(lines, _MOST_ROW_LINES - 1 - len(ahead)))
+                cells = self._unquoted(line, ahead, width) or self._with_stray_quotes(line)
+            yield Unit(numbered[0], (), cells)
+
+    def _unquoted(self, line: str, ahead: collections.deque[tuple[int, str]], width: int | None) -> list[str]:
+        """The cells of a valid row, whose further lines are taken from `ahead`. Nothing if there is no such row."""
+        texts = (text.rstrip("\r").replace("\r", " ") + "\n" for _, text in itertools.chain([(0, line)], ahead))
+        reader = csv.reader(texts, delimiter=self.mark, strict=True, skipinitialspace=True)
+        try:
+            cells, more = next(reader), reader.line_num - 1
+        except csv.Error:
+            return []
+        if not self.quoted and (self.mark in "".join(cells) or not (more or '""' in line)):
+            return []
+        # If every line has the width of a row, these are rows between two stray quotes, not one cell.
+        are_rows = more > 1 and all(ahead[index][1].count(self.mark) == len(cells) - 1 for index in range(more))
+        if (more and len(cells) != (width or len(cells))) or (are_rows and sum("\n" in c for c in cells) == 1):
+            return []
+        for _ in range(more):
+            ahead.popleft()
+        return cells
+
+    def _with_stray_quotes(self, line: str) -> list[str]:
+        mark = re.escape(self.mark)
+        found = re.findall(rf'(?: *"((?:[^"]|"")*+)" *|([^{mark}]*)){mark}', line + self.mark) if self.quoted else []
+        return [bare or inside.replace('""', '"') for inside, bare in found] or line.split(self.mark)
+
+    def sample(self, head: _Lines) -> list[Sequence[str]]:
+        return [row.texts for row in self.rows(head) if any(map(normalise, row.texts))]
+
+
+def usual_width(rows: Iterable[Sequence[str]]) -> int:
+    """The commonest width that can hold a pair, and the narrowest of those that tie."""
+    counts = collections.Counter(len(cells) for cells in rows if len(cells) > 1)
+    return min(counts, key=lambda width: (-counts[width], width), default=1)
+
+
+def _recognises(file: File) -> bool:
+    """Lines with commas or tabs may be plain text. Only a suffix or a column of ids shows that they are not."""
+    lines = file.start.splitlines()[:20]
+    is_numbered = len(lines) > 2 and all(re.match(r"\d+\t", line) or not line.strip() for line in lines)
+    return file.suffix in _SUFFIXES or is_numbered or bool(_ID_HEADER.match(file.start))
+
+
+def _dialect(file: File) -> _Dialect:
+    """The one that the file declares, or else the one that splits most lines into equally many cells."""
+    head = file.first_lines
+    if head and (declared := _DECLARED.fullmatch(head[0][1])):
+        return _Dialect(declared[1], quoted=declared[1] != "\t")
+    tabs = _Dialect("\t", _quotes_cells([line.rstrip("\r") for _, line in head]))
+    merits = {each: _merit(each, file) for each in (tabs, *(_Dialect(mark, True) for mark in ("|||", ",", ";", "|")))}
+    if any(merits.values()):
+        return max(merits, key=merits.__getitem__)
+    # One column: it is CSV if each line is one cell, and otherwise each line is a sentence.
+    return _Dialect(_NO_MARK, file.suffix == ".csv" and usual_width(_Dialect(",", True).sample(head)) == 1)
+
+
+def _merit(dialect: _Dialect, file: File) -> float:
+    """0 unless the mark separates most rows below any titles. Punctuation has a space after it, a separator seldom."""
+    rows = dialect.sample(file.first_lines)
+    width = usual_width(rows)
+    if not (usual := [cells for cells in rows if len(cells) == width > 1]):
+        return 0
+    is_never_punctuation = dialect.mark in ("\t", "|||")
+    tight = sum(is_never_punctuation or not cells[1].startswith(" ") for cells in usual)
+    below_titles = len(rows) - (min(rows.index(usual[0]), MOST_TITLE_ROWS) if len(usual) > 1 else 0)
+    share, tight_share = len(usual) / below_titles, tight / below_titles
+    if file.suffix in _SUFFIXES:
+        is_separator = tight_share >= 0.5 or (share > 0.5 and (file.suffix == ".csv" or dialect.mark != ","))
+    else:  # This may well be plain text, in which only a header shows that punctuation separates.
+        has_header = any(share_of_headings(cells) * width >= 2 for cells in usual[: MOST_TITLE_ROWS + 1])
+        is_separator = tight_share > 0.5 and (is_never_punctuation or has_header)
+    return (len(usual) + tight) / len(rows) if is_separator else 0
+
+
+def _quotes_cells(lines: list[str]) -> bool:
+    """Whether a TSV file quotes all its text, as R does, or each cell with a comma, as Excel does."""
+    quoted = [line for line in lines if '"' in line and re.fullmatch(r'(("([^"]|"")*+"|[^",\t]*+)(\t|\Z))++', line)]
+    whole = [line for line in quoted if not re.search(r'(^|\t)[\d.]*+[^"\t]', line)]
+    needed = [line for line in quoted if not re.search(r'(^|\t)"[^",]*"(\t|$)', line)]
+    return len(whole) > max(1, 0.8 * len(lines)) or 2 < len(needed) == sum("," in x or '"' in x for x in lines)
+
+
+def _describe(file: File) -> str:
+    mark = _dialect(file).mark
+    return "one column" if mark == _NO_MARK else _NAMES.get(mark, f"CSV with {mark!r}")
+
+
+def _read(file: File) -> Iterator[Unit]:
+    dialect, head = _dialect(file), file.first_lines
+    skipped = head[0][0] if head and _DECLARED.fullmatch(head[0][1]) else 0
+    width = usual_width(dialect.sample(line for line in head if line[0] > skipped))
+    return dialect.rows(itertools.islice(file.lines(), skipped, None), width)
+
+
+FORMAT = Format("table", _SUFFIXES, _read, recognises=_recognises, describe=_describe, noun="row", is_table=True)
