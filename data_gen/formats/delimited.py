@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from data_gen.formats import Format, Unit
 from data_gen.formats.file import File
-from data_gen.formats.headings import share_of_headings
+from data_gen.formats.headings import could_be_language, share_of_headings
 from data_gen.text.lines import MAX_LINE_CHARACTERS, normalise
 
 MOST_TITLE_ROWS = 10
@@ -110,10 +110,10 @@ def _merit(dialect: _Dialect, file: File) -> float:
     tight = sum(is_never_punctuation or not cells[1].startswith(" ") for cells in usual)
     below_titles = len(rows) - (min(rows.index(usual[0]), MOST_TITLE_ROWS) if len(usual) > 1 else 0)
     share, tight_share = len(usual) / below_titles, tight / below_titles
-    if file.suffix in _SUFFIXES:
-        is_separator = tight_share >= 0.5 or (share > 0.5 and (file.suffix == ".csv" or dialect.mark != ","))
+    has_header = any(share_of_headings(cells, could_be_language) * width >= 2 for cells in usual[: MOST_TITLE_ROWS + 1])
+    if file.suffix in _SUFFIXES:  # One column of sentences has commas too, but not equally many in every line.
+        is_separator = tight_share >= 0.5 or share > (0.9 if dialect.mark == "," and not has_header else 0.5)
     else:  # This may well be plain text, in which only a header shows that punctuation separates.
-        has_header = any(share_of_headings(cells) * width >= 2 for cells in usual[: MOST_TITLE_ROWS + 1])
         is_separator = tight_share > 0.5 and (is_never_punctuation or has_header)
     return (len(usual) + tight) / len(rows) if is_separator else 0
 

@@ -4,7 +4,7 @@ import enum
 import functools
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from data_gen.text.languages import Language, code_of_name
@@ -71,8 +71,8 @@ def could_be_language(cell: str) -> bool:
     return len(cell) < 30 and (is_language(cell) or all(Language(each).is_code for each in PAIR.split(cell)))
 
 
-def share_of_headings(keys: Iterable[str]) -> float:
+def share_of_headings(keys: Iterable[str], names_language: Callable[[str], bool] = is_language) -> float:
     """The share of the first keys that name a role or a language."""
     first = [heading_of(key) for key in itertools.islice(keys, 100)]
-    headings = [each for each in first if each.role is not None and (not each.rest or could_be_language(each.rest))]
+    headings = [each for each in first if each.role is not None and (not each.rest or names_language(each.rest))]
     return len(headings) / max(1, len(first))

@@ -167,7 +167,8 @@ def _unwrapped(document: dict[str, Any], file: File) -> list[Any]:
     is_record = len(keys) < _FEWEST_MESSAGES and share_of_headings([key.rpartition(".")[2] for key in keys]) >= 0.5
     lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
     nested = [key for key, value in lists.items() if isinstance(value[0], dict | list)]
-    if len(choices := [key for key in nested if key in _WRAPPERS] or nested) > 1:
+    with_text = [key for key in nested if share_of_headings(fields(lists[key][0])[0])]
+    if len(choices := [key for key in nested if key in _WRAPPERS] or with_text or nested) > 1:
         raise UserError(
             f"{file.name} has several lists of records: {', '.join(repr(key[:30]) for key in choices[:12])}. "
             f"Write one out, as `jq -c '.{normalise(choices[0][:30])}[]'` does."

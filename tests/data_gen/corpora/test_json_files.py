@@ -58,6 +58,7 @@ EN, DE = map(list, zip(*PAIRS, strict=True))
 ROWS = [{"en": source, "de": target} for source, target in PAIRS]
 DOCUMENTS = {
     "wrapped": {"version": "1", "data": [{"translation": row} for row in ROWS]},
+    "beside others": {"authors": [{"name": "Ann"}], "sentences": ROWS},
     "viewer": {"features": [{"name": "translation"}], "rows": [{"row": {"translation": row}} for row in ROWS]},
     "columns": {"de": dict(enumerate(DE)), "en": dict(enumerate(EN))},
     "nested columns": {"translation": dict(enumerate(ROWS))},

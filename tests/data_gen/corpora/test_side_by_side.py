@@ -36,6 +36,7 @@ def both(tmp_path, source, target, suffix=""):
         (".json", json.dumps),
         (".json", lambda texts: json.dumps(texts, indent=1)),
         (".json", lambda texts: json.dumps({"menu": dict(zip("abc", texts, strict=False)), "end": texts[3]}, indent=1)),
+        (".json", lambda t: json.dumps({"app": {"title": t[0], "ok": t[1]}, "nav": {"title": t[2], "ok": t[3]}})),
         (".csv", lambda texts: "id,text\n" + each('{n},"{0}"\n')(texts)),
         (".csv", lambda texts: "id, text\n" + each('{n}, "{0}"\n')(texts)),
         (".csv", lambda texts: "My export,\n,\nid,text\n" + each('{n},"{0}"\n')(texts)),
