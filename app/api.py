@@ -26,7 +26,7 @@ from app.hooks.callbacks import Callback, Hooks, Metric, check_metric_names, imp
 from app.hooks.caller import train_in_child
 from app.runs.history import Event, History
 from app.runs.trained_model import TrainedModel
-from app.translation.directions import chosen_tag
+from app.translation.directions import chosen_task, over_run
 from app.translation.pipeline import PairScore, Pipeline
 from data_gen.base.errors import RunFailure, TemporaryError, UserError
 from data_gen.corpora.in_memory import corpus_values
@@ -118,19 +118,18 @@ def load(run: str | os.PathLike[str], **options: Any) -> "Model":
 class Model(Pipeline):
     """A pipeline whose options are flags. Where a search flag is not given, the first run's own value holds."""
 
-    def __init__(self, snapshots: list[TrainedModel], settings: Settings) -> None:
+    def __init__(self, trained: list[TrainedModel], settings: Settings) -> None:
         count, sampling = settings.section(TranslationOptions).n_best, settings.section(SamplingOptions)
-        search = settings.section(SearchOptions, snapshots[0].run.record.decoding_options)
+        search = over_run(settings, trained[0].run).section(SearchOptions)
         if count > search.beam_size and not sampling.sampling:
             if "beam_size" in settings.typed:
                 raise UserError(f"--n_best={count} needs a --beam_size of at least {count}.")
             search = dataclasses.replace(search, beam_size=count)
-        data, tag = settings.section(DataOptions), chosen_tag(snapshots[0].run, settings.given, settings.typed)
+        data, task = settings.section(DataOptions), chosen_task(trained[0].run, settings)
         devices, text = settings.section(DeviceOptions), settings.section(TextOptions)
         super().__init__(
-            snapshots, devices, search, sampling, n_best=count, seed=data.seed, source_tag=tag, text=text, data=data
+            trained, devices, search, sampling, n_best=count, seed=data.seed, task=task, text=text, data=data
         )
-        self.snapshots = snapshots  # The released name of `trained`.
 
     @classmethod
     def of(cls, settings: Settings) -> "Model":

@@ -16,14 +16,13 @@ from absl import app, flags
 
 from app import commands
 from app.cluster.children import Failure
-from app.cluster.exits import RETRY, Interrupted, Terminated, raise_on_stop_signals
+from app.cluster.exits import Terminated, raise_on_stop_signals
 from app.config.general import GeneralOptions
-from app.config.model import until_planned
 from app.config.settings import nearest_name
 from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
 from app.importing.t2t.programs.originals import refuse_originals
 from app.runtime.process import discard_output, open_closed_streams, prepare_process
-from data_gen.base.errors import RunFailure, TemporaryError, UserError
+from data_gen.base.errors import RETRY, Interrupted, RunFailure, TemporaryError, UserError
 from data_gen.storage import mounts
 from data_gen.storage.copies import remove_copies, with_urls
 
@@ -58,8 +57,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         print(commands.describe(name, command, full=False))
     else:
         prepare_process(general.verbose)
-        for kind in command.SECTIONS:
-            settings.section(kind, until_planned(settings.given))
+        commands.check_flags(command, settings)
         if unused := sorted(settings.typed - commands.flags_of(command)):
             log.warning("%s does not use --%s.", name, ", --".join(unused))
         if name != "import_t2t":

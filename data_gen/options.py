@@ -2,15 +2,17 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
+from data_gen.text.directions import Directions
 from data_gen.text.languages import Direction
 from data_gen.text.lines import check_encoding
 
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
-REVERSED = ".reversed"  # Ends the name of a corpus or a set that --both_directions has turned round.
 REPAIRS = ("colour_codes", "pieces", "entities", "mojibake", "c1_controls", "unicode_form")
 
 
@@ -96,6 +98,10 @@ class DataOptions(Section):
         return Direction.of(self.source_lang, self.target_lang)
 
     @property
+    def directions(self) -> Directions:
+        return Directions([self.direction, self.direction.reversed] if self.both_directions else [self.direction])
+
+    @property
     def _repair_names(self) -> list[str]:
         return self.repair.replace(",", " ").split()
 
@@ -110,18 +116,16 @@ class DataOptions(Section):
         return {match["name"]: match["bracketed"] or match["bare"] for match in matches}
 
     @property
-    def reverse_tag(self) -> str | None:
-        """What stands before a source in the target language. The first direction needs no tag of its own."""
-        return f"2{self.source_lang}" if self.both_directions else None
-
-    def is_reversed(self, name: str) -> bool:
-        return self.both_directions and name.endswith(REVERSED)
-
-    @property
     def chosen_columns(self) -> dict[str | None, list[str]]:
         """The columns given for each corpus or set; those for all the others are under None."""
         matches = filter(None, map(_COLUMNS.fullmatch, self.columns))
         return {match["name"]: [cell.strip() for cell in match["columns"].split(",")] for match in matches}
+
+
+def direction_flags(directions: Sequence[Direction]) -> dict[str, Any]:
+    """The values of `DataOptions` that ask for these directions."""
+    source, target = map(str, directions[0])
+    return {"source_lang": source, "target_lang": target, "both_directions": len(directions) > 1}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,8 +20,9 @@ _INTRODUCTION = """\
 `--help` prints only the main flags.
 
 Write a flag as `--name=value`, or a true one as `--name`. An empty `--name=` unsets a flag that has no default.
-[Training](training.md#flags-and-flagfiles) explains flagfiles. For an existing run or dataset, what it has stored takes
-the place of the defaults. [tensor2tensor's flags](tensor2tensor.md#flag-by-flag) have a page of their own.
+[Training](reference/training.md#flags-and-flagfiles) explains flagfiles. For an existing run or dataset, what it
+has stored takes the place of the defaults. [tensor2tensor's flags](reference/tensor2tensor.md#flag-by-flag) have a
+page of their own.
 """
 _BOUNDS = {"minimum": "at least", "above": "above", "maximum": "at most", "below": "below"}
 

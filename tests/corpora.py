@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from data_gen.text.languages import Direction
+
 ROOT = Path(__file__).resolve().parent.parent
 SHARED_DATA = (ROOT.parent / "shared" / "data").resolve()
+EN_DE = Direction.of("en", "de")
 
 
 def shared_data(folder):

@@ -17,9 +17,7 @@ from typing import Any
 
 from app.cluster.children import Failure
 from app.runtime import process
-
-# Kubernetes retries the codes from 128 up, and 128 itself stands for no signal.
-RETRY = 128
+from data_gen.base.errors import RETRY, Interrupted
 
 # Schedulers send the last three as a warning that a job's time is nearly over.
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
@@ -32,14 +30,6 @@ _WRAPPING = re.compile(
 _LONGEST_CAUSE = 2000  # Kubernetes keeps about as much of a failed container's log.
 
 
-class Interrupted(Exception):
-    """Ends the command with a code of 128 or above."""
-
-    def __init__(self, message: str, code: int = RETRY) -> None:
-        super().__init__(message)
-        self.code = code
-
-
 class Terminated(BaseException):
     """Raised by a stop signal, as KeyboardInterrupt is by Ctrl-C. Its argument is the signal's number."""
 
@@ -47,7 +37,7 @@ class Terminated(BaseException):
 def cause_of(error: Exception) -> str:
     """An error's text in one line."""
     text = " ".join(_WRAPPING.sub("", str(getattr(error, "message", error))).split()) or type(error).__name__
-    return text.removeprefix("Error: ")[:_LONGEST_CAUSE].rstrip(".")
+    return text[:_LONGEST_CAUSE].rstrip(".")
 
 
 def on_stop_signals(handler: Callable[[int, Any], None] | signal.Handlers, *others: int) -> None:

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from app.cluster.exits import Interrupted, StopRequest, Watchdog, cause_of
+from app.cluster.exits import StopRequest, Watchdog, cause_of
 from app.cluster.local_workers import is_local_worker
 from app.cluster.topology import Topology
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.runs.directory import Run
 from app.runtime.startup import start_tensorflow
-from data_gen.base.errors import RunFailure, TemporaryError, UserError
+from data_gen.base.errors import Interrupted, RunFailure, TemporaryError, UserError
 from data_gen.storage.copies import with_urls
 from data_gen.storage.mounts import outages_as_temporary
 
@@ -75,8 +75,8 @@ class WorkerGroup:
                     f"{self.topology.name}, on {socket.gethostname()}, has a fault of its own, so it is not retried: "
                     f"{cause_of(error)}. Check its devices and drivers. --verbose shows TensorFlow's log."
                 ) from None
-            raise Interrupted(
-                f"Error: a worker was lost, or silent for --peer_timeout={self._options.peer_timeout:g} s. "
+            raise TemporaryError(
+                f"a worker was lost, or silent for --peer_timeout={self._options.peer_timeout:g} s. "
                 f"Run the same command again to continue from the last checkpoint. The cause: {cause_of(error)}."
             ) from None
         self._last_exchange()

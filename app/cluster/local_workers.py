@@ -15,10 +15,10 @@ from multiprocessing.connection import Connection
 from typing import IO, NamedTuple
 
 from app.cluster.children import Failure, receive, start_train, when_orphaned
-from app.cluster.exits import RETRY, Interrupted, on_stop_signals
+from app.cluster.exits import on_stop_signals
 from app.config.cluster import ClusterOptions
-from data_gen.base.errors import UserError
-from data_gen.base.machine import available_memory
+from data_gen.base.errors import RETRY, Interrupted
+from data_gen.base.machine import require_memory
 
 _WORKER_BYTES = 300 << 20  # What an idle worker holds for itself, besides the libraries that workers share.
 _MARKER = "LOCKSTEP_LOCAL_WORKER"
@@ -39,11 +39,8 @@ def run_local_workers(
 
     If `shared` holds the descriptor of this process's connection to its parent, the chief talks over that.
     """
-    if (needed := count * _WORKER_BYTES) > (present := available_memory()):
-        raise UserError(
-            f"--num_workers={count} (-j) needs at least {needed / 2**30:,.1f} GiB of memory, and there are "
-            f"{present / 2**30:,.1f}. Each worker loads its own TensorFlow, so give fewer."
-        )
+    remedy = "Each worker loads its own TensorFlow, so give fewer."
+    require_memory(count * _WORKER_BYTES, f"--num_workers={count} (-j)", remedy)
     addresses = [f"127.0.0.1:{port}" for port in free_ports(count)]
     workers: list[subprocess.Popen[bytes]] = []
     records: dict[int, _Record] = {}

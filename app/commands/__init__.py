@@ -17,7 +17,8 @@ from typing import Any
 
 from app.commands._essential import ESSENTIAL_FLAGS
 from app.config.general import GeneralOptions
-from app.config.settings import Parser, as_typed, names_of
+from app.config.model import ModelOptions
+from app.config.settings import Parser, Settings, as_typed, names_of
 from data_gen.base.schema import Section
 from data_gen.options import DataOptions
 
@@ -39,6 +40,15 @@ def parser() -> Parser:
 def flags_of(command: ModuleType) -> set[str]:
     """The name of every flag that has an effect on a command."""
     return {*names_of(GeneralOptions, *command.SECTIONS), *getattr(command, "BORROWED", ())}
+
+
+def check_flags(command: ModuleType, settings: Settings) -> None:
+    """Each section checks its values when it is made. A time budget has yet to choose a part of the model."""
+    for kind in command.SECTIONS:
+        if kind is ModelOptions and settings.given.get("time_budget"):
+            kind.check_limits(settings.given)
+        else:
+            settings.section(kind)
 
 
 def summary(command: ModuleType) -> str:

@@ -3,22 +3,18 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from app.config.decoding import BARE_MODEL, SamplingOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
-from app.config.scoring import ScoringOptions
-from app.config.settings import Settings
+from app.config.settings import Settings, section_of
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
-from app.translation.directions import chosen_direction, chosen_tag
+from app.translation.directions import chosen_direction, over_run
 from data_gen.base.schema import Section, option
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
-from data_gen.options import DataOptions
-
-if TYPE_CHECKING:
-    from app.evaluation.text_scores import TextScorer
+from data_gen.options import DataOptions, direction_flags
+from data_gen.text.languages import Direction
 
 log = logging.getLogger(__name__)
 
@@ -63,25 +59,6 @@ def trained_model(settings: Settings) -> TrainedModel:
     return TrainedModel.open(settings.section(LocationOptions).run, settings.section(CheckpointOptions).checkpoint)
 
 
-def directed(settings: Settings, run: Run) -> Settings:
-    """Where the flags name one of a run's two directions, settings that read, tag and score sets in that one alone."""
-    source, target = (direction := chosen_direction(run, settings.given, settings.typed)) or run.languages
-    if not run.reverse_tag:
-        return Settings({**settings.given, "both_directions": False}, settings.typed)
-    flags = {"source_lang": source, "target_lang": target, "both_directions": not direction}
-    flags["source_tag"] = chosen_tag(run, settings.given, settings.typed)
-    return Settings({**settings.given, **flags}, settings.typed)
-
-
-def text_scorer(settings: Settings, run: Run | None, tag: str | None = None) -> "TextScorer":
-    """Scores text with this tag by the flags, and otherwise by the run's own options."""
-    from app.evaluation.text_scores import TextScorer
-
-    stored = run.record.options if run else {}
-    language = run.direction(tag)[1] if run and run.reverse_tag else settings.section(DataOptions, stored).target_lang
-    return TextScorer(settings.section(ScoringOptions, stored), language)
-
-
 def chosen_sets(settings: Settings, run: Run, roles: Sequence[str] = ("test",)) -> list[EvalSet]:
     """The sets that the flags name, or else the run's own sets in these roles, or else its dev sets."""
     # With --dev or --test on the command line, a flagfile's sets of the other role are left out.
@@ -89,22 +66,27 @@ def chosen_sets(settings: Settings, run: Run, roles: Sequence[str] = ("test",)) 
     if named := named_sets(settings, run, typed or roles):
         return named
     own = [each for role in roles for each in run.sets(role)] or run.sets("dev")
-    if direction := chosen_direction(run, settings.given, settings.typed):
-        own = [each for each in own if run.direction(each.tag) == direction]
-    return _tagged(settings, own)
+    directions = _scored_directions(settings, run)
+    if len(run.directions) == 1:
+        own = [dataclasses.replace(each, direction=directions[0]) for each in own]
+    return _tagged(settings, run, [each for each in own if each.direction in directions])
 
 
 def named_sets(settings: Settings, run: Run, roles: Sequence[str]) -> list[EvalSet]:
-    options = settings.section(DataOptions, run.record.options)
-    return _tagged(settings, [each for role in roles for each in read_eval_sets(getattr(options, role), role, options)])
+    options = section_of(DataOptions, settings.values | direction_flags(_scored_directions(settings, run)))
+    sets = [each for role in roles for each in read_eval_sets(getattr(options, role), role, options)]
+    return _tagged(settings, run, sets)
 
 
-def with_checked_tags(run: Run, sets: Sequence[EvalSet]) -> list[EvalSet]:
-    return [dataclasses.replace(each, tag=run.check_tag(each.tag)) for each in sets]
+def _scored_directions(settings: Settings, run: Run) -> Sequence[Direction]:
+    """Flags choose among a run's directions. A run with one may not know its true languages, so they name those."""
+    if len(run.directions) == 1:
+        return [over_run(settings, run).section(DataOptions).direction]
+    return [chosen] if (chosen := chosen_direction(run, settings)) else run.directions
 
 
-def _tagged(settings: Settings, sets: Sequence[EvalSet]) -> list[EvalSet]:
-    tag = settings.section(TagOptions).source_tag
+def _tagged(settings: Settings, run: Run, sets: Sequence[EvalSet]) -> list[EvalSet]:
+    tag = run.directions.task_of(settings.section(TagOptions).source_tag).tag
     return [dataclasses.replace(each, tag=each.tag or tag) for each in sets]
 
 

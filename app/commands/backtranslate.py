@@ -12,7 +12,7 @@ from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
-from app.translation.directions import chosen_direction, chosen_tag
+from app.translation.directions import chosen_direction, chosen_task, over_run
 from app.translation.pipeline import Pipeline
 from app.translation.synthesis import ChunkOptions, synthesize
 from data_gen.base.errors import UserError
@@ -27,17 +27,13 @@ BORROWED = ("encoding", "seed", "source_lang", "target_lang")
 def run(settings: Settings, backward: bool = True) -> None:
     text, output = text_and_corpus(settings.section(StreamOptions))
     trained, data = trained_model(settings), settings.section(DataOptions)
-    search = settings.section(SearchOptions, trained.run.record.decoding_options)
-    sampling = settings.section(SamplingOptions)
-    tag, path = chosen_tag(trained.run, settings.given, settings.typed), settings.section(TextOptions)
-    if backward and trained.run.reverse_tag and not chosen_direction(trained.run, settings.given, settings.typed):
-        source, target = trained.run.languages
-        raise UserError(
-            f"the run in {trained.run.path} translates both ways. "
-            f"Give the language of --input: --source_lang={target} or --source_lang={source}."
-        )
-    devices = settings.section(DeviceOptions)
-    pipeline = Pipeline([trained], devices, search, sampling, seed=data.seed, source_tag=tag, text=path, data=data)
+    search, sampling = over_run(settings, trained.run).section(SearchOptions), settings.section(SamplingOptions)
+    task, directions = chosen_task(trained.run, settings), trained.run.directions
+    if backward and len(directions) > 1 and not chosen_direction(trained.run, settings):
+        flags = " or ".join(f"--source_lang={each.source}" for each in reversed(directions))
+        raise UserError(f"the run in {trained.run.path} translates both ways. Give the language of --input: {flags}.")
+    devices, path = settings.section(DeviceOptions), settings.section(TextOptions)
+    pipeline = Pipeline([trained], devices, search, sampling, seed=data.seed, task=task, text=path, data=data)
     warn_of_idle_flags(settings)
     if summary := synthesize(pipeline, text, data.encoding, output, settings.section(ChunkOptions), backward=backward):
         print(json.dumps(summary))

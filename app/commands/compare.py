@@ -14,23 +14,25 @@ from app.commands._choices import (
     PathChoice,
     RunListOptions,
     chosen_sets,
-    directed,
     listed_runs,
     scored_path,
-    text_scorer,
 )
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
-from app.runs.trained_model import TrainedModel, shared_directions
+from app.runs.directory import Run
+from app.runs.trained_model import TrainedModel
+from app.translation.directions import over_run
 from app.translation.pipeline import Pipeline
 from data_gen.base.console import console, progress
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 from data_gen.dataset import EvalSet
-from data_gen.options import DataOptions
+from data_gen.options import DataOptions, direction_flags
+from data_gen.text.directions import Task
+from data_gen.text.languages import Direction
 
 log = logging.getLogger(__name__)
 
@@ -49,34 +51,32 @@ BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", 
 
 def run(settings: Settings) -> None:
     from app.evaluation.significance import as_table, paired_bootstrap
-    from app.evaluation.text_scores import read_aligned, read_matching
+    from app.evaluation.text_scores import TextScorer, read_aligned, read_matching
 
     files = settings.section(TextFileOptions)
     names = listed_runs(settings, others_given=len(files.hypotheses) > 1)
     if len(names) + len(files.hypotheses) < 2:
         raise UserError("there must be two systems or more to compare. Give --runs=RUN or --hypotheses=FILE for each.")
     trained = [TrainedModel.named("runs", name, settings.section(CheckpointOptions).checkpoint) for name in names]
-    first = trained[0].run if trained else None
-    settings = directed(settings, first) if first else settings
-    text_scorer(settings, first)  # Checks the flags before any file is read.
-    data = settings.section(DataOptions, first.record.options if first else None)
+    as_first = over_run(settings, trained[0].run) if trained else settings
+    data, scoring = as_first.section(DataOptions), as_first.section(ScoringOptions)
+    TextScorer(scoring, data.target_lang)  # Checks the flags before any file is read.
     if trained:
         sets = _sets(settings, trained, files)
+        data = dataclasses.replace(data, **direction_flags([sets[0].direction]))
         texts = read_matching(files, data, len(sets[0].sources), f"the set {sets[0].name}")
     elif flag := next((name for name in ("test", "dev") if name in settings.typed and settings.given[name]), None):
         raise UserError(f"--{flag} is for runs to translate. Score files alone against --references, without it.")
     else:
         texts, references = read_aligned(files, data)
-        sets = [EvalSet(files.references[0], [], references)]
+        sets = [EvalSet(files.references[0], [], references, data.direction)]
     devices, path, data = settings.section(DeviceOptions), scored_path(settings), DataOptions(encoding=data.encoding)
     models = [
-        Pipeline(
-            [each], devices, settings.section(SearchOptions, each.run.record.decoding_options), text=path, data=data
-        )
+        Pipeline([each], devices, over_run(settings, each.run).section(SearchOptions), text=path, data=data)
         for each in trained
     ]
     for each in sets:
-        scorer = text_scorer(settings, first, each.tag)
+        scorer = TextScorer(scoring, each.direction.target)
         scorer.check_references(each.name, each.references)
         systems = list(zip([*names, *files.hypotheses], [*_translations(models, each), *texts], strict=True))
         rows = paired_bootstrap(scorer, systems, each.references, settings.section(BootstrapOptions).resamples)
@@ -86,32 +86,37 @@ def run(settings: Settings) -> None:
 
 
 def _sets(settings: Settings, trained: list[TrainedModel], files: TextFileOptions) -> list[EvalSet]:
-    first, directions = trained[0], shared_directions("runs", trained)
+    first = trained[0].run
+    directions = set(first.directions).intersection(*(each.run.directions for each in trained))
+    if not directions:
+        listed = "; ".join(f"{each.run.path} translates {each.run.directions}" for each in trained)
+        raise UserError(f"--runs: {listed}. Give runs of one direction.")
     if files.references:
         raise UserError("runs need a source to translate. Give --test=SOURCE,REFERENCE in place of --references.")
-    sets = [each for each in chosen_sets(settings, first.run) if first.run.direction(each.tag) in directions]
+    sets = [each for each in chosen_sets(settings, first) if _direction(first, each) in directions]
     if not sets:
-        raise UserError(f"there is nothing to compare on: {first.run.path} has no dev or test set. Give --test=CORPUS.")
+        raise UserError(f"there is nothing to compare on: {first.path} has no dev or test set. Give --test=CORPUS.")
     if files.hypotheses and len(sets) > 1:
-        remedy = "Name that one with --test" + " and --source_lang" * (len(directions) > 1)
-        raise UserError(f"--hypotheses translate one set, but there are {len(sets)}. {remedy}.")
+        flags = "--test and --source_lang" if len(directions) > 1 else "--test"
+        raise UserError(f"--hypotheses translate one set, but there are {len(sets)}. Name that one with {flags}.")
     return sets
+
+
+def _direction(run: Run, eval_set: EvalSet) -> Direction:
+    """The flags may give a run with one direction other languages than it has stored."""
+    return eval_set.direction if len(run.directions) > 1 else run.directions[0]
 
 
 def _translations(models: list[Pipeline], eval_set: EvalSet) -> Iterator[list[str]]:
     runs = [model.trained[0].run for model in models]
+    task = Task(_direction(runs[0], eval_set), eval_set.tag)
     # A fine-tuned run may know a tag that its parent does not. A tag that no run knows is a mistake.
-    knowing = [each.knows_tag(eval_set.tag) for each in runs]
-    for model, each, knows in zip(models, runs, knowing, strict=True):
-        if each.languages != runs[0].direction(eval_set.tag):
-            tag = each.reverse_tag
-        elif eval_set.tag == runs[0].reverse_tag:  # It stands for the direction, which is this run's first.
+    is_known = any(task.tag in each.record.source_tags for each in runs)
+    for model, each in zip(models, runs, strict=True):
+        tag = each.directions.source_tag(task)
+        if is_known and tag not in each.record.source_tags:
+            log.warning("%s does not know the tag %s, and translates without it.", each.path, tag)
             tag = None
-        elif any(knowing) and not knows:
-            log.warning("%s does not know the tag %s, and translates without it.", each.path, eval_set.tag)
-            tag = None
-        else:
-            tag = each.check_tag(eval_set.tag)
         with progress(f"Translating with {each.path}", len(eval_set.sources)) as advance:
             found = model.n_best(eval_set.sources, tag, advance=advance)
         yield [best.text for best, *_ in found]

@@ -11,22 +11,22 @@ from app.cluster.group import WorkerGroup
 from app.commands._choices import (
     PathChoice,
     chosen_sets,
-    directed,
     named_sets,
     scored_path,
-    text_scorer,
     trained_model,
-    with_checked_tags,
 )
 from app.config.cluster import DeviceOptions, EvaluatorOptions
 from app.config.decoding import BARE_MODEL, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions
-from app.config.settings import Settings
+from app.config.settings import Settings, section_of
+from app.runs.directory import Run
+from app.translation.directions import over_run
 from app.translation.text.path import TextPath
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.options import DataOptions
+from data_gen.dataset import EvalSet
+from data_gen.options import DataOptions, direction_flags
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,36 +43,41 @@ BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", 
 
 def run(settings: Settings) -> None:
     from app.evaluation.evaluator import Evaluator
+    from app.evaluation.text_scores import TextScorer
 
-    path, group, devices = settings.section(LocationOptions).run, WorkerGroup(), settings.section(DeviceOptions)
+    store, group, devices = settings.section(LocationOptions).run, WorkerGroup(), settings.section(DeviceOptions)
     text = scored_path(settings)
     if settings.section(WatchOptions).watch:
         if text != BARE_MODEL:
             raise UserError("--watch scores the bare model, as training does. Remove --text_path and --glossary.")
-        evaluator = Evaluator(path, devices, settings.section(EvaluatorOptions))
-        evaluator.follow(lambda run: with_checked_tags(run, named_sets(directed(settings, run), run, ["test"])))
+        evaluator = Evaluator(store, devices, settings.section(EvaluatorOptions))
+        evaluator.follow(lambda run: _checked(run, named_sets(settings, run, ["test"])))
         return
     trained = trained_model(settings)
-    settings = directed(settings, trained.run)
-    sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run, ["dev", "test"]))
+    settings = over_run(settings, trained.run)
+    search, scoring = settings.section(SearchOptions), settings.section(ScoringOptions)
+    sets = _checked(trained.run, chosen_sets(settings, trained.run, ["dev", "test"]))
     if not sets:
-        raise UserError(f"there is nothing to evaluate: the run in {path} has no dev or test set. Give --test=CORPUS.")
-    stored = trained.run.record.decoding_options
-    own = [each.sources for role in ("dev", "test") for each in trained.run.sets(role)]
+        raise UserError(f"there is nothing to evaluate: the run in {store} has no dev or test set. Give --test=CORPUS.")
     for each in sets:
-        text_scorer(settings, trained.run, each.tag).check_references(each.name, each.references)
-        if not each.tag and each.sources not in own:  # A run's own sets are scored as training scored them.
-            trained.run.check_untagged()
-    search, scoring = settings.section(SearchOptions, stored), settings.section(ScoringOptions, stored)
-    data = settings.section(DataOptions, stored)
+        TextScorer(scoring, each.direction.target).check_references(each.name, each.references)
     # --columns is about the sets here, and not about the glossary.
-    text_path = TextPath(text, dataclasses.replace(data, columns=()))
+    glossary_flags = settings.without("columns").values | direction_flags([sets[0].direction])
+    text_path = TextPath(text, section_of(DataOptions, glossary_flags))
 
     group.start(devices)
     from app.engines.tensorflow_engine import load_model
     from app.evaluation.evaluation import Evaluation
 
     model = load_model(trained.run, trained.weights, group.strategy)
-    evaluation = Evaluation(model, trained.run, group, search, scoring, data.target_lang, text_path)
+    evaluation = Evaluation(model, trained.run, group, search, scoring, text_path)
     for each in sets:
         print(json.dumps(evaluation.score(each, trained.checkpoint.step).event, ensure_ascii=False), flush=True)
+
+
+def _checked(run: Run, sets: list[EvalSet]) -> list[EvalSet]:
+    own = [each.sources for role in ("dev", "test") for each in run.sets(role)]
+    for each in sets:
+        if each.tag or each.sources not in own:  # A run's own sets are scored as training scored them.
+            run.require_task(each.task)
+    return sets

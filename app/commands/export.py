@@ -11,7 +11,7 @@ import logging
 from collections.abc import Iterator, Set
 from pathlib import Path
 
-from app.commands._choices import chosen_sets, directed, text_scorer, trained_model, with_checked_tags
+from app.commands._choices import chosen_sets, trained_model
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
@@ -19,6 +19,7 @@ from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
 from app.runs.directory import Run
 from app.runtime.startup import start_tensorflow
+from app.translation.directions import chosen_task, over_run
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
 from data_gen.base.schema import Section, option
@@ -45,18 +46,21 @@ BORROWED = ("test", "dev", "encoding", "columns", "corpus_tag", "source_lang", "
 
 
 def run(settings: Settings) -> None:
+    from app.evaluation.text_scores import TextScorer
+
     options = settings.section(ExportOptions)
     folder, trained = _free_folder(options.export_dir), trained_model(settings)
     _check_format(options.format, trained.run)
-    search = settings.section(SearchOptions, trained.run.record.decoding_options)
+    settings = over_run(settings, trained.run)
+    search, scoring = settings.section(SearchOptions), settings.section(ScoringOptions)
     _warn_of_other_search(options.format, search, settings.typed)
-    settings = directed(settings, trained.run)
-    tag = trained.run.check_tag(settings.section(TagOptions).source_tag)
-    sets = with_checked_tags(trained.run, chosen_sets(settings, trained.run))
-    scorers = {each.tag: text_scorer(settings, trained.run, each.tag) for each in sets}
+    task, sets = chosen_task(trained.run, settings), chosen_sets(settings, trained.run)
+    scorers = {each.name: TextScorer(scoring, each.direction.target) for each in sets}
+    for tag in (task.tag, *(each.tag for each in sets)):
+        trained.run.require_tag(tag)
     step = trained.checkpoint.step
     for each in sets:
-        scorers[each.tag].check_references(each.name, each.references)
+        scorers[each.name].check_references(each.name, each.references)
     log.info("Converting step %d, and checking the result against it.", step)
     with _filling(folder) as scratch:
         start_tensorflow(DeviceOptions(device="cpu"))
@@ -64,11 +68,11 @@ def run(settings: Settings) -> None:
         from app.export.source import Source
 
         scores = write_export(
-            Source(trained, search, tag, sets),
+            Source(trained, search, task, sets),
             options.format,
             options.quantization,
             scratch,
-            lambda texts, each: scorers[each.tag].score(texts, each.references),
+            lambda texts, each: scorers[each.name].score(texts, each.references),
         )
     log.info("Exported step %d. %s says how to call it.", step, folder / "README.md")
     summary = {"export_dir": str(folder), "format": options.format, "step": step, "scores": scores}
@@ -87,7 +91,7 @@ def _free_folder(value: str | None) -> Path:
 def _check_format(kind: str, run: Run) -> None:
     if kind == "ctranslate2":
         require("ctranslate2", "ctranslate2", "--format=ctranslate2")
-    is_pretrained = bool(run.base_model)
+    is_pretrained = bool(run.record.base_model)
     if kind == "huggingface" and not is_pretrained:
         raise UserError(
             "--format=huggingface gives back a model that came from Hugging Face. No class of transformers holds this "

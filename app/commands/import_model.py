@@ -36,4 +36,4 @@ def run(settings: Settings) -> None:
         raise UserError(f"--output_dir={target.path} has other files, and is not a run. Give a new folder.")
     imported = read_model(ModelFiles(model), settings.given, settings.section(PrefixOptions))
     imported.write_to(target)
-    print(f"Run {target.path}: {describe(imported.record, imported.vocabulary)}")
+    print(f"Run {target.store}: {describe(imported.record, imported.vocabulary)}")

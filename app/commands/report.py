@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from app.commands._choices import RunListOptions, listed_runs
-from app.config.general import LocationOptions, StreamOptions, local_path, stored_path
-from app.config.scoring import ScoringOptions
+from app.config.general import LocationOptions, StreamOptions, local_path, store_at
 from app.config.settings import Settings
 from app.runs.differences import differing_options
 from app.runs.directory import Run
@@ -25,8 +24,8 @@ POSITIONAL = "runs"
 
 
 def run(settings: Settings) -> None:
-    paths = list(dict.fromkeys(stored_path("runs", value) for value in expand_patterns(listed_runs(settings))))
-    runs = [Run.open(path) for path in paths or [settings.section(LocationOptions).run]]
+    stores = list(dict.fromkeys(store_at("runs", value) for value in expand_patterns(listed_runs(settings))))
+    runs = [Run.open(store) for store in stores or [settings.section(LocationOptions).run]]
     output = settings.section(StreamOptions).output
     if not output and sys.stdout.isatty():
         raise UserError("--output is missing: give the file to write, such as report.html.")
@@ -38,8 +37,8 @@ def run(settings: Settings) -> None:
 
     with open_output(output) as file:
         views, labels = [], SetLabels()
-        for name, each in zip(_names(paths), runs, strict=True):
-            scorers = {way: TextScorer(each.section(ScoringOptions), way[1]) for way in each.directions}
+        for name, each in zip(_names(runs), runs, strict=True):
+            scorers = {way: TextScorer(each.options.scoring, way.target) for way in each.directions}
             views.append(RunView.read(name, each, {way: one.metrics for way, one in scorers.items()}, labels))
         file.write(render(views, labels.warnings(), differing_options(runs)).encode(errors="replace"))
     for warning in labels.warnings():
@@ -55,7 +54,7 @@ def _spare_files_of(runs: Sequence[Run], output: Path) -> None:
         raise UserError(f"--output={output} is a file of the run {owner.path}. Give another, such as report.html.")
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
+def _names(runs: Sequence[Run]) -> list[str]:
     """The folders' names, or the paths as given where two names are alike."""
-    names = [path.resolve().name for path in paths]
-    return names if len(set(names)) == len(names) else list(map(str, paths))
+    names = [run.path.resolve().name for run in runs]
+    return names if len(set(names)) == len(names) else [str(run.store) for run in runs]

@@ -2,7 +2,6 @@
 
 import json
 
-from app.commands._choices import text_scorer
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
 from data_gen.base.errors import UserError
@@ -13,12 +12,12 @@ BORROWED = ("target_lang", "encoding", "columns")
 
 
 def run(settings: Settings) -> None:
-    from app.evaluation.text_scores import read_aligned
+    from app.evaluation.text_scores import TextScorer, read_aligned
 
     files, data = settings.section(TextFileOptions), settings.section(DataOptions)
     if not files.hypotheses:
         raise UserError("--hypotheses is missing: give the file of translations.")
-    scorer = text_scorer(settings, None)
+    scorer = TextScorer(settings.section(ScoringOptions), data.target_lang)
     systems, references = read_aligned(files, data)
     scorer.check_references(files.references[0], references)
     for name, lines in zip(files.hypotheses, systems, strict=True):

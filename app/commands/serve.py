@@ -11,10 +11,9 @@ from app.config.decoding import SamplingOptions
 from app.config.general import LocationOptions
 from app.config.serving import KEY_VARIABLE, ServerOptions
 from app.config.settings import Settings
-from app.translation.directions import FLAGS
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
-from data_gen.text.languages import Direction
+from data_gen.text.directions import Task
 
 SECTIONS = (LocationOptions, ServerOptions, *(each for each in api.SECTIONS if each is not SamplingOptions))
 BORROWED = ("source_lang", "target_lang", "encoding", "columns")  # The last two are for the glossary.
@@ -32,8 +31,9 @@ def run(settings: Settings) -> None:
 
     model = api.Model.of(settings)
     model.tag()
-    first, directions = model.trained[0].run, {model.direction: model.source_tag}
-    if first.reverse_tag and not settings.typed & {*FLAGS} and all(each.run.reverse_tag for each in model.trained):
-        directions[Direction.of(*first.direction(first.reverse_tag))] = first.reverse_tag
+    own, directions = model.trained[0].run.directions, {model.direction: model.source_tag}
+    if not settings.typed & {"source_lang", "target_lang"}:
+        shared = (way for way in own[1:] if all(way in each.run.directions for each in model.trained))
+        directions |= {way: own.source_tag(Task(way)) for way in shared}
     # A key that was read from a file often ends in a line break, which no client would send.
     serve(model, directions, settings.section(ServerOptions), key and key.strip())

@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterator
 
 from app.config.general import CheckpointOptions, LocationOptions
-from app.config.settings import Settings
+from app.config.settings import Layer, Settings
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
@@ -36,13 +36,14 @@ BORROWED = ("limit",)
 def run(settings: Settings) -> None:
     location, options = settings.section(LocationOptions), settings.section(InspectOptions)
     if options.split:
-        stored = Run(location.run).stored_options() if location.output_dir else {}
-        dataset = Dataset.open(settings.section(LocationOptions, stored).dataset)
+        if location.output_dir and (stored := Run(location.run)).exists():
+            location = settings.with_layer(Layer.STORED, stored.record.flags()).section(LocationOptions)
+        dataset = Dataset.open(location.dataset)
         limit = settings.section(DataOptions).limit if "limit" in settings.typed else None
         for source, target in itertools.islice(_pairs(dataset, options.split, options.ids), limit):
             print(f"{source}\t{target}")
     elif location.output_dir:
-        choice = settings.section(CheckpointOptions, {"checkpoint": "last"}).checkpoint
+        choice = settings.given.get("checkpoint", "last")
         print(json.dumps(Run.open(location.run).describe(choice)))
     else:
         print(json.dumps(Dataset.open(location.dataset).manifest, ensure_ascii=False))
@@ -50,7 +51,7 @@ def run(settings: Settings) -> None:
 
 def _pairs(dataset: Dataset, split: str, as_ids: bool) -> Iterator[tuple[str, str]]:
     vocabulary = dataset.vocabulary
-    sets = {found.name: found for found in (*dataset.test_sets, *dataset.dev_sets)}
+    sets = {found.name: found for found in (*dataset.sets["test"], *dataset.sets["dev"])}
     corpora = [corpus for corpus in dataset.corpora if split in ("train", corpus.name)]
     if not corpora and split not in sets:
         names = dict.fromkeys(["train", *(corpus.name for corpus in dataset.corpora), *sets])
@@ -71,7 +72,7 @@ def _pairs(dataset: Dataset, split: str, as_ids: bool) -> Iterator[tuple[str, st
     if not corpora:
         chosen = sets[split]
         for source, reference in zip(chosen.sources, chosen.references[0], strict=True):
-            pair = (add_tag(chosen.tag, source), normalise(reference))
+            pair = (add_tag(dataset.directions.source_tag(chosen.task), source), normalise(reference))
             if as_ids:
                 encoded = ([*side.prefix, *side.encode([text])[0]] for side, text in zip(sides, pair, strict=True))
                 pair = show(*([*ids, vocabulary.eos_id] for ids in encoded))

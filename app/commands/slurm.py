@@ -7,7 +7,7 @@ runs this Python in this folder, so the nodes must see both. --num_workers count
 import sys
 from pathlib import Path
 
-from app.commands import flags_of, train
+from app.commands import check_flags, flags_of, train
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.general import LocationOptions
 from app.config.settings import Settings
@@ -23,8 +23,7 @@ def run(settings: Settings) -> None:
     job, cluster = settings.section(SlurmOptions), settings.section(ClusterOptions)
     passed = flags_of(train) - {"help", "version", "num_workers"}
     flags = Settings({name: value for name, value in settings.given.items() if name in passed})
-    for section in train.SECTIONS:
-        flags.section(section)  # Each section checks its values when it is made.
+    check_flags(train, flags)
     if not flags.given.get("output_dir"):
         raise UserError("--output_dir is missing: give the folder of the run, where every node can reach it.")
     cluster.require_launchable()

@@ -13,7 +13,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from app.commands._choices import RunListOptions, listed_runs
-from app.config.general import LocationOptions, stored_path
+from app.config.general import LocationOptions, store_at
 from app.config.settings import Settings
 from app.report.status import RunStatus
 from app.runs.differences import differing_options, in_brief
@@ -39,16 +39,16 @@ _HEADINGS = ("RUN", "STATE", "STEP", "ETA", "BEST", "DIFFERENCES")
 
 
 def run(settings: Settings) -> None:
-    names = {stored_path("runs", name): name for name in expand_patterns(listed_runs(settings))}
+    names = {store_at("runs", name): name for name in expand_patterns(listed_runs(settings))}
     if not names:
         raise UserError("no run is given. Name one or more, as in `lockstep status runs/*`.")
     runs, statuses, faults, others = {}, {}, [], []
-    for path, name in names.items():
-        runs[name] = Run(path)
+    for store, name in names.items():
+        runs[name] = Run(store)
         try:
             statuses[name] = RunStatus.read(runs[name])
         except UserError as fault:
-            if len(names) > 1 and path.exists() and not runs[name].exists():  # A shell's runs/* matches anything.
+            if len(names) > 1 and store.path.exists() and not runs[name].exists():  # A shell's runs/* matches anything.
                 others.append(name)
             else:
                 faults.append(str(fault))

@@ -8,7 +8,7 @@ With buckets there need be no volume. --num_workers counts pods.
 import logging
 import re
 
-from app.commands import backtranslate, datagen, distill, flags_of, train
+from app.commands import backtranslate, check_flags, datagen, distill, flags_of, train
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.general import LocationOptions, StreamOptions
 from app.config.kubernetes import JobOptions, PodOptions, SiteOptions
@@ -31,8 +31,7 @@ def run(settings: Settings) -> None:
     placed = _run_on_the_volume(settings, job) if command is train and job.volume_claim else None
     given = {name: value for name, value in settings.given.items() if name in passed}
     flags = Settings(given | ({"output_dir": placed} if placed else {}))
-    for section in command.SECTIONS:
-        flags.section(section)  # Each section checks its values when it is made.
+    check_flags(command, flags)
     if unused := sorted(settings.typed & {*BORROWED} - {*flags_of(command), "num_workers"}):
         log.warning("%s does not use --%s.", job.job_command, ", --".join(unused))
     flags.section(ClusterOptions).require_launchable()

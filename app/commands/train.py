@@ -3,7 +3,6 @@
 Run the same command again to resume. The test scores go to stdout, one JSON line for each set.
 """
 
-import dataclasses
 import logging
 import sys
 from collections.abc import Sequence
@@ -17,9 +16,9 @@ from app.config.general import CheckpointOptions, LocationOptions
 from app.config.hooks import HookOptions
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.pretrained import PrefixOptions
-from app.config.run_options import RUN_SECTIONS, RunOptions
+from app.config.run_options import RunOptions
 from app.config.scoring import ScoringOptions
-from app.config.settings import Settings
+from app.config.settings import Settings, names_of
 from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
 
@@ -56,17 +55,16 @@ def run(settings: Settings) -> None:
     from app.hooks.callbacks import Hooks
     from app.hooks.caller import Caller
     from app.jobs.job import TrainingJob
-    from app.jobs.setup import TrainRequest
 
     options, devices = settings.section(cluster.ClusterOptions), settings.section(cluster.DeviceOptions)
-    run_dir, evaluator = settings.section(LocationOptions).run, settings.section(cluster.EvaluatorOptions)
+    store, evaluator = settings.section(LocationOptions).run, settings.section(cluster.EvaluatorOptions)
     topology, caller = Topology.detect(options), Caller.find()
     if caller:
         caller.follow()
     check_metrics(settings, caller.metrics if caller else ())
     if topology.role == "evaluator":
         limits = settings.section(training.LimitOptions) if settings.given_of(training.LimitOptions) else None
-        Evaluator(run_dir, devices, evaluator).watch(None if settings.given.get("time_budget") else limits)
+        Evaluator(store, devices, evaluator).watch(None if settings.given.get("time_budget") else limits)
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
         shared = [caller.descriptor] if caller else []
         sys.exit(run_local_workers(settings.arguments(), options.num_workers, options.peer_timeout, shared))
@@ -76,17 +74,12 @@ def run(settings: Settings) -> None:
             log.info("This is %s. The chief's log shows the progress.", topology.name)
         if "checkpoint" in settings.typed and "warm_start_from" not in settings.given:
             log.warning("--checkpoint has no effect without --warm_start_from: a run resumes from its newest one.")
-        data_flags = settings.given_of(DataOptions, LocationOptions)
-        del data_flags["output_dir"]
-        start, checkpoint = settings.section(training.StartOptions), settings.given.get("checkpoint")
-        request = TrainRequest(run_dir, settings.given_of(*RUN_SECTIONS), data_flags, start, checkpoint)
         # Where and on what the run is trained does not change it, and nothing stored may name code to import.
-        flags = settings.given_of(
-            *(kind for kind in SECTIONS if kind not in (cluster.ClusterOptions, cluster.DeviceOptions, HookOptions))
+        flags = Settings(settings.given_of(*SECTIONS)).without(
+            "output_dir", *names_of(cluster.ClusterOptions, cluster.DeviceOptions, HookOptions)
         )
-        request = dataclasses.replace(request, flags={name: flags[name] for name in flags if name != "output_dir"})
         hooks = Hooks(settings.section(HookOptions), caller.add_to if caller else None)
-        TrainingJob(request, WorkerGroup(topology, options), devices, options, evaluator, hooks).run()
+        TrainingJob(flags, store, WorkerGroup(topology, options), devices, options, evaluator, hooks).run()
 
 
 def check_metrics(flags: Settings, others: Sequence[str] = ()) -> None:
@@ -101,7 +94,8 @@ def warn_if_only_resumable(flags: Settings) -> None:
     """For a job that will run elsewhere. Its folder may hold a run that supplies what the flags lack."""
     check_metrics(flags)
     try:
-        RunOptions.of({}, flags.given)
+        if not flags.given.get("time_budget"):
+            RunOptions.of(flags.given).with_length()
         if not any(flags.given.get(name) for name in ("train", "download", "data_dir")):
             raise UserError("there is no --train, --download or --data_dir.")
     except UserError as lack:

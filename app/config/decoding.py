@@ -1,7 +1,6 @@
 """The options of decoding."""
 
 import dataclasses
-from typing import Any
 
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
@@ -28,12 +27,6 @@ class SearchOptions(Section):
     def forbidden_run(self) -> int:
         """`no_repeat` for a library that would also apply it to a greedy search."""
         return self.no_repeat if self.beam_size > 1 else 0
-
-    def identity(self) -> dict[str, Any]:
-        """The values, to be stored and compared. Options that came after the first release count only if set."""
-        return {
-            name: value for name, value in vars(self).items() if value or name not in ("penalty_ratio", "no_repeat")
-        }
 
 
 TUNED = ("alpha", "penalty_ratio", "no_repeat")  # By --tune_search.

@@ -7,7 +7,7 @@ from pathlib import Path
 from data_gen.base.errors import UserError
 from data_gen.base.paths import checked_bucket, expand_home, is_bucket, refuse_url
 from data_gen.base.schema import Section, option
-from data_gen.storage.copies import path_of
+from data_gen.storage.store import Store
 
 
 def local_path(flag: str, value: str | None, purpose: str = "") -> Path:
@@ -18,9 +18,9 @@ def local_path(flag: str, value: str | None, purpose: str = "") -> Path:
     return expand_home(value)
 
 
-def stored_path(flag: str, value: str | None, purpose: str = "") -> Path:
-    """As `local_path`, for a run or a dataset. For one in a bucket, this is the place of its local copy."""
-    return path_of(flag, value) if value and is_bucket(value) else local_path(flag, value, purpose)
+def store_at(flag: str, value: str | None, purpose: str = "") -> Store:
+    """As `local_path`, for a run or a dataset, which may also be in a bucket."""
+    return Store.at(value if value and is_bucket(value) else local_path(flag, value, purpose), flag)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,14 +50,14 @@ class LocationOptions(Section):
                 raise UserError(f"--{flag}={value}: {file} is a file. Give a folder.")
 
     @property
-    def run(self) -> Path:
-        return stored_path("output_dir", self.output_dir, "the folder of the run")
+    def run(self) -> Store:
+        return store_at("output_dir", self.output_dir, "the folder of the run")
 
     @property
-    def dataset(self) -> Path:
+    def dataset(self) -> Store:
         if self.output_dir and not self.data_dir:
             return self.run / "data"
-        return stored_path("data_dir", self.data_dir, "the folder of the dataset")
+        return store_at("data_dir", self.data_dir, "the folder of the dataset")
 
 
 @dataclasses.dataclass(frozen=True)

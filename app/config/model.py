@@ -1,8 +1,6 @@
 """The options that define the network."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
@@ -58,11 +56,6 @@ class ModelOptions(Section):
             raise UserError(
                 f"--hidden_size={self.hidden_size} must be a multiple of twice --num_heads={self.num_heads}."
             )
-
-
-def until_planned(given: Mapping[str, Any]) -> dict[str, int]:
-    """A width and a number of heads that each fit the other's given value, until --time_budget has chosen them."""
-    return {"hidden_size": 4 * given.get("num_heads", 1), "num_heads": 1} if given.get("time_budget") else {}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import enum
 import typing
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -50,25 +51,54 @@ def section_of(kind: type[S], values: Mapping[str, Any]) -> S:
     return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in chosen.items()})
 
 
+class Layer(enum.IntEnum):
+    """Where an option's value comes from. A higher layer wins."""
+
+    DEFAULT = enum.auto()
+    PARENT = enum.auto()  # The run or model that is fine-tuned.
+    PLAN = enum.auto()  # Chosen for a time budget, or for pretrained weights.
+    STORED = enum.auto()  # The run's own.
+    GIVEN = enum.auto()  # By the user, in a flagfile or on the command line.
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The options that the user set, by name, and which of them came from the command line itself."""
+    """Values of options by name, in layers. `typed` names those that were given on the command line itself."""
 
     given: Mapping[str, Any]
     typed: frozenset[str] = frozenset()
+    beneath: Mapping[Layer, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
-    def section(self, kind: type[S], stored: Mapping[str, Any] | None = None) -> S:
-        """Builds a section from the user's values, then `stored` ones, then the defaults."""
-        return section_of(kind, {**(stored or {}), **self.given})
+    @property
+    def values(self) -> dict[str, Any]:
+        """Of the options that do not have their defaults."""
+        layers = [self.beneath[layer] for layer in sorted(self.beneath)]
+        return {name: value for layer in (*layers, self.given) for name, value in layer.items()}
+
+    def layer_of(self, name: str) -> Layer:
+        layers = {**self.beneath, Layer.GIVEN: self.given}
+        return max((layer for layer in layers if name in layers[layer]), default=Layer.DEFAULT)
+
+    def with_layer(self, layer: Layer, values: Mapping[str, Any]) -> "Settings":
+        """Adds values to a layer beneath the user's."""
+        return dataclasses.replace(self, beneath={**self.beneath, layer: {**self.beneath.get(layer, {}), **values}})
+
+    def without(self, *names: str) -> "Settings":
+        """As if these had not been given."""
+        given = {name: value for name, value in self.given.items() if name not in names}
+        return Settings(given, self.typed - {*names}, self.beneath)
+
+    def section(self, kind: type[S]) -> S:
+        return section_of(kind, self.values)
 
     def given_of(self, *sections: type[Section]) -> dict[str, Any]:
-        """The user's values for some sections, to be laid over stored ones that are not known yet."""
+        """The user's values for some sections."""
         return {name: self.given[name] for name in names_of(*sections) if name in self.given}
 
     def with_typed(self, name: str, values: Sequence[str]) -> "Settings":
         """As if the command line began with these values of a repeatable flag."""
         later = self.given[name] if name in self.typed else ()
-        return Settings({**self.given, name: (*values, *later)}, self.typed | {name})
+        return Settings({**self.given, name: (*values, *later)}, self.typed | {name}, self.beneath)
 
     def arguments(self) -> list[str]:
         """A command line, without flagfiles, that gives these settings again."""

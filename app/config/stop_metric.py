@@ -3,27 +3,12 @@
 import dataclasses
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from app.config.metrics import METRIC_SIGNS
 from data_gen.base.errors import UserError
-from data_gen.options import REVERSED
 
-# 1 where more is better, -1 where less is.
-METRIC_SIGNS = {
-    "bleu": 1,
-    "chrf": 1,
-    "chrf++": 1,
-    "ter": -1,
-    "loss": -1,
-    "neg_log_perplexity": 1,
-    "accuracy": 1,
-    "accuracy_top5": 1,
-    "accuracy_per_sequence": 1,
-    "approx_bleu_score": 1,
-    "rouge_2_fscore": 1,
-    "rouge_L_fscore": 1,
-}
 # Any other name of this form may be that of a user's metric, which a stored run names without having it.
 USER_METRIC = re.compile(r"(?!\d)\w{1,60}")
 
@@ -55,16 +40,15 @@ def parse_stop_metric(text: str) -> list[Term]:
     return terms
 
 
-def stop_score(text: str, metrics: Mapping[str, Mapping[str, Any]], first_set: str) -> float | None:
-    """The value of a stop metric, given one step's metrics by set. None if one that it needs is absent."""
-    # With --both_directions, a term that names no set is the mean of the first set's two directions.
-    firsts = [first_set, *{first_set + REVERSED} & metrics.keys()]
-    found = [
-        (dataclasses.replace(term, weight=term.weight / len(names)), metrics.get(name, {}))
-        for term in parse_stop_metric(text)
-        for names in [[term.set_name] if term.set_name else firsts]
-        for name in names
-    ]
-    if all(term.metric in of_set for term, of_set in found):
-        return sum(term.weight * of_set[term.metric] for term, of_set in found)
-    return None
+def stop_score(text: str, metrics: Mapping[str, Mapping[str, Any]], main_sets: Sequence[str]) -> float | None:
+    """The value of a stop metric, given one step's metrics by set. None if one that it needs is absent.
+
+    A term that names no set is the mean over `main_sets`.
+    """
+    total = 0.0
+    for term in parse_stop_metric(text):
+        names = [term.set_name] if term.set_name else main_sets
+        if any(term.metric not in metrics.get(name, {}) for name in names):
+            return None
+        total += sum(term.weight / len(names) * metrics[name][term.metric] for name in names)
+    return total

@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from app.config.decoding import SamplingOptions, SearchOptions
-from app.config.model import ModelOptions
 from app.engines.beam import beam_search
 from app.engines.engine import Hypothesis, Ids, TokenScores
 from app.engines.sampling import likeliest, sampler, single_search
@@ -30,7 +29,7 @@ _PADDED = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32
 def load_model(run: Run, weights: Arrays | None, strategy: Any) -> Transformer:
     """With a copy on each of the strategy's devices. Weights that are not given are zero."""
     with strategy.scope():
-        model = Transformer.of(run.section(ModelOptions), run.vocabulary)
+        model = Transformer.of(run.options.model, run.vocabulary)
     if weights is not None:
         model.assign(weights)
     return model

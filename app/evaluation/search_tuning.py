@@ -9,16 +9,13 @@ from typing import Any, NamedTuple
 
 from app.cluster.group import WorkerGroup
 from app.config.decoding import TUNED, SearchOptions
-from app.config.scoring import ScoringOptions
 from app.config.settings import as_typed
-from app.config.training import SelectionOptions
 from app.engines.tensorflow_engine import TensorFlowEngine
 from app.evaluation.text_scores import TextScorer
 from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
-from data_gen.options import REVERSED
 from data_gen.vocabulary.sides import Side
 
 log = logging.getLogger(__name__)
@@ -48,11 +45,11 @@ def winner(trials: Sequence[Trial], references: Sequence[str]) -> Trial:
     return min((trial for trial in fair if trial.score >= least), key=lambda trial: _length(trial.lines))
 
 
-def best_search(model: Transformer, run: Run, group: WorkerGroup, dev: Sequence[EvalSet]) -> dict[str, Any]:
+def best_search(model: Transformer, run: Run, group: WorkerGroup) -> dict[str, Any]:
     """The values of the options in `TUNED` that suit the model, by BLEU plus chrF. Every worker must call this."""
-    sets = [each for each in dev if each.name in (dev[0].name, dev[0].name + REVERSED)]
-    sets = [_sample(each, math.ceil(run.section(SelectionOptions).tune_search / len(sets))) for each in sets]
-    usual, vocabulary = run.section(SearchOptions), run.vocabulary
+    sets = run.main_sets()
+    sets = [_sample(each, math.ceil(run.options.selection.tune_search / len(sets))) for each in sets]
+    usual, vocabulary = run.options.search, run.vocabulary
     # One search serves both directions, and must not cut the one with the longer translations short.
     ratio = max(
         _tokens(vocabulary.target, each.references[0]) / _tokens(vocabulary.source, each.sources) for each in sets
@@ -64,7 +61,9 @@ def best_search(model: Transformer, run: Run, group: WorkerGroup, dev: Sequence[
         search = dataclasses.replace(usual, no_repeat=no_repeat)
         engine = TensorFlowEngine([model], vocabulary, group.devices, search, penalties=penalties)
         translator = Translator(engine, vocabulary, run.record.longest_source)
-        by_penalty = list(zip(*(_translate(translator, each, len(penalties), group) for each in sets), strict=True))
+        by_penalty = list(
+            zip(*(_translate(translator, run, each, len(penalties), group) for each in sets), strict=True)
+        )
         scores = group.on_chief(lambda: _scores(run, sets, by_penalty))
         searches = (dataclasses.replace(search, alpha=alpha, penalty_ratio=own) for alpha, own in penalties)
         return list(map(Trial, scores, searches, ([*itertools.chain(*texts)] for texts in by_penalty)))
@@ -78,7 +77,7 @@ def best_search(model: Transformer, run: Run, group: WorkerGroup, dev: Sequence[
     log.info(
         "Testing and translating use %s. On %d sentences of %s, that takes BLEU plus chrF from %.1f to %.1f.",
         " ".join(f"--{name}={as_typed(value)}" for name, value in chosen.items() if value is not None),
-        *(len(references), dev[0].name, found[0].score, best.score),
+        *(len(references), sets[0].name, found[0].score, best.score),
     )
     return chosen
 
@@ -98,12 +97,14 @@ def _tokens(side: Side, lines: Sequence[str]) -> int:
     return len(lines) + sum(map(len, side.encode(lines)))
 
 
-def _translate(translator: Translator, dev: EvalSet, penalties: int, group: WorkerGroup) -> list[Sequence[str]]:
+def _translate(
+    translator: Translator, run: Run, dev: EvalSet, penalties: int, group: WorkerGroup
+) -> list[Sequence[str]]:
     """The translations under each penalty."""
 
     def own_share() -> list[list[str]]:
         sources = dev.sources[group.rank :: group.size]
-        found = translator.translate(sources, dev.tag, advance=lambda _: group.stop.check())
+        found = translator.translate(sources, run.directions.source_tag(dev.task), advance=lambda _: group.stop.check())
         # A blank line, or a greedy search, has one translation for all.
         return [[each[n % len(each)].text for n in range(penalties)] for each in found]
 
@@ -117,7 +118,7 @@ def _scores(run: Run, sets: Sequence[EvalSet], by_penalty: Sequence[Sequence[Seq
     """For each penalty, BLEU plus chrF as a mean over the sets."""
     totals = [0.0] * len(by_penalty)
     for number, each in enumerate(sets):
-        metrics = TextScorer(run.section(ScoringOptions), run.direction(each.tag)[1]).metrics(each.references)
+        metrics = TextScorer(run.options.scoring, each.direction.target).metrics(each.references)
         for place, texts in enumerate(by_penalty):
             totals[place] += sum(
                 metrics[n].corpus_score(texts[number], each.references).score for n in ("bleu", "chrf")

@@ -8,11 +8,11 @@ from typing import Any
 
 import jinja2
 
-from app.config.model import ModelOptions
 from app.export.saved_model import SavedModelExport
 from app.export.source import Source
 from app.runs.averaging import AVERAGED_STEPS
 from app.runs.checkpoints import weights_sha256
+from data_gen.text.directions import Task
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def write_export(source: Source, kind: str, quantization: str, folder: Path, sco
     log.info("%s", check := export.check())
     scores = []
     for each in source.sets:
-        found = score(export.translate(each.sources, each.tag), each)
+        found = score(export.translate(each.sources, source.run.directions.source_tag(each.task)), each)
         scores.append({"set": each.name, "sentences": len(each.sources), **found})
     card = model_card(kind, source, scores=scores, check=check, **export.facts)
     (folder / "README.md").write_text(card, encoding="utf-8")
@@ -48,12 +48,12 @@ def model_card(kind: str, source: Source, **facts: Any) -> str:
     )
     templates.filters["literal"] = repr
     return templates.get_template(f"{kind}.md.jinja").render(
-        languages=source.run.direction(source.tag),
-        run=source.run,
-        base=source.run.base_model,
+        languages=source.direction,
+        direction_tags={way: source.run.directions.source_tag(Task(way)) for way in source.run.directions},
+        base=source.run.record.base_model,
         record=source.run.record,
         vocabulary=source.run.vocabulary,
-        model=source.run.section(ModelOptions),
+        model=source.run.options.model,
         parameters=sum(array.size for array in source.trained.weights.values()),
         steps=source.trained.checkpoint.progress.get(AVERAGED_STEPS, [source.trained.checkpoint.step]),
         weights_sha256=weights_sha256(source.trained.weights),

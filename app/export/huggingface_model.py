@@ -15,15 +15,16 @@ from app.export.huggingface_tokenizer import cannot_hold, in_tokenizers_order, w
 from app.export.source import Source, failed_check
 from app.importing.huggingface.family import Config
 from app.importing.huggingface.files import ModelFiles
-from app.importing.huggingface.importing import FAMILIES, LANGUAGE_FLAGS, read_model
+from app.importing.huggingface.importing import FAMILIES, read_model
 from app.importing.huggingface.weights import as_tensors
+from data_gen.options import direction_flags
 from data_gen.storage.atomic import write_json
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 
 class HuggingFaceExport:
     def __init__(self, source: Source, folder: Path) -> None:
-        run, base, options = source.run, source.run.base_model, source.model.options
+        run, base, options = source.run, source.run.record.base_model, source.model.options
         assert base and isinstance(run.vocabulary, PretrainedVocabulary)
         self._source, self._folder, self._family = source, folder, FAMILIES[base.type]
         self._translator = source.translator(source.search)
@@ -31,7 +32,7 @@ class HuggingFaceExport:
         definition, tokens = self._vocabulary.definition, self._token_ids()
         write_json(folder / "config.json", self._config(options) | tokens)
         write_json(folder / "generation_config.json", self._generation_config() | tokens)
-        write_tokenizer(folder, self._vocabulary, run.languages)
+        write_tokenizer(folder, self._vocabulary, source.direction)
         # Transformers reads only files that say they are PyTorch's.
         save_file(as_tensors(self._weights, self._family, options), folder / "model.safetensors", {"format": "pt"})
         (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)  # It is written as private.
@@ -50,7 +51,7 @@ class HuggingFaceExport:
         """Imports the folder again, and compares the result with the run."""
         ours, definition = self._vocabulary, self._vocabulary.definition
         prefixes = PrefixOptions(definition.source_prefix or "none", definition.target_prefix or "none")
-        languages = dict(zip(LANGUAGE_FLAGS, self._source.run.languages, strict=True))
+        languages = direction_flags([self._source.direction])
         found = read_model(ModelFiles(str(self._folder)), languages, prefixes)
         for name, array in self._weights.items():
             # A table that equals the target's is read back as tied to it.
@@ -63,7 +64,7 @@ class HuggingFaceExport:
         return f"Imported again, it gave the run's weights, and the run's token ids on {len(texts)} pairs."
 
     def _config(self, options: ModelOptions) -> dict[str, Any]:
-        family, vocabulary, languages = self._family, self._vocabulary, self._source.run.languages
+        family, vocabulary, languages = self._family, self._vocabulary, self._source.direction
         config = {
             "model_type": family.model_type,
             "architectures": [family.architecture],

@@ -28,7 +28,7 @@ class SavedModelExport:
         self._source = source
         self._translator = translator = source.translator(source.search)
         assert isinstance(translator.engine, TensorFlowEngine)
-        _save(_Graph(translator.engine, translator.splitter, source.run.record.tags), source.tag or "", folder)
+        _save(_Graph(translator.engine, translator.splitter, source.run.record.source_tags), source.tag or "", folder)
         self._loaded = tf.saved_model.load(str(folder))
         self.facts = {"piece_length": translator.splitter.longest}
 

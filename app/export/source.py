@@ -11,6 +11,7 @@ from app.runs.trained_model import TrainedModel
 from app.translation.translator import Translator
 from data_gen.base.errors import RunFailure
 from data_gen.dataset import EvalSet
+from data_gen.text.directions import Task
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import add_tag
 
@@ -25,8 +26,9 @@ _SPARE_PROBES = (
 
 
 class Source:
-    def __init__(self, trained: TrainedModel, search: SearchOptions, tag: str | None, sets: Sequence[EvalSet]) -> None:
-        self.trained, self.run, self.search, self.tag, self.sets = trained, trained.run, search, tag, sets
+    def __init__(self, trained: TrainedModel, search: SearchOptions, task: Task, sets: Sequence[EvalSet]) -> None:
+        self.trained, self.run, self.search, self.sets = trained, trained.run, search, sets
+        self.direction, self.tag = task.direction, self.run.directions.source_tag(task)
         # Plain variables: mirrored ones would tie a SavedModel to this machine's devices.
         self.model = load_model(trained.run, trained.weights, tf.distribute.get_strategy())
         pairs = (pair for each in sets for pair in zip(each.sources, map(normalise, each.references[0]), strict=True))

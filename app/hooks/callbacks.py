@@ -13,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from app.cluster.exits import Interrupted, cause_of
+from app.cluster.exits import cause_of
 from app.config.hooks import HookOptions
-from app.config.stop_metric import METRIC_SIGNS, USER_METRIC, parse_stop_metric
+from app.config.metrics import METRIC_SIGNS
+from app.config.stop_metric import USER_METRIC, parse_stop_metric
 from app.hooks.mlflow_tracker import MlflowTracker
 from app.runs.directory import Run
 from app.runs.history import Event
 from app.runs.state import DevScores, TrainState
 from app.runtime.startup import load_tensorflow
-from data_gen.base.errors import UserError
+from data_gen.base.errors import Interrupted, UserError
 from data_gen.dataset import EvalSet
-from data_gen.storage.copies import location_of
 
 log = logging.getLogger(__name__)
 
@@ -153,7 +153,7 @@ class Hooks:
 
         self._scores = state.dev
         if self.callbacks:
-            notify("start", output_dir=location_of(run.path), options=run.record.options)
+            notify("start", output_dir=run.store.location, options=run.record.flags())
         try:
             yield
         except Exception as error:

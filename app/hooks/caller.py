@@ -21,10 +21,9 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from app.cluster.children import Failure, Message, parent_connection, receive, start_train, when_orphaned
-from app.cluster.exits import RETRY
 from app.cluster.local_workers import is_local_worker
 from app.hooks.callbacks import HookFailure, Hooks, asks_to_stop, measured
-from data_gen.base.errors import RunFailure, TemporaryError, UserError
+from data_gen.base.errors import RETRY, RunFailure, TemporaryError, UserError
 from data_gen.storage.stored import INVALID
 
 _VARIABLE = "LOCKSTEP_CALLER"

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from app.runs.averaging import AVERAGED_STEPS, mean_weights
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint, weights_sha256
-from app.runs.directory import Record, Run
+from app.runs.directory import Run
+from app.runs.record import Record
 from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
 from data_gen.storage.atomic import atomic_directory, remove_directory, remove_leftovers
@@ -40,7 +41,7 @@ def write_import(
                     Checkpoint.write(path, step, vocabulary.sha256, {WEIGHTS: weights}, {})
         run.write_record(record, vocabulary)
         if dataset:
-            run.write_sets(dataset.dev_sets, dataset.test_sets)
+            run.write_sets(dataset.sets["dev"], dataset.sets["test"])
 
 
 def write_average(run: Run, source: Run, steps: Sequence[int]) -> None:

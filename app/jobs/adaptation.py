@@ -1,7 +1,6 @@
 """Fits the vocabulary and the embeddings of a warm start to the new corpus, before step 0."""
 
 import collections
-import dataclasses
 import logging
 import zlib
 from collections.abc import Collection, Mapping, Sequence
@@ -11,8 +10,7 @@ import numpy as np
 from app.config.pretrained import PrefixOptions
 from app.config.training import AdaptationOptions
 from app.importing.huggingface.prefixes import directed, language_tokens
-from app.importing.huggingface.starting import StagedRun, origin_of
-from app.runs.trained_model import TrainedModel
+from app.jobs.parent import Parent
 from data_gen.base.errors import UserError
 from data_gen.build.stages import sample_text
 from data_gen.options import DataOptions
@@ -28,10 +26,10 @@ _MOST_UNSEEN = 0.03  # The share of the tokens of new text that trimming may rem
 
 
 def adapted(
-    parent: TrainedModel, options: AdaptationOptions, prefixes: PrefixOptions, data: DataOptions, given: Collection[str]
-) -> TrainedModel:
+    parent: Parent, options: AdaptationOptions, prefixes: PrefixOptions, data: DataOptions, given: Collection[str]
+) -> Parent:
     """`given` names the options of `data` that the user set."""
-    if not isinstance(old := parent.run.vocabulary, Adaptable):
+    if not isinstance(old := parent.vocabulary, Adaptable):
         raise UserError(
             "--extend_vocabulary and --trim_vocabulary need a SentencePiece vocabulary, and this run has "
             "tensor2tensor's. Remove them."
@@ -42,12 +40,12 @@ def adapted(
         token, related[token] = _new_token(vocabulary, Language(language), Language(relative), data)
         vocabulary = adapting.with_token(vocabulary, token, like=related[token][0])
     if related and isinstance(vocabulary, PretrainedVocabulary):
-        vocabulary = directed(vocabulary.definition, data.source_lang, data.target_lang, given=prefixes)
+        vocabulary = directed(vocabulary.definition, *data.direction, given=prefixes)
         used = f"{vocabulary.definition.source_prefix} {vocabulary.definition.target_prefix}".split()
         if unused := related.keys() - used:
             raise UserError(
-                f"--extend_vocabulary adds {min(unused)}, which a model from {data.source_lang} to "
-                f"{data.target_lang} would never read. Check --source_lang and --target_lang."
+                f"--extend_vocabulary adds {min(unused)}, which a model from {data.direction} would never read. "
+                "Check --source_lang and --target_lang."
             )
     for token, origins in related.items():
         log.info("The new token %s starts from %s.", token.lstrip("▁"), "".join(origins).lstrip("▁"))
@@ -62,9 +60,7 @@ def adapted(
         if (name := f"embedding/{key}") in weights:
             before, after = source if key == "source_table" else target
             weights[name] = _rows(weights[name], before, after, related)
-    return dataclasses.replace(
-        parent, run=StagedRun(origin_of(parent.run), parent.run.record, vocabulary), weights=weights
-    )
+    return Parent(parent.origin, parent.record, vocabulary, weights)
 
 
 def _new_token(

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from app.cluster.exits import RETRY, Interrupted, StopRequest, cause_of
+from app.cluster.exits import StopRequest, cause_of
 from app.runs.directory import Run
-from data_gen.base.errors import RunFailure, TemporaryError, UserError
+from data_gen.base.errors import RETRY, Interrupted, RunFailure, TemporaryError, UserError
 from data_gen.storage.atomic import write_json
 from data_gen.storage.stored import INVALID
 

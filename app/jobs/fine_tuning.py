@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from app.config.model import ModelOptions, RegularizationOptions
+from app.config.model import RegularizationOptions
 from app.config.settings import names_of, section_of
 from app.config.training import BatchOptions, LimitOptions
 from app.inputs.plan import BatchPlan
-from app.runs.trained_model import TrainedModel
+from app.jobs.parent import Parent
+from app.planning.budget import rounded
 from data_gen.dataset import Dataset
 
 log = logging.getLogger(__name__)
@@ -22,18 +23,16 @@ _FEWEST_STEPS, _MOST_STEPS = 100, 20_000
 _EVALUATIONS = 5
 
 
-def pretrained_defaults(
-    parent: TrainedModel, dataset: Dataset, given: Mapping[str, Any], budgeted: bool
-) -> dict[str, Any]:
+def pretrained_defaults(parent: Parent, dataset: Dataset, given: Mapping[str, Any], budgeted: bool) -> dict[str, Any]:
     """A value for each option that is not `given` and whose usual default is unfit.
 
     If the run is `budgeted`, its length and what follows from that are left to --time_budget.
     """
-    assert parent.run.base_model
-    is_t5 = parent.run.base_model.type.endswith("t5")
+    assert parent.record.base_model
+    is_t5 = parent.record.base_model.type.endswith("t5")
     # T5 was pretrained at relative rates of this order, and without smoothing. A wider model needs a lower rate.
-    width = parent.run.section(ModelOptions).hidden_size
-    rate = _rounded((0.004 if is_t5 else 0.001) * math.sqrt(512 / max(512, width)))
+    width = parent.record.options.model.hidden_size
+    rate = rounded((0.004 if is_t5 else 0.001) * math.sqrt(512 / max(512, width)))
     defaults: dict[str, Any] = {
         "optimizer": "adam",
         "relative_learning_rate": rate,
@@ -43,39 +42,41 @@ def pretrained_defaults(
         # Muon changes each element of a kernel by its rate over the root of the inputs.
         kernels = [weight for name, weight in parent.weights.items() if name.endswith("_kernel")]
         sizes = [float(np.std(kernel)) * math.sqrt(len(kernel)) for kernel in kernels]
-        defaults["muon_learning_rate"] = _rounded(rate * statistics.median(sizes))
+        defaults["muon_learning_rate"] = rounded(rate * statistics.median(sizes))
     tokens = sum(len(corpus.target.ids) for corpus in dataset.corpora)
     longest = max(corpus.target.longest for corpus in dataset.corpora)
     defaults["batch_tokens"] = max(longest, 1024 if tokens < 10**6 else 2048 if tokens < 10**7 else 4096)
     if budgeted:
-        defaults["dropout"] = RegularizationOptions.dropout  # In plan.flags, or a repeat would take that of `_course`.
+        defaults["dropout"] = (
+            RegularizationOptions.dropout
+        )  # In plan.flags, or a repeat would take that of `_schedule`.
     else:
-        defaults |= _course(_steps_of_a_pass(dataset, section_of(BatchOptions, {**defaults, **given})), given)
+        defaults |= _schedule(_steps_of_a_pass(dataset, section_of(BatchOptions, {**defaults, **given})), given)
     if defaults := {name: value for name, value in defaults.items() if name not in given}:
         flags = " ".join(f"--{name}={value}" for name, value in defaults.items())
         log.info("Chosen for pretrained weights: %s", flags)
     return defaults
 
 
-def _course(pass_steps: int, given: Mapping[str, Any]) -> dict[str, Any]:
+def _schedule(pass_steps: int, given: Mapping[str, Any]) -> dict[str, Any]:
     """The length of the run, and what follows from it."""
-    course: dict[str, Any] = {}
+    schedule: dict[str, Any] = {}
     steps = given.get("decay_steps") or given.get("train_steps")
     if not steps and given.get("max_epochs"):
         steps = given["max_epochs"] * pass_steps
     if not any(given.get(name) for name in names_of(LimitOptions)):
         passes = _PASSES_WITH_NEW_TOKENS if given.get("extend_vocabulary") else _PASSES
-        usual = int(_rounded(min(max(passes * pass_steps, _FEWEST_STEPS), _MOST_STEPS)))
-        steps = course["train_steps"] = steps or usual
+        usual = int(rounded(min(max(passes * pass_steps, _FEWEST_STEPS), _MOST_STEPS)))
+        steps = schedule["train_steps"] = steps or usual
     if not steps:  # The clock or the dev score ends the run, so no decay can be fitted to it.
-        return course | {"schedule": "inverse_sqrt", "warmup_steps": 50, "log_every": 20, "eval_every": 200}
+        return schedule | {"schedule": "inverse_sqrt", "warmup_steps": 50, "log_every": 20, "eval_every": 200}
     interval = min(max(20, math.ceil(steps / _EVALUATIONS)), 1000)
-    course |= {"schedule": "linear", "warmup_steps": min(steps // 10, 500)}
+    schedule |= {"schedule": "linear", "warmup_steps": min(steps // 10, 500)}
     if given.get("schedule", "linear") == "linear":
-        course["decay_steps"] = steps
+        schedule["decay_steps"] = steps
     # Dropout guards against learning pairs by heart, which takes seeing them again.
     dropout = 0.1 if steps > pass_steps else 0.0
-    return course | {"dropout": dropout, "log_every": min(interval // 2, 100), "eval_every": interval}
+    return schedule | {"dropout": dropout, "log_every": min(interval // 2, 100), "eval_every": interval}
 
 
 def _steps_of_a_pass(dataset: Dataset, options: BatchOptions) -> int:
@@ -84,7 +85,3 @@ def _steps_of_a_pass(dataset: Dataset, options: BatchOptions) -> int:
     rows, _ = plan.step(plan.start())
     _, target = plan.fill(rows, len(rows))
     return math.ceil(len(dataset.corpora[0].target.ids) / plan.shares[0] / np.count_nonzero(target[:, 1]))
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")

@@ -5,14 +5,17 @@ import logging
 import math
 
 from app.config.run_options import RunOptions
+from app.config.settings import Layer, Settings
 from app.inputs.augmentation import Augmenter
 from app.inputs.plan import BatchPlan
+from app.jobs.data import RunData
 from app.runs.directory import Run
-from app.runs.history import scoring_basis
+from app.runs.record import Record
 from app.runs.state import TrainState, limit_reached
 from app.training.dev_scoring import carried_over
 from data_gen.base.errors import DamagedCheckpoint, UserError
-from data_gen.dataset import Dataset, EvalSet
+from data_gen.dataset import Dataset
+from data_gen.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +48,22 @@ def _is_whole(run: Run, step: int) -> bool:
     return True
 
 
+def with_first_data_flags(settings: Settings, record: Record, store: Store) -> Settings:
+    """Adds the data flags that the run's dataset was built with, where the command would not give them again."""
+    if not Dataset.exists(store):
+        return settings.with_layer(Layer.PLAN, record.planned_data)
+    dataset = Dataset.open(store)
+    limit = dataset.provenance.options.limit if dataset.provenance else None
+    if not limit or "limit" in settings.given or dataset.fingerprint != record.data_fingerprint:
+        return settings
+    log.warning(
+        "this run goes on with its --limit=%d. To train on all pairs, give another --output_dir and --data_dir.", limit
+    )
+    return settings.with_layer(Layer.PLAN, {"limit": limit})
+
+
 def check_changes(options: RunOptions, run: Run, dataset: Dataset, state: TrainState, allowed: bool) -> None:
-    changes = options.changes_from(RunOptions.of(run.record.options))
+    changes = options.changes_from(run.options.flags())
     if dataset.fingerprint != run.record.data_fingerprint:
         changes.append(f"the training data in {dataset.path} is not what it was")
     if changes and not allowed:
@@ -60,18 +77,16 @@ def check_changes(options: RunOptions, run: Run, dataset: Dataset, state: TrainS
         log.warning("the run is altered from here on: %s.", change)
 
 
-def state_for(
-    state: TrainState, options: RunOptions, dataset: Dataset, dev: list[EvalSet], kept: set[int]
-) -> TrainState:
+def state_for(state: TrainState, record: Record, data: RunData, kept: set[int]) -> TrainState:
     """The stored state as it holds for the data and the dev sets of this command."""
+    options, dataset = record.options, data.dataset
     plan = BatchPlan(
         dataset.corpora, options.batch, options.seed, Augmenter.of(options.augmentation, dataset.vocabulary)
     )
     progress, key = state.progress, f"{dataset.fingerprint}/{plan.key}"
     if progress.data_key != key:  # The cursor counts rows of other data or of another shape, so a new epoch begins.
         progress = dataclasses.replace(progress, cursor=plan.start(math.ceil(progress.epoch)), data_key=key)
-    basis = scoring_basis(options.search, options.scoring, dev, dataset.target_lang)
-    basis = f"{basis}/{options.selection.stop_metric}" if dev else ""
-    if basis != state.dev.basis:
+    scoring_id = f"{record.scoring_id(data.dev)}/{options.selection.stop_metric}" if data.dev else ""
+    if scoring_id != state.dev.scoring_id:
         progress = dataclasses.replace(progress, stopped_by="")
-    return TrainState(progress, carried_over(state.dev, basis, kept))
+    return TrainState(progress, carried_over(state.dev, scoring_id, kept))

@@ -23,6 +23,11 @@ class Choice(NamedTuple):
     reason: str
 
 
+def rounded(value: float) -> float:
+    """To two digits, which is all that a rule can claim."""
+    return float(f"{value:.2g}")
+
+
 @dataclasses.dataclass(frozen=True)
 class Costs:
     """What the work takes on this cluster, in seconds."""

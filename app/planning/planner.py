@@ -3,23 +3,24 @@
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from app.config.decoding import TUNED
 from app.config.model import ModelOptions
 from app.config.run_options import RunOptions
-from app.config.settings import section_of
+from app.config.settings import Layer, Settings, names_of
 from app.config.training import BatchOptions
 from app.inputs.augmentation import can_augment
 from app.inputs.rows import NARROWEST, quickest_row_length
 from app.planning import budget, recipe
 from app.planning.budget import Choice
 from app.planning.machine import Machine
+from app.runs.record import Record
 from data_gen.build import vocabulary_stage
 from data_gen.build.stages import survey_text
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.options import DataOptions
+from data_gen.storage.store import Store
+from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -28,92 +29,103 @@ _SAMPLED_PAIRS = 500_000  # Of each corpus. More text hardly changes the vocabul
 
 @dataclasses.dataclass
 class Planner:
-    """Each stage returns the values that it chose, by flag name."""
+    """Each stage returns the settings with its choices in the layer of the plan."""
 
+    flags: Settings  # The command's, which plan.flags repeats.
     seconds: float
     machine: Machine
     choices: dict[str, Choice] = dataclasses.field(default_factory=dict)
 
     @property
     def trial_seconds(self) -> float:
-        """How long to time the step for."""
-        return min(self.seconds / 50, 30)
+        """How long to time the step for. A run whose length is given needs no measure of it."""
+        return 0 if self.flags.given.get("train_steps") else min(self.seconds / 50, 30)
 
-    def for_data(self, data_dir: Path, given: Mapping[str, Any], learns_vocabulary: bool) -> dict[str, Any]:
+    @property
+    def data_flags(self) -> dict[str, Any]:
+        return {name: choice.value for name, choice in self.choices.items() if name in names_of(DataOptions)}
+
+    def plan_data(self, settings: Settings, store: Store, learns_vocabulary: bool) -> Settings:
         """A dataset or a vocabulary that is already built stays as it is."""
-        options = section_of(DataOptions, given)
-        if Dataset.exists(data_dir):
-            return self._of_dataset(Dataset.open(data_dir), given, learns_vocabulary)
+        options, given = settings.section(DataOptions), settings.given
+        if Dataset.exists(store):
+            return self._planned(settings, _as_built(Dataset.open(store), given, learns_vocabulary))
         if not (options.train or options.download):
-            return {}
+            return settings
         sampled = dataclasses.replace(options, limit=min(options.limit or _SAMPLED_PAIRS, _SAMPLED_PAIRS))
         text = recipe.Text.of(*survey_text(sampled, {*given, "limit"}))
         choices = recipe.for_text(text, self.machine, self.seconds, given)
-        if not learns_vocabulary or vocabulary_stage.stored_alone(data_dir):
+        if not learns_vocabulary or vocabulary_stage.stored_alone(store.path):
             choices.pop("vocab_size", None)
-        return self._noted(choices)
+        return self._planned(settings, choices)
 
-    def _of_dataset(self, dataset: Dataset, given: Mapping[str, Any], learns_vocabulary: bool) -> dict[str, Any]:
-        """What plan.flags needs to build the same dataset in another folder."""
-        made = (dataset.manifest.get("recipe") or {}).get("options", {}) if "data_dir" not in given else {}
-        names = ("vocab_size", "hold_out") if learns_vocabulary and not given.get("vocab_file") else ("hold_out",)
-        taken = {*given, "hold_out"} if given.get("dev") else {*given}
-        self._noted({n: Choice(made[n], "as the dataset was built") for n in names if made.get(n) and n not in taken})
-        return {}
-
-    def for_training(
-        self, dataset: Dataset, has_dev: bool, given: Mapping[str, Any], defaults: Mapping[str, Any], fine_tuning: bool
-    ) -> dict[str, Any]:
-        """`defaults` were chosen for pretrained weights. When `fine_tuning`, `given` has the parent's model."""
+    def plan_training(self, settings: Settings, dataset: Dataset, has_dev: bool, parent: Record | None) -> Settings:
         corpus = recipe.Corpus(
             sum(len(each.target.ids) for each in dataset.corpora),
             sum(len(each.source.ids) for each in dataset.corpora),
             max(each.target.longest for each in dataset.corpora),
             dataset.vocabulary.size,
-            can_augment(dataset.vocabulary, dataset.tags.values()),
+            can_augment(dataset.vocabulary, filter(None, map(dataset.directions.source_tag, dataset.tasks))),
         )
-        chosen = self._noted({name: Choice(value, "for pretrained weights") for name, value in defaults.items()})
-        if not fine_tuning:
-            chosen |= self._noted(recipe.for_new_model(corpus, self.machine, self.seconds, given))
-        values = {"batch_tokens": BatchOptions.batch_tokens, **chosen, **given}
-        model = section_of(ModelOptions, values)
-        if "row_length" not in given:
-            length = quickest_row_length(dataset.corpora, values["batch_tokens"], model.hidden_size, self.seconds)
+        for name, value in settings.beneath.get(Layer.PLAN, {}).items():
+            self.choices.setdefault(name, Choice(value, "for pretrained weights"))
+        if not parent:
+            settings = self._planned(
+                settings, recipe.for_new_model(corpus, self.machine, self.seconds, settings.values)
+            )
+        model, batch = settings.section(ModelOptions), settings.section(BatchOptions)
+        if batch.row_length is None:
+            length = quickest_row_length(dataset.corpora, batch.batch_tokens, model.hidden_size, self.seconds)
             length = length or (NARROWEST if corpus.longest < NARROWEST else 0)  # Joined sentences need room.
-            chosen |= self._noted({"row_length": Choice(length, "the quickest for these sentence lengths")})
-        return chosen | self._noted(recipe.for_any_model(model, corpus, self.machine, has_dev, values))
+            settings = self._planned(
+                settings, {"row_length": Choice(length, "the quickest for these sentence lengths")}
+            )
+        values = settings.values | {"batch_tokens": batch.batch_tokens}
+        pretrained = bool(parent and parent.base_model)
+        return self._planned(settings, recipe.for_any_model(model, corpus, self.machine, has_dev, values, pretrained))
 
-    def for_course(
+    def plan_schedule(
         self,
-        options: RunOptions,
-        given: Mapping[str, Any],
-        dataset: Dataset,
-        sets: tuple[Sequence[EvalSet], Sequence[EvalSet]],
+        settings: Settings,
+        vocabulary: Vocabulary,
+        dev: Sequence[EvalSet],
+        test: Sequence[EvalSet],
         spent: float,
         speed: tuple[float, float],
         fine_tuning: bool,
-    ) -> dict[str, Any]:
-        """`sets` are the dev and the test sets, and `speed` the seconds and the epochs of a step."""
+    ) -> Settings:
+        """`speed` has the seconds and the epochs of a step."""
 
-        def tokens(members: Sequence[EvalSet]) -> int:
-            return sum(len(ids) + 1 for each in members for ids in dataset.vocabulary.encode(each.references[0]))
+        def tokens(sets: Sequence[EvalSet]) -> int:
+            return sum(len(ids) + 1 for each in sets for ids in vocabulary.encode(each.references[0]))
 
-        dev, test = sets
-        sentence = tokens(dev[:1]) / len(dev[0].sources) if dev else 0
+        options, sentences = RunOptions.of(settings.values), len(dev[0].sources) if dev else 0
+        sentence = tokens(dev[:1]) / sentences if dev else 0
         costs = budget.Costs.estimate(spent, speed[0], options, tokens(dev), tokens(test), sentence)
-        tunes = dev and not {*TUNED, "tune_search"} & {*given} and options.search.beam_size > 1
-        chosen = self._noted(budget.tuning(self.seconds, costs, len(dev[0].sources)) if tunes else {})
-        costs = costs.with_tuning(min({**chosen, **given}.get("tune_search", 0), len(dev[0].sources)) if dev else 0)
-        return chosen | self._noted(budget.choose(self.seconds, costs, given, 1 / speed[1], fine_tuning))
+        if dev and settings.layer_of("tune_search") is Layer.DEFAULT and options.search.beam_size > 1:
+            settings = self._planned(settings, budget.tuning(self.seconds, costs, sentences))
+        costs = costs.with_tuning(min(settings.values.get("tune_search", 0), sentences))
+        return self._planned(settings, budget.choose(self.seconds, costs, settings.given, 1 / speed[1], fine_tuning))
 
-    def announce(self, flags: Mapping[str, Any]) -> str:
-        """Prints the plan, and returns it as a flagfile, with the command's other `flags`."""
-        log.info("To end near --time_budget=%s:", flags["time_budget"])
+    def announce(self) -> str:
+        """Prints the plan, and returns it as a flagfile, with the command's other flags."""
+        log.info("To end near --time_budget=%s:", self.flags.given["time_budget"])
         for line in budget.explained(self.choices):
             log.info("  %s", line)
-        others = {name: value for name, value in flags.items() if name not in (*self.choices, "time_budget")}
-        return budget.as_flagfile(self.choices, others)
+        return budget.as_flagfile(self.choices, self.flags.without(*self.choices, "time_budget").given)
 
-    def _noted(self, choices: Mapping[str, Choice]) -> dict[str, Any]:
+    def _planned(self, settings: Settings, choices: Mapping[str, Choice]) -> Settings:
+        """An option that is chosen although it is given was given as unset, as in `--train_steps=`."""
         self.choices |= choices
-        return {name: choice.value for name, choice in choices.items()}
+        values = {name: choice.value for name, choice in choices.items()}
+        return settings.without(*choices).with_layer(Layer.PLAN, values)
+
+
+def _as_built(dataset: Dataset, given: Mapping[str, Any], learns_vocabulary: bool) -> dict[str, Choice]:
+    """What plan.flags needs to build the same dataset in another folder."""
+    if "data_dir" in given or not dataset.provenance:
+        return {}
+    names = ["vocab_size"] if learns_vocabulary and not given.get("vocab_file") else []
+    names += [] if given.get("dev") else ["hold_out"]
+    values = {name: getattr(dataset.provenance.options, name) for name in names if name not in given}
+    return {name: Choice(value, "as the dataset was built") for name, value in values.items() if value}

@@ -1,6 +1,6 @@
 """The rules that turn a corpus, a machine and a time into a vocabulary, a model and a way to train it.
 
-docs/time-budget.md states each rule, and where it was measured.
+docs/reference/time-budget.md states each rule, and where it was measured.
 """
 
 import dataclasses
@@ -11,12 +11,12 @@ from typing import Any
 from app.config.model import ModelOptions
 from app.config.settings import section_of
 from app.model.shapes import parameter_count
-from app.planning.budget import Choice
+from app.planning.budget import Choice, rounded
 from app.planning.machine import Machine
 
 _USEFUL = 0.4  # The share of a machine's matrix-multiply limit that training reaches, over a whole command.
 _SPECIAL_PIECES = 259
-_WORTH_COMPILING = 90  # Seconds.
+_LEAST_SECONDS_FOR_XLA = 90
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,35 +95,35 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
     passes = min(tokens / corpus.tokens, given.get("max_epochs") or math.inf)
 
     if choose("optimizer", "muon", "it needs fewer steps than Adam") == "muon":
-        choose("muon_learning_rate", _rounded(0.015 * (128 / width) ** 0.5), "lower for a wider model")
-    choose("learning_rate", _rounded(0.006 * (128 / width) ** 0.75), "lower for a wider model")
-    choose("weight_decay", _rounded(0.07 * min(1, 3000 * batch / tokens) ** 0.5), "lower for a longer run")
+        choose("muon_learning_rate", rounded(0.015 * (128 / width) ** 0.5), "lower for a wider model")
+    choose("learning_rate", rounded(0.006 * (128 / width) ** 0.75), "lower for a wider model")
+    choose("weight_decay", rounded(0.07 * min(1, 3000 * batch / tokens) ** 0.5), "lower for a longer run")
     choose(
         "ema_decay",
-        round(1 - _rounded(min(1, max(15 * batch / tokens, 1e-4))), 5),
+        round(1 - rounded(min(1, max(15 * batch / tokens, 1e-4))), 5),
         "the mean of the last fifteenth of the steps",
     )
     choose("zero_start", True, "it learns sooner")
     repeated = f"for about {passes:,.1f} passes over the corpus"
     choose("dropout", round(min(0.3, 0.04 * math.log(max(1, passes))), 2), repeated)
-    if seconds >= _WORTH_COMPILING:
+    if seconds >= _LEAST_SECONDS_FOR_XLA:
         choose("xla", True, "the run is long enough to pay for compiling")
     if corpus.augmentable:
         choose("subword_dropout", round(min(0.1, 0.075 * math.log(max(1, passes / 10))), 3), repeated)
         # A small corpus shows few long sentences and names, and has passes to spare for made-up ones.
         scarce = 1 / (1 + (corpus.tokens / 250_000) ** 2)
-        choose("join_sentences", _rounded(0.05 + 0.65 * scarce), "for long lines, and lines of several sentences")
+        choose("join_sentences", rounded(0.05 + 0.65 * scarce), "for long lines, and lines of several sentences")
         choose("upper_case", 0.003, "for text in capitals")
-        choose("copy_spans", _rounded(0.01 + 0.14 * scarce), "names, numbers and placeholders are copied")
+        choose("copy_spans", rounded(0.01 + 0.14 * scarce), "names, numbers and placeholders are copied")
     return choose.choices
 
 
 def for_any_model(
-    model: ModelOptions, corpus: Corpus, machine: Machine, has_dev: bool, given: Mapping[str, Any]
+    model: ModelOptions, corpus: Corpus, machine: Machine, has_dev: bool, given: Mapping[str, Any], pretrained: bool
 ) -> dict[str, Choice]:
     """What also holds for fine-tuning. `given` has the batch."""
     choose = _Rules(given)
-    if machine.bfloat16 and not given.get("base_model_name"):
+    if machine.bfloat16 and not pretrained:
         choose("precision", "bfloat16", "this machine has instructions for it")
     layers = model.encoder_layers * corpus.source_tokens / corpus.tokens + 1.5 * model.decoder_layers
     token_bytes = 4 * (layers * (16 * model.hidden_size + 4 * model.filter_size) + 3 * corpus.vocab_size)
@@ -150,7 +150,3 @@ def _token_cost(model: ModelOptions, corpus: Corpus) -> float:
     table = corpus.vocab_size * model.hidden_size
     layers = parameter_count(model, corpus.vocab_size) - table
     return 6 * (table + layers * (1 + corpus.source_tokens / corpus.tokens) / 2)
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from app.config.run_options import RunOptions
+from app.config.metrics import TITLES
 from app.config.settings import as_typed
 from app.report import charts
 from app.report.charts import Mark, Series
@@ -19,15 +19,8 @@ from app.runs.history import Event
 
 _COLOURS = ("#2f6fdb", "#e0761a", "#1a9e77", "#c2459e", "#8a63d2", "#b59b00", "#d1493f", "#2ba3bf")
 _SET_LINES = ("dashed", "dotted", "solid")
-_TITLES = {
-    "loss": "Loss",
-    "bleu": "BLEU",
-    "chrf": "chrF",
-    "chrf++": "chrF++",
-    "ter": "TER",
-    "learning_rate": "Learning rate",
-    "tokens_per_second": "Target tokens a second",
-}  # Any other metric goes by its name.
+# Any other metric goes by its name.
+_TITLES = TITLES | {"loss": "Loss", "learning_rate": "Learning rate", "tokens_per_second": "Target tokens a second"}
 
 
 class Chart(NamedTuple):
@@ -111,10 +104,11 @@ def _by_length(runs: Sequence[tuple[RunView, str]], metric: str) -> Iterator[Cha
 
 def _options(views: Sequence[RunView]) -> list[tuple[str, list[str], bool]]:
     """Each option, its value in each run, and whether those differ. The differing ones come first."""
-    rows, options = [], [RunOptions.of(view.record.options).flags() | view.record.decoding_options for view in views]
-    for name in sorted(
-        {name for view in views for name in view.record.options} - {"tuned", "tuned_for", "planned_data"}
-    ):
+    rows, options = [], [view.record.flags() | vars(view.record.final_search) for view in views]
+    for flags, view in zip(options, views, strict=True):
+        if base := view.record.base_model:
+            flags |= {f"base_model_{name}": value for name, value in vars(base).items()}
+    for name in sorted({name for flags in options for name in flags}):
         values = [as_typed(each.get(name), unset="–") for each in options]
         rows.append((name, values, len(set(values)) > 1))
     return sorted(rows, key=lambda row: not row[2])

@@ -3,12 +3,11 @@
 import dataclasses
 from collections.abc import Sequence
 
-from app.config.run_options import RunOptions
 from app.config.stop_metric import parse_stop_metric, stop_score
 from app.config.training import LimitOptions
 from app.runs.directory import Run
 from app.runs.history import Event, History
-from app.runs.state import Progress, TrainState, limit_reached, share_done
+from app.runs.state import Progress, TrainState, share_done
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,16 +34,12 @@ class RunStatus:
         if not alive:
             run.refresh()
         run.require()
-        stored, options, saved = (
-            run.latest_progress(),
-            RunOptions.of(run.record.options),
-            max(run.steps(), default=None),
-        )
+        stored, options, saved = run.latest_progress(), run.options, max(run.steps(), default=None)
         if not alive and saved is not None and "cursor" not in stored:
             return cls("imported", alive, saved, saved)
         state, metric = TrainState.from_dict(stored), options.selection.stop_metric
         logged = [event for event in History(run.path).read() if event["event"] == "train"]
-        finished_by = None if alive or _has_work_left(run, state) else limit_reached(options.limits, state)
+        finished_by = None if alive else state.finished_by(run.record, run.sets("dev"), run.sets("test"))
         return cls(
             "running" if alive else "finished" if finished_by else "stopped",
             alive,
@@ -70,16 +65,10 @@ def seconds_left(limits: LimitOptions, logged: Sequence[Event]) -> int | None:
     return round(max(0, 60 * (now.minutes - then.minutes) * (1 - done) / (done - before)))
 
 
-def _has_work_left(run: Run, state: TrainState) -> bool:
-    """A run that is stopped after its last step may still lack that step's scores, its tuning or the test scores."""
-    untested = run.sets("test") and not state.progress.tested.startswith(f"{state.step_to_test}/")
-    return bool(untested or (run.sets("dev") and state.awaits_dev(run.record.options)))
-
-
 def _score(run: Run, metric: str, step: int | None) -> float | None:
     """A single metric as it was printed, so that a loss is positive. For several, their signed and weighted sum."""
     if step is None or not (by_set := run.dev_scores().get(step)):
         return None
-    first, (term, *others) = run.sets("dev")[0].name, parse_stop_metric(metric)
-    score = stop_score(metric, by_set, first)
+    term, *others = parse_stop_metric(metric)
+    score = stop_score(metric, by_set, [each.name for each in run.main_sets()])
     return score if others or score is None else score / term.weight

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.config.settings import section_of
 from app.config.stop_metric import parse_stop_metric
-from app.config.training import SelectionOptions
-from app.runs.directory import Record, Run
+from app.runs.directory import Run
 from app.runs.history import Event, History
-from app.runs.mirror import fetched
+from app.runs.record import Record
 from data_gen.dataset import EvalSet
+from data_gen.text.languages import Direction
 
 _BUCKETS = 5
 _EXAMPLES = 5
@@ -116,7 +115,7 @@ class RunView:
     reviews: list[SetReview]
 
     @classmethod
-    def read(cls, name: str, run: Run, metrics_for: Mapping[tuple[str, str], _Metrics], labels: SetLabels) -> "RunView":
+    def read(cls, name: str, run: Run, metrics_for: Mapping[Direction, _Metrics], labels: SetLabels) -> "RunView":
         """`metrics_for` has each direction's sacreBLEU metrics. Scores on a replaced set are left out."""
         progress = run.latest_progress()
         best, reviews = progress.get("best_step"), []
@@ -126,11 +125,8 @@ class RunView:
             for each in run.sets(role):
                 label = labels.of(each)
                 if own := [{**event, "set": label} for event in events if event["set"] == each.name]:
-                    by_label[label], event, metrics = (
-                        own,
-                        _at(own, best),
-                        metrics_for[run.direction(each.tag)](each.references),
-                    )
+                    by_label[label], event = own, _at(own, best)
+                    metrics = metrics_for[each.direction](each.references)
                     if hypotheses := _hypotheses(run, each, event, metrics):
                         reviews.append(
                             review(dataclasses.replace(each, name=label), event["step"], hypotheses, metrics)
@@ -142,7 +138,7 @@ class RunView:
     @property
     def stop_metrics(self) -> list[str]:
         """The metrics that choose the best step."""
-        terms = parse_stop_metric(section_of(SelectionOptions, self.record.options).stop_metric)
+        terms = parse_stop_metric(self.record.options.selection.stop_metric)
         return list(dict.fromkeys(term.metric for term in terms))
 
     @property
@@ -158,7 +154,7 @@ def _at(events: list[Event], step: int | None) -> Event:
 def _hypotheses(run: Run, eval_set: EvalSet, event: Event, metrics: Mapping[str, Any]) -> list[str] | None:
     """The translations that an event scored. Their file may be missing, or belong to another set of the same name."""
     try:
-        file = fetched(run.hypotheses_path(eval_set.name, event["step"]))
+        file = run.fetch(run.hypotheses_path(eval_set.name, event["step"]))
         lines = file.read_bytes().decode(errors="replace").split("\n")[:-1]
     except FileNotFoundError:
         return None

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from app.config.stop_metric import stop_score
-from app.config.training import SelectionOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
 from data_gen.base.errors import DamagedCheckpoint, UserError
@@ -31,8 +30,8 @@ def last_steps(run: Run, count: int) -> list[int]:
 
 def best_steps(run: Run, count: int) -> list[int]:
     """The best of the kept checkpoints, by the run's stop metric. As in training, a tie goes to the later step."""
-    dev, metric, kept = run.sets("dev"), run.section(SelectionOptions).stop_metric, set(run.steps())
-    found = {step: stop_score(metric, by_set, dev[0].name) for step, by_set in run.dev_scores().items()}
+    main, metric, kept = [each.name for each in run.main_sets()], run.options.selection.stop_metric, set(run.steps())
+    found = {step: stop_score(metric, by_set, main) for step, by_set in run.dev_scores().items()}
     scores = {step: score for step, score in found.items() if score is not None}
     ranked = sorted(scores, key=lambda step: (scores[step], step), reverse=True)
     steps = sorted([step for step in ranked if step in kept][:count])

@@ -4,14 +4,13 @@ import dataclasses
 import hashlib
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from app.runs.mirror import fetched
 from data_gen.base.errors import DamagedCheckpoint
 from data_gen.storage.atomic import atomic_directory, write_json
 from data_gen.storage.stored import INVALID
@@ -39,6 +38,7 @@ class Checkpoint:
     weights_sha256: str
     parts: list[Annotated[str, msgspec.Meta(pattern=r"^\w+$")]]
     progress: dict[str, Any]  # The training loop's state; empty where training cannot go on from here.
+    fetch: Any = dataclasses.field(default=Path, compare=False)  # Gives a file's path once the disk has it.
 
     @classmethod
     def write(
@@ -53,18 +53,18 @@ class Checkpoint:
         return checkpoint
 
     @classmethod
-    def open(cls, path: Path) -> "Checkpoint":
+    def open(cls, path: Path, fetch: Callable[[Path], Path] = Path) -> "Checkpoint":
         try:
             state = json.loads((path / "state.json").read_bytes())
             if state.pop("sha256") != _digest(state):
                 raise ValueError("state.json does not match its checksum")
-            return msgspec.convert({**state, "path": path}, cls)
+            return msgspec.convert({**state, "path": path, "fetch": fetch}, cls)
         except (*INVALID, FileNotFoundError, TypeError, KeyError, AttributeError) as error:
             raise _damaged(path, error) from None
 
     def read(self, part: str) -> Arrays:
         """Reads one part. The archive's checksums reveal any damage."""
-        file = fetched(self.path / f"{part}.npz")
+        file = self.fetch(self.path / f"{part}.npz")
         try:
             with np.load(file, allow_pickle=False) as archive:
                 return {name: archive[name] for name in archive.files}
@@ -84,7 +84,7 @@ class Checkpoint:
         dataclasses.replace(self, progress=progress)._write_state(self.path)
 
     def _write_state(self, directory: Path) -> None:
-        state = {name: value for name, value in dataclasses.asdict(self).items() if name != "path"}
+        state = {name: value for name, value in vars(self).items() if name not in ("path", "fetch")}
         write_json(directory / "state.json", {**state, "sha256": _digest(state)})
 
 

@@ -4,29 +4,27 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from app.config.general import LocationOptions
-from app.config.run_options import RunOptions
 from app.config.settings import as_typed
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
-from data_gen.base.paths import is_bucket
 from data_gen.dataset.manifest import read_manifest
 from data_gen.dataset.provenance import STORED_OPTIONS, Provenance
 
 _DATASET = "dataset"  # Stands among the options for the start of the dataset's fingerprint.
-_ORIGIN = ("source_lang", "target_lang", "base_model_name", "warm_start_from", "checkpoint")
+_ORIGIN = ("source_lang", "target_lang", "warm_start_from", "checkpoint")
 _MOST_SHOWN = 8
 
 
 def differing_options(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """For each run, its values of the options that are not the same in all. One that is not stored has its default."""
+    """For each run, its values of the options that are not the same in all."""
     recipes = [_data_options(run) for run in runs]
     values = [
         {
-            **{name: run.record.options.get(name) for name in _ORIGIN},
+            **{name: run.record.flags().get(name) for name in _ORIGIN},
+            "base_model_name": run.record.base_model and run.record.base_model.name,
             _DATASET: run.record.data_fingerprint[:8] or None,
             **(recipe if all(recipes) else {}),
-            **RunOptions.of(run.record.options).flags(),
+            **run.options.flags(),
         }
         for run, recipe in zip(runs, recipes, strict=True)
     ]
@@ -42,11 +40,8 @@ def in_brief(differences: Mapping[str, Any]) -> list[str]:
 
 def _data_options(run: Run) -> dict[str, Any]:
     """Only the dataset stores these. Empty if it is in a bucket, or is gone or replaced."""
-    data_dir = run.record.options.get("data_dir")
     try:
-        if data_dir and is_bucket(data_dir):
-            return {}
-        manifest = read_manifest(LocationOptions(str(run.path), data_dir).dataset)
+        manifest = read_manifest(run.data_store(run.record.data_dir).path)
     except (UserError, OSError):
         return {}
     if manifest["fingerprint"] != run.record.data_fingerprint or "recipe" not in manifest:

@@ -1,4 +1,4 @@
-"""The run directory: its record (`run.json`), its copy of the vocabulary, and its checkpoints."""
+"""The run directory: its record, its vocabulary and sets, and its checkpoints."""
 
 import contextlib
 import dataclasses
@@ -7,89 +7,29 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
-from app.config.decoding import SearchOptions
-from app.config.model import ModelOptions
-from app.config.run_options import RUN_SECTIONS
-from app.config.scoring import ScoringOptions
-from app.config.settings import section_of
+from app.config.run_options import RunOptions
+from app.runs import migration
 from app.runs.checkpoints import WEIGHTS, Checkpoint
-from app.runs.history import Event, History, scoring_basis
-from app.runs.mirror import mirror_of
+from app.runs.history import Event, History
+from app.runs.mirror import RunMirror
+from app.runs.record import Record
 from data_gen.base.errors import DamagedCheckpoint, UserError
-from data_gen.base.schema import Section
 from data_gen.dataset import EvalSet, check_set_name
-from data_gen.options import DataOptions
 from data_gen.storage import locks
 from data_gen.storage.atomic import remove_directory, remove_leftovers, write_bytes, write_json
+from data_gen.storage.store import BucketStore, Store
 from data_gen.storage.stored import INVALID, read_stored
+from data_gen.text.directions import Directions, Task, convert
 from data_gen.text.lines import normalise
-from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
+from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 log = logging.getLogger(__name__)
 
-S = TypeVar("S", bound=Section)
 T = TypeVar("T")
-
-FORMAT = 2
-# The model options that format 1 has. A reader of that format would pass over any other, and compute something else.
-_FIRST_MODEL_OPTIONS = (
-    *("encoder_layers", "decoder_layers", "hidden_size", "filter_size"),
-    *("num_heads", "activation", "positions", "source_bias"),
-)
-
-
-@dataclasses.dataclass(frozen=True)
-class Record:
-    """What a run is, apart from its weights."""
-
-    options: dict[str, Any]  # By flag name. An option that is absent has its default.
-    vocabulary_file: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]{0,99}\Z")]
-    vocabulary_sha256: str
-    data_fingerprint: str = ""
-    data_summary: list[str] = dataclasses.field(default_factory=list)
-    data_warnings: list[str] = dataclasses.field(default_factory=list)
-    tags: list[str] = dataclasses.field(default_factory=list)
-    longest_source: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 256  # In tokens.
-    format: int = 1  # The oldest that can hold the run.
-
-    @property
-    def decoding_options(self) -> dict[str, Any]:
-        """For testing and translating, with what --tune_search chose. Dev scores in training keep one search."""
-        return self.options | (self.options.get("tuned", {}) if self.options.get("tune_search") else {})
-
-    def basis(self, sets: Sequence[EvalSet], role: str = "dev") -> str:
-        """The basis of a score on these sets under the run's own options."""
-        options = self.decoding_options if role == "test" else self.options
-        search, scoring = section_of(SearchOptions, options), section_of(ScoringOptions, options)
-        return scoring_basis(search, scoring, sets, section_of(DataOptions, options).target_lang)
-
-
-class BaseModel(msgspec.Struct, frozen=True, rename=lambda name: f"base_model_{name}"):
-    """The published model that a run descends from. A record holds it among its options, as `base_model_*`."""
-
-    name: str
-    type: str  # Transformers' `model_type`.
-    revision: str | None = None
-    license: str | None = None
-    largest_weight: float = 0.0
-
-    def options(self) -> dict[str, Any]:
-        return msgspec.to_builtins(self)
-
-
-class _Origin(msgspec.Struct):
-    """The options of a record that belong to no stored section."""
-
-    source_lang: str
-    target_lang: str
-    data_dir: str | None = None
-    warm_start_from: str | None = None
-    checkpoint: str = ""
-    tuned: SearchOptions | None = None
 
 
 class _Sets(msgspec.Struct):
@@ -106,20 +46,16 @@ class _Sets(msgspec.Struct):
                 raise ValueError(f"the set {each.name} lacks sources or references")
 
 
-def _base_model(record: Record) -> BaseModel | None:
-    return msgspec.convert(record.options, BaseModel) if "base_model_name" in record.options else None
-
-
 class Run:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.checkpoints_dir = path / "checkpoints"
-        self.mirror = mirror_of(path)  # Of a run in a bucket, whose local copy `path` is.
+    def __init__(self, location: Store | Path) -> None:
+        self.store = Store.at(location, "output_dir")
+        self.path, self.checkpoints_dir = self.store.path, self.store.path / "checkpoints"
+        self.mirror = RunMirror(self.store) if isinstance(self.store, BucketStore) else None
         self.refresh()
 
     @classmethod
-    def open(cls, path: Path) -> "Run":
-        run = cls(path)
+    def open(cls, location: Store | Path) -> "Run":
+        run = cls(location)
         run.require()
         return run
 
@@ -128,9 +64,17 @@ class Run:
             raise UserError(f"{self.path} is not a run: it has no run.json. Give the --output_dir that you trained in.")
 
     def refresh(self) -> None:
-        """For a run in a bucket, downloads what its writer has changed."""
+        """Takes in what the run's writer has changed."""
         if self.mirror:
             self.mirror.pull()
+        for cached in ("record", "vocabulary"):
+            vars(self).pop(cached, None)
+
+    def fetch(self, path: Path) -> Path:
+        """Returns the path of a file of the run, or of a checkpoint's folder, once the disk has it."""
+        if self.mirror:
+            self.mirror.fetch(path)
+        return path
 
     def upload(self, wait: bool = False) -> None:
         """For a run in a bucket, uploads what this process has changed."""
@@ -142,56 +86,28 @@ class Run:
 
     @functools.cached_property
     def record(self) -> Record:
-        file = self.path / "run.json"
-        remedy = "Restore it, or use another --output_dir."
-        stored = read_stored(file, dict[str, Any], remedy)
-        if isinstance(version := stored.get("format"), int) and version > FORMAT:
-            raise UserError(f"{file} has format {version}, and this Lockstep reads up to {FORMAT}. Upgrade it.")
-        try:
-            record = msgspec.convert({**stored, "format": version}, Record)
-            for kind in (*RUN_SECTIONS, DataOptions, _Origin):
-                msgspec.convert(record.options, kind)
-            _base_model(record)
-        except (*INVALID, UserError) as error:
-            raise UserError(f"{file} is damaged ({error}). {remedy}") from None
-        return record
-
-    def stored_options(self) -> dict[str, Any]:
-        return dict(self.record.options) if self.exists() else {}
-
-    def section(self, kind: type[S]) -> S:
-        """The options that the run was trained with, whatever the command line says."""
-        return section_of(kind, self.record.options)
+        return Record.read(self.path / "run.json")
 
     @property
-    def languages(self) -> tuple[str, str]:
-        data = self.section(DataOptions)
-        return data.source_lang, data.target_lang
+    def options(self) -> RunOptions:
+        """Those that the run was trained with, whatever the command line says."""
+        return self.record.options
 
     @property
-    def reverse_tag(self) -> str | None:
-        """With --both_directions, the tag after which the run translates from its target language."""
-        return self.section(DataOptions).reverse_tag
+    def directions(self) -> Directions:
+        return self.record.directions
 
-    @property
-    def directions(self) -> list[tuple[str, str]]:
-        return [self.languages, self.direction(self.reverse_tag)] if self.reverse_tag else [self.languages]
+    def data_store(self, data_dir: str | None) -> Store:
+        """The dataset that --data_dir names. By default it is inside the run."""
+        return Store.at(data_dir) if data_dir else self.store / "data"
 
-    def direction(self, tag: str | None) -> tuple[str, str]:
-        """The source and the target language of text with this tag."""
-        source, target = self.languages
-        return (target, source) if tag and tag == self.reverse_tag else (source, target)
-
-    @property
-    def base_model(self) -> BaseModel | None:
-        return _base_model(self.record)
+    def data_dir_for(self, dataset: Store) -> str | None:
+        """The opposite of `data_store`."""
+        return None if dataset == self.data_store(None) else dataset.location
 
     def write_record(self, record: Record, vocabulary: Vocabulary) -> None:
-        later = (field for field in dataclasses.fields(ModelOptions) if field.name not in _FIRST_MODEL_OPTIONS)
-        is_plain = all(record.options.get(field.name, field.default) == field.default for field in later)
-        record = dataclasses.replace(record, format=1 if is_plain and vocabulary.kind != "pretrained" else FORMAT)
         # The record goes first: a folder that has a vocabulary but no record is taken for somebody else's.
-        write_json(self.path / "run.json", dataclasses.asdict(record))
+        write_json(self.path / "run.json", record.to_json())
         write_bytes(self.path / record.vocabulary_file, vocabulary.content)
         self.record = record
 
@@ -211,34 +127,39 @@ class Run:
         roles = {"dev": dev, "test": test}
         write_json(self.path / "sets.json", {role: list(map(dataclasses.asdict, roles[role])) for role in roles})
 
+    def has_sets(self) -> bool:
+        return (self.path / "sets.json").exists()
+
     def sets(self, role: str) -> list[EvalSet]:
         """The run's `dev` or `test` sets."""
-        file = self.path / "sets.json"
-        remedy = "Delete it, and give --dev and --test again."
-        return getattr(read_stored(file, _Sets, remedy), role) if file.exists() else []
+        if not self.has_sets():
+            return []
+        file, remedy = self.path / "sets.json", "Delete it, and give --dev and --test again."
+        stored = read_stored(file, dict[str, list[dict[str, Any]]], remedy)
+        try:
+            return getattr(convert(migration.migrate_sets(stored, self.directions), _Sets), role)
+        except INVALID as error:
+            raise UserError(f"{file} is damaged ({error}). {remedy}") from None
 
-    def basis(self, sets: Sequence[EvalSet], role: str = "dev") -> str:
-        return self.record.basis(sets, role)
+    def main_sets(self) -> list[EvalSet]:
+        """The first dev set, in each direction. It picks the best checkpoint and tunes the search."""
+        dev = self.sets("dev")
+        return [each for each in dev if each.name in self.directions.names(dev[0].name)]
 
     def scores(self, role: str) -> list[Event]:
         """The history's scores on the `dev` or `test` sets as they are now, by today's search and scoring options."""
         events, found = [event for event in History(self.path).read() if event["event"] == "eval"], []
         for each in self.sets(role):
-            own = [event for event in events if event["set"] == each.name]
-            expected: dict[str, Any] = {"basis": self.basis([each], role)}
-            if all(event.get("basis") != expected["basis"] for event in own):
-                # An earlier release's scores, with another tokenizer, stand until the set is scored anew.
-                expected["basis"] = scoring_basis(
-                    self.section(SearchOptions), self.section(ScoringOptions), [each], None
-                )
-            if any("tokens" in event and "basis" not in event for event in own):
-                # Earlier releases stored no basis. Such a score must match the set in what it did store.
-                references = self.vocabulary.encode([normalise(line) for line in each.references[0]])
-                expected |= {"tokens": sum(len(ids) + 1 for ids in references), "signature": own[-1].get("signature")}
-            for event in own:
-                if all(event.get(key, expected[key]) == expected[key] for key in ({"basis"} & {*event} or expected)):
-                    found.append(event)
+            own, current = (
+                [event for event in events if event["set"] == each.name],
+                self.record.scoring_id([each], role),
+            )
+            migration.migrate_scores(own, current, functools.partial(self._count_tokens, each))
+            found += [event for event in own if event.get("basis") == current]
         return sorted(found, key=lambda event: event["step"])
+
+    def _count_tokens(self, eval_set: EvalSet) -> int:
+        return sum(len(ids) + 1 for ids in self.vocabulary.encode([normalise(line) for line in eval_set.references[0]]))
 
     def dev_scores(self) -> dict[int, dict[str, Event]]:
         """`scores("dev")` by step and by the name of the set."""
@@ -307,7 +228,7 @@ class Run:
                 kept = ", ".join(map(str, steps))
                 raise UserError(f"--checkpoint={choice}: {self.path} has no step {step}. It keeps {kept}.")
             path = self.checkpoint_path(step)
-        checkpoint = Checkpoint.open(path)
+        checkpoint = Checkpoint.open(path, self.fetch)
         if checkpoint.vocabulary_sha256 != self.record.vocabulary_sha256:
             raise UserError(f"{path} was trained with another vocabulary than its run. Move it back to its own.")
         return checkpoint
@@ -317,37 +238,20 @@ class Run:
             if step not in spare:
                 remove_directory(self.checkpoint_path(step))
 
-    def knows_tag(self, tag: str | None) -> bool:
-        return tag is not None and tag.strip("<>") in self.record.tags
-
-    def check_tag(self, tag: str | None) -> str | None:
-        """Returns a source tag as the model knows it."""
-        if tag and not self.knows_tag(tag):
-            known = f"It knows {', '.join(self.record.tags)}" if self.record.tags else "It was trained without tags"
+    def require_tag(self, tag: str | None) -> None:
+        """Refuses a source tag that the model has never read."""
+        if tag and tag not in (tags := self.record.source_tags):
+            known = f"It knows {', '.join(tags)}" if tags else "It was trained without tags"
             raise UserError(f"the run in {self.path} does not know the tag {tag!r}. {known}.")
-        return tag and tag.strip("<>")
 
-    def check_untagged(self) -> None:
-        """Refuses text without a tag, if the model has never seen any."""
-        if self._always_tagged:
+    def require_task(self, task: Task) -> None:
+        """As `require_tag`, and refuses text without a tag if the model has never read any."""
+        self.require_tag(tag := self.directions.source_tag(task))
+        if not tag and Task(self.directions[0]) not in self.record.tasks:
             raise UserError(
                 f"the run in {self.path} was trained only on tagged text. "
-                f"Give --source_tag with one of its tags: {', '.join(self.record.tags)}."
+                f"Give --source_tag with one of its tags: {', '.join(self.record.source_tags)}."
             )
-
-    @functools.cached_property
-    def _always_tagged(self) -> bool:
-        """Every run holds the summary of its data, even when the dataset is gone. A parent's data counts too."""
-        run, seen = self, set()
-        while run.exists() and run.record.tags and run.path not in seen:
-            seen.add(run.path)
-            corpora = [line for line in run.record.data_summary if re.match(r"Corpus .* read, [1-9]", line)]
-            if not corpora or not all(any(tag_token(tag) in line for tag in run.record.tags) for line in corpora):
-                return False
-            if not (parent := run.record.options.get("warm_start_from")):
-                return True
-            run = Run(Path(parent))
-        return False
 
     def hypotheses_path(self, set_name: str, step: int) -> Path:
         return self.path / "eval" / set_name / f"step-{step}.txt"
@@ -361,5 +265,7 @@ class Run:
             "best_step": self.latest_progress().get("best_step"),
             "checkpoints": self.steps(),
             "data_fingerprint": self.record.data_fingerprint,
-            "options": self.record.options,
+            "directions": self.directions,
+            "options": self.record.flags(),
+            **{key: self.record.to_json()[key] for key in ("base_model", "tuning")},
         }

@@ -4,18 +4,17 @@ import contextlib
 import dataclasses
 import errno
 import json
-import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from app.runs.checkpoints import Checkpoint
+from app.runs.directory import Run
 from app.runs.history import Result
-from app.runs.mirror import mirror_of
 from app.runs.relay import Relay
 from data_gen.storage.atomic import write_json
+from data_gen.storage.heartbeat import heartbeat
 from data_gen.storage.lease import beat_seconds
 from data_gen.storage.stored import INVALID
 
@@ -40,38 +39,32 @@ class _Reply:
     results: list[Result] = dataclasses.field(default_factory=list)
 
 
-def subject_of(checkpoint: Checkpoint, basis: str) -> str:
+def subject_of(checkpoint: Checkpoint, scoring_id: str) -> str:
     """Identifies what was scored. The step is not enough: after a restart it may have other weights or sets."""
-    return f"{checkpoint.weights_sha256}/{basis}"
+    return f"{checkpoint.weights_sha256}/{scoring_id}"
 
 
 class Exchange:
-    def __init__(self, run_dir: Path) -> None:
-        self.path, self._mirror = run_dir / "evaluator", mirror_of(run_dir)
+    def __init__(self, run: Run) -> None:
+        self.path, self._mirror = run.path / "evaluator", run.mirror
         self.beat_seconds = beat_seconds() if self._mirror else _BEAT_SECONDS
 
     @contextlib.contextmanager
     def alive(self, who: str) -> Iterator[None]:
         """Keeps touching a file, as a sign of life of the `chief` or the `evaluator`."""
         self.path.mkdir(parents=True, exist_ok=True)
-        file, ended = self.path / f"{who}.alive", threading.Event()
-        file.touch()
+        (file := self.path / f"{who}.alive").touch()
         relay = Relay(self._mirror, who) if self._mirror else None
 
         def beat() -> None:
-            while not ended.wait(self.beat_seconds):
-                with contextlib.suppress(OSError):
-                    file.touch()
-                    if relay:
-                        relay.beat()
+            file.touch()
+            if relay:
+                relay.beat()
 
-        thread = threading.Thread(target=beat, daemon=True)
-        thread.start()
         try:
-            yield
+            with heartbeat(beat, self.beat_seconds):
+                yield
         finally:
-            ended.set()
-            thread.join()
             with contextlib.suppress(OSError):
                 file.unlink()
             if relay:
@@ -102,7 +95,7 @@ class Exchange:
     def publish(self, step: int, subject: str, results: Sequence[Result]) -> None:
         write_json(file := self.path / f"step-{step}.json", {"subject": subject, "results": results})
         if self._mirror:
-            self._mirror.folder.upload(f"evaluator/{file.name}", file)
+            self._mirror.store.bucket.upload(f"evaluator/{file.name}", file)
 
     def results(self, step: int, subject: str) -> list[Result] | None:
         reply = self._read(f"step-{step}.json", _Reply)

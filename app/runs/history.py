@@ -13,13 +13,15 @@ import msgspec
 
 from app.config.bleu_tokenizer import substitute
 from app.config.decoding import SearchOptions
+from app.config.metrics import METRIC_SIGNS
 from app.config.scoring import ScoringOptions
-from app.config.stop_metric import METRIC_SIGNS
 from data_gen.dataset import EvalSet
 from data_gen.storage.stored import INVALID
+from data_gen.text.directions import Directions
 
 Event = dict[str, Any]
 
+_ALWAYS_HASHED = ("alpha", "min_length", "max_length_ratio")  # The options of the first searches that may be 0.
 _TRAIN_FIELDS = ("loss", "learning_rate", "epoch", "tokens", "tokens_per_second", "minutes")
 # By attribute, which chrf++ cannot be.
 _EVAL_KEYS = {key.replace("+", "_"): key for key in (*METRIC_SIGNS, "sentences", "tokens", "cut_off")}
@@ -35,17 +37,17 @@ class Result(NamedTuple):
     hypotheses: list[str]
 
 
-def scoring_basis(
-    search: SearchOptions, scoring: ScoringOptions, sets: Sequence[EvalSet], target_lang: str | None
-) -> str:
-    """A hash of everything but the weights that a score depends on. Only scores of one basis can be compared.
+def scoring_id(search: SearchOptions, scoring: ScoringOptions, sets: Sequence[EvalSet], directions: Directions) -> str:
+    """A hash of everything but the weights that a score depends on. Only scores with the same one can be compared.
 
-    Stored runs hold these hashes, so a new field of a section or a set must not change them. Without
-    `target_lang`, this is the basis of earlier releases, whose BLEU tokenizer did not depend on the references.
+    An `eval` event has it as `basis`. Stored runs hold these hashes, so a new option counts only where it is set.
     """
-    parts: list[Any] = [search.identity() | {"decode_batch_size": 1}, dataclasses.asdict(scoring)]
-    parts += map(dataclasses.asdict, sets)
-    if target_lang and any(tokenizers := [substitute(scoring, target_lang, each.references) for each in sets]):
+    searched = {name: value for name, value in vars(search).items() if value or name in _ALWAYS_HASHED}
+    parts: list[Any] = [searched | {"decode_batch_size": 1}, dataclasses.asdict(scoring)]
+    for each in sets:
+        text = {"name": each.name, "sources": each.sources, "references": each.references}
+        parts.append(text | {"tag": directions.source_tag(each.task)})
+    if any(tokenizers := [substitute(scoring, directions[0].target, each.references) for each in sets]):
         parts.append(tokenizers)
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 

@@ -20,6 +20,7 @@ from data_gen.base.errors import UserError
 from data_gen.storage import copies
 from data_gen.storage.bucket import BucketFolder
 from data_gen.storage.lease import Lease, LeaseHeld
+from data_gen.storage.store import BucketStore
 
 log = logging.getLogger(__name__)
 
@@ -65,11 +66,8 @@ def _upload_order(name: str) -> tuple[int, int, str]:
 
 
 class RunMirror:
-    def __init__(self, path: Path, url: str) -> None:
-        self.path, self.folder = path, BucketFolder(url)
-        self._versions: dict[str, str] = {}  # Of the bucket's files, at the last pull.
-        self._stamps: dict[str, copies.Stamp] = {}  # Of the local files that need no upload.
-        self._lease: Lease | None = None
+    def __init__(self, store: BucketStore) -> None:
+        self.store, self.path = store, store.path
         self._changes: queue.Queue[_Change] = queue.Queue()
         self._room = threading.Semaphore(MOST_QUEUED)
         self._uploader: threading.Thread | None = None
@@ -78,54 +76,39 @@ class RunMirror:
 
     def pull(self) -> None:
         """Downloads what has changed, apart from arrays and translations, which `fetch` gets when they are read."""
-        if self._lease:  # Nobody has anything newer than the writer.
-            return
-        listed = {f"checkpoints/{name}": e for name, e in (self.folder / "checkpoints").listing(recursive=True).items()}
+        if not self.store.lease:
+            self._pull()
+
+    def _pull(self) -> None:
+        folder = self.store.bucket
+        listed = {f"checkpoints/{name}": e for name, e in (folder / "checkpoints").listing(recursive=True).items()}
         entries = {name: entry for name, entry in listed.items() if f"{_checkpoint_of(name)}/{_MARKER}" in listed}
-        listed = {f"evaluator/{name}": e for name, e in (self.folder / "evaluator").listing(recursive=True).items()}
-        entries |= {name: e for name, e in (listed | self.folder.listing()).items() if _RECORDS.fullmatch(name)}
-        for name in {*self._stamps, *self._versions} - {*entries}:
-            if _is_marker(name):
-                shutil.rmtree(self.path / _checkpoint_of(name), ignore_errors=True)
-            self._forget(name)
-        for name, entry in entries.items():
-            if self._versions.get(name) != entry.version:
-                if _is_array(name):
-                    self._forget(name)
-                if _is_array(name) or self._download(name):
-                    self._versions[name] = entry.version
+        listed = {f"evaluator/{name}": e for name, e in (folder / "evaluator").listing(recursive=True).items()}
+        entries |= {name: e for name, e in (listed | folder.listing()).items() if _RECORDS.fullmatch(name)}
+        for marker in filter(_is_marker, self.store.stamps.keys() - entries):
+            shutil.rmtree(self.path / _checkpoint_of(marker), ignore_errors=True)
+        self.store.pull(entries, is_deferred=_is_array)
 
     def fetch(self, path: Path) -> None:
         name = path.relative_to(self.path).as_posix()
-        for each in [each for each in self._versions if _checkpoint_of(each) == name] or [name]:
-            if not (self.path / each).exists() and not self._download(each):
+        for each in [each for each in self.store.versions if _checkpoint_of(each) == name] or [name]:
+            if not (self.path / each).exists() and not self.store.download(each):
                 self.pull()  # It may have been pruned, which the caller should see.
                 return
-
-    def _download(self, name: str) -> bool:
-        if found := copies.download(self.folder, name, self.path / name):
-            self._stamps[name] = copies.stamp(self.path / name)
-        return found
-
-    def _forget(self, name: str) -> None:
-        (self.path / name).unlink(missing_ok=True)
-        self._stamps.pop(name, None)
-        self._versions.pop(name, None)
 
     @contextlib.contextmanager
     def leased(self) -> Iterator[None]:
         """Makes this process the run's only writer, and uploads what it has left at the end."""
-        lease, reading = Lease(self.folder.url, _LEASE), self.folder
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(lease.held())
+                stack.enter_context(self.store.leased(_LEASE))
             except LeaseHeld as holder:
                 raise UserError(
-                    f"another process, on {holder}, is training in {reading.url}. "
+                    f"another process, on {holder}, is training in {self.store}. "
                     "Wait for it to end, or give another --output_dir."
                 ) from None
-            self.pull()
-            self.folder, self._lease, self._failure = dataclasses.replace(reading, guard=lease.confirm), lease, None
+            self._pull()
+            self._failure = None
             try:
                 self._remove_unfinished()
                 yield
@@ -133,19 +116,16 @@ class RunMirror:
                 with contextlib.suppress(Exception):  # The first error is the one to report.
                     self.push(wait=True)
                 raise
-            else:
-                self.push(wait=True)
-            finally:
-                self.folder, self._lease, self._versions = reading, None, {}
+            self.push(wait=True)
 
     def is_leased(self) -> bool:
-        return Lease(self.folder.url, _LEASE).is_held()
+        return Lease(self.store.location, _LEASE).is_held()
 
     def _remove_unfinished(self) -> None:
         """Deletes the arrays that a killed writer left without their marker."""
-        for name in (self.folder / "checkpoints").listing(recursive=True, prefix="step-"):
-            if f"checkpoints/{name}" not in self._versions:
-                self.folder.delete(f"checkpoints/{name}")
+        for name in (self.store.bucket / "checkpoints").listing(recursive=True, prefix="step-"):
+            if f"checkpoints/{name}" not in self.store.versions:
+                self.store.bucket.delete(f"checkpoints/{name}")
 
     def push_history(self) -> None:
         """As `push`, but only now and then."""
@@ -171,10 +151,10 @@ class RunMirror:
     def _check(self) -> None:
         if self._failure:
             raise self._failure
-        if self._lease:
-            self._lease.check()
+        if self.store.lease:
+            self.store.lease.check()
 
-    def _local_files(self) -> dict[str, copies.Stamp]:
+    def _local_files(self) -> list[str]:
         paths = [*self.path.glob("*"), *self.path.glob("evaluator/*")]
         names = [path.relative_to(self.path).as_posix() for path in paths]
         names = [name for name in names if _RECORDS.fullmatch(name) or name == _NOTICE]
@@ -182,19 +162,18 @@ class RunMirror:
             for folder, _, files in os.walk(self.path / top):
                 parent = Path(folder).relative_to(self.path).as_posix()
                 names += [f"{parent}/{file}" for file in files]
-        return {name: copies.stamp(self.path / name) for name in names if "/.partial-" not in name}
+        return [name for name in names if "/.partial-" not in name]
 
     def _change(self) -> _Change:
-        before, after = self._stamps, self._local_files()
-        files = {}
-        for name in sorted((name for name in after if after[name] != before.get(name)), key=_upload_order):
+        before, files = set(self.store.stamps), {}
+        written, gone = self.store.changes(self._local_files())
+        for name in sorted(written, key=_upload_order):
             files[name] = copies.scratch_path()
             # Arrays are never changed in place, so a link keeps them as they are, even once they are pruned.
             (os.link if _is_array(name) else shutil.copyfile)(self.path / name, files[name])
-        rewritten, gone = {_checkpoint_of(name) for name in files if _is_array(name)}, before.keys() - after.keys()
-        self._stamps = after
+        rewritten = {_checkpoint_of(name) for name in files if _is_array(name)}
         return _Change(
-            self.folder,
+            self.store.bucket,
             [checkpoint for checkpoint in rewritten if f"{checkpoint}/{_MARKER}" in before],
             files,
             [_checkpoint_of(name) for name in gone if _is_marker(name)],
@@ -227,20 +206,3 @@ class RunMirror:
                 folder.delete(f"{checkpoint}/{name}")
         for name in change.deleted:
             folder.delete(name)
-
-
-_mirrors: dict[Path, RunMirror] = {}
-
-
-def mirror_of(run_dir: Path) -> RunMirror | None:
-    """The one mirror of a run in a bucket, or None for a run on a disk."""
-    if run_dir not in _mirrors and (url := copies.url_of(run_dir)):
-        _mirrors[run_dir] = RunMirror(run_dir, url)
-    return _mirrors.get(run_dir)
-
-
-def fetched(path: Path) -> Path:
-    """Returns the path of a file of a run, or of a checkpoint's folder, once the disk has it."""
-    if _mirrors and (run_dir := next((parent for parent in path.parents if parent in _mirrors), None)):
-        _mirrors[run_dir].fetch(path)
-    return path

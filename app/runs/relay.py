@@ -15,15 +15,14 @@ class Relay:
 
     def __init__(self, mirror: RunMirror, who: str) -> None:
         self._path, self._is_chief = mirror.path / "evaluator", who == "chief"
-        self._folder = dataclasses.replace(mirror.folder, guard=None) / "evaluator"
+        self._folder = dataclasses.replace(mirror.store.bucket, guard=None) / "evaluator"
         self._hasty = dataclasses.replace(self._folder, patient=False)
         self._own, self._other = f"{who}.alive", f"{'evaluator' if self._is_chief else 'chief'}.alive"
         self._versions: dict[str, str] = {}
         self._exchange(patient=True)
 
     def beat(self) -> None:
-        with contextlib.suppress(TemporaryError, UserError):  # The other side then seems silent, which each side bears.
-            self._exchange(patient=False)
+        self._exchange(patient=False)
 
     def leave(self) -> None:
         with contextlib.suppress(TemporaryError, UserError):

@@ -2,13 +2,16 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from app.config.training import LimitOptions
+from app.runs.migration import migrate_progress
+from app.runs.record import Record
 from data_gen.base.errors import UserError
+from data_gen.dataset import EvalSet
 
 
 @dataclasses.dataclass
@@ -29,7 +32,7 @@ class Progress:
     window_tokens: int = 0
     window_seconds: float = 0.0
 
-    tested: str = ""  # The step and basis of the last test scores.
+    tested: str = ""  # The step and scoring id of the last test scores.
     test_lines: list[str] = dataclasses.field(default_factory=list)  # Those scores, as they are printed.
 
 
@@ -39,7 +42,7 @@ class DevScores:
 
     pending: list[int] = dataclasses.field(default_factory=list)  # Steps that wait for a score.
     scored_step: int = -1
-    basis: str = ""  # The sets, options and stop metric of the scores below. Empty without a dev set.
+    scoring_id: str = ""  # The sets, options and stop metric of the scores below. Empty without a dev set.
     best_step: int | None = None
     best_score: float | None = None
     last_gain_score: float | None = None
@@ -53,6 +56,7 @@ class TrainState:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "TrainState":
+        stored = migrate_progress(stored)
         try:
             return cls(msgspec.convert(stored, Progress), msgspec.convert(stored, DevScores))
         except msgspec.ValidationError as error:
@@ -64,12 +68,19 @@ class TrainState:
     @property
     def best(self) -> str:
         """Names the best weights, and the dev scores that chose them."""
-        return f"{self.step_to_test}/{self.dev.basis}"
+        return f"{self.step_to_test}/{self.dev.scoring_id}"
 
-    def awaits_dev(self, options: Mapping[str, Any]) -> bool:
-        """For a run with dev sets and these stored options: whether a score or the choice of its search is due."""
-        untuned = options.get("tune_search") and options.get("tuned_for") != self.best
-        return bool(untuned or self.dev.pending or self.dev.scored_step < self.progress.step)
+    def awaits_tuning(self, record: Record) -> bool:
+        is_tuned = record.tuning and record.tuning.made_for == self.best
+        return bool(record.options.selection.tune_search and not is_tuned)
+
+    def finished_by(self, record: Record, dev: Sequence[EvalSet], test: Sequence[EvalSet]) -> str | None:
+        """The limit that ended the run, if its last step is also logged and scored, its search tuned, and tested."""
+        unscored = dev and (self.dev.pending or self.dev.scored_step < self.progress.step or self.awaits_tuning(record))
+        untested = test and self.progress.tested != f"{self.step_to_test}/{record.scoring_id(test, 'test')}"
+        if unscored or untested or self.progress.window_tokens:
+            return None
+        return limit_reached(record.options.limits, self)
 
     @property
     def step_to_test(self) -> int:

@@ -1,19 +1,19 @@
 """Gets steps their dev scores, from a separate evaluator or else from the workers, and tracks the best step."""
 
 import dataclasses
+import functools
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from app.cluster.group import WorkerGroup
 from app.config.stop_metric import stop_score
-from app.config.training import SelectionOptions
 from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice, subject_of
 from app.runs.history import Result
 from app.runs.state import DevScores
-from data_gen.base.errors import UserError
+from data_gen.base.errors import Unranked
 from data_gen.dataset import EvalSet
 
 log = logging.getLogger(__name__)
@@ -23,22 +23,18 @@ MOST_WAITING = 8
 _POLL_SECONDS = 0.2
 
 
-class Unranked(UserError):
-    """A user's metric that the stop metric needs has failed. The step stays pending."""
-
-
-def carried_over(scores: DevScores, basis: str, kept: Collection[int]) -> DevScores:
-    """Stored scores as they hold on a resume. On another basis the best step is scored again, and patience restarts."""
-    best, pending = scores.best_step, {step for step in scores.pending if step in kept and basis}
-    if best is not None and not (basis and best in kept):
+def carried_over(scores: DevScores, scoring_id: str, kept: Collection[int]) -> DevScores:
+    """Stored scores as they hold on a resume. Under other scoring the best is scored again, and patience restarts."""
+    best, pending = scores.best_step, {step for step in scores.pending if step in kept and scoring_id}
+    if best is not None and not (scoring_id and best in kept):
         log.warning("step %d no longer counts as the best: it or its dev set is gone.", best)
         best, scores = None, dataclasses.replace(scores, best_step=None, best_score=None)
-    if basis == scores.basis:
+    if scoring_id == scores.scoring_id:
         return dataclasses.replace(scores, pending=sorted(pending))
     if best is not None:
         log.info("The dev sets or their scoring have changed, so step %d is scored again.", best)
         pending.add(best)
-    return DevScores(sorted(pending), scores.scored_step, basis, best)
+    return DevScores(sorted(pending), scores.scored_step, scoring_id, best)
 
 
 class EvaluatorClient:
@@ -46,7 +42,7 @@ class EvaluatorClient:
 
     def __init__(self, run: Run, expected: bool, silence_limit: float, result_limit: float) -> None:
         """An `expected` evaluator gets `silence_limit` seconds to appear. Any other is used once it does."""
-        self._run, self._exchange, self._basis = run, Exchange(run.path), run.basis(run.sets("dev"))
+        self._run, self._exchange, self._scoring_id = run, Exchange(run), run.record.scoring_id(run.sets("dev"))
         self._silence_limit, self._result_limit = min(silence_limit, result_limit), result_limit
         self._expected_until = time.monotonic() + (self._silence_limit if expected else 0)
         self._waiting_since: float | None = None
@@ -66,7 +62,7 @@ class EvaluatorClient:
         if not saved or saved[0] != pending[0]:
             self._waiting_since = None
             return None, False
-        subject = subject_of(Checkpoint.open(self._run.checkpoint_path(saved[0])), self._basis)
+        subject = subject_of(Checkpoint.open(self._run.checkpoint_path(saved[0])), self._scoring_id)
         if results := self._exchange.results(saved[0], subject):
             self._waiting_since = None
             return results, False
@@ -89,11 +85,14 @@ class DevScorer:
     """Every worker must make the same calls."""
 
     scores: DevScores
-    sets: Sequence[EvalSet]
-    selection: SelectionOptions
+    run: Run
     group: WorkerGroup
     evaluator: EvaluatorClient
     evaluate: Callable[[int, Sequence[EvalSet]], list[Result]]  # Has the workers score a step.
+
+    @functools.cached_property
+    def sets(self) -> list[EvalSet]:
+        return self.run.sets("dev")
 
     def request(self, step: int) -> bool:
         """Queues the current step. Returns whether it needs a checkpoint, because it may be scored only later."""
@@ -133,11 +132,12 @@ class DevScorer:
 
     def _rank(self, step: int, results: Sequence[Result]) -> None:
         scores, by_set = self.scores, {event["set"]: event for event, _ in results}
-        score = stop_score(self.selection.stop_metric, by_set, self.sets[0].name)
+        selection = self.run.options.selection
+        score = stop_score(selection.stop_metric, by_set, [each.name for each in self.run.main_sets()])
         if score is None:
-            raise Unranked(f"--stop_metric={self.selection.stop_metric} has no value at step {step}.")
+            raise Unranked(f"--stop_metric={selection.stop_metric} has no value at step {step}.")
         scores.scored_step = max(step, scores.scored_step)
-        if scores.last_gain_score is None or score > scores.last_gain_score + self.selection.min_gain:
+        if scores.last_gain_score is None or score > scores.last_gain_score + selection.min_gain:
             scores.last_gain_score, scores.evaluations_without_gain = score, 0
         else:
             scores.evaluations_without_gain += 1

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Sequence
 
+from app.config.metrics import TITLES
 from app.config.training import LimitOptions
 from app.runs.history import Event, Result
 from app.runs.state import Progress, share_done
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 _WHOLE = 1_000_000
 _SAMPLES = 2
 _SAMPLE_WIDTH = 300
-_COLUMNS = {"bleu": "BLEU", "chrf": "chrF", "chrf++": "chrF++", "ter": "TER", "loss": "loss", "accuracy": "accuracy"}
+_COLUMNS = TITLES | {"loss": "loss", "accuracy": "accuracy"}
 _PERCENTAGES = ("bleu", "chrf", "chrf++", "ter")
 
 

@@ -9,23 +9,20 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 
-from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
-from app.config.decoding import SearchOptions
-from app.config.run_options import RunOptions
-from app.config.settings import section_of
 from app.hooks.callbacks import Hooks
 from app.runs.directory import Run
 from app.runs.history import Result
+from app.runs.record import Tuning
 from app.runs.state import TrainState, limit_reached
-from app.training.dev_scoring import DevScorer, Unranked
+from app.training.dev_scoring import DevScorer
 from app.training.display import Display
 from app.training.recorder import Recorder
 from app.training.schedule import rate_factor
 from app.training.step import StartedStep, Votes
 from app.training.trainer import Trainer
+from data_gen.base.errors import Interrupted, Unranked
 from data_gen.dataset import EvalSet
-from data_gen.storage.copies import location_of
 
 _LARGEST_LOSS = 1000.0  # Nats a token. Guessing blindly costs about ten.
 
@@ -43,7 +40,7 @@ class TrainingLoop:
     ) -> None:
         """`started` is the `time.perf_counter()` from which the run's minutes count."""
         self._run, self._state, self._group, self._trainer, self._scorer = run, state, group, trainer, scorer
-        self._options, self._progress, self._clock = RunOptions.of(run.record.options), state.progress, started
+        self._options, self._progress, self._clock = run.options, state.progress, started
         self._unread: collections.deque[StartedStep] = collections.deque()
         self._busy_since, self._hooks = started, hooks
         self._recorder = Recorder(run, self._options.intervals, group)
@@ -115,9 +112,9 @@ class TrainingLoop:
         self._collect_dev_scores(wait=True)
         step = self._state.step_to_test
         self._tune_search()
-        if sets and (tested := f"{step}/{self._run.basis(sets, 'test')}") != progress.tested:
+        if sets and (tested := f"{step}/{self._run.record.scoring_id(sets, 'test')}") != progress.tested:
             self._display.evaluating([step], sets)
-            results = self._trainer.evaluate(step, sets, section_of(SearchOptions, self._run.record.decoding_options))
+            results = self._trainer.evaluate(step, sets, self._run.record.final_search)
             self._add_own_metrics(results, sets)
             self._recorder.record_scores(results, repeated=False)
             self._display.scored(results, sets, best=False, own=self._hooks.metrics)
@@ -129,11 +126,11 @@ class TrainingLoop:
     def _tune_search(self) -> None:
         """Stores the search options that suit the best weights."""
         run, state, dev = self._run, self._state, self._scorer.sets
-        if not (dev and self._options.selection.tune_search) or run.record.options.get("tuned_for") == state.best:
+        if not (dev and state.awaits_tuning(run.record)):
             return
         self._display.evaluating([state.step_to_test], dev[:1])
-        tuned = {"tuned": self._trainer.best_search(state.step_to_test, dev), "tuned_for": state.best}
-        record = dataclasses.replace(run.record, options=run.record.options | tuned)
+        tuning = Tuning(self._trainer.best_search(state.step_to_test), state.best)
+        record = dataclasses.replace(run.record, tuning=tuning)
         self._group.on_chief(lambda: run.write_record(record, run.vocabulary))
         run.record = record
 
@@ -216,9 +213,8 @@ class TrainingLoop:
             self._trainer.align()
         self._recorder.save(self._state, self._trainer.optimizer.state)
         if is_new:
-            self._hooks.notify(
-                {"event": "checkpoint", "step": step, "path": location_of(self._run.checkpoint_path(step))}
-            )
+            path = self._run.store / "checkpoints" / self._run.checkpoint_path(step).name
+            self._hooks.notify({"event": "checkpoint", "step": step, "path": path.location})
 
     def _limit_reached(self) -> str | None:
         return self._group.on_chief(lambda: limit_reached(self._options.limits, self._state) or self._hooks.stop_reason)

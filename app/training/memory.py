@@ -1,15 +1,11 @@
-"""Refuses a model or a step that cannot fit in memory. Linux would grant the memory, and kill the process later.
-
-Both estimates are lower bounds, so nothing that fits is refused.
-"""
+"""Refuses a model or a step that is too large. Both estimates are lower bounds, so nothing that fits is refused."""
 
 import math
 
 from app.config.model import ModelOptions
 from app.inputs.plan import BatchPlan
 from app.model.shapes import parameter_count
-from data_gen.base.errors import UserError
-from data_gen.base.machine import available_memory
+from data_gen.base.machine import require_memory
 
 SMALLER_STEP = (
     "Raise --micro_batches, which splits the same update into smaller parts, or lower --batch_tokens or --max_length."
@@ -20,7 +16,8 @@ SMALLER_MODEL = "Lower --hidden_size, --filter_size, --encoder_layers, --decoder
 def check_model_fits(model: ModelOptions, vocab_size: int, copies: int) -> int:
     """Returns the bytes that so many float32 copies of the weights take."""
     parameters = parameter_count(model, vocab_size)
-    return _require(4 * copies * parameters, f"a model of {parameters:,} parameters", SMALLER_MODEL)
+    require_memory(4 * copies * parameters, f"a model of {parameters:,} parameters", SMALLER_MODEL)
+    return 4 * copies * parameters
 
 
 def check_step_fits(
@@ -34,14 +31,6 @@ def check_step_fits(
     rows = math.ceil(rows / plan.shape.wide)
     encoder = source * model.encoder_layers * (8 * width + model.filter_size + model.num_heads * source)
     decoder = target * model.decoder_layers * (12 * width + model.filter_size + model.num_heads * (source + target))
-    _require(
+    require_memory(
         weights + 4 * rows * replicas * workers * (encoder + decoder + target * vocab_size), "a step", SMALLER_STEP
     )
-
-
-def _require(needed: int, what: str, remedy: str) -> int:
-    if needed > (present := available_memory()):
-        raise UserError(
-            f"{what} needs at least {needed / 2**30:,.1f} GiB of memory, and there are {present / 2**30:,.1f}. {remedy}"
-        )
-    return needed

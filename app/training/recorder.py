@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from app.cluster.group import WorkerGroup
 from app.config.stop_metric import parse_stop_metric
-from app.config.training import IntervalOptions, SelectionOptions
+from app.config.training import IntervalOptions
 from app.runs.checkpoints import WEIGHTS, Arrays, Checkpoint
 from app.runs.directory import Run
 from app.runs.history import Event, History, Result
@@ -51,7 +51,7 @@ class Recorder:
 
         def write() -> None:
             known = self._run.dev_scores() if repeated else {}
-            ranked_by = {term.metric for term in parse_stop_metric(self._run.section(SelectionOptions).stop_metric)}
+            ranked_by = {term.metric for term in parse_stop_metric(self._run.options.selection.stop_metric)}
             for event, hypotheses in results:
                 text = "".join(f"{line}\n" for line in hypotheses)
                 write_bytes(self._run.hypotheses_path(event["set"], event["step"]), text.encode())
@@ -72,7 +72,7 @@ class Recorder:
             if self.has_saved(step):
                 Checkpoint.open(run.checkpoint_path(step)).update_progress(stored)
             else:
-                parts, base = arrays(), run.base_model
+                parts, base = arrays(), run.record.base_model
                 largest = max(_LARGEST_WEIGHT, 10 * base.largest_weight if base else 0)
                 finite = all(np.isfinite(array).all() for part in parts.values() for array in part.values())
                 if not finite or max(np.abs(array).max() for array in parts[WEIGHTS].values()) > largest:

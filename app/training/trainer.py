@@ -150,9 +150,9 @@ class Trainer:
         with self._weights_of(step):
             return [evaluation.score(each, step) for each in sets]
 
-    def best_search(self, step: int, dev: Sequence[EvalSet]) -> dict[str, Any]:
+    def best_search(self, step: int) -> dict[str, Any]:
         with self._weights_of(step):
-            return best_search(self._model, self._run, self._group, dev)
+            return best_search(self._model, self._run, self._group)
 
     @contextlib.contextmanager
     def _weights_of(self, step: int) -> Iterator[None]:

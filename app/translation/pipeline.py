@@ -9,14 +9,14 @@ from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TextOptions
 from app.engines.engine import Engine
-from app.runs.trained_model import TrainedModel, require_same_languages
+from app.runs.trained_model import TrainedModel
 from app.translation.results import Translation, combined
 from app.translation.text.path import TextPath
 from app.translation.translator import Advance, Translator
 from data_gen.base.errors import UserError
 from data_gen.corpora.corpus import NOT_UNICODE
-from data_gen.options import DataOptions
-from data_gen.text.languages import Direction
+from data_gen.options import DataOptions, direction_flags
+from data_gen.text.directions import Task
 from data_gen.text.segment import Segment
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class Pipeline:
         *,
         n_best: int = 1,
         seed: int = 0,
-        source_tag: str | None = None,
+        task: Task | None = None,
         text: TextOptions | None = None,
         data: DataOptions | None = None,
     ) -> None:
@@ -84,12 +84,18 @@ class Pipeline:
                     f"--ensemble: {other.run.path} has another vocabulary than {first.path}. "
                     "Train the runs of an ensemble on one --data_dir, or with one --vocab_file."
                 )
-        require_same_languages("ensemble", trained)
+            if other.run.directions[0] != first.directions[0]:
+                raise UserError(
+                    f"--ensemble: {other.run.path} translates {other.run.directions[0]}, "
+                    f"but {first.path} translates {first.directions[0]}. Give runs of one direction."
+                )
         self.search, self.sampling, self.seed = search, sampling or SamplingOptions(), seed
-        self.source_tag = self._known(source_tag)
-        self.direction = Direction.of(*first.direction(self.source_tag))
+        task = task or Task(first.directions[0])
+        self.direction, self.source_tag = task.direction, first.directions.source_tag(task)
+        for each in trained:
+            each.run.require_tag(self.source_tag)
         self.source_lang, self.target_lang = map(str, self.direction)
-        data = dataclasses.replace(data or DataOptions(), source_lang=self.source_lang, target_lang=self.target_lang)
+        data = dataclasses.replace(data or DataOptions(), **direction_flags([self.direction]))
         self.text_path = TextPath(text or TextOptions(), data)
         self._devices, self._count = devices, n_best
         self._translator: Translator | None = None
@@ -139,7 +145,7 @@ class Pipeline:
     ) -> list[list[Translation[Segment]]]:
         """As `n_best`, for text that may have codes."""
         tag = self.tag(source_tag)
-        path = self.text_path.towards(Direction.of(*self.trained[0].run.direction(tag)))
+        path = self.text_path.towards(self.trained[0].run.directions.task_of(tag).direction)
         draws = self._count if self.sampling.sampling else 1
         rounds = []
         for draw in range(draws):
@@ -162,15 +168,10 @@ class Pipeline:
 
     def tag(self, given: str | None = None) -> str | None:
         """The tag to translate with: `given`, or else the pipeline's own. Refuses none where a run needs one."""
-        if not (tag := self._known(given or self.source_tag)):
-            for each in self.trained:
-                each.run.check_untagged()
+        tag = given.strip("<>") if given else self.source_tag
+        for each in self.trained:
+            each.run.require_task(each.run.directions.task_of(tag))
         return tag
-
-    def _known(self, tag: str | None) -> str | None:
-        """Refuses a tag unless every run was trained with it."""
-        first, *_ = [each.run.check_tag(tag) for each in self.trained]
-        return first
 
 
 def _checked(lines: Iterable[str]) -> list[str]:

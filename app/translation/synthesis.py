@@ -56,8 +56,8 @@ def synthesize(
     if not options.join:
         left = corpus.to_do(*options.share(), options.redo_chunks)
         log.info(
-            "Translating %d of %d chunks from %s into %s, with step %d.",
-            *(len(left), len(corpus.chunks), pipeline.source_lang, pipeline.target_lang, trained.checkpoint.step),
+            "Translating %d of %d chunks from %s, with step %d.",
+            *(len(left), len(corpus.chunks), pipeline.direction, trained.checkpoint.step),
         )
         if left:
             _translate(pipeline, corpus, left, backward)
@@ -79,7 +79,7 @@ def _flags(pipeline: Pipeline, backward: bool) -> dict[str, Any]:
         flags |= {**dataclasses.asdict(sampling), "seed": pipeline.seed}
     return {
         "the command": "backtranslate" if backward else "distill",
-        "the direction": f"{pipeline.source_lang} to {pipeline.target_lang}",
+        "the direction": str(pipeline.direction),
         **{f"--{name}": value for name, value in flags.items()},
     }
 
@@ -88,7 +88,7 @@ def _translate(pipeline: Pipeline, corpus: SyntheticCorpus, chunks: list[Chunk],
     pipeline.tag()
     pipeline.start(chunks[0].origin.lines)
     order, limits = -1 if backward else 1, LimitCounts()
-    languages = [pipeline.source_lang, pipeline.target_lang][::order]
+    languages = pipeline.direction[::order]
     keys = languages if languages[0] != languages[1] else ["source", "target"]
     with progress("Translating", sum(chunk.origin.lines for chunk in chunks)) as advance:
 

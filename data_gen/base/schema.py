@@ -6,7 +6,7 @@ each optionally `| None`, or `tuple[str, ...]` for a flag that can be repeated.
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from data_gen.base.errors import UserError
@@ -52,12 +52,17 @@ class Section:
     """A group of options that checks itself when it is made. Its docstring heads the group in `--help`."""
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
+        self.check_limits(vars(self))
+        self.check()
+
+    @classmethod
+    def check_limits(cls, values: Mapping[str, Any]) -> None:
+        """Checks each of the section's options that `values` has, by itself."""
+        for field in dataclasses.fields(cls):
+            value = values.get(field.name)
             for item in value if isinstance(value, tuple) else (value,):
                 if item is not None and (needed := field.metadata["spec"].violation(item)):
                     raise UserError(f"--{field.name}={item} is not allowed: it must be {needed}.")
-        self.check()
 
     def check(self) -> None:
         """Raises `UserError` for a bad value that the limits of a single option cannot describe."""

@@ -18,7 +18,8 @@ from data_gen.corpora.batch import Places
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type
-from data_gen.options import REVERSED, DataOptions
+from data_gen.options import DataOptions
+from data_gen.text.directions import Task
 from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 from data_gen.vocabulary.sides import Side
@@ -87,13 +88,14 @@ def encode_corpora(
     with workers(job, "Encoding", corpora, options) as results:
         for files, found in zip(corpora, findings.values(), strict=True):
             found.sample = sample = health.Sample()
-            tag = options.tags.get(files.name)
-            _store(files.name, tag, results(files, found), found, options, writer)
-            if options.both_directions and files.is_synthetic(tag):
-                found.warnings.append(f"Corpus {files.name} is synthetic, so it is used only in its own direction.")
-            elif tag := options.reverse_tag:
-                again = Findings()
-                _store(files.name + REVERSED, tag, results(files, again, tag), again, options, writer)
+            task = Task(options.direction, options.tags.get(files.name))
+            _store(files.name, task, results(files, found), found, options, writer)
+            for back in map(Task, options.directions[1:]):
+                if files.is_synthetic(task.tag):
+                    found.warnings.append(f"Corpus {files.name} is synthetic, so it is used only in its own direction.")
+                else:
+                    again = Findings()
+                    _store(files.name, back, results(files, again, back), again, options, writer)
             found.warnings += [f"Corpus {files.name}: {text}" for text in found.account.warnings[:_MOST_FILE_WARNINGS]]
             found.health, found.sample = health.examine(files.name, sample, is_set=False, repairs=options.repairs), None
             found.warnings += found.health.warnings
@@ -104,28 +106,28 @@ def encode_corpora(
 
 
 def _store(
-    name: str, tag: str | None, chunks: Iterator[_Encoded], found: Findings, options: DataOptions, writer: DatasetWriter
+    name: str, task: Task, chunks: Iterator[_Encoded], found: Findings, options: DataOptions, writer: DatasetWriter
 ) -> None:
+    """A corpus is checked and described in the direction in which it is read."""
+    as_read = task.direction == options.direction
     with tempfile.TemporaryDirectory(dir=writer.scratch) as folder:
-        entry = writer.add_corpus(name, _spooled(name, chunks, Path(folder), found, writer.vocabulary, options))
+        kept = _spooled(name if as_read else None, chunks, Path(folder), found, writer.vocabulary, options)
+        entry = writer.add_corpus(options.directions.name(name, task.direction), task, kept)
     entry.update(
-        tag=tag,
         read=found.read,
-        reading=[] if options.is_reversed(name) else found.account.lines(),
+        reading=found.account.lines() if as_read else [],
         dropped=dict(found.dropped.counts),
         repaired=dict(found.repaired.counts),
         examples=found.dropped.examples | found.repaired.examples,
     )
 
 
-def _encode(
-    cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, screened: Screened, tag: str | None
-) -> _Encoded:
+def _encode(cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, screened: Screened, task: Task) -> _Encoded:
     cleaner.screen(screened)
     batch, (sources, targets) = screened.batch, screened.kept_text()
-    if tag and tag == options.reverse_tag:  # After screening, so that both directions lose the same pairs.
+    if task.direction != options.direction:  # After screening, so that both directions lose the same pairs.
         sources, targets = targets, sources
-    if tag:
+    if tag := options.directions.source_tag(task):
         sources = [add_tag(tag, source) for source in sources]
     source, target = encoder.vocabulary.source, encoder.vocabulary.target
     sides = [encoder.encode(sources, source), encoder.encode(targets, target)]
@@ -146,9 +148,17 @@ def _encode(
 
 
 def _spooled(
-    name: str, chunks: Iterator[_Encoded], folder: Path, found: Findings, vocabulary: Vocabulary, options: DataOptions
+    name: str | None,
+    chunks: Iterator[_Encoded],
+    folder: Path,
+    found: Findings,
+    vocabulary: Vocabulary,
+    options: DataOptions,
 ) -> Iterator[list[EncodedText]]:
-    """Holds an encoded corpus on disk until it is checked and its repeats are known, then yields what is kept."""
+    """Holds an encoded corpus on disk until it is checked and its repeats are known, then yields what is kept.
+
+    Only one with a `name` is checked.
+    """
     duplicates, starts = DuplicateFinder(folder), [1]  # Each chunk's first row.
     with (folder / "tokens").open("wb") as tokens, (folder / "features").open("wb") as features:
         for chunk in chunks:
@@ -160,7 +170,7 @@ def _spooled(
             duplicates.add(chunk.digests)
             starts.append(starts[-1] + len(chunk.features))
             found.first_pairs += chunk.first_pairs[: SAMPLE_PAIRS - len(found.first_pairs)]
-    if found.read and not options.is_reversed(name):
+    if found.read and name:
         found.warnings += alignment.check_corpus(name, found.read, folder / "features", found.places, options)
     repeats = None if options.keep_duplicates else duplicates.repeats()
     with (folder / "tokens").open("rb") as file:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from data_gen.base.errors import UserError
+from data_gen.base.errors import AccessDenied, UserError
 from data_gen.build.cleaning import as_trained
 from data_gen.checks import health
 from data_gen.checks.languages import language_warnings
@@ -21,9 +21,8 @@ from data_gen.dataset import Dataset, EvalSet, TokenArray, check_set_name, mirro
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
-from data_gen.options import REVERSED, DataOptions
+from data_gen.options import DataOptions
 from data_gen.storage import atomic
-from data_gen.storage.bucket import AccessDenied
 from data_gen.vocabulary import add_tag
 from data_gen.vocabulary.sides import Side
 
@@ -85,7 +84,7 @@ def _read(files: CorpusFiles, role: str, options: DataOptions, account: ReadRepo
             f"The files of the --{role} set {files.name} have from {min(counts)} to {max(counts)} references. "
             "Give each as a set of its own."
         )
-    sets = EvalSet.each_way(files.name, rows, options.tags.get(files.name), options.reverse_tag)
+    sets = EvalSet.in_each(options.directions, files.name, rows, options.tags.get(files.name))
     if not all(each.has_text() for each in sets):
         paths = ", ".join(map(str, files.parts[0]))
         raise UserError(f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score.")
@@ -93,12 +92,11 @@ def _read(files: CorpusFiles, role: str, options: DataOptions, account: ReadRepo
 
 
 def check_not_reserved(name: str, options: DataOptions) -> None:
-    if options.is_reversed(name):
-        raise UserError(f"--both_directions makes the names that end in {REVERSED}. Give {name} another, as NAME=PATH.")
-    if options.reverse_tag and options.tags.get(name) == options.reverse_tag:
-        raise UserError(
-            f"--both_directions gives the tag {options.reverse_tag} itself. Remove the --corpus_tag of {name}."
-        )
+    directions, tag = options.directions, options.tags.get(name)
+    if directions.reserves(name):
+        raise UserError(f"--both_directions makes such names itself. Give {name} another, as NAME=PATH.")
+    if directions.task_of(tag).direction != options.direction:
+        raise UserError(f"--both_directions gives the tag {tag} itself. Remove the --corpus_tag of {name}.")
 
 
 def with_sets(
@@ -112,10 +110,12 @@ def with_sets(
     manifest = dataset.manifest
     new = [(role, each) for role in sets for each in sets[role] if set_entry(each)[0] not in manifest[role]]
     if new:
-        warnings = _warnings(dataset, [each for _, each in new if not options.is_reversed(each.name)], samples, options)
+        warnings = _warnings(
+            dataset, [each for _, each in new if each.direction == options.direction], samples, options
+        )
         is_stored = False
         if os.access(dataset.path, os.W_OK):
-            with contextlib.suppress(AccessDenied), mirror.writing(dataset.path), dataset.in_use():
+            with contextlib.suppress(AccessDenied), mirror.writing(dataset.store), dataset.in_use():
                 for _, each in new:
                     store_set(dataset.path, each)
                 manifest = _amended(read_manifest(dataset.path), new, warnings, readings)
@@ -124,8 +124,7 @@ def with_sets(
         if not is_stored:
             _log.info("%s is read-only, so the new sets are used without being stored.", dataset.path)
             manifest = _amended(manifest, new, warnings, readings)
-    dev, test = sets.get("dev", dataset.dev_sets), sets.get("test", dataset.test_sets)
-    return dataclasses.replace(dataset, manifest=manifest, dev_sets=dev, test_sets=test)
+    return dataclasses.replace(dataset, manifest=manifest, sets={**dataset.sets, **sets})
 
 
 def _amended(
@@ -145,7 +144,7 @@ def _amended(
         others = [text for text in manifest["warnings"] if not text.startswith((f"Set {each.name} ", f"{label}: "))]
         manifest["warnings"] = others + warnings.get(each.name, [])
         if each.name in readings:
-            manifest["set_readings"] = manifest.get("set_readings", {}) | {each.name: readings[each.name]}
+            manifest["set_readings"] = manifest["set_readings"] | {each.name: readings[each.name]}
     return manifest
 
 
@@ -175,7 +174,7 @@ def _warnings(
     if not sets:
         return {}
     pairs, corpora, tags = {}, {}, dataset.tags
-    for corpus in (each for each in dataset.corpora if not options.is_reversed(each.name)):
+    for corpus in (each for each in dataset.corpora if dataset.task_of(each.name).direction == options.direction):
         spread = range(0, len(corpus), -(-len(corpus) // _SAMPLE_PAIRS))
         sources, targets = ([side[index][:-1].tolist() for index in spread] for side in (corpus.source, corpus.target))
         texts = [dataset.vocabulary.source.decode(sources), dataset.vocabulary.target.decode(targets)]
@@ -211,9 +210,9 @@ def _overlaps(dataset: Dataset, sets: Sequence[EvalSet], repairs: Collection[str
     all_references = {text for columns in references for lines in columns for text in lines}
     source_side, target_side, eos = dataset.vocabulary.source, dataset.vocabulary.target, dataset.vocabulary.eos_id
     targets = _occurring(all_references, None, [corpus.target for corpus in dataset.corpora], target_side, eos)
-    tags, by_tag = dataset.tags, collections.defaultdict(list)
+    by_tag = collections.defaultdict(list)
     for corpus in dataset.corpora:
-        by_tag[tags.get(corpus.name)].append(corpus.source)
+        by_tag[dataset.directions.source_tag(dataset.task_of(corpus.name))].append(corpus.source)
     seen = {text for tag, sides in by_tag.items() for text in _occurring(all_sources, tag, sides, source_side, eos)}
     for lines, columns in zip(sources, references, strict=True):
         rows = zip(lines, *columns, strict=True)

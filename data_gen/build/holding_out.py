@@ -13,6 +13,7 @@ from data_gen.build.workers import workers
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions
+from data_gen.text.directions import Task
 
 NAME = "held_out"
 
@@ -59,7 +60,7 @@ def draw(corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions)
     return [
         each
         for tag in sorted(rows)
-        for each in EvalSet.each_way(f"{NAME}.{tag}" if tag else NAME, rows[tag], tag or None, options.reverse_tag)
+        for each in EvalSet.in_each(options.directions, f"{NAME}.{tag}" if tag else NAME, rows[tag], tag or None)
     ]
 
 
@@ -68,7 +69,7 @@ def _smallest(pairs: Sequence[_Pair], count: int) -> list[_Pair]:
     return heapq.nsmallest(count, by_source.values())
 
 
-def _candidates(cleaner: Cleaner, options: DataOptions, screened: Screened, tag: str | None) -> list[_Pair]:
+def _candidates(cleaner: Cleaner, options: DataOptions, screened: Screened, task: Task) -> list[_Pair]:
     cleaner.screen(screened)
     # There is no vocabulary yet, but a word is at least one token.
     words = (
@@ -77,5 +78,5 @@ def _candidates(cleaner: Cleaner, options: DataOptions, screened: Screened, tag:
     screened.drop(TOO_LONG, np.fromiter(words, int) >= options.max_length)
     sources, targets = screened.batch.columns[:2]
     keyed = zip(screened.keys(options.seed).tolist(), screened.kept.tolist(), strict=True)
-    pairs = [_Pair(key, screened.sources[row], (sources[row], targets[row]), tag or "") for key, row in keyed]
+    pairs = [_Pair(key, screened.sources[row], (sources[row], targets[row]), task.tag or "") for key, row in keyed]
     return _smallest(pairs, 2 * options.hold_out)

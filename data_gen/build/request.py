@@ -22,6 +22,7 @@ from data_gen.dataset.manifest import ROLES
 from data_gen.dataset.provenance import STORED_OPTIONS, CorpusHashes, Provenance
 from data_gen.options import DataOptions
 from data_gen.storage.bucket_inputs import input_file
+from data_gen.text.directions import Task
 from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 _log = logging.getLogger(__name__)
@@ -39,8 +40,11 @@ class Stored:
 
 
 class Request:
-    def __init__(self, options: DataOptions, given: Collection[str], stored: Stored | None) -> None:
-        self.given, self.stored = given, stored
+    def __init__(
+        self, options: DataOptions, given: Collection[str], stored: Stored | None, vocabulary: Vocabulary | None = None
+    ) -> None:
+        """`vocabulary` is that of weights to be fine-tuned. It stands in for --vocab_file."""
+        self.given, self.stored, self._vocabulary = given, stored, vocabulary
         self.earlier = stored.provenance if stored else None
         self.options = self.earlier.fill_in(options, given) if self.earlier else options
         self.download = None if options.train else options.download
@@ -89,7 +93,7 @@ class Request:
         sets["dev"] = holding_out.draw(self.corpora, Cleaner(options, others), options)
         names = ", ".join(files.name for files in holding_out.eligible(self.corpora, options.tags))
         reading = [f"held out of {names} with --seed={options.seed}"]
-        self.readings |= {each.name: reading for each in sets["dev"] if not options.is_reversed(each.name)}
+        self.readings |= {each.name: reading for each in sets["dev"] if each.direction == options.direction}
         return Cleaner(options, others, sets["dev"])
 
     def check_names(self, corpora: Sequence[str], sets: Mapping[str, Sequence[EvalSet]]) -> None:
@@ -104,7 +108,7 @@ class Request:
             for name in used:
                 if name and name not in names and not any(old.startswith(f"{name}:") for old in inherited):
                     raise UserError(f"--{flag} names {name}, but the corpora and sets are: {', '.join(names)}.")
-        tags = {self.options.tags.get(name) for name in corpora} | {self.options.reverse_tag}
+        tags = {self.options.tags.get(name) for name in corpora}
         for each in members:
             check_set_name(each.name)
             if each.tag and each.tag not in tags:
@@ -115,6 +119,8 @@ class Request:
         """The vocabulary of --vocab_file, given now or when the stored data was made."""
         if self.options.vocab_file:
             return load_vocabulary(input_file("vocab_file", self.options.vocab_file))
+        if self._vocabulary:
+            return self._vocabulary
         brought = self.earlier and self.earlier.own_vocabulary and "vocab_file" not in self.given
         return self.stored.vocabulary if self.stored and brought else None
 
@@ -188,7 +194,7 @@ def _file_digest(path: Path) -> str:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def _no_result(_screened: Screened, _tag: str | None) -> None:
+def _no_result(_screened: Screened, _task: Task) -> None:
     """The job of a pass that is made only for its findings."""
 
 

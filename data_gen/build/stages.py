@@ -5,8 +5,7 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
-from data_gen.base.errors import UserError
-from data_gen.base.paths import refuse_url
+from data_gen.base.errors import NewerFormatError, UserError
 from data_gen.build import holding_out, vocabulary_stage
 from data_gen.build.encoding import SAMPLE_PAIRS, encode_corpora
 from data_gen.build.eval_sets import health_warnings, set_label, with_sets
@@ -14,36 +13,50 @@ from data_gen.build.request import Request, Stored
 from data_gen.checks.languages import language_warnings
 from data_gen.checks.vocabulary_fit import fit_warnings
 from data_gen.dataset import Dataset, EvalSet
-from data_gen.dataset.manifest import ROLES, NewerFormatError
-from data_gen.dataset.provenance import Provenance
+from data_gen.dataset.manifest import MANIFEST, ROLES
 from data_gen.dataset.writer import DatasetWriter, has_dataset_files, workspace
-from data_gen.options import DataOptions
+from data_gen.options import DataOptions, direction_flags
 from data_gen.storage import locks
+from data_gen.storage.store import Store
+from data_gen.text.directions import Directions
+from data_gen.vocabulary import Vocabulary
 
 _log = logging.getLogger(__name__)
 
 
-def ensure_dataset(options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False) -> Dataset:
-    """Opens the dataset that the options describe, building it first if need be.
+def ensure_dataset(
+    options: DataOptions,
+    given: Collection[str],
+    location: Store | Path,
+    *,
+    replace: bool = False,
+    vocabulary: Vocabulary | None = None,
+) -> Dataset:
+    """Opens the dataset that the options describe, building it first if need be, with `vocabulary` if there is one.
 
     `given` names the options that the user set; the others come from what is stored. A stored dataset that
     differs is an error. With `replace`, the dataset is built anew whether it differs or not.
     """
-    refuse_url("data_dir", str(data_dir))
-    if replace or (not Dataset.exists(data_dir) and (options.train or options.download)):
-        with workspace(data_dir) as scratch:
+    store = Store.at(location)
+    if replace or (not Dataset.exists(store) and (options.train or options.download)):
+        with workspace(store) as scratch:
             # Another job may have built it while this one waited.
-            if replace or not Dataset.exists(data_dir):
-                return _build(options, given, data_dir, scratch, replace)
-    return _reuse(Dataset.open(data_dir), options, given)
+            if replace or not Dataset.exists(store):
+                old = _replaceable(store) if Dataset.exists(store) else None
+                stored = _stored(old) if old else vocabulary_stage.stored_alone(store.path)
+                _build(Request(options, given, stored, vocabulary), old, store.path, scratch, replace)
+                return Dataset.open(store)
+    return _reuse(Dataset.open(store), options, given)
 
 
-def ensure_vocabulary(options: DataOptions, given: Collection[str], data_dir: Path, *, replace: bool = False) -> Path:
+def ensure_vocabulary(
+    options: DataOptions, given: Collection[str], location: Store | Path, *, replace: bool = False
+) -> Path:
     """As `ensure_dataset`, for the vocabulary alone. Returns its file."""
-    refuse_url("data_dir", str(data_dir))
-    with workspace(data_dir):
-        has_dataset = Dataset.exists(data_dir)
-        stored = _stored(Dataset.open(data_dir)) if has_dataset else vocabulary_stage.stored_alone(data_dir)
+    store = Store.at(location)
+    with workspace(store):
+        data_dir, has_dataset = store.path, Dataset.exists(store)
+        stored = _stored(Dataset.open(store)) if has_dataset else vocabulary_stage.stored_alone(data_dir)
         if has_dataset and replace:
             raise UserError(f"The dataset in {data_dir} needs its vocabulary. Replace both: `datagen --rebuild`.")
         request = Request(options, given, stored)
@@ -93,25 +106,29 @@ def _sampled(request: Request) -> tuple[list[str], list[str]]:
 
 
 def _stored(dataset: Dataset) -> Stored:
-    record = dataset.manifest.get("recipe")
-    return Stored(dataset.vocabulary, Provenance.from_json(record) if record else None, is_dataset=True)
+    return Stored(dataset.vocabulary, dataset.provenance, is_dataset=True)
 
 
 def _retagged(sets: dict[str, list[EvalSet]], tags: dict[str, str], options: DataOptions) -> dict[str, list[EvalSet]]:
     def retagged(each: EvalSet) -> EvalSet:
-        return each if options.is_reversed(each.name) else dataclasses.replace(each, tag=tags.get(each.name))
+        return dataclasses.replace(each, tag=tags.get(each.name)) if each.direction == options.direction else each
 
     return {role: list(map(retagged, sets[role])) for role in sets}
 
 
-def _carried_over(sets: list[EvalSet], old: DataOptions, new: DataOptions) -> list[EvalSet]:
+def _carried_over(old: Dataset, role: str, directions: Directions) -> list[EvalSet]:
     """The stored sets that a rebuild keeps, in the directions that it has."""
-    sets = [each for each in sets if not (old.hold_out and holding_out.is_held_out(each.name))]
-    if old.both_directions or not new.both_directions:
-        return [each for each in sets if new.both_directions or not old.is_reversed(each.name)]
-    rows = ([*zip(each.sources, *each.references, strict=True)] for each in sets)
-    pairs = zip(sets, rows, strict=True)
-    return [way for each, own in pairs for way in EvalSet.each_way(each.name, own, each.tag, new.reverse_tag)]
+    held_out = old.provenance and old.provenance.options.hold_out
+    sets = [each for each in old.sets[role] if not (held_out and holding_out.is_held_out(each.name))]
+    if set(directions) <= set(old.directions):
+        return [each for each in sets if each.direction in directions]
+    return [
+        directed
+        for each in sets
+        for directed in EvalSet.in_each(
+            directions, each.name, [*zip(each.sources, *each.references, strict=True)], each.tag
+        )
+    ]
 
 
 def _refuse_changes(request: Request, data_dir: Path) -> None:
@@ -127,7 +144,7 @@ def _refuse_changes(request: Request, data_dir: Path) -> None:
 
 
 def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Dataset:
-    languages = {name: dataset.manifest[name] for name in ("source_lang", "target_lang") if name not in given}
+    languages = {name: value for name, value in direction_flags(dataset.directions).items() if name not in given}
     request = Request(dataclasses.replace(options, **languages), given, _stored(dataset))
     request.find_files(building=False)
     _refuse_changes(request, dataset.path)
@@ -139,10 +156,11 @@ def _reuse(dataset: Dataset, options: DataOptions, given: Collection[str]) -> Da
     return with_sets(dataset, sets, request.readings, request.samples, request.options)
 
 
-def _replaceable(data_dir: Path) -> Dataset | None:
+def _replaceable(store: Store) -> Dataset | None:
     """The dataset to be replaced, or None if it is damaged."""
+    data_dir = store.path
     try:
-        dataset = Dataset.open(data_dir)
+        dataset = Dataset.open(store)
     except NewerFormatError:
         raise
     except UserError:
@@ -153,21 +171,16 @@ def _replaceable(data_dir: Path) -> Dataset | None:
         return dataset
 
 
-def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch: Path, replace: bool) -> Dataset:
-    if Dataset.exists(data_dir):
-        old = _replaceable(data_dir)
-        request = Request(options, given, _stored(old) if old else None)
-    else:
-        old, request = None, Request(options, given, vocabulary_stage.stored_alone(data_dir))
+def _build(request: Request, old: Dataset | None, data_dir: Path, scratch: Path, replace: bool) -> None:
+    if not (data_dir / MANIFEST).is_file():
         vocabulary_stage.refuse_overwriting(data_dir, request)
     request.log_inherited()
     request.find_files(building=True)
     options, stored = request.options, request.stored
     sets: dict[str, list[EvalSet]] = {role: [] for role in ROLES}
-    if old and (old.source_lang, old.target_lang) == (options.source_lang, options.target_lang):
-        before = request.earlier.options if request.earlier else DataOptions()
-        sets = {role: _carried_over(old.sets[role], before, options) for role in ROLES}
-        sets = _retagged(sets, options.tags if "corpus_tag" in given else old.tags, options)
+    if old and old.directions[0] == options.direction:
+        sets = {role: _carried_over(old, role, options.directions) for role in ROLES}
+        sets = _retagged(sets, options.tags if "corpus_tag" in request.given else old.tags, options)
     sets |= request.sets
     request.hash_files()
     cleaner = request.cleaner(sets)
@@ -181,26 +194,23 @@ def _build(options: DataOptions, given: Collection[str], data_dir: Path, scratch
     if not vocabulary:
         vocabulary, _, sampled = vocabulary_stage.learn(request, cleaner)
 
-    writer = DatasetWriter(data_dir, scratch, vocabulary)
+    writer = DatasetWriter(data_dir, scratch, vocabulary, options.directions)
     findings = encode_corpora(request.corpora, cleaner, options, writer)
     samples = {name: found.first_pairs for name, found in findings.items()}
     warnings = [warning for found in findings.values() for warning in found.warnings]
     warnings += vocabulary_stage.own_warnings(request, [pair for pairs in samples.values() for pair in pairs])
     if request.own_vocabulary:
-        warnings += fit_warnings(vocabulary, samples, (options.source_lang, options.target_lang))
+        warnings += fit_warnings(vocabulary, samples, options.direction)
     corpora = {name: found.health for name, found in findings.items()}
-    for each in (each for role in ROLES for each in sets[role] if not options.is_reversed(each.name)):
+    for each in (each for role in ROLES for each in sets[role] if each.direction == options.direction):
         warnings += health_warnings(each, request.samples.get(each.name), corpora, options.tags)
         samples[set_label(each.name, findings)] = each.pairs()[:SAMPLE_PAIRS]
     provenance = request.provenance({name: found.text_digest for name, found in findings.items()}, sampled)
-    readings = (old.manifest.get("set_readings", {}) if old else {}) | request.readings
+    readings = (old.manifest["set_readings"] if old else {}) | request.readings
     writer.publish(
         sets,
-        source_lang=options.source_lang,
-        target_lang=options.target_lang,
         recipe=provenance.to_json(),
         set_readings={each.name: readings.get(each.name, []) for members in sets.values() for each in members},
         warnings=warnings + language_warnings(samples),
     )
     vocabulary_stage.copy_beside_dataset(data_dir, vocabulary)
-    return Dataset.open(data_dir)

@@ -14,9 +14,11 @@ from data_gen.build.cleaning import Cleaner, Findings, Screened, nothing_left
 from data_gen.build.request import Request, Stored
 from data_gen.build.workers import cores, workers
 from data_gen.dataset.manifest import FileName
+from data_gen.dataset.migration import migrate_recipe
 from data_gen.dataset.provenance import Provenance
 from data_gen.storage import atomic
-from data_gen.storage.stored import INVALID, read_stored
+from data_gen.storage.stored import INVALID, MISSHAPEN, read_stored
+from data_gen.text.directions import Task
 from data_gen.vocabulary import Vocabulary, load_vocabulary, sentence_piece, tag_token
 
 _RECORD = "vocab.recipe.json"
@@ -76,7 +78,7 @@ class Sample:
         return (side for pair in sorted(self._pairs) for side in pair.decode().split("\n"))
 
 
-def _candidates(cleaner: Cleaner, seed: int, screened: Screened, _tag: str | None) -> tuple[np.ndarray, list[bytes]]:
+def _candidates(cleaner: Cleaner, seed: int, screened: Screened, _task: Task) -> tuple[np.ndarray, list[bytes]]:
     cleaner.screen(screened)
     sources, targets = ([text[:_SENTENCE_CHARACTERS] for text in side] for side in screened.kept_text())
     pairs = [f"{source}\n{target}".encode() for source, target in zip(sources, targets, strict=True)]
@@ -115,8 +117,9 @@ def learn(request: Request, cleaner: Cleaner) -> tuple[Vocabulary, dict[str, str
 
 
 def _tag_tokens(request: Request) -> list[str]:
-    tags = [*(request.options.tags.get(files.name) for files in request.corpora), request.options.reverse_tag]
-    return sorted({tag_token(tag) for tag in tags if tag})
+    options = request.options
+    tasks = [Task(each, options.tags.get(files.name)) for each in options.directions for files in request.corpora]
+    return sorted({tag_token(tag) for tag in map(options.directions.source_tag, tasks) if tag})
 
 
 def own_warnings(request: Request, pairs: Sequence[tuple[str, str]]) -> list[str]:
@@ -146,8 +149,9 @@ def stored_alone(data_dir: Path) -> Stored | None:
     """What `vocab` left in a folder without a dataset, if that is whole."""
     try:
         record = read_stored(data_dir / _RECORD, _Record)
-        vocabulary, provenance = load_vocabulary(data_dir / record.file), Provenance.from_json(record.recipe)
-    except (OSError, UserError, *INVALID):
+        vocabulary = load_vocabulary(data_dir / record.file)
+        provenance = Provenance.from_json(migrate_recipe(record.recipe))
+    except (OSError, UserError, *INVALID, *MISSHAPEN):
         return None
     return Stored(vocabulary, provenance, False, record.cleaning) if record.sha256 == vocabulary.sha256 else None
 

@@ -18,10 +18,11 @@ from data_gen.corpora.batch import Batch
 from data_gen.corpora.corpus import read_batches
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.options import DataOptions
+from data_gen.text.directions import Task
 
 Result = TypeVar("Result")
-# Takes a normalised batch, from which it may drop pairs, and the tag of its corpus.
-Job = Callable[[Screened, str | None], Result]
+# Takes a normalised batch, from which it may drop pairs, and the task that they are for.
+Job = Callable[[Screened, Task], Result]
 _Outcome = tuple[Any, int, bytes, Tally, Tally]
 
 # Below these, starting processes takes longer than the work they would save.
@@ -43,14 +44,14 @@ def workers(
 ) -> Iterator[Callable[..., Iterator[Result]]]:
     """Yields a function that gives the job's results for a corpus, and fills in its findings. `verb` labels the bar.
 
-    The function may be given a tag in place of the corpus's own.
+    The function may be given a task in place of the corpus's own.
     """
     is_small = sum(map(_size, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
     count = 1 if is_small and not options.data_processes else cores(options)
     # Forking is unsafe once TensorFlow has started its threads.
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (job,)) if count > 1 else None
 
-    def outcomes(files: CorpusFiles, found: Findings, tag: str | None) -> Iterator[_Outcome]:
+    def outcomes(files: CorpusFiles, found: Findings, task: Task) -> Iterator[_Outcome]:
         running: collections.deque[Future[_Outcome]] = collections.deque()  # Executor.map would read all ahead.
         with progress(f"{verb} {files.name}", _size(files)) as advance:
             for batch in read_batches(files, options, advance, found.account):
@@ -58,16 +59,17 @@ def workers(
                 if found.sample:
                     found.sample.add(batch)
                 if pool is None:
-                    yield _run(job, batch, tag, options.repairs)
+                    yield _run(job, batch, task, options.repairs)
                     continue
-                running.append(pool.submit(_work, batch, tag, options.repairs))
+                running.append(pool.submit(_work, batch, task, options.repairs))
                 if len(running) > 3 * count:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
 
-    def results(files: CorpusFiles, found: Findings, tag: str | None = None) -> Iterator[Result]:
+    def results(files: CorpusFiles, found: Findings, task: Task | None = None) -> Iterator[Result]:
         digest = hashlib.sha256()
-        for result, read, content, dropped, repaired in outcomes(files, found, tag or options.tags.get(files.name)):
+        task = task or Task(options.direction, options.tags.get(files.name))
+        for result, read, content, dropped, repaired in outcomes(files, found, task):
             found.read += read
             digest.update(content)
             found.dropped.merge(dropped)
@@ -99,10 +101,10 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _work(batch: Batch, tag: str | None, repairs: Sequence[str]) -> _Outcome:
-    return _run(_job, batch, tag, repairs)
+def _work(batch: Batch, task: Task, repairs: Sequence[str]) -> _Outcome:
+    return _run(_job, batch, task, repairs)
 
 
-def _run(job: Job[Any], batch: Batch, tag: str | None, repairs: Sequence[str]) -> _Outcome:
+def _run(job: Job[Any], batch: Batch, task: Task, repairs: Sequence[str]) -> _Outcome:
     screened = normalised(batch, repairs)
-    return job(screened, tag), len(batch), screened.content(), screened.dropped, screened.repaired
+    return job(screened, task), len(batch), screened.content(), screened.dropped, screened.repaired

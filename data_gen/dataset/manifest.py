@@ -8,11 +8,14 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
-from data_gen.base.errors import UserError
+from data_gen.base.errors import NewerFormatError, UserError
+from data_gen.dataset.migration import migrate_manifest
 from data_gen.dataset.provenance import Provenance
-from data_gen.storage.stored import INVALID
+from data_gen.storage.stored import INVALID, MISSHAPEN
+from data_gen.text.directions import Directions, convert
+from data_gen.text.languages import Direction
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 SIDES = ("source", "target")
 ROLES = ("dev", "test")
@@ -36,9 +39,10 @@ class _Example(TypedDict):
 
 class _Corpus(TypedDict):
     index: _Count
+    direction: Direction
     tag: str | None
     read: _Count
-    reading: NotRequired[list[str]]
+    reading: list[str]
     kept: _Count
     dropped: dict[str, _Count]
     repaired: dict[str, _Count]
@@ -54,6 +58,7 @@ class _File(TypedDict):
 
 class _Set(_File):
     name: FileName
+    direction: Direction
     tag: str | None
 
 
@@ -65,19 +70,14 @@ class _Manifest(TypedDict):
     fingerprint: str
     folder: FileName
     id_type: Literal["<u2", "<u4"]
-    source_lang: str
-    target_lang: str
+    directions: Directions
     vocabulary: _File
     corpora: Annotated[dict[str, _Corpus], msgspec.Meta(min_length=1)]
     dev: list[_Set]
     test: list[_Set]
-    set_readings: NotRequired[dict[str, list[str]]]
+    set_readings: dict[str, list[str]]
     warnings: list[str]
     imported: NotRequired[_Import]
-
-
-class NewerFormatError(UserError):
-    """The dataset is whole, but this version cannot read it."""
 
 
 def read_manifest(data_dir: Path) -> dict[str, Any]:
@@ -87,9 +87,10 @@ def read_manifest(data_dir: Path) -> dict[str, Any]:
         manifest = json.loads(file.read_bytes())
         number = manifest.get("format") if isinstance(manifest, dict) else None
         if isinstance(number, int) and number <= FORMAT:
+            manifest = migrate_manifest(manifest) if number < FORMAT else manifest
             _validate(manifest)
             return manifest
-    except (OSError, UserError, *INVALID) as error:
+    except (OSError, UserError, *INVALID, *MISSHAPEN) as error:
         raise damaged(data_dir, error) from None
     if not isinstance(number, int):
         raise UserError(f"{file} is not a dataset's manifest. Pass another --data_dir.")
@@ -100,7 +101,7 @@ def read_manifest(data_dir: Path) -> dict[str, Any]:
 
 
 def _validate(manifest: dict[str, Any]) -> None:
-    msgspec.convert(manifest, _Manifest)
+    convert(manifest, _Manifest)
     if "recipe" in manifest:
         Provenance.from_json(manifest["recipe"])
     if manifest["fingerprint"] != fingerprint_of(manifest["vocabulary"]["sha256"], manifest["corpora"]):

@@ -11,11 +11,9 @@ from data_gen.options import DataOptions
 # These matter only through the text that they give.
 _READING = ("columns", "encoding", "skip_undecodable")
 _LEARNING = ("vocab_size", "vocab_sample")
-_SELECTING = ("source_lang", "target_lang", "limit")
+_SELECTING = ("source_lang", "target_lang", "both_directions", "limit")
 _CLEANING = ("max_length", "length_ratio", "keep_copies", "keep_duplicates", "keep_overlap", "repair")
-# Stored only where they are set, so that other datasets keep their bytes.
-_OPTIONAL = ("hold_out", "both_directions")
-STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, *_OPTIONAL, "seed", "corpus_tag", "allow_misaligned")
+STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "hold_out", "seed", "corpus_tag", "allow_misaligned")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,13 +36,12 @@ class Provenance:
     @classmethod
     def from_json(cls, stored: Any) -> "Provenance":
         provenance = msgspec.convert(stored, cls)
-        if missing := set(STORED_OPTIONS) - stored["options"].keys() - {"repair", *_OPTIONAL}:  # Earlier ones lack it.
+        if missing := set(STORED_OPTIONS) - stored["options"].keys():
             raise ValueError(f"its recipe lacks the option {min(missing)}")
         return provenance
 
     def to_json(self) -> dict[str, Any]:
-        names = [name for name in STORED_OPTIONS if name not in _OPTIONAL or getattr(self.options, name)]
-        return dataclasses.asdict(self) | {"options": {name: getattr(self.options, name) for name in names}}
+        return dataclasses.asdict(self) | {"options": {name: getattr(self.options, name) for name in STORED_OPTIONS}}
 
     def fill_in(self, options: DataOptions, given: Collection[str]) -> DataOptions:
         """Takes from here every option that the user did not give."""
@@ -61,12 +58,7 @@ class Provenance:
 
     def changed_options(self, options: DataOptions, reads_text: bool, cleaning: bool) -> list[str]:
         """Describes the options that would give other bytes. `cleaning` includes the options of that step."""
-        names = [
-            *_SELECTING,
-            "both_directions",
-            *(_CLEANING if cleaning else ()),
-            *(() if self.own_vocabulary else _LEARNING),
-        ]
+        names = [*_SELECTING, *(_CLEANING if cleaning else ()), *(() if self.own_vocabulary else _LEARNING)]
         names += ["hold_out"] if cleaning and not options.dev else []  # A dev set may be added to any dataset.
         # Without a corpus, --seed is meant for training.
         names += ["seed"] if (self.sampled or self.options.hold_out) and reads_text else []

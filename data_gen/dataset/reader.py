@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import errno
 import hashlib
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,12 @@ from data_gen.base.errors import UserError
 from data_gen.dataset import mirror
 from data_gen.dataset.arrays import MOST_HASHED_BYTES, OFFSET_TYPE, CheckedFile, TokenArray
 from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, damaged, in_order, read_manifest
-from data_gen.options import REVERSED
+from data_gen.dataset.provenance import Provenance
 from data_gen.storage import locks
+from data_gen.storage.store import Store
 from data_gen.storage.stored import INVALID
+from data_gen.text.directions import Directions, Task, convert
+from data_gen.text.languages import Direction
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
 
@@ -41,22 +45,30 @@ class EvalSet:
     name: str
     sources: list[str]
     references: list[list[str]]
+    direction: Direction
     tag: str | None = None
 
     @classmethod
-    def of_rows(cls, name: str, rows: Sequence[Sequence[str]], tag: str | None = None) -> "EvalSet":
+    def of_rows(
+        cls, name: str, rows: Sequence[Sequence[str]], direction: Direction, tag: str | None = None
+    ) -> "EvalSet":
         """Each row is a source and its references, as they were read."""
         # A line break inside a cell would make the references longer than the hypotheses when written out.
         references = [[text.replace("\n", " ").rstrip() for text in column] for column in zip(*rows, strict=True)]
-        return cls(name, [normalise(row[0]) for row in rows], references[1:], tag)
+        return cls(name, [normalise(row[0]) for row in rows], references[1:], direction, tag)
 
     @classmethod
-    def each_way(
-        cls, name: str, rows: Sequence[Sequence[str]], tag: str | None, reverse_tag: str | None
+    def in_each(
+        cls, directions: Directions, name: str, rows: Sequence[Sequence[str]], tag: str | None
     ) -> list["EvalSet"]:
-        """With a `reverse_tag`, the set is followed by one that translates its first reference into its source."""
-        back = [cls.of_rows(name + REVERSED, [row[1::-1] for row in rows], reverse_tag)] if reverse_tag else []
-        return [cls.of_rows(name, rows, tag), *back]
+        """The set in each direction. The way back translates its first reference into its source."""
+        turned = [row[1::-1] for row in rows]
+        back = [cls.of_rows(directions.name(name, each), turned, each) for each in directions[1:]]
+        return [cls.of_rows(name, rows, directions[0], tag), *back]
+
+    @property
+    def task(self) -> Task:
+        return Task(self.direction, self.tag)
 
     def pairs(self) -> list[tuple[str, str]]:
         """Each source with its first reference."""
@@ -68,49 +80,56 @@ class EvalSet:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
-    path: Path
+    store: Store
     manifest: dict[str, Any] = dataclasses.field(repr=False)
     fingerprint: str
     vocabulary: Vocabulary
-    source_lang: str
-    target_lang: str
+    directions: Directions
     corpora: list[StoredCorpus] = dataclasses.field(repr=False)
-    dev_sets: list[EvalSet] = dataclasses.field(repr=False)
-    test_sets: list[EvalSet] = dataclasses.field(repr=False)
+    sets: dict[str, list[EvalSet]] = dataclasses.field(repr=False)  # By role: dev and test.
 
     @staticmethod
-    def exists(data_dir: Path) -> bool:
-        mirror.pull(data_dir)
-        return (data_dir / MANIFEST).is_file()
+    def exists(location: Store | Path) -> bool:
+        mirror.refresh(store := Store.at(location))
+        return (store.path / MANIFEST).is_file()
 
     @classmethod
-    def open(cls, data_dir: Path) -> "Dataset":
+    def open(cls, location: Store | Path) -> "Dataset":
         """Maps the training ids without reading the large files, so this is quick for any size."""
-        mirror.pull(data_dir)
-        manifest = read_manifest(data_dir)
+        mirror.refresh(store := Store.at(location))
+        manifest = read_manifest(store.path)
         try:
-            return _load(data_dir, manifest)
+            return _load(store, manifest)
         except (OSError, UserError, *INVALID) as error:
             if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
                 raise  # The machine's limit says nothing about the files.
-            if read_manifest(data_dir) != manifest:  # It was replaced meanwhile.
-                return cls.open(data_dir)
-            raise damaged(data_dir, error) from None
+            if read_manifest(store.path) != manifest:  # It was replaced meanwhile.
+                return cls.open(store)
+            raise damaged(store.path, error) from None
 
     @property
-    def sets(self) -> dict[str, list[EvalSet]]:
-        """By role."""
-        return {"dev": self.dev_sets, "test": self.test_sets}
+    def path(self) -> Path:
+        return self.store.path
 
     @property
-    def both_directions(self) -> bool:
-        return bool(self.manifest.get("recipe", {}).get("options", {}).get("both_directions"))
+    def provenance(self) -> Provenance | None:
+        """None for a dataset that was imported."""
+        return Provenance.from_json(self.manifest["recipe"]) if "recipe" in self.manifest else None
+
+    def task_of(self, corpus: str) -> Task:
+        entry = self.manifest["corpora"][corpus]
+        return Task(Direction.of(*entry["direction"]), entry["tag"])
+
+    @property
+    def tasks(self) -> list[Task]:
+        """What a model learns from it."""
+        return list(dict.fromkeys(self.task_of(corpus.name) for corpus in self.corpora))
 
     @property
     def tags(self) -> dict[str, str]:
         """The tag of each corpus or set that has one."""
         tags = {name: entry["tag"] for name, entry in in_order(self.manifest["corpora"]).items()}
-        tags |= {each.name: each.tag for each in self.dev_sets + self.test_sets}
+        tags |= {each.name: each.tag for each in itertools.chain(*self.sets.values())}
         return {name: tag for name, tag in tags.items() if tag}
 
     @contextlib.contextmanager
@@ -123,17 +142,15 @@ class Dataset:
 
     def summary(self) -> list[str]:
         """What a person should know of the data before training on it."""
-        lines = [
-            f"Dataset {self.fingerprint[:12]}: "
-            f"{self.source_lang} to {self.target_lang}{' and back' * self.both_directions}, "
-            f"with a vocabulary of {self.vocabulary.size:,} pieces"
-        ]
+        size = f"{self.vocabulary.size:,} pieces"
+        lines = [f"Dataset {self.fingerprint[:12]}: {self.directions}, with a vocabulary of {size}"]
         for name, entry in in_order(self.manifest["corpora"]).items():
             lines.append(
-                f"Corpus {name}{_tagged(entry['tag'])}: {entry['read']:,} pairs read, {entry['kept']:,} kept; "
+                f"Corpus {name}{self._tagged(self.task_of(name))}: "
+                f"{entry['read']:,} pairs read, {entry['kept']:,} kept; "
                 f"{entry['source']['tokens']:,} source and {entry['target']['tokens']:,} target tokens"
             )
-            lines += [f"  {line}" for line in entry.get("reading", [])]
+            lines += [f"  {line}" for line in entry["reading"]]
             for verb in ("dropped", "repaired"):
                 for reason, count in entry[verb].items():
                     places = [example["where"] for example in entry["examples"].get(reason, [])]
@@ -143,17 +160,16 @@ class Dataset:
             for each in sets:
                 size = f"{len(each.sources):,} sentences"
                 size += f", {len(each.references)} references" if len(each.references) > 1 else ""
-                lines.append(f"{role.capitalize()} set {each.name}{_tagged(each.tag)}: {size}")
-                lines += [f"  {line}" for line in self.manifest.get("set_readings", {}).get(each.name, [])]
+                lines.append(f"{role.capitalize()} set {each.name}{self._tagged(each.task)}: {size}")
+                lines += [f"  {line}" for line in self.manifest["set_readings"].get(each.name, [])]
         return lines + [f"Warning: {warning}" for warning in self.manifest["warnings"]]
 
+    def _tagged(self, task: Task) -> str:
+        return f", tagged {tag_token(tag)}" if (tag := self.directions.source_tag(task)) else ""
 
-def _tagged(tag: str | None) -> str:
-    return f", tagged {tag_token(tag)}" if tag else ""
 
-
-def _load(data_dir: Path, manifest: dict[str, Any]) -> Dataset:
-    folder = data_dir / manifest["folder"]
+def _load(store: Store, manifest: dict[str, Any]) -> Dataset:
+    folder = store.path / manifest["folder"]
     vocabulary = load_vocabulary(folder / manifest["vocabulary"]["file"])
     if vocabulary.sha256 != manifest["vocabulary"]["sha256"]:
         raise ValueError("its vocabulary is not the one it was built with")
@@ -162,9 +178,9 @@ def _load(data_dir: Path, manifest: dict[str, Any]) -> Dataset:
         for name, entry in in_order(manifest["corpora"]).items()
         if entry["kept"] or entry["source"]["tokens"]
     ]
-    dev, test = ([_load_set(data_dir, entry) for entry in manifest[role]] for role in ROLES)
-    languages = manifest["source_lang"], manifest["target_lang"]
-    return Dataset(data_dir, manifest, manifest["fingerprint"], vocabulary, *languages, corpora, dev, test)
+    sets = {role: [_load_set(store.path, entry) for entry in manifest[role]] for role in ROLES}
+    directions = convert(manifest["directions"], Directions)
+    return Dataset(store, manifest, manifest["fingerprint"], vocabulary, directions, corpora, sets)
 
 
 def _map_side(folder: Path, entry: dict[str, Any], side: str, id_type: str) -> TokenArray:
@@ -181,7 +197,7 @@ def _map_side(folder: Path, entry: dict[str, Any], side: str, id_type: str) -> T
 def _load_set(data_dir: Path, entry: dict[str, Any]) -> EvalSet:
     if hashlib.sha256(content := (data_dir / entry["file"]).read_bytes()).hexdigest() != entry["sha256"]:
         raise ValueError(f"{entry['file']} has changed")
-    eval_set = msgspec.convert(msgspec.json.decode(content, type=dict) | entry, EvalSet)
+    eval_set = convert(msgspec.json.decode(content, type=dict) | entry, EvalSet)
     if {len(lines) for lines in eval_set.references} != {len(eval_set.sources)}:
         raise ValueError(f"{entry['file']} lacks a reference for some source")
     return eval_set

@@ -19,6 +19,8 @@ from data_gen.dataset.arrays import OFFSET_TYPE, EncodedText
 from data_gen.dataset.manifest import FORMAT, MANIFEST, ROLES, SIDES, fingerprint_of
 from data_gen.dataset.reader import EvalSet
 from data_gen.storage import atomic, locks, mounts
+from data_gen.storage.store import Store
+from data_gen.text.directions import Directions, Task
 from data_gen.vocabulary import Vocabulary
 
 _OWN_NAMES = re.compile(r"train-[0-9a-f]{16}|set-[0-9a-f]{16}\.json")
@@ -55,13 +57,13 @@ class _SideWriter:
 class DatasetWriter:
     """Collects corpora in a scratch folder. Nothing shows in the dataset's folder before `publish`."""
 
-    def __init__(self, data_dir: Path, scratch: Path, vocabulary: Vocabulary) -> None:
-        self._data_dir, self.scratch, self.vocabulary = data_dir, scratch, vocabulary
+    def __init__(self, data_dir: Path, scratch: Path, vocabulary: Vocabulary, directions: Directions) -> None:
+        self._data_dir, self.scratch, self.vocabulary, self._directions = data_dir, scratch, vocabulary, directions
         self._folder = scratch / "train"
         self._folder.mkdir()
         self.corpora: dict[str, dict[str, Any]] = {}
 
-    def add_corpus(self, name: str, chunks: Iterable[Sequence[EncodedText]]) -> dict[str, Any]:
+    def add_corpus(self, name: str, task: Task, chunks: Iterable[Sequence[EncodedText]]) -> dict[str, Any]:
         """Stores chunks of (source, target) text. Returns the corpus's manifest entry, to be filled in."""
         index, kept = len(self.corpora), 0
         with contextlib.ExitStack() as files:
@@ -72,8 +74,9 @@ class DatasetWriter:
                 kept += len(chunk[0].lengths)
         self.corpora[name] = {
             "index": index,
-            "tag": None,
+            **task._asdict(),
             "read": kept,
+            "reading": [],
             "kept": kept,
             "dropped": {},
             "repaired": {},
@@ -94,7 +97,7 @@ class DatasetWriter:
             for file in list(self._folder.iterdir()):
                 atomic.move_file(file, folder / file.name)
             manifest = {
-                "format": FORMAT if vocabulary.kind == "pretrained" else 1,  # The oldest that can hold it.
+                "format": FORMAT,
                 "fingerprint": fingerprint,
                 "folder": folder.name,
                 "id_type": id_type(vocabulary).str,
@@ -104,7 +107,9 @@ class DatasetWriter:
                     "size": vocabulary.size,
                     "sha256": vocabulary.sha256,
                 },
+                "directions": self._directions,
                 "corpora": self.corpora,
+                "set_readings": {},
                 "warnings": [],
                 **{role: [store_set(self._data_dir, each) for each in sets[role]] for role in ROLES},
                 **fields,
@@ -129,8 +134,8 @@ def set_entry(eval_set: EvalSet) -> tuple[dict[str, Any], bytes]:
     text = {"sources": eval_set.sources, "references": eval_set.references}
     content = json.dumps(text, ensure_ascii=False, indent=0).encode() + b"\n"
     digest = hashlib.sha256(content).hexdigest()
-    entry = {"name": eval_set.name, "tag": eval_set.tag, "file": f"set-{digest[:16]}.json", "sha256": digest}
-    return entry, content
+    entry = {"name": eval_set.name, "direction": list(eval_set.direction), "tag": eval_set.tag}
+    return entry | {"file": f"set-{digest[:16]}.json", "sha256": digest}, content
 
 
 def store_set(data_dir: Path, eval_set: EvalSet) -> dict[str, Any]:
@@ -140,19 +145,19 @@ def store_set(data_dir: Path, eval_set: EvalSet) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def workspace(data_dir: Path) -> Iterator[Path]:
+def workspace(store: Store) -> Iterator[Path]:
     """Takes the writer's lock, and yields a scratch folder on the dataset's own file system."""
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(mirror.writing(data_dir))
+            stack.enter_context(mirror.writing(store))
         except OSError as error:
             if error.errno not in locks.UNWRITABLE:
                 raise
             raise UserError(
-                f"Cannot write a dataset in {data_dir}: {error.strerror}. Pass another --data_dir."
+                f"Cannot write a dataset in {store}: {error.strerror}. Pass another --data_dir."
                 + mounts.ownership(error)
             ) from None
-        atomic.remove_leftovers(data_dir)
-        scratch = stack.enter_context(atomic.scratch_in(data_dir))
+        atomic.remove_leftovers(store.path)
+        scratch = stack.enter_context(atomic.scratch_in(store.path))
         scratch.mkdir()
         yield scratch

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import tenacity
 
-from data_gen.base.errors import TemporaryError, UserError
+from data_gen.base.errors import AccessDenied, TemporaryError, UserError
 from data_gen.base.extras import how_to_install, require
 from data_gen.base.paths import without_secrets
 
@@ -31,10 +31,6 @@ _KEYS = {
 _BROKEN_OFF = ("RequestTimeout", "IncompleteBody", "BadDigest")  # S3 gives these the status 400.
 _PAUSES = tenacity.wait_exponential(multiplier=0.2, max=5)
 _MOST_BYTES_AT_ONCE = 32 << 20
-
-
-class AccessDenied(UserError):
-    """The credentials are absent or wrong, or they do not allow the request."""
 
 
 class _Outage(Exception):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from data_gen.base.errors import UserError
-from data_gen.base.paths import BUCKET_URL, checked_bucket, is_bucket
+from data_gen.base.paths import BUCKET_URL, checked_bucket, expand_home, is_bucket, refuse_url
 from data_gen.storage import copies
 from data_gen.storage.bucket import BucketFolder, Entry
 
@@ -34,12 +34,12 @@ class BucketFiles:
         if len(entries) > _MOST_LISTED:
             raise UserError(f"--{self._flag}: over {_MOST_LISTED:,} files start with {literal}. Give a longer prefix.")
         for name, entry in entries.items():
-            path = copies.path_of(self._flag, parent, "input") / name
+            path = copies.place_of(parent, "input") / name
             with contextlib.suppress(FileExistsError, NotADirectoryError):  # Laid out already, or also a folder.
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.open("x").close()
             self._listed[path] = folder, name, entry
-        return copies.path_of(self._flag, url, "input")
+        return copies.place_of(url, "input")
 
     def fetch(self, paths: Iterable[Path]) -> None:
         for path in filter(self._listed.__contains__, paths):
@@ -52,9 +52,9 @@ class BucketFiles:
 
 def input_file(flag: str, value: str) -> Path:
     """The one file that a flag names, on a disk or in a bucket."""
-    path = copies.path_of(flag, value, "input")
-    if is_bucket(value):
-        files = BucketFiles(flag)
-        files.lay_out(value)
-        files.fetch([path])
+    if not is_bucket(value):
+        refuse_url(flag, value)
+        return expand_home(value)
+    files = BucketFiles(flag)
+    files.fetch([path := Path(files.lay_out(value))])
     return path

@@ -1,7 +1,7 @@
-"""Where the local copies of what is in buckets lie.
+"""The local copies of what is in buckets.
 
-Each process has a folder of its own, in which a URL has one path, so no process changes another's copy. Large files
-that many commands read are kept in a cache, and linked into that folder.
+They lie in a folder that goes with the process. Large files that many commands read are kept in a cache, and linked
+into that folder.
 """
 
 import atexit
@@ -18,7 +18,7 @@ from pathlib import Path
 import filelock
 
 from data_gen.base.errors import UserError
-from data_gen.base.paths import cache_folder, checked_bucket, expand_home, is_bucket, refuse_url
+from data_gen.base.paths import cache_folder
 from data_gen.storage.atomic import move_file
 from data_gen.storage.bucket import BucketFolder, Entry
 
@@ -66,26 +66,13 @@ def remove_copies() -> None:
         Path(lock.lock_file).unlink(missing_ok=True)
 
 
-def path_of(flag: str, value: str, kind: str = "stored") -> Path:
-    """The path that a flag gives, or that stands for its URL. Only the `stored` kind is ever uploaded."""
-    if not is_bucket(value):
-        refuse_url(flag, value)
-        return expand_home(value)
-    return _own_folder() / kind / checked_bucket(flag, value).replace("://", "/", 1)
-
-
-def url_of(path: Path) -> str | None:
-    """The URL that a path stands for, or None for an ordinary path."""
-    return with_urls(str(path)) if _own and path.is_relative_to(_own[0][0]) else None
-
-
-def location_of(path: Path) -> str:
-    """What names a path for other processes."""
-    return url_of(path) or str(path.absolute())
+def place_of(url: str, owner: str) -> Path:
+    """Where an owner keeps its copy of what a URL names."""
+    return _own_folder() / owner / url.replace("://", "/", 1)
 
 
 def with_urls(text: str) -> str:
-    """A message as the user should read it."""
+    """A message as the user should read it, with the URL in place of the path of each copy."""
     return re.sub(rf"{re.escape(str(_own[0][0]))}/\w+/(s3|gs)/", r"\1://", text) if _own else text
 
 

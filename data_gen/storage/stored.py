@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 # What msgspec raises for text that is not JSON, is not UTF-8, is nested too deeply or has another shape.
 INVALID = (ValueError, msgspec.DecodeError, RecursionError)
+# What a migration raises for JSON of another shape, since it works on that before it is checked.
+MISSHAPEN = (LookupError, TypeError, AttributeError)
 
 
 def read_stored(path: Path, kind: type[T], remedy: str = "") -> T:

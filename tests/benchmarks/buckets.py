@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from app.config.general import stored_path
+from app.config.general import store_at
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
 from app.runs.exchange import Exchange
@@ -57,8 +57,8 @@ def cost(run):
 
 def uploads(bucket):
     os.environ.update(bucket.server.environment(bucket.scratch))
-    random, run = np.random.default_rng(0), Run(stored_path("output_dir", bucket.url))
-    with run.locked(), Exchange(run.path).alive("chief"):
+    random, run = np.random.default_rng(0), Run(store_at("output_dir", bucket.url))
+    with run.locked(), Exchange(run).alive("chief"):
         used = time.process_time()
         time.sleep(20)
         idle = (time.process_time() - used) / 20

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from app.runtime.process import prepare_process
 from app.runtime.startup import load_tensorflow
+from data_gen.text.directions import Task
+from tests.corpora import EN_DE
 
 prepare_process(verbose=False)
 load_tensorflow()
@@ -31,7 +33,7 @@ def exports(path, quantizations):
     trained = TrainedModel.open(Path(path), "best")
     test = trained.run.sets("test")[0]
     pairs = list(zip(test.sources, map(normalise, test.references[0]), strict=True))
-    source = Source(trained, SearchOptions(), None, [])
+    source = Source(trained, SearchOptions(), Task(EN_DE), [])
     source.probes = pairs
     for quantization in quantizations:
         with tempfile.TemporaryDirectory() as folder:

@@ -82,7 +82,7 @@ def main(folder):
     peers.install()
     data = folder / "data"
     measure([*LOCKSTEP, "datagen", *SMALL, f"--data_dir={data}"])
-    (test,) = Dataset.open(data).test_sets
+    (test,) = Dataset.open(data).sets["test"]
     opennmt, their_steps, their_seconds = train_theirs(data, folder)
     their_speed, their_bleu = translation_speed(
         "OpenNMT-tf", opennmt.translation_command, opennmt.translations, test, copies=1

@@ -32,7 +32,7 @@ def main(dump):
     os.environ["XLA_FLAGS"] = f"--xla_dump_to={dump} --xla_dump_hlo_as_proto"
     prepare_process(verbose=False)
     _, settings = commands.parser().parse(["--flagfile=configs/benchmark.flags", "--xla", *sys.argv[1:]])
-    options, group = RunOptions.of({}, settings.given), WorkerGroup()
+    options, group = RunOptions.of(settings.given).with_length(), WorkerGroup()
     dataset = Dataset.open(Path(settings.given["data_dir"]))
     group.start(settings.section(DeviceOptions))
     from app.training.trainer import Trainer

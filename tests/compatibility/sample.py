@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from app.runs import directory
+from app.runs import record
 from data_gen.dataset import manifest as dataset
 from data_gen.download import demo
 from tests import huggingface_models
@@ -19,15 +19,16 @@ from tests.processes import lockstep
 from tests.runs_on_disk import events
 
 SAMPLES = Path(__file__).with_name("samples")
-CURRENT = SAMPLES / f"run-{directory.FORMAT}-dataset-{dataset.FORMAT}"
+CURRENT = SAMPLES / f"run-{record.FORMAT}-dataset-{dataset.FORMAT}"
 STORED_STEP, LATER_STEP = 600, 610
 
-# Every kind of state: both optimizers, a moving average, two corpora and a tag. There is no dropout, so that the
-# losses of later steps follow from what is stored, whatever draws the masks.
+# Every kind of state: both optimizers, a moving average, two corpora, a tag and a tuned search.
+# There is no dropout, so that the losses of later steps follow from what is stored, whatever draws the masks.
 _FLAGS = f"""
     --train=first=first --train=second=second --corpus_tag=second:tag --dev=dev --test=test --warm_start_from=base
     --dropout=0 --optimizer=muon --learning_rate=0.02 --muon_learning_rate=0.02 --ema_decay=0.9 --warmup_steps=100
     --batch_tokens=512 --train_steps={STORED_STEP} --log_every=200 --keep_checkpoints=1 --output_dir=run
+    --tune_search=10 --eval_every=0
 """
 _SIZES = {"first": 400, "second": 100, "dev": 10, "test": 5}
 
@@ -48,8 +49,8 @@ def _store(scratch):
     lockstep(*_FLAGS.split(), cwd=scratch)
     # TensorBoard's files bear the machine's name.
     shutil.copytree(scratch / "run", CURRENT / "run", ignore=shutil.ignore_patterns("tensorboard", ".*"))
-    record = CURRENT / "run" / "run.json"
-    record.write_text(record.read_text().replace(f"{scratch}/", ""))
+    file = CURRENT / "run" / "run.json"
+    file.write_text(file.read_text().replace(f"{scratch}/", ""))
     expected = {
         "first_pairs": lockstep("inspect", "--output_dir=run", "--split=first", "--limit=3", cwd=scratch).stdout,
         "weights_sha256": lockstep("inspect", "--output_dir=run", cwd=scratch).json[0]["weights_sha256"],

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from app import api, commands
+from app.config.metrics import METRIC_SIGNS
 from app.config.settings import SHORT_NAMES
-from app.config.stop_metric import METRIC_SIGNS
 from tests.corpora import ROOT
 
 PINNED = tomllib.loads(Path(__file__).with_name("interface.toml").read_text())

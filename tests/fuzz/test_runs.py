@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.config.run_options import RunOptions
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
 from tests.compatibility.sample import SAMPLES
@@ -33,11 +32,11 @@ def test_a_run_that_opens_has_usable_options_and_sets(folder, data, name):
     run = Run(folder)
     try:
         record, sets = run.record, run.sets("dev") + run.sets("test")
-        options, scores = RunOptions.of(record.options), run.scores("dev")
+        options, scores = record.options, run.scores("dev")
     except UserError:
         assert content != whole
         return
-    assert type(options.search.beam_size) is int and all(isinstance(language, str) for language in run.languages)
+    assert type(options.search.beam_size) is int and all(isinstance(language, str) for language in run.directions[0])
     for each in sets:
         assert run.hypotheses_path(each.name, 1).resolve().parent.parent == folder.resolve() / "eval"
         assert each.references and all(len(lines) == len(each.sources) for lines in each.references)

@@ -74,7 +74,7 @@ def test_a_damaged_file_gives_the_same_dataset_or_none(originals, tmp_path, data
     (copy / name).write_bytes(edited := data.draw(st.just(content) | damaged(content)))
     if dataset := attempt(lambda: Dataset.open(copy), edited == content or name in ("vocab.model", ".use.lock")):
         assert what_training_reads(dataset) == what_training_reads(whole)
-        assert [each.references for each in dataset.dev_sets] == [each.references for each in whole.dev_sets]
+        assert [each.references for each in dataset.sets["dev"]] == [each.references for each in whole.sets["dev"]]
 
 
 @seeded(40)

@@ -42,7 +42,7 @@ def test_workers_and_an_evaluator_need_no_shared_disk(bucket, short_flags, datas
     assert_same_training(copy, tmp_path / "local")
     assert evaluator.json
     assert all(event in events(copy, "eval") for event in evaluator.json)
-    assert Run(copy).record.options["data_dir"] == f"{bucket.url}/data"
+    assert Run(copy).record.data_dir == f"{bucket.url}/data"
 
     written = b"".join(file.read_bytes() for file in copy.rglob("*") if file.is_file())
     written += "".join(task.stdout + task.stderr for task in tasks).encode()
@@ -117,4 +117,4 @@ def test_a_run_copied_to_a_bucket_serves_every_command(bucket, trained, corpus, 
 
     tuned = [f"--warm_start_from={url}", f"--data_dir={url}/data", f"--output_dir={tmp_path}/tuned", "--train_steps=1"]
     lockstep(*tuned, "--dev=", "--test=", env=env)
-    assert Run(tmp_path / "tuned").record.options["warm_start_from"] == url
+    assert Run(tmp_path / "tuned").record.parent.location == url

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.config.run_options import RunOptions
 from app.inputs.augmentation import Augmenter
 from app.inputs.pipeline import Split, shares
 from app.inputs.plan import BatchPlan
@@ -108,8 +107,8 @@ def test_augmented_pairs_and_wide_rows_survive_a_restart_and_any_cluster(short_f
     assert_same_training(shared, straight)
 
     options, data = (
-        RunOptions.of(Run(straight).record.options),
-        Dataset.open(Path(Run(straight).record.options["data_dir"])),
+        Run(straight).options,
+        Dataset.open(Path(Run(straight).record.data_dir)),
     )
     plan = BatchPlan(data.corpora, options.batch, options.seed, Augmenter.of(options.augmentation, data.vocabulary))
     steps = list(itertools.islice(shares(plan, plan.start(), Split.of(plan.rows, 1, None), range(1)), 12))

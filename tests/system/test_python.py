@@ -60,7 +60,7 @@ def notebook(tmp_path):
 
 @pytest.mark.slow
 def test_a_notebook_runs_the_example_twice_saves_on_an_interrupt_and_matches_the_command_line(notebook, tmp_path):
-    ((_, example),), run = examples("docs/python.md"), tmp_path / "runs" / "notebook"
+    ((_, example),), run = examples("docs/guides/python.md"), tmp_path / "runs" / "notebook"
     printed, progress, error = notebook(example)
     assert error is None and "step 100 " in progress and "same_length" in progress, progress
     lines = [line for line in printed.splitlines() if not line.startswith("INFO:tensorflow")]

@@ -1,14 +1,12 @@
 """The text path with a trained run, which has never seen a placeholder, a digit or a capitalised sentence."""
 
-import dataclasses
-
 import pytest
 
 from app.api import UserError, load
+from app.config.settings import Settings
+from app.jobs.setup import set_up
 from app.runs.directory import Run
-from data_gen.dataset import Dataset
 from tests.processes import TEST_FLAGS, lockstep, refusal
-from tests.untrained_runs import random_run
 
 
 def test_real_text_keeps_its_sentences_and_spans_whatever_the_batch(trained):
@@ -49,11 +47,10 @@ def test_evaluate_scores_the_bare_model_unless_it_is_asked_for_the_text_path(tra
     assert "--watch scores the bare model" in refusal(*flags, "--text_path", "--watch")
 
 
-def test_a_run_whose_corpora_all_had_a_tag_needs_one(corpus, tmp_path):
+def test_a_run_whose_corpora_all_had_a_tag_needs_one(corpus, trained, tmp_path):
     corpora = (f"--train=a={corpus}/dev", f"--train=b={corpus}/test", "--corpus_tag=a:formal", "--corpus_tag=b:casual")
-    lockstep("datagen", TEST_FLAGS, *corpora, f"--data_dir={tmp_path}/data")
-    data = Dataset.open(tmp_path / "data")
-    run = random_run(tmp_path / "run", data.vocabulary, tags=["casual", "formal"], data_summary=data.summary())
+    lockstep(TEST_FLAGS, *corpora, "--train_steps=1", f"--output_dir={tmp_path}/run")
+    run = Run(tmp_path / "run")
     message = "Give --source_tag with one of its tags: casual, formal"
     assert message in refusal("translate", f"--output_dir={run.path}", stdin="A dog.\n")
     assert message in refusal("evaluate", f"--output_dir={run.path}", f"--test={corpus}/one")
@@ -61,10 +58,8 @@ def test_a_run_whose_corpora_all_had_a_tag_needs_one(corpus, tmp_path):
         load(run.path).translate(["A dog."])
     assert load(run.path).translate(["42"], source_tag="formal") == ["42"]
 
-    def accepts_no_tag(**changes):
-        Run(tmp_path / "other").write_record(dataclasses.replace(run.record, **changes), data.vocabulary)
-        return Run(tmp_path / "other").check_untagged() is None
-
-    assert accepts_no_tag(data_summary=[line.replace(", tagged <casual>", "") for line in data.summary()])
-    parent = random_run(tmp_path / "parent", data.vocabulary)
-    assert accepts_no_tag(options=run.record.options | {"warm_start_from": str(parent.path)})
+    # A parent's text counts too.
+    flags = Settings({"train": (f"{corpus}/dev",), "corpus_tag": ("train:formal",), "data_processes": 1})
+    for name, parent, tags in (("a", run.path, ["formal", "casual"]), ("b", trained, ["formal", None])):
+        child = set_up(Settings(flags.given | {"warm_start_from": str(parent)}), Run(tmp_path / name))
+        assert [task.tag for task in child.record.tasks] == tags

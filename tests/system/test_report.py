@@ -10,6 +10,7 @@ from app.runs.directory import Run
 from app.runs.history import History
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
+from tests.corpora import EN_DE
 from tests.processes import lockstep, refusal
 from tests.programs import chromium
 from tests.untrained_runs import empty_run
@@ -63,12 +64,14 @@ def add_score(run, step, hypotheses, bleu=50.0, **others):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{line}\n" for line in hypotheses), encoding="utf-8")
     scores = {"bleu": bleu, "chrf": CHRF().corpus_score(hypotheses, dev.references).score, **others}
-    History(run.path).append({"event": "eval", "step": step, "set": "dev", "basis": run.basis([dev]), **scores})
+    History(run.path).append(
+        {"event": "eval", "step": step, "set": "dev", "basis": run.record.scoring_id([dev]), **scores}
+    )
 
 
 def scored_run(path, source, bleu):
     run = empty_run(path, TokenListVocabulary(["<pad>", "<EOS>", "a"]))
-    run.write_sets([EvalSet("dev", [source], [[f"{source} reference"]])], [])
+    run.write_sets([EvalSet("dev", [source], [[f"{source} reference"]], EN_DE)], [])
     add_score(run, 1, [f"{source} translated"], bleu)
     return run
 
@@ -79,7 +82,7 @@ def test_a_replaced_set_is_not_shown_with_the_scores_or_translations_of_the_old_
         return [text for text in (">11.11<", "old translated", ">22.22<", "new translated") if text in page]
 
     run = scored_run(tmp_path, "old", 11.11)
-    old, new = run.sets("dev"), [EvalSet("dev", ["new"], [["another reference"]])]
+    old, new = run.sets("dev"), [EvalSet("dev", ["new"], [["another reference"]], EN_DE)]
     assert shown() == [">11.11<", "old translated"]
     run.write_sets(new, [])
     assert shown() == []
@@ -91,7 +94,7 @@ def test_a_replaced_set_is_not_shown_with_the_scores_or_translations_of_the_old_
 
 def test_the_headline_the_curves_and_the_scores_follow_the_stop_metric(tmp_path):
     run = empty_run(tmp_path / "a", TokenListVocabulary(["<pad>", "<EOS>", "a"]), {"stop_metric": "chrf++,own:-9"})
-    run.write_sets([EvalSet("dev", ["a dog"], [["ein Hund"]])], [])
+    run.write_sets([EvalSet("dev", ["a dog"], [["ein Hund"]], EN_DE)], [])
     add_score(run, 1, ["ein Hut"], **{"chrf++": 33.33, "own": 0.444})
     page = lockstep("report", tmp_path / "*").stdout
     headlines = re.findall(r"<dt>(\S+) on <bdi>dev</bdi></dt><dd>(.*?)<", page)
@@ -116,7 +119,7 @@ def test_two_runs_show_in_a_browser_with_their_text_as_text(trained, tmp_path):
     (run.path / "run.json").write_text(json.dumps(record))
     last = run.checkpoint("last")
     last.update_progress({**last.progress, "restarts": [200], "best_step": 400})
-    run.write_sets([EvalSet("dev", [MARKUP, "BBC: the dog runs.", "x" * 5000], [[MARKUP, ARABIC, "y"]])], [])
+    run.write_sets([EvalSet("dev", [MARKUP, "BBC: the dog runs.", "x" * 5000], [[MARKUP, ARABIC, "y"]], EN_DE)], [])
     add_score(run, 400, [MARKUP, ARABIC, ""])
     with History(run.path).path.open("a") as history:
         history.write('{"event": "train", "st')

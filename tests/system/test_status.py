@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from app.config.general import stored_path
+from app.config.general import store_at
 from app.config.training import LimitOptions
 from app.report.status import seconds_left
 from app.runs.checkpoints import WEIGHTS, Checkpoint
@@ -116,7 +116,7 @@ def test_the_time_left_is_to_the_first_limit_at_the_recent_pace(limits, seconds)
 
 
 def hold(url):
-    with Run(stored_path("output_dir", url)).locked():
+    with Run(store_at("output_dir", url)).locked():
         print("held", flush=True)
         signal.pause()
 

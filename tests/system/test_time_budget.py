@@ -14,7 +14,8 @@ def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp
     flags += ["--hidden_size=36", "--noxla", "--both_directions"]
     first, second = tmp_path / "first", tmp_path / "second"
     log = finish(start_cluster(*flags, f"--output_dir={first}", worker=2))[0].stderr
-    plan, options = (first / "plan.flags").read_text(), Run(first).record.options
+    plan, record = (first / "plan.flags").read_text(), Run(first).record
+    options = record.flags()
     chosen = [line for line in plan.splitlines() if "  # " in line]
     assert all(log.count(line) == 1 for line in chosen)
     assert {line[2:].partition("=")[0] for line in chosen} >= {"vocab_size", "hold_out", "filter_size", "copy_spans"}
@@ -25,10 +26,10 @@ def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp
     assert "already finished" in lockstep(*flags, f"--output_dir={first}").stderr
     shutil.rmtree(first / "data")
     assert "already finished" in lockstep(*flags, f"--output_dir={first}").stderr
-    assert ((first / "plan.flags").read_text(), Run(first).record.options) == (plan, options)
+    assert ((first / "plan.flags").read_text(), Run(first).record) == (plan, record)
     finish(start_cluster(f"--flagfile={first}/plan.flags", f"--output_dir={second}", worker=2))
     assert (weights_hash(second), events(second)) == (weights_hash(first), events(first))
-    assert Run(second).record.options["tuned"] == options["tuned"]
+    assert record.tuning and Run(second).record.tuning == record.tuning
 
 
 def test_a_budget_too_short_for_any_model_names_the_least_and_leaves_no_run(dataset, tmp_path):
@@ -41,11 +42,11 @@ def test_the_tuned_length_penalty_serves_the_test_and_translating_until_one_is_g
     curve, output = Run(path).dev_scores(), f"--output_dir={path}"
     tuned = lockstep(output, "--tune_search=20")
     run = Run(path)
-    alpha = run.record.options["tuned"]["alpha"]
+    alpha = run.record.tuning.search["alpha"]
     assert f"use --alpha={alpha}" in tuned.stderr and run.dev_scores() == curve
 
     # Any winner but the default shows which penalty is in use.
-    run.record.options["tuned"] = {"alpha": 2.6, "penalty_ratio": 1.1, "no_repeat": 4}
+    run.record.tuning.search.update(alpha=2.6, penalty_ratio=1.1, no_repeat=4)
     run.write_record(run.record, run.vocabulary)
     assert load(path).search.alpha == 2.6
     (tested,) = lockstep(output).json

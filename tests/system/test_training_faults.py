@@ -187,7 +187,7 @@ def test_a_run_that_died_before_its_first_save_keeps_its_options(run, short_run)
 def test_without_a_dev_set_the_last_checkpoint_is_the_best_again(run):
     lockstep(f"--output_dir={run}", "--dev=", "--train_steps=13", "--micro_batches=2")
     assert Run(run).checkpoint("best").step == 13
-    assert Run(run).record.options["micro_batches"] == 2
+    assert Run(run).options.execution.micro_batches == 2
 
 
 def test_a_damaged_best_checkpoint_is_set_aside_and_the_run_still_ends_with_test_scores(run, corpus):

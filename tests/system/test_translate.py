@@ -99,6 +99,6 @@ def test_a_bad_flag_is_named(trained, flags, message):
 def test_an_ensemble_needs_one_direction(trained, tmp_path):
     other = shutil.copytree(trained, tmp_path / "other")
     record = json.loads((other / "run.json").read_bytes())
-    record["options"] |= {"source_lang": "de", "target_lang": "en"}
+    record |= {"directions": [["de", "en"]], "tasks": [[["de", "en"], None]]}
     (other / "run.json").write_text(json.dumps(record))
     assert "translates de to en" in refusal("translate", f"--output_dir={trained}", f"--ensemble={other}")

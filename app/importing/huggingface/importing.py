@@ -10,6 +10,7 @@ import numpy as np
 
 from app.config.model import ModelOptions
 from app.config.pretrained import PrefixOptions
+from app.config.settings import section_of
 from app.importing.huggingface.family import Config, Family
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.m2m_100 import M2M_100
@@ -21,17 +22,17 @@ from app.importing.huggingface.weights import read_weights
 from app.importing.writing import check_free, write_import
 from app.model.shapes import parameter_count
 from app.runs.checkpoints import Arrays
-from app.runs.directory import BaseModel, Record, Run
+from app.runs.directory import Run
+from app.runs.record import BaseModel, Record
 from data_gen.base.errors import UserError
-from data_gen.base.machine import available_memory
+from data_gen.base.machine import require_memory
 from data_gen.options import DataOptions
-from data_gen.text.languages import Language
+from data_gen.text.languages import Direction, Language
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 log = logging.getLogger(__name__)
 
 FAMILIES = {family.model_type: family for family in (T5, MT5, MARIAN, M2M_100)}
-LANGUAGE_FLAGS = ("source_lang", "target_lang")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,16 +47,16 @@ class Imported:
 
 
 def read_model(files: ModelFiles, given: Mapping[str, Any], prefixes: PrefixOptions) -> Imported:
-    """`given` may hold `LANGUAGE_FLAGS`. What can be refused without the weights is refused before they are read."""
+    """`given` may hold the languages. What can be refused without the weights is refused before they are read."""
     config = Config(files.name, files.json("config.json"))
     family = _family(config)
     options = family.read_config(config)
     _check_memory(files.name, options, max(config.get("vocab_size", 0), config.get("decoder_vocab_size", 0)))
-    languages = _languages(files, config, given)
+    direction = _direction(files, config, given)
     if not prefixes.source_prefix:
-        prefixes = dataclasses.replace(prefixes, source_prefix=_task_prefix(config, *map(Language, languages.values())))
+        prefixes = dataclasses.replace(prefixes, source_prefix=_task_prefix(config, *direction))
     try:
-        vocabulary = directed(read_definition(files, config), **languages, given=prefixes)
+        vocabulary = directed(read_definition(files, config), *direction, given=prefixes)
     except ValueError as error:
         raise UserError(f"the tokenizer of {files.name} cannot be used: {error}.") from None
     options, weights = read_weights(files.name, files.tensors(), family, options, vocabulary)
@@ -67,16 +68,14 @@ def read_model(files: ModelFiles, given: Mapping[str, Any], prefixes: PrefixOpti
         card.get("license_name") or card.get("license"),
         max(float(np.abs([array.min(), array.max()]).max()) for array in weights.values()),
     )
-    stored = {**dataclasses.asdict(options), **languages, "data_dir": None, **base.options()}
-    return Imported(Record(stored, vocabulary.filename, vocabulary.sha256), vocabulary, weights)
+    record = Record.of_import(dataclasses.asdict(options), direction, vocabulary)
+    return Imported(dataclasses.replace(record, base_model=base), vocabulary, weights)
 
 
 def describe(record: Record, vocabulary: PretrainedVocabulary) -> str:
-    options, definition = record.options, vocabulary.definition
-    facts = [
-        f"{options['base_model_name']} ({options['base_model_type']}, licence "
-        f"{options['base_model_license'] or 'not stated'}), from {options['source_lang']} to {options['target_lang']}"
-    ]
+    base, definition = record.base_model, vocabulary.definition
+    assert base
+    facts = [f"{base.name} ({base.type}, licence {base.license or 'not stated'}), from {record.directions}"]
     prefixes = {"source": definition.source_prefix, "target": definition.target_prefix}
     return ", ".join(facts + [f"with the {side} prefix {text!r}" for side, text in prefixes.items() if text])
 
@@ -95,24 +94,20 @@ def _family(config: Config) -> Family:
 def _check_memory(model: str, options: ModelOptions, vocab_size: int) -> None:
     parameters = parameter_count(options, vocab_size)
     # Every command holds the weights twice, in float32: as they were read, and in the model.
-    if (needed := 2 * 4 * parameters) > (present := available_memory()):
-        raise UserError(
-            f"{model} has {parameters:,} parameters, so it needs at least {needed / 2**30:,.1f} GiB of memory, and "
-            f"there are {present / 2**30:,.1f}. Give a smaller model, or use a larger machine."
-        )
+    remedy = "Give a smaller model, or use a larger machine."
+    require_memory(2 * 4 * parameters, f"{model} has {parameters:,} parameters, so it", remedy)
 
 
-def _languages(files: ModelFiles, config: Config, given: Mapping[str, Any]) -> dict[str, str]:
-    """Those that are given, or else the one pair that the model names, or else the flags' defaults."""
+def _direction(files: ModelFiles, config: Config, given: Mapping[str, Any]) -> Direction:
+    """The languages that are given, or else the one pair that the model names, or else the flags' defaults."""
     settings, languages = files.optional_json("tokenizer_config.json"), {}
-    for flag, short in zip(LANGUAGE_FLAGS, ("src_lang", "tgt_lang"), strict=True):
+    for flag, short in (("source_lang", "src_lang"), ("target_lang", "tgt_lang")):
         own = settings.get(flag) or (settings.get(short) if settings.get("tgt_lang") else None)
         own = Language(own).standard if isinstance(own, str) else None
         languages[flag] = str(given.get(flag) or own or getattr(DataOptions, flag))
         if own and config.get("model_type", "") == "marian" and not own.closest_in_script([languages[flag]]):
             log.warning("--%s=%s, but %s names %s as that language.", flag, languages[flag], files.name, own)
-    DataOptions(**languages)  # type: ignore[arg-type]  # Checks the codes.
-    return languages
+    return section_of(DataOptions, languages).direction  # Which checks the codes.
 
 
 def _task_prefix(config: Config, source: Language, target: Language) -> str | None:

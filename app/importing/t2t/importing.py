@@ -1,5 +1,6 @@
 """`import_t2t`: finds the originals, and imports the data, the model, or both."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +10,11 @@ from app.importing.t2t.folders import DataFolder, ImportOptions, Problem, TrainF
 from app.importing.t2t.models import read_checkpoints, read_hparams, stored_options
 from app.importing.t2t.shards import Shards
 from app.importing.writing import check_free, write_import
-from app.runs.directory import Record, Run
+from app.runs.directory import Run
+from app.runs.record import Record
 from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
 from data_gen.options import DataOptions
-from data_gen.storage.copies import location_of, with_urls
 from data_gen.text.languages import Direction
 from data_gen.vocabulary import Vocabulary
 
@@ -35,7 +36,7 @@ def import_all(options: ImportOptions, location: LocationOptions, given: Mapping
         )
     dataset = Dataset.open(location.dataset) if location.data_dir and not shards else None
     vocabulary = _vocabulary(chosen.vocab_file, problem, data, train, dataset)
-    languages = _languages(given, problem, dataset)
+    direction = _direction(given, problem, dataset)
 
     if train and hparams:  # Now, and not after the data has been imported.
         check_free(Run(location.run), vocabulary, read_checkpoints(train, hparams, vocabulary.size, options))
@@ -43,20 +44,20 @@ def import_all(options: ImportOptions, location: LocationOptions, given: Mapping
         if not problem or problem.base not in shards.problems():
             found = f"It has {', '.join(shards.problems())}" if shards.problems() else "Check --t2t_data_dir"
             raise UserError(f"{shards.path} has no shards of {problem.base if problem else 'any problem'}. {found}.")
-        dataset = Shards(shards, problem, vocabulary).import_to(location.dataset, languages, chosen.max_length)
+        dataset = Shards(shards, problem, vocabulary).import_to(location.dataset, direction, chosen.max_length)
     summary = dataset.summary() if dataset else []
     if not (train and hparams):
         return summary
 
-    run, stored = Run(location.run), {**stored_options(hparams), **languages, "data_dir": None}
-    if dataset and dataset.path.resolve() != (run.path / "data").resolve():
-        stored["data_dir"] = location_of(dataset.path)
-    record = Record(
-        stored, vocabulary.filename, vocabulary.sha256, data_summary=summary, longest_source=hparams.max_length
+    run = Run(location.run)
+    record = dataclasses.replace(
+        Record.of_import(stored_options(hparams), direction, vocabulary),
+        longest_source=hparams.max_length,
+        data_dir=run.data_dir_for(dataset.store) if dataset else None,
+        data_summary=summary,
     )
     write_import(run, record, vocabulary, read_checkpoints(train, hparams, vocabulary.size, options), dataset)
-    direction, steps = Direction.of(*languages.values()), ", ".join(map(str, run.steps()))
-    return [*summary, f"Run {with_urls(str(run.path))}: {direction}, with the weights of step {steps}"]
+    return [*summary, f"Run {run.store}: {direction}, with the weights of step {', '.join(map(str, run.steps()))}"]
 
 
 def _originals(options: ImportOptions, location: LocationOptions) -> tuple[DataFolder | None, TrainFolder | None]:
@@ -74,9 +75,11 @@ def _originals(options: ImportOptions, location: LocationOptions) -> tuple[DataF
         raise UserError("there is nothing to import. Give --t2t_data_dir, --t2t_train_dir or both.")
     originals = [folder.path.resolve() for folder in (data, train) if folder]
     written = {"output_dir": location.run} if train else {}
-    for flag, path in {**written, "data_dir": location.dataset}.items():
-        if path.resolve() in originals:
-            raise UserError(f"--{flag}={path} holds tensor2tensor's own files, which are only read. Give a new folder.")
+    for flag, store in {**written, "data_dir": location.dataset}.items():
+        if store.path.resolve() in originals:
+            raise UserError(
+                f"--{flag}={store} holds tensor2tensor's own files, which are only read. Give a new folder."
+            )
     return data, train
 
 
@@ -113,19 +116,19 @@ def _vocabulary(
     return vocabulary
 
 
-def _languages(given: Mapping[str, Any], problem: Problem | None, dataset: Dataset | None) -> dict[str, str]:
-    """Those of the dataset that the model joins, or else of the flags, or else of the problem's name."""
+def _direction(given: Mapping[str, Any], problem: Problem | None, dataset: Dataset | None) -> Direction:
+    """That of the dataset that the model joins, or else of the flags, or else of the problem's name."""
     assumed = (problem or Problem("")).languages()
     named = assumed if problem and problem.names_languages else {}
     named = named | {flag: given[flag] for flag in assumed if flag in given}
     if not (dataset or named):
         log.info("Taking the languages as %s to %s. --source_lang and --target_lang name others.", *assumed.values())
     if not dataset:
-        return assumed | named
-    own = {flag: dataset.manifest[flag] for flag in assumed}
+        return Direction.of(*(assumed | named).values())
+    own = dataset.directions[0]
     imported_as = dataset.manifest.get("imported", {}).get("problem")
     is_opposite = problem and imported_as and Problem(imported_as).is_reversed != problem.is_reversed
-    if is_opposite or not Direction.of(*own.values()).closeness(*map(named.get, own)):
+    if is_opposite or not own.closeness(*map(named.get, assumed)):
         raise UserError(
             f"the dataset in {dataset.path} has another direction or other languages than the model. "
             "Check --t2t_problem, --source_lang and --target_lang, or give --t2t_data_dir and a new --data_dir."

@@ -16,6 +16,9 @@ from data_gen.build.cleaning import TOO_LONG, Tally, example
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type, workspace
+from data_gen.storage.store import Store
+from data_gen.text.directions import Directions, Task
+from data_gen.text.languages import Direction
 from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -37,23 +40,24 @@ class Shards:
     problem: Problem
     vocabulary: Vocabulary
 
-    def import_to(self, data_dir: Path, languages: Mapping[str, str], max_length: int) -> Dataset:
+    def import_to(self, store: Store, direction: Direction, max_length: int) -> Dataset:
         """A folder that holds the same import already is left as it is."""
         train, dev, test = (self.folder.shards(self.problem, split) for split in ("train", "dev", "test"))
         if not train:
             raise UserError(f"{self.folder.path} has no {self.problem.base}-train shards. Copy them there.")
         origin = {"problem": self.problem.name, "max_length": max_length, "sha256": self._digest(train + dev + test)}
-        with workspace(data_dir) as scratch:
-            if Dataset.exists(data_dir):
-                dataset = Dataset.open(data_dir)
-                if any(dataset.manifest.get(key) != value for key, value in {"imported": origin, **languages}.items()):
-                    raise UserError(f"{data_dir} already holds another dataset. Remove it, or import elsewhere.")
+        with workspace(store) as scratch:
+            if Dataset.exists(store):
+                dataset = Dataset.open(store)
+                if dataset.manifest.get("imported") != origin or dataset.directions != (direction,):
+                    raise UserError(f"{store} already holds another dataset. Remove it, or import elsewhere.")
                 return dataset
             load_tensorflow()
-            sets = {"dev": self._sets("dev", dev), "test": self._sets("test", test)}
-            writer, dropped = DatasetWriter(data_dir, scratch, self.vocabulary), Tally()
+            sets = {"dev": self._sets("dev", dev, direction), "test": self._sets("test", test, direction)}
+            writer, dropped = DatasetWriter(store.path, scratch, self.vocabulary, Directions([direction])), Tally()
             with progress(f"Importing {self.problem.name}", sum(shard.stat().st_size for shard in train)) as advance:
-                entry = writer.add_corpus("train", self._chunks(self._pairs(train, advance), max_length, dropped))
+                chunks = self._chunks(self._pairs(train, advance), max_length, dropped)
+                entry = writer.add_corpus("train", Task(direction), chunks)
             if not entry["kept"]:
                 raise UserError(
                     f"the train shards in {self.folder.path} have no pair within --max_length={max_length}. "
@@ -62,12 +66,14 @@ class Shards:
             entry.update(
                 read=entry["kept"] + dropped.counts.total(), dropped=dict(dropped.counts), examples=dropped.examples
             )
-            writer.publish(sets, imported=origin, **languages)
-            return Dataset.open(data_dir)
+            writer.publish(sets, imported=origin)
+            return Dataset.open(store)
 
     def dev_sets(self) -> list[EvalSet]:
         load_tensorflow()
-        return self._sets("dev", self.folder.shards(self.problem, "dev"))
+        return self._sets(
+            "dev", self.folder.shards(self.problem, "dev"), Direction.of(*self.problem.languages().values())
+        )
 
     def _digest(self, shards: Sequence[Path]) -> str:
         digest = hashlib.sha256(self.vocabulary.content)
@@ -90,10 +96,10 @@ class Shards:
         while chunk := list(itertools.islice(kept, _CHUNK_PAIRS)):
             yield [EncodedText.of(rows, dtype) for rows in zip(*(pair[:2] for pair in chunk), strict=True)]
 
-    def _sets(self, name: str, shards: Sequence[Path]) -> list[EvalSet]:
+    def _sets(self, name: str, shards: Sequence[Path], direction: Direction) -> list[EvalSet]:
         if empty := next((shard for shard in shards if not shard.stat().st_size), None):
             raise UserError(f"the shard {empty} is empty, so there would be nothing to score. Restore or remove it.")
-        found = EvalSet.of_rows(name, [self._texts(pair) for pair in self._pairs(shards, lambda _: None)])
+        found = EvalSet.of_rows(name, [self._texts(pair) for pair in self._pairs(shards, lambda _: None)], direction)
         if shards and not found.has_text():
             raise UserError(f"the shard {shards[0]} has only empty sentences. Restore or remove it.")
         return [found] if shards else []

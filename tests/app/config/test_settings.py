@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from app import commands
+from app.config.settings import Layer, Settings
 from app.config.training import LimitOptions
 from data_gen.base.errors import UserError
 from tests.corpora import ROOT
@@ -75,7 +76,9 @@ def test_a_flag_is_suggested_only_when_it_is_near(typed, meant):
 def test_settings_survive_being_written_out_as_arguments():
     found = commands.parser().parse(["--dev=a b", "--dev=-c", "--test=", "--patience=", "--ter", "--alpha=1e-3"])[1]
     assert given(*found.arguments()) == found.given
-    assert found.section(LimitOptions, {"patience": 3, "train_steps": 7}) == LimitOptions(train_steps=7)
+    assert found.with_layer(Layer.STORED, {"patience": 3, "train_steps": 7}).section(LimitOptions) == LimitOptions(
+        train_steps=7
+    )
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "configs").glob("*.flags")))
@@ -92,3 +95,12 @@ def test_a_folder_of_the_users_named_configs_does_not_hide_the_shipped_flagfiles
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 2
     assert "--train" in done.stderr
+
+
+def test_a_value_comes_from_the_highest_layer_that_has_it_and_knows_which():
+    settings = Settings({"patience": None}).with_layer(Layer.STORED, {"patience": 3, "max_epochs": 2})
+    settings = settings.with_layer(Layer.PARENT, {"train_steps": 1}).with_layer(Layer.PLAN, {"max_epochs": 9})
+    assert settings.section(LimitOptions) == LimitOptions(train_steps=1, max_epochs=2)
+    layers = [settings.layer_of(name) for name in ("max_minutes", "train_steps", "max_epochs", "patience")]
+    assert layers == [Layer.DEFAULT, Layer.PARENT, Layer.STORED, Layer.GIVEN]
+    assert settings.without("patience").section(LimitOptions).patience == 3

@@ -1,12 +1,17 @@
+from unittest import mock
+
 import pytest
 from sacrebleu.metrics import BLEU
 
+from app.config.bleu_tokenizer import substitute
 from app.config.decoding import SearchOptions
 from app.config.scoring import ScoringOptions
 from app.evaluation.significance import paired_bootstrap
 from app.evaluation.text_scores import TextScorer
-from app.runs.history import scoring_basis
+from app.runs.history import scoring_id
 from data_gen.dataset import EvalSet
+from data_gen.text.directions import Directions
+from data_gen.text.languages import Direction
 
 THAI, CHINESE, JAPANESE = "เด็กสามคนวิ่งเล่นที่ชายหาด", "三个孩子在海滩上跑。", "三人の子どもがビーチを走っています。"
 
@@ -50,13 +55,17 @@ def test_references_that_can_be_split_keep_their_tokenizer_and_their_basis(langu
     scorer = TextScorer(ScoringOptions(), language)
     scorer.check_references("dev", [[reference]])
     assert f"tok:{tokenizer}|" in scorer.score([reference], [[reference]])["signature"] and not caplog.text
-    parts = SearchOptions(), ScoringOptions(), [EvalSet("dev", ["a"], [[reference]])]
-    assert scoring_basis(*parts, language) == scoring_basis(*parts, None)
+    assert id_of(reference, language) == id_of(reference, language, hashes_tokenizer=False)
 
 
-def test_scores_from_before_the_choice_have_another_basis():
-    parts = SearchOptions(), ScoringOptions(), [EvalSet("dev", ["a"], [[THAI]])]
-    assert scoring_basis(*parts, "th") != scoring_basis(*parts, None)
+def id_of(reference, language, hashes_tokenizer=True):
+    sets = [EvalSet("dev", ["a"], [[reference]], direction := Direction.of("en", language))]
+    with mock.patch("app.runs.history.substitute", substitute if hashes_tokenizer else lambda *_: None):
+        return scoring_id(SearchOptions(), ScoringOptions(), sets, Directions([direction]))
+
+
+def test_scores_with_a_substituted_tokenizer_have_another_basis():
+    assert id_of(THAI, "th") != id_of(THAI, "th", hashes_tokenizer=False)
 
 
 def test_a_given_tokenizer_wins_with_a_warning(caplog):

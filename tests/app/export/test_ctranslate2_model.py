@@ -13,8 +13,11 @@ from app.export.ctranslate2_model import CTranslate2Export
 from app.export.exporting import model_card
 from app.export.source import Source
 from app.runs.directory import Run
+from app.runs.record import Tuning
 from app.runs.trained_model import TrainedModel
 from data_gen.base.errors import RunFailure, UserError
+from data_gen.text.directions import Task
+from tests.corpora import EN_DE
 from tests.untrained_runs import random_run
 
 
@@ -31,7 +34,7 @@ def variants():
 @pytest.mark.parametrize("options", variants(), ids=lambda options: "+".join(options))
 def test_ctranslate2_computes_the_same_for_every_architecture(trained, tmp_path, options):
     run = random_run(tmp_path / "run", Run(trained).vocabulary, options)
-    source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), None, Run(trained).sets("test"))
+    source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), Task(EN_DE), Run(trained).sets("test"))
     found = CTranslate2Export(source, tmp_path, "float32").agreement()
     assert found.largest_gap < 1e-3 and found.same_text == found.pairs == 20
 
@@ -60,7 +63,7 @@ def example_of(card):
 
 def test_a_lines_text_does_not_depend_on_the_lines_beside_it(trained, tmp_path, monkeypatch):
     run = random_run(tmp_path / "run", Run(trained).vocabulary)  # It never ends a sentence, so the limit shows.
-    source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), None, [])
+    source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), Task(EN_DE), [])
     export = CTranslate2Export(source, tmp_path, "float32")
     card = model_card("ctranslate2", source, scores=[], check="", **export.facts)
     monkeypatch.chdir(tmp_path)
@@ -74,15 +77,15 @@ def test_a_lines_text_does_not_depend_on_the_lines_beside_it(trained, tmp_path, 
 def test_an_export_keeps_a_tuned_ban_on_repeats_and_names_the_penalty_that_it_loses(
     trained, tmp_path, monkeypatch, caplog
 ):
-    run = random_run(tmp_path / "run", Run(trained).vocabulary)  # It says the same again and again.
-    run.record.options.update(tune_search=20, tuned={"alpha": 2.0, "penalty_ratio": 1.1, "no_repeat": 2})
-    run.write_record(run.record, run.vocabulary)
+    run = random_run(tmp_path / "run", Run(trained).vocabulary, {"tune_search": 20})  # It repeats itself.
+    tuning = Tuning({"alpha": 2.0, "penalty_ratio": 1.1, "no_repeat": 2}, "")
+    run.write_record(dataclasses.replace(run.record, tuning=tuning), run.vocabulary)
     run.write_sets([], [])
     export.run(settings_for(run.path, tmp_path / "export"))
     assert "cannot hold this run's length penalty (--alpha=2.0 --penalty_ratio=1.1)" in caplog.text
 
     def translated(**search):
-        source = Source(TrainedModel.open(run.path, "last"), SearchOptions(**search), None, [])
+        source = Source(TrainedModel.open(run.path, "last"), SearchOptions(**search), Task(EN_DE), [])
         return CTranslate2Export(source, tmp_path, "float32").translate(["A dog."], None)
 
     monkeypatch.chdir(tmp_path / "export")

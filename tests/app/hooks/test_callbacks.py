@@ -5,13 +5,12 @@ import sys
 import numpy as np
 import pytest
 
-from app.cluster.exits import Interrupted
 from app.config.hooks import HookOptions
 from app.config.stop_metric import parse_stop_metric
 from app.hooks.callbacks import check_metric_names, imported
 from app.runs.state import TrainState
 from app.training.step import Outcome
-from data_gen.base.errors import RunFailure, UserError
+from data_gen.base.errors import Interrupted, RunFailure, UserError
 from tests.app.training.test_loop import SETS, Scripted, bleu
 from tests.runs_on_disk import events
 
@@ -56,7 +55,7 @@ def test_a_callback_that_raises_is_reported_once_for_each_kind_of_event(tmp_path
     script = Scripted(tmp_path, bleu(1, 2, 3), log_every=1)
     seen = with_callbacks(script, callback)
     assert script.train() == "--train_steps=3" and len(seen) == 11
-    assert caplog.text.count("the callback number 0 failed") == caplog.text.count("test_hooks.py, line") == 5
+    assert caplog.text.count("the callback number 0 failed") == caplog.text.count("test_callbacks.py, line") == 5
 
 
 @pytest.mark.parametrize(

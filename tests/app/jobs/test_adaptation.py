@@ -7,22 +7,21 @@ import pytest
 
 from app import commands
 from app.config.decoding import SearchOptions
-from app.config.model import ModelOptions
-from app.config.pretrained import PrefixOptions
 from app.config.run_options import RunOptions
-from app.config.training import StartOptions
+from app.config.settings import Settings
 from app.export.ctranslate2_model import CTranslate2Export
 from app.export.exporting import write_export
 from app.export.huggingface_tokenizer import write_tokenizer
 from app.export.source import Source
-from app.importing.huggingface.starting import starting_point
 from app.jobs import setup
+from app.jobs.parent import open_parent
 from app.planning.machine import Machine
 from app.planning.planner import Planner
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
 from data_gen.base.errors import UserError
 from data_gen.dataset import EvalSet
+from data_gen.text.directions import Task
 from tests import huggingface_models
 from tests.huggingface_models import Judge
 
@@ -32,19 +31,18 @@ GREEDY = SearchOptions(beam_size=1, min_length=0)
 TOKENS = {"madlad": "<2bzd>", "marian": ">>bzd<<", "marian_separate": None, "m2m_100": "__bzd__", "nllb": "bzd_Latn"}
 
 
-def request_for(model, folder, target_lang="bzd", source_lang="en", time_budget=None, **flags):
+def flags_for(model, folder, target_lang="bzd", source_lang="en", time_budget=None, **flags):
     corpus = folder / "text"
     for language, lines in zip((source_lang, target_lang), zip(*PAIRS, strict=True), strict=True):
         corpus.with_suffix(f".{language}").write_text("\n".join(lines), encoding="utf-8")
     data = {"train": (str(corpus),), "source_lang": source_lang, "target_lang": target_lang, "data_processes": 1}
-    start = StartOptions(warm_start_from=str(model), time_budget=time_budget)
-    return setup.TrainRequest(folder / "run", flags, data, start)
+    return Settings({**data, "warm_start_from": str(model), "time_budget": time_budget, **flags})
 
 
 def started(model, folder, *languages, **flags):
     """Makes a run up to its step 0."""
     run = Run(folder / "run")
-    setup.commit(setup.resolve(request_for(model, folder, *languages, **flags), run), run)
+    setup.commit(setup.set_up(flags_for(model, folder, *languages, **flags), run), run)
     return TrainedModel.open(run.path, "0")
 
 
@@ -52,26 +50,26 @@ def started(model, folder, *languages, **flags):
 def case(request, published, tmp_path_factory):
     kind, folder = request.param, tmp_path_factory.mktemp("adapted")
     flags = {"extend_vocabulary": ("60", "bzd:de") if TOKENS[kind] else ("60",), "trim_vocabulary": True}
-    parent = starting_point(str(published(kind)), "best", {}, PrefixOptions())
+    parent = open_parent(Settings({"warm_start_from": str(published(kind))}), undirected=False)
     return kind, parent, started(published(kind), folder, **flags), flags
 
 
-def rows(model, side):
+def rows(vocabulary, model, side):
     table = model.weights.get(f"embedding/{side}_table", model.weights["embedding/table"])
-    return dict(zip(getattr(model.run.vocabulary, side).pieces(), table, strict=True))
+    return dict(zip(getattr(vocabulary, side).pieces(), table, strict=True))
 
 
 def test_old_pieces_keep_their_rows_and_new_ones_start_from_related_rows(case):
     kind, parent, model, _ = case
     for side in ("source", "target"):
-        old, new = rows(parent, side), rows(model, side)
+        old, new = rows(parent.vocabulary, parent, side), rows(model.run.vocabulary, model, side)
         assert all(np.array_equal(old[piece], new[piece]) for piece in old.keys() & new.keys())
     assert old.keys() - new.keys() and {"ë", "ж"} <= new.keys() - old.keys()
     assert np.linalg.norm(new["ë"] - old["e"]) < 0.6 * np.linalg.norm(old["e"])
     joined = [piece for piece in new.keys() - old.keys() if len(piece) == 2 and {*piece} <= old.keys()]
     assert joined and all(np.allclose(new[piece], (old[piece[0]] + old[piece[1]]) / 2) for piece in joined)
     if token := TOKENS[kind]:
-        before, after = (each.run.vocabulary.definition for each in (parent, model))
+        before, after = (each.vocabulary.definition for each in (parent, model.run))
         assert token == (after.target_prefix or after.source_prefix)
         assert np.array_equal(new[token], old[before.target_prefix or before.source_prefix])
     assert not [warning for warning in model.run.record.data_warnings if "lacks" in warning]
@@ -87,7 +85,9 @@ def test_the_same_command_gives_the_same_vocabulary_and_weights(case, published,
 def test_transformers_and_ctranslate2_give_our_text(case, tmp_path):
     _, _, model, _ = case
     sources, targets = map(list, zip(*PAIRS[:5], strict=True))
-    source = Source(model, GREEDY, None, [EvalSet("dev", sources, [targets])])
+    source = Source(
+        model, GREEDY, Task(direction := model.run.directions[0]), [EvalSet("dev", sources, [targets], direction)]
+    )
     translator, vocabulary = source.translator(GREEDY), model.run.vocabulary
     source.translator = lambda _search: translator  # Traced once.
     ours = [best.text for best, *_ in translator.translate(sources)]
@@ -138,21 +138,21 @@ def test_m2m_100s_tokenizer_cannot_hold_a_new_source_language(published, tmp_pat
     model = started(published("m2m_100"), tmp_path, "de", "bzd", extend_vocabulary=("bzd:en",))
     assert model.run.vocabulary.definition.source_prefix == "__bzd__"
     with pytest.raises(UserError, match="fixed list of source languages, which lacks __bzd__"):
-        write_tokenizer(tmp_path, model.run.vocabulary, model.run.languages)
+        write_tokenizer(tmp_path, model.run.vocabulary, model.run.directions[0])
 
 
 @pytest.mark.parametrize(("endings", "warns"), [([""], True), (["", " a", " a a"], False)])
 def test_trimming_warns_when_the_corpus_shows_too_few_of_its_words(published, tmp_path, caplog, endings, warns):
-    request = request_for(published("t5"), tmp_path, "de", trim_vocabulary=True)
+    flags = flags_for(published("t5"), tmp_path, "de", trim_vocabulary=True)
     for file in tmp_path.glob("text.*"):
         lines = file.read_text(encoding="utf-8").splitlines()[:3]
         file.write_text("".join(f"{line}{ending}\n" for line in lines for ending in endings), encoding="utf-8")
-    setup.resolve(request, Run(request.run_dir))
+    setup.set_up(flags, Run(tmp_path / "run"))
     assert ("small for --trim_vocabulary" in caplog.text) == warns
 
 
 def chosen(model, folder, **flags):
-    return RunOptions.of(started(model, folder, "de", **flags).run.record.options).flags()
+    return started(model, folder, "de", **flags).run.options.flags()
 
 
 @pytest.mark.parametrize(
@@ -177,20 +177,18 @@ def test_pretrained_weights_get_defaults_of_their_own_and_a_given_flag_wins(
 
 
 def test_the_plan_of_a_time_budget_repeats_the_defaults_for_pretrained_weights(published, tmp_path):
-    request = request_for(published("t5"), tmp_path, "de", time_budget="1m", schedule="linear", max_minutes=5.0)
-    request = dataclasses.replace(request, flags={**request.run_flags, "time_budget": "1m"})
-    planner = Planner(60, Machine(2e11, bfloat16=False, gpu=False, replicas=1, memory=8 << 30))
-    resolved = setup.resolve(request, Run(request.run_dir), planner)
-    resolved = setup.with_course(resolved, request, planner, 1.0, (1.0, 0.01))
-    (tmp_path / "plan.flags").write_text(resolved.plan)
+    flags = flags_for(published("t5"), tmp_path, "de", time_budget="1m", schedule="linear", max_minutes=5.0)
+    planner = Planner(flags, 60, Machine(2e11, bfloat16=False, gpu=False, replicas=1, memory=8 << 30))
+    made = setup.with_schedule(setup.set_up(flags, Run(tmp_path / "run"), planner), planner, 1.0, (1.0, 0.01))
+    (tmp_path / "plan.flags").write_text(made.plan)
     _, settings = commands.parser().parse([f"--flagfile={tmp_path}/plan.flags"])
-    planned = RunOptions.of(resolved.record.options).flags()
+    planned = made.record.options.flags()
     assert planned["relative_learning_rate"] == 0.004 and 20 < planned["train_steps"] < 60
     assert settings.given["dropout"] == planned["dropout"] and planned["decay_steps"] == planned["train_steps"]
-    assert chosen(published("t5"), tmp_path, **settings.given) == planned
+    assert setup.set_up(settings, Run(tmp_path / "again")).record.options.flags() == planned
 
 
 def test_a_run_of_our_own_keeps_the_usual_defaults(trained, tmp_path):
     options = chosen(trained, tmp_path)
-    expected = RunOptions.of(dataclasses.asdict(Run(trained).section(ModelOptions)))
+    expected = RunOptions.of(dataclasses.asdict(Run(trained).options.model)).with_length()
     assert options == expected.flags()

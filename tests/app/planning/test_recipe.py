@@ -22,7 +22,7 @@ def plan(pairs, machine, seconds, alphabet=120, **given):
     corpus = recipe.Corpus(24 * pairs, 24 * pairs, 200, size)
     choices |= recipe.for_new_model(corpus, machine, seconds, given)
     values = {name: choice.value for name, choice in choices.items()} | given
-    choices |= recipe.for_any_model(section_of(ModelOptions, values), corpus, machine, True, values)
+    choices |= recipe.for_any_model(section_of(ModelOptions, values), corpus, machine, True, values, False)
     assert not choices.keys() & given.keys()
     return {name: choice.value for name, choice in choices.items()} | given
 
@@ -32,7 +32,7 @@ def plan(pairs, machine, seconds, alphabet=120, **given):
 def test_every_plan_is_valid_and_more_text_never_gets_a_smaller_model(machine, seconds):
     plans = [plan(10**power, machine, seconds) for power in range(1, 10)]
     for values in plans:
-        assert RunOptions.of({}, values).batch.batch_tokens >= 200
+        assert RunOptions.of(values).batch.batch_tokens >= 200
     for less, more in itertools.pairwise(plans):
         assert less["hidden_size"] <= more["hidden_size"] and less["vocab_size"] <= more["vocab_size"]
 
@@ -61,7 +61,7 @@ def test_a_large_script_gets_room_for_its_characters():
 )
 def test_the_other_choices_fit_a_given_flag(given):
     values = plan(30_000, LAPTOP, 600, **given)
-    model = RunOptions.of({}, values).model
+    model = RunOptions.of(values).model
     assert 2 * model.hidden_size < model.filter_size < 6 * model.hidden_size
     assert ("hold_out" in values) == ("dev" not in given)
 

@@ -5,6 +5,7 @@ from app.runs.checkpoints import AVERAGED, WEIGHTS, Checkpoint
 from app.runs.history import History
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
+from tests.corpora import EN_DE
 from tests.processes import lockstep, refusal
 from tests.untrained_runs import empty_run
 
@@ -15,7 +16,7 @@ def run_with(path, steps, scores=None, **options):
     for step in steps:
         parts = {WEIGHTS: {"w": np.zeros(64, np.float32)}, AVERAGED: {"w": np.full(64, step, np.float32)}}
         Checkpoint.write(run.checkpoint_path(step), step, run.record.vocabulary_sha256, parts, {})
-    run.write_sets([EvalSet("dev", ["a"], [["a"]])] if scores else [], [])
+    run.write_sets([EvalSet("dev", ["a"], [["a"]], EN_DE)] if scores else [], [])
     for step, score in (scores or {}).items():
         History(path).append({"event": "eval", "step": step, "set": "dev", "bleu": score, "loss": score})
     return run

@@ -4,16 +4,15 @@ import shutil
 import numpy as np
 import pytest
 
-from app.config.decoding import SearchOptions
-from app.config.scoring import ScoringOptions
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
-from app.runs.history import History, scoring_basis
+from app.runs.history import History
 from app.runs.trained_model import TrainedModel
 from data_gen.base.errors import UserError
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
 from tests.compatibility.sample import SAMPLES
+from tests.corpora import EN_DE
 from tests.untrained_runs import empty_run
 
 
@@ -58,7 +57,7 @@ def test_stored_names_cannot_point_outside_the_run(released):
 
 def test_a_stored_path_that_is_not_utf8_still_opens(released):
     edit(released / "run.json", lambda stored: stored["options"].update(data_dir="/data/caf\udce9"))
-    assert Run(released).record.options["data_dir"] == "/data/caf\udce9"
+    assert Run(released).record.data_dir == "/data/caf\udce9"
 
 
 def test_events_of_the_wrong_shape_are_passed_over(released):
@@ -70,23 +69,26 @@ def test_events_of_the_wrong_shape_are_passed_over(released):
 
 def test_the_basis_that_a_released_run_stored_is_still_its_basis(released):
     run = Run(released)
-    assert run.latest_progress()["basis"] == f"{run.basis(run.sets('dev'))}/bleu"
+    assert run.latest_progress()["basis"] == f"{run.record.scoring_id(run.sets('dev'))}/bleu"
 
 
 def test_scores_with_a_tokenizer_that_could_not_split_the_set_count_until_it_is_scored_anew(released):
-    run, thai = Run(released), EvalSet("thai", ["a"], [["เด็กสามคนวิ่งเล่นที่ชายหาด"]])
+    run, thai = Run(released), EvalSet("thai", ["a"], [["เด็กสามคนวิ่งเล่นที่ชายหาด"]], EN_DE)
     run.write_sets([thai], [])
-    old = scoring_basis(run.section(SearchOptions), run.section(ScoringOptions), [thai], None)
-    for step, basis in ((1, old), (2, run.basis([thai]))):
-        History(released).append({"event": "eval", "step": step, "set": "thai", "basis": basis})
-        assert list(run.dev_scores()) == [step]
+    score = {"event": "eval", "set": "thai"}
+    History(released).append(score | {"step": 1, "signature": "tok:13a"})
+    assert list(run.dev_scores()) == [1]
+    History(released).append(score | {"step": 2, "signature": "tok:char", "basis": run.record.scoring_id([thai])})
+    assert list(run.dev_scores()) == [2]
 
 
 def test_scores_without_a_basis_count_until_their_set_is_replaced(released):
     run = Run(released)
     assert [[event["set"] for event in run.scores(role)] for role in ("dev", "test")] == [["dev"], ["test"]]
     (dev,) = run.sets("dev")
-    run.write_sets([EvalSet("dev", dev.sources, [[f"{line} x" for line in dev.references[0]]])], run.sets("test"))
+    run.write_sets(
+        [EvalSet("dev", dev.sources, [[f"{line} x" for line in dev.references[0]]], EN_DE)], run.sets("test")
+    )
     assert run.dev_scores() == {} and len(run.scores("test")) == 1
 
 

@@ -7,6 +7,7 @@ import re
 from data_gen.base.console import console
 from data_gen.dataset import EvalSet
 from tests.app.training.test_loop import Scripted, bleu
+from tests.corpora import EN_DE
 from tests.processes import wait_for
 
 
@@ -37,7 +38,7 @@ def test_the_bar_names_each_evaluation_while_it_runs_and_then_the_steps_again(tm
             return super().arrays()
 
     script = Watched(tmp_path, bleu(30, 10))
-    script.run.write_sets([], [EvalSet("[b]held", ["a"], [["b"]])])
+    script.run.write_sets([], [EvalSet("[b]held", ["a"], [["b"]], EN_DE)])
     monkeypatch.setattr(console, "_environ", {"TERM": "xterm", "COLUMNS": "100"})
     with open(screen, "rb"), open(terminal, "w", encoding="utf-8") as file:  # noqa: PTH123
         monkeypatch.setattr(console, "_file", file)

@@ -5,22 +5,21 @@ import types
 import numpy as np
 import pytest
 
-from app.cluster.exits import Interrupted
 from app.cluster.group import WorkerGroup
-from app.config.run_options import RunOptions
 from app.hooks.callbacks import Hooks
 from app.runs.history import History, Result
 from app.runs.state import TrainState
 from app.training import loop
 from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.step import Outcome, StartedStep
-from data_gen.base.errors import RunFailure
+from data_gen.base.errors import Interrupted, RunFailure
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
+from tests.corpora import EN_DE
 from tests.runs_on_disk import events
 from tests.untrained_runs import empty_run
 
-SETS = [EvalSet(name, ["a"], [["b"]]) for name in ("news", "talks")]
+SETS = [EvalSet(name, ["a"], [["b"]], EN_DE) for name in ("news", "talks")]
 
 
 class Scripted:
@@ -53,14 +52,14 @@ class Scripted:
     def evaluate(self, step, sets, search=None):
         common = {"event": "eval", "step": step, "cut_off": 0}
         return [
-            Result({**common, "set": each.name, **own}, ["b"])
+            Result({**common, "set": each.name, "basis": self.run.record.scoring_id([each]), **own}, ["b"])
             for each, own in zip(sets, self.metrics[step - 1], strict=True)
         ]
 
     def train(self):
-        group, selection = WorkerGroup(), RunOptions.of(self.run.record.options).selection
-        evaluator, sets = EvaluatorClient(self.run, False, 1, 1), SETS[: len(self.metrics[0])]
-        scorer = DevScorer(self.state.dev, sets, selection, group, evaluator, self.evaluate)
+        self.run.write_sets(SETS[: len(self.metrics[0])], self.run.sets("test"))
+        group, evaluator = WorkerGroup(), EvaluatorClient(self.run, False, 1, 1)
+        scorer = DevScorer(self.state.dev, self.run, group, evaluator, self.evaluate)
         return loop.TrainingLoop(self.run, self.state, group, self, scorer, loop.time.perf_counter(), self.hooks).run()
 
 

@@ -16,7 +16,7 @@ def announced(caplog, monkeypatch):
     caplog.set_level(logging.INFO, "announced")
 
     def announce(progress=None, **flags):
-        options = RunOptions.of(flags)
+        options = RunOptions.of(flags).with_length()
         schedule.announce_end(options.limits, options.schedule, progress or Progress(), 0.25, 1 / 40)
         return caplog.messages[0], " ".join(caplog.messages[1:])
 

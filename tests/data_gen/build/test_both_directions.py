@@ -17,21 +17,21 @@ def other(tmp_path):
 
 
 def named(sets):
-    return [(each.name, each.tag) for each in sets]
+    return [(each.name, str(each.direction)) for each in sets]
 
 
 def test_each_pair_is_stored_both_ways_and_no_held_out_one_either_way(tmp_path, other):
     train = write_corpus(tmp_path / "train", [(source.replace(" ", "  ", 1), target) for source, target in PAIRS])
     dataset = build(tmp_path / "data", train=train, test=other, hold_out=20, both_directions=True)
-    there, back = dataset.dev_sets
-    assert named(dataset.dev_sets) == [("held_out", None), ("held_out.reversed", "2en")]
+    there, back = dataset.sets["dev"]
+    assert named(dataset.sets["dev"]) == [("held_out", "en to de"), ("held_out.reversed", "de to en")]
     assert back.sources == there.references[0]
     assert back.references == [[source.replace(" ", "  ", 1) for source in there.sources]]
     kept = [pair for pair in PAIRS if pair not in there.pairs()]
     assert len(kept) == 80 and stored_pairs(dataset) == kept
     assert stored_pairs(dataset, 1) == [(f"<2en> {target}", source) for source, target in kept]
     assert len(dataset.vocabulary.encode(["<2en>"])[0]) == 1
-    assert dataset.test_sets[1].pairs() == [pair[::-1] for pair in OTHERS]
+    assert dataset.sets["test"][1].pairs() == [pair[::-1] for pair in OTHERS]
     assert not [warning for warning in dataset.manifest["warnings"] if "swapped" in warning or "reversed" in warning]
 
 
@@ -39,7 +39,11 @@ def test_a_set_that_is_added_gets_both_directions_and_a_real_swap_is_still_found
     data = tmp_path / "data"
     build(data, train=train, both_directions=True)
     dataset = build(data, dev=other)
-    assert named(dataset.dev_sets) == named(build(data).dev_sets) == [("dev", None), ("dev.reversed", "2en")]
+    assert (
+        named(dataset.sets["dev"])
+        == named(build(data).sets["dev"])
+        == [("dev", "en to de"), ("dev.reversed", "de to en")]
+    )
     assert not dataset.manifest["warnings"]
     (warning,) = build(data, test=f"{other}.de,{other}.en").manifest["warnings"]
     assert warning.startswith("test: its languages look swapped")
@@ -53,7 +57,7 @@ def test_a_rebuild_adds_or_removes_the_direction_of_stored_sets(tmp_path, train,
     both = build(tmp_path / "both", train=train, dev=other, both_directions=True)
     for flags in ({"both_directions": True}, {}):
         again = build(data, replace=True, train=train, **flags)
-        assert (again.fingerprint, again.dev_sets) == (both.fingerprint, both.dev_sets)
+        assert (again.fingerprint, again.sets["dev"]) == (both.fingerprint, both.sets["dev"])
     assert build(data, replace=True, train=train, both_directions=False).manifest == first.manifest
 
 

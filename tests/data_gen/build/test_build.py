@@ -40,7 +40,11 @@ def test_a_built_dataset_needs_no_flags_and_is_not_touched(data, train, other):
     written = (data / "manifest.json").stat().st_mtime_ns
     for flags in ({}, {"train": train, "dev": other}, {"seed": 5}, {"train": train, "seed": 5}):
         again = build(data, **flags)
-        assert (again.fingerprint, again.source_lang, again.dev_sets) == (first.fingerprint, "de", first.dev_sets)
+        assert (again.fingerprint, again.directions[0].source, again.sets["dev"]) == (
+            first.fingerprint,
+            "de",
+            first.sets["dev"],
+        )
     assert (data / "manifest.json").stat().st_mtime_ns == written
 
 
@@ -157,12 +161,12 @@ def test_a_set_added_later_is_stored_and_only_warns_about_overlap(tmp_path, data
     first = build(data, train=train, dev=f"old={other}", corpus_tag="train:t")
     leaky = write_corpus(tmp_path / "leaky", [OTHERS[0], (PAIRS[7][0], "x"), ("a", PAIRS[9][1])])
     later = build(data, dev=f"new={leaky}", corpus_tag="new:t")
-    assert [(each.name, each.tag) for each in later.dev_sets] == [("new", "t")]
+    assert [(each.name, each.tag) for each in later.sets["dev"]] == [("new", "t")]
     assert later.fingerprint == first.fingerprint
     assert "Set new overlaps the training data in 2 of its 3 sentences" in later.summary()[-1]
-    assert [each.name for each in build(data).dev_sets] == ["old", "new"]
-    assert build(data, dev=f"new={leaky}").dev_sets == later.dev_sets
-    assert build(data, dev=[]).dev_sets == []
+    assert [each.name for each in build(data).sets["dev"]] == ["old", "new"]
+    assert build(data, dev=f"new={leaky}").sets["dev"] == later.sets["dev"]
+    assert build(data, dev=[]).sets["dev"] == []
     rebuilt = build(data, replace=True, train=train)
     assert (len(rebuilt.corpora[0]), rebuilt.manifest["warnings"]) == (58, [])
 
@@ -199,7 +203,7 @@ def test_a_set_added_later_is_checked_for_swapped_languages(data, train, other):
 
 def test_a_set_may_have_the_name_of_a_corpus_and_then_has_its_tag(data, train, other):
     dataset = build(data, train=f"new={train}", dev=f"new={other}.de,{other}.en", corpus_tag="new:t")
-    assert (dataset.corpora[0].name, dataset.dev_sets[0].name, dataset.dev_sets[0].tag) == ("new", "new", "t")
+    assert (dataset.corpora[0].name, dataset.sets["dev"][0].name, dataset.sets["dev"][0].tag) == ("new", "new", "t")
     (warning,) = dataset.manifest["warnings"]
     assert warning.startswith("Set new: its languages look swapped against those of new.")
     assert build(data, dev=f"new={other}").manifest["warnings"] == []
@@ -252,7 +256,7 @@ def test_a_download_is_fetched_once_and_gives_way_to_flags(tmp_path, data, train
     monkeypatch.setattr(catalogue, "fetch_corpus", lambda *arguments: calls.append(arguments) or fetched)
     for _ in range(2):
         dataset = build(data, download="multi30k", dev=mine)
-        assert [len(each.sources) for each in dataset.dev_sets + dataset.test_sets] == [2, 20]
+        assert [len(each.sources) for each in dataset.sets["dev"] + dataset.sets["test"]] == [2, 20]
     assert stored_pairs(build(tmp_path / "own", download="multi30k", train=other)) == OTHERS
     assert calls == [("multi30k", "en", "de", None)]
 
@@ -269,4 +273,4 @@ def test_a_set_that_changes_its_role_leaves_the_dataset_usable(data, train, othe
     build(data, train=train, dev=f"old={other}")
     build(data, dev=f"new={other}", test=f"old={other}")
     again = build(data)
-    assert [[each.name for each in sets] for sets in (again.dev_sets, again.test_sets)] == [["new"], ["old"]]
+    assert [[each.name for each in sets] for sets in (again.sets["dev"], again.sets["test"])] == [["new"], ["old"]]

@@ -3,13 +3,14 @@ import pytest
 from data_gen.base.errors import UserError
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
+from tests.corpora import EN_DE
 from tests.data_gen.samples import options, write_corpus
 
 
 def test_sources_are_normalised_references_are_not_and_blanks_keep_their_place(tmp_path):
     spec = write_corpus(tmp_path / "c", [("a  b", " x\t y "), ("", "z"), ("c", "")])
     found = read_eval_sets([spec], "dev", options(corpus_tag="dev:<bt>", limit=1))
-    assert found == [EvalSet("dev", ["a b", "", "c"], [[" x\t y", "z", ""]], "bt")]
+    assert found == [EvalSet("dev", ["a b", "", "c"], [[" x\t y", "z", ""]], EN_DE, "bt")]
 
 
 def test_several_references_come_from_files_or_columns(tmp_path, caplog):

@@ -19,47 +19,47 @@ def test_held_out_pairs_are_clean_untouched_and_gone_from_training(tmp_path):
     train = write_corpus(tmp_path / "train", spaced + dirty + spaced + reworded)
     test = write_corpus(tmp_path / "test", PAIRS[:30])
     dataset = build(tmp_path / "data", train=train, test=test, hold_out=20)
-    (dev,) = dataset.dev_sets
+    (dev,) = dataset.sets["dev"]
     assert len(set(dev.sources)) == 20 and set(dev.pairs()) <= {*spaced[30:], *reworded[30:]}
     assert {source for source, _ in stored_pairs(dataset)} == {source for source, _ in PAIRS[30:]} - {*dev.sources}
     assert dataset.manifest["corpora"]["train"]["dropped"]["held_out"] == 60
     assert "  held out of train with --seed=1" in dataset.summary()
     overlapping = build(tmp_path / "overlapping", train=train, hold_out=20, keep_overlap=True)
-    assert not {source for source, _ in stored_pairs(overlapping)} & {*overlapping.dev_sets[0].sources}
+    assert not {source for source, _ in stored_pairs(overlapping)} & {*overlapping.sets["dev"][0].sources}
 
 
 def test_the_set_depends_on_the_seed_and_not_on_order_batches_or_stages(tmp_path, monkeypatch, train):
     first = build(tmp_path / "a", train=train, hold_out=10)
-    assert build(tmp_path / "b", train=train, hold_out=10, seed=2).dev_sets != first.dev_sets
+    assert build(tmp_path / "b", train=train, hold_out=10, seed=2).sets["dev"] != first.sets["dev"]
     flags = {"train": train, "hold_out": 10}
     ensure_vocabulary(options(**flags), flags, tmp_path / "c")
     build(tmp_path / "c", train=train)
     assert contents(tmp_path / "c") == contents(tmp_path / "a")
     monkeypatch.setattr("data_gen.corpora.batch.BATCH_ROWS", 7)
     (table := tmp_path / "pairs.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in reversed(PAIRS)))
-    assert build(tmp_path / "d", train=table, hold_out=10).dev_sets == first.dev_sets
+    assert build(tmp_path / "d", train=table, hold_out=10).sets["dev"] == first.sets["dev"]
 
 
 def test_reuse_keeps_the_set_and_a_rebuild_can_give_it_back(tmp_path, train):
     data, other = tmp_path / "data", write_corpus(tmp_path / "other", OTHERS)
     first = build(data, train=train, hold_out=10)
     for flags in ({}, {"train": train}, {"train": train, "hold_out": 10, "dev": []}, {"seed": 3}):
-        assert build(data, **flags).dev_sets == first.dev_sets
+        assert build(data, **flags).sets["dev"] == first.sets["dev"]
     for flags in ({"hold_out": 11}, {"hold_out": 0}, {"train": train, "seed": 3}):
         with pytest.raises(UserError, match=r"--(hold_out was 10|seed was 1) and is now"):
             build(data, **flags)
     assert build(data, replace=True, train=train).fingerprint == first.fingerprint
     assert build(data, train=train, dev=other).fingerprint == first.fingerprint
     whole = build(data, replace=True, train=train, hold_out=0)
-    assert [each.name for each in whole.dev_sets] == ["dev"] and stored_pairs(whole) == PAIRS
-    assert "hold_out" not in whole.manifest["recipe"]["options"]
+    assert [each.name for each in whole.sets["dev"]] == ["dev"] and stored_pairs(whole) == PAIRS
+    assert not whole.provenance.options.hold_out
 
 
 def test_all_real_corpora_give_pairs_and_synthetic_ones_none(tmp_path, train):
     corpora = [f"a={train}", f"b={write_corpus(tmp_path / 'b', OTHERS)}"]
 
     def drawn(name, **flags):
-        sets = build(tmp_path / name, train=corpora, hold_out=20, **flags).dev_sets
+        sets = build(tmp_path / name, train=corpora, hold_out=20, **flags).sets["dev"]
         return {(each.name, each.tag): {"a" if pair in PAIRS else "b" for pair in each.pairs()} for each in sets}
 
     assert drawn("plain") == {("held_out", None): {"a", "b"}}

@@ -1,4 +1,3 @@
-import json
 import re
 import unicodedata
 
@@ -131,21 +130,13 @@ def test_only_the_named_repairs_are_made_and_they_are_stored(tmp_path):
         warnings(tmp_path, pairs, repair="html")
 
 
-def test_a_dataset_from_before_the_flag_is_reused(tmp_path):
-    warnings(tmp_path, PAIRS)
-    manifest = json.loads((file := tmp_path / "data" / "manifest.json").read_text())
-    del manifest["recipe"]["options"]["repair"]
-    file.write_text(json.dumps(manifest))
-    assert build(tmp_path / "data", train=tmp_path / "train").manifest == manifest
-
-
 def test_a_set_is_never_repaired_and_its_repaired_twins_leave_the_training_data(tmp_path):
     twin = ("the dog&apos;s", "der MÃ¤nner")
     entities, mojibake, controls = warnings(tmp_path, [*PAIRS, twin], [twin, ("\x93a\x94", "b")], repair="all")
     assert entities.startswith("Set dev has HTML entities") and "line 1, reference: 'der MÃ¤nner'" in mojibake
     assert r"line 2, source: '\x93a\x94'" in controls and "mend its files" in controls
     dataset = build(tmp_path / "data")
-    assert dataset.dev_sets[0].pairs()[0] == twin and stored_pairs(dataset) == PAIRS
+    assert dataset.sets["dev"][0].pairs()[0] == twin and stored_pairs(dataset) == PAIRS
 
 
 @pytest.mark.parametrize("later", [False, True], ids=["built together", "added later"])

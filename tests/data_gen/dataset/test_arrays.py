@@ -11,7 +11,10 @@ from app.inputs.plan import BatchPlan
 from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset, arrays
 from data_gen.dataset.writer import DatasetWriter, workspace
+from data_gen.storage.store import Store
+from data_gen.text.directions import Directions, Task
 from data_gen.vocabulary.sentence_piece import learn
+from tests.corpora import EN_DE
 
 PAIRS, LENGTH = 2_200_000, 4  # Each file has 17.6 MB.
 IDS = np.tile(np.array([5, 6, 7, 1], "<u2"), PAIRS)
@@ -20,10 +23,10 @@ EVERY_BLOCK = np.arange(0, PAIRS, 256)
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    with workspace(data_dir := tmp_path_factory.mktemp("large")) as scratch:
-        writer = DatasetWriter(data_dir, scratch, learn(["the dog runs"], 300, [], threads=1))
-        writer.add_corpus("train", [[arrays.EncodedText(IDS, np.full(PAIRS, LENGTH))] * 2])
-        writer.publish({"dev": [], "test": []}, source_lang="en", target_lang="de")
+    with workspace(Store(data_dir := tmp_path_factory.mktemp("large"))) as scratch:
+        writer = DatasetWriter(data_dir, scratch, learn(["the dog runs"], 300, [], threads=1), Directions([EN_DE]))
+        writer.add_corpus("train", Task(EN_DE), [[arrays.EncodedText(IDS, np.full(PAIRS, LENGTH))] * 2])
+        writer.publish({"dev": [], "test": []})
     yield data_dir
     shutil.rmtree(data_dir)
 

@@ -9,21 +9,25 @@ from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset, EvalSet, check_set_name
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type, workspace
+from data_gen.storage.store import Store
+from data_gen.text.directions import Directions, Task
+from data_gen.text.languages import Direction
 from data_gen.vocabulary.sentence_piece import learn
 from tests.data_gen.disk_events import disk_events
 from tests.data_gen.samples import build, contents, make_pairs, write_corpus
 
-DEV = EvalSet("dev", ["a", ""], [["x ", "y"]])
+EN_FR = Direction.of("en", "fr")
+DEV = EvalSet("dev", ["a", ""], [["x ", "y"]], EN_FR)
 
 
 def write_dataset(data_dir, vocabulary, corpora, dev_sets):
     """Stores ids directly, as an importer does."""
-    with workspace(data_dir) as scratch:
-        writer = DatasetWriter(data_dir, scratch, vocabulary)
+    with workspace(Store(data_dir)) as scratch:
+        writer = DatasetWriter(data_dir, scratch, vocabulary, Directions([EN_FR]))
         for name, pairs in corpora.items():
             sides = [EncodedText.of(rows, id_type(vocabulary)) for rows in zip(*pairs, strict=True)]
-            writer.add_corpus(name, [sides])
-        writer.publish({"dev": dev_sets, "test": []}, source_lang="en", target_lang="fr")
+            writer.add_corpus(name, Task(EN_FR), [sides])
+        writer.publish({"dev": dev_sets, "test": []})
     return Dataset.open(data_dir)
 
 
@@ -44,7 +48,7 @@ def test_ids_are_stored_flat_and_in_order(dataset):
     assert (first.source.ids.tolist(), first.source.offsets.tolist()) == ([5, 6, 1, 1], [0, 3, 4])
     assert (first.target[-1].tolist(), first.target.longest) == ([8, 9, 9, 1], 4)
     assert not first.source.ids.flags.writeable
-    assert dataset.dev_sets == [DEV]
+    assert dataset.sets["dev"] == [DEV]
 
 
 def test_the_fingerprint_comes_from_the_ids_not_from_names_or_sets(tmp_path, vocabulary):
@@ -57,7 +61,7 @@ def test_the_fingerprint_comes_from_the_ids_not_from_names_or_sets(tmp_path, voc
 
 def test_an_imported_dataset_opens_takes_sets_and_is_never_overwritten(dataset, tmp_path):
     text = write_corpus(tmp_path / "c", make_pairs(3), ["en", "fr"])
-    assert build(dataset.path, test=text).test_sets[0].sources[0] == make_pairs(3)[0][0]
+    assert build(dataset.path, test=text).sets["test"][0].sources[0] == make_pairs(3)[0][0]
     with pytest.raises(UserError, match="imported"):
         build(dataset.path, train=text)
 
@@ -110,7 +114,9 @@ def test_a_stored_set_of_the_wrong_shape_is_refused_even_with_the_right_hash(dat
 
 def test_a_new_dataset_is_on_the_disk_before_the_old_one_is_deleted(dataset, vocabulary):
     with disk_events() as events:
-        new = write_dataset(dataset.path, vocabulary, {"b": [([5, 1], [6, 1])]}, [EvalSet("dev", ["b"], [["y"]])])
+        new = write_dataset(
+            dataset.path, vocabulary, {"b": [([5, 1], [6, 1])]}, [EvalSet("dev", ["b"], [["y"]], EN_FR)]
+        )
     before = events[: next(place for place, (kind, _) in enumerate(events) if kind == "delete")]
     files = [path for path in new.path.rglob("[!.]*") if path.is_file()]
     assert len(files) == 7
@@ -140,5 +146,5 @@ def test_a_read_only_dataset_can_be_used_with_a_new_set(dataset, tmp_path, monke
         patch.setattr(os, "access", lambda *_: False)
         opened = build(dataset.path, dev=dev)
         with opened.in_use():
-            assert len(opened.dev_sets[0].sources) == 3
+            assert len(opened.sets["dev"][0].sources) == 3
     assert contents(dataset.path) == before

@@ -17,6 +17,7 @@ from app.runs.exchange import Exchange
 from data_gen.base.errors import TemporaryError, UserError
 from data_gen.dataset.writer import workspace
 from data_gen.storage import locks, mounts
+from data_gen.storage.store import Store
 
 
 def test_writers_take_turns_though_each_removes_the_folder_that_it_made(tmp_path):
@@ -56,7 +57,11 @@ def test_a_dead_machines_lock_is_waited_for_and_then_retryable(networked, monkey
 
 
 def test_a_live_trainer_on_another_machine_is_not_waited_for(networked):
-    with Run(networked).locked(), Exchange(networked).alive("chief"), pytest.raises(UserError, match="is training in"):
+    with (
+        Run(networked).locked(),
+        Exchange(Run(networked)).alive("chief"),
+        pytest.raises(UserError, match="is training in"),
+    ):
         Run(networked).locked().__enter__()
 
 
@@ -100,7 +105,7 @@ def test_a_volume_that_belongs_to_root_is_named_with_the_remedy():
         os.setresuid(1000, 1000, 0)
         try:
             with pytest.raises(UserError, match=f"{volume} belongs to user 0, and this process is user 1000.*chown"):
-                workspace(Path(volume) / "data" / "new").__enter__()
+                workspace(Store(Path(volume) / "data" / "new")).__enter__()
         finally:
             os.setresuid(0, 0, 0)
 

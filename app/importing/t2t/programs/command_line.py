@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from app.config.flagfiles import split_arguments
-from app.config.general import local_path, stored_path
+from app.config.general import local_path, store_at
 from app.config.settings import Parser, Settings, names_of
 from app.importing.t2t.folders import DATA_FLAGS, ImportOptions, Problem
 from app.importing.t2t.hparams import typed
 from data_gen.base.errors import UserError
-from data_gen.storage.copies import with_urls
+from data_gen.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ DEFAULTS = TRANSLATED | IDLE | {name: default for name, (default, _) in UNSUPPOR
 def spell(command: str, options: Mapping[str, Any]) -> list[str]:
     """The arguments of a Lockstep command. An option that is None is left out."""
     given = Settings({name: value for name, value in options.items() if value is not None})
-    return [command, *map(with_urls, given.arguments())]
+    return [command, *given.arguments()]
 
 
 def _is_meant_for(command: str, flag: str) -> bool:
@@ -145,8 +145,10 @@ class CommandLine:
         return self.given.get(name, DEFAULTS[name])
 
     def path(self, name: str, purpose: str) -> Path:
-        is_stored = name in ("output_dir", "data_dir", "model_dir", "warm_start_from", "checkpoint_path")
-        return (stored_path if is_stored else local_path)(name, self[name], purpose)
+        return local_path(name, self[name], purpose)
+
+    def store(self, name: str, purpose: str) -> Store:
+        return store_at(name, self[name], purpose)
 
     @property
     def problem(self) -> Problem | None:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from app.config.general import stored_path
+from app.config.general import store_at
 from app.importing.t2t.folders import step_of
 from app.importing.t2t.hparams import Hparams, parse_pairs, typed
 from app.importing.t2t.models import LENGTH_LIMIT
@@ -20,6 +20,7 @@ from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
 from data_gen.storage.atomic import output_file
+from data_gen.storage.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -89,17 +90,18 @@ def _task(line: CommandLine, decoding: dict[str, Any]) -> dict[str, Any]:
     return task
 
 
-def _model(line: CommandLine) -> tuple[Path, str]:
+def _model(line: CommandLine) -> tuple[Store, str]:
     """The run or the tensor2tensor model, and the `--checkpoint` to take from it."""
     if not line["checkpoint_path"]:
-        return line.path("output_dir", "the folder of the model"), "last"
-    path = line.path("checkpoint_path", "a checkpoint")
-    if original_model(path):
-        return path, "last"
+        return line.store("output_dir", "the folder of the model"), "last"
+    store = line.store("checkpoint_path", "a checkpoint")
+    if original_model(store):
+        return store, "last"
     # A script may go on naming a run's checkpoints as tensor2tensor did: RUN/model.ckpt-STEP.
-    run = next((folder for folder in (path.parent, path.parent.parent) if Run(folder).exists()), None)
-    if not run or (step := step_of(path.name)) is None:
-        raise UserError(f"--checkpoint_path={path} is not a checkpoint. Give FOLDER/model.ckpt-STEP.")
+    folders = (store.location.rsplit("/", depth)[0] for depth in (1, 2))
+    run = next((folder for folder in map(Store.at, folders) if Run(folder).exists()), None)
+    if not run or (step := step_of(store.path.name)) is None:
+        raise UserError(f"--checkpoint_path={store} is not a checkpoint. Give FOLDER/model.ckpt-STEP.")
     return run, str(step)
 
 
@@ -119,14 +121,14 @@ def _translate_with_scores(line: CommandLine, options: dict[str, Any]) -> None:
 
 def averager(line: CommandLine) -> None:
     """Its result is a model folder of its own."""
-    target = Run(stored_path("output_dir", line["output_dir"] or "avg"))
+    target = Run(store_at("output_dir", line["output_dir"] or "avg"))
     if line["n"] < 1:
         raise UserError("--n=0 is not allowed: it must be at least 1.")
     holds_averages = all(AVERAGED_STEPS in Checkpoint.open(target.checkpoint_path(n)).progress for n in target.steps())
-    if original_model(target.path) or not holds_averages or (target.exists() and target.record.data_fingerprint):
+    if original_model(target.store) or not holds_averages or (target.exists() and target.record.data_fingerprint):
         raise UserError(f"--output_dir={target.path} already holds a model. Give a new folder for the average.")
-    with as_run(line, line.path("model_dir", "the folder of the model"), line["n"]) as path:
-        source = Run.open(path)
+    with as_run(line, line.store("model_dir", "the folder of the model"), line["n"]) as store:
+        source = Run.open(store)
         steps = last_steps(source, line["n"])
         write_average(target, source, steps)
     log.info("%s now holds the average of steps %s.", target.path, ", ".join(map(str, steps)))

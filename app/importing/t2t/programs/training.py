@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from app.config.stop_metric import METRIC_SIGNS
+from app.config.metrics import METRIC_SIGNS
 from app.importing.t2t.folders import DataFolder, Problem, read_vocabulary
 from app.importing.t2t.hparams import Hparams
 from app.importing.t2t.programs.command_line import TRANSLATED, CommandLine
@@ -15,6 +15,7 @@ from app.runs.directory import Run
 from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset
 from data_gen.dataset.manifest import read_manifest
+from data_gen.storage.store import Store
 from data_gen.text.languages import Direction
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ _EVERY_CHECKPOINT = 1_000_000
 
 def trainer(line: CommandLine) -> None:
     """`--schedule` says whether it trains, or scores a model on the dev shard of `--problem`."""
-    output_dir, schedule = line.path("output_dir", "the folder of the run"), line["schedule"]
+    output_dir, schedule = line.store("output_dir", "the folder of the run"), line["schedule"]
     if idle := [name for name in line.given if name.startswith("decode_") and name in TRANSLATED and line[name]]:
         log.warning("the trainer does not use --%s. To decode, start with `lockstep translate`.", ", --".join(idle))
     if schedule in _TRAINING:
@@ -41,12 +42,12 @@ def trainer(line: CommandLine) -> None:
         raise UserError(f"--schedule={schedule} is not supported. Choose from {', '.join(_TRAINING + _EVALUATING)}.")
 
 
-def _train(line: CommandLine, output_dir: Path) -> None:
+def _train(line: CommandLine, output_dir: Store) -> None:
     if original_model(output_dir):
         raise UserError(
             f"--output_dir={output_dir} holds a tensor2tensor model, which is only read. To train on from it, give a "
             f"new --output_dir and --warm_start_from={output_dir}; steps then count from 0. "
-            f"To import it: {import_command(output_dir, line['data_dir'], line.given.get('problem'))}"
+            f"To import it: {import_command(output_dir.path, line['data_dir'], line.given.get('problem'))}"
         )
     if not line["hparams_set"]:
         raise UserError("--hparams_set is missing: give one such as transformer_base.")
@@ -61,13 +62,13 @@ def _train(line: CommandLine, output_dir: Path) -> None:
         "train_steps": line["train_steps"],
         "xla": line["xla_compile"] or None,
     }
-    folder, problem = _problem_data(line)
-    if problem.base in folder.problems():
+    store, problem = _problem_data(line)
+    if problem.base in DataFolder(store.path).problems():
         data: dict[str, Any] = {"data_dir": output_dir / "data"}
-        shards = {"t2t_data_dir": folder.path, "t2t_problem": problem.name, "max_length": hparams.max_length}
+        shards = {"t2t_data_dir": store, "t2t_problem": problem.name, "max_length": hparams.max_length}
         line.run("import_t2t", {**shards, **data})
     else:
-        data = _dataset_options(line, folder.path, problem)
+        data = _dataset_options(line, store, problem)
         if "max_length=" in line["hparams"].replace(" ", ""):
             data["max_length"] = hparams.max_length
     start = {"seed": line.given.get("random_seed"), **_warm_start(line, output_dir)}
@@ -109,10 +110,10 @@ def _early_stopping(line: CommandLine) -> dict[str, Any]:
     }
 
 
-def _warm_start(line: CommandLine, output_dir: Path) -> dict[str, Any]:
+def _warm_start(line: CommandLine, output_dir: Store) -> dict[str, Any]:
     if not line["warm_start_from"] or Run(output_dir).steps():
         return {}
-    parent = line.path("warm_start_from", "the model to start from")
+    parent = line.store("warm_start_from", "the model to start from")
     if folder := original_model(parent):
         # Not a temporary folder: the printed commands should work again.
         model, parent = {"t2t_train_dir": parent, "t2t_checkpoints": 1}, output_dir / "warm_start"
@@ -126,7 +127,7 @@ def _dev_text(line: CommandLine, scratch: Path) -> str | None:
     """The dev shard as a corpus in `scratch`. Without one, `evaluate` takes the run's own sets."""
     if not (line["data_dir"] and line.problem) or line.native.keys() & {"dev", "test"}:
         return None
-    folder = DataFolder(line.path("data_dir", "the folder of the dev shard"))
+    folder = DataFolder(line.store("data_dir", "the folder of the dev shard").path)
     if not folder.problems():
         return None
     if not folder.shards(line.problem, "dev"):
@@ -142,30 +143,30 @@ def _dev_text(line: CommandLine, scratch: Path) -> str | None:
 
 
 def datagen(line: CommandLine) -> None:
-    folder, problem = _problem_data(line)
-    if problem.base in folder.problems():
-        log.info("%s has the shards of %s already, and the trainer reads them.", folder.path, problem.base)
+    store, problem = _problem_data(line)
+    if problem.base in DataFolder(store.path).problems():
+        log.info("%s has the shards of %s already, and the trainer reads them.", store, problem.base)
     else:
-        line.run("datagen", {**_dataset_options(line, folder.path, problem), "seed": line.given.get("random_seed")})
+        line.run("datagen", {**_dataset_options(line, store, problem), "seed": line.given.get("random_seed")})
 
 
-def _problem_data(line: CommandLine) -> tuple[DataFolder, Problem]:
+def _problem_data(line: CommandLine) -> tuple[Store, Problem]:
     if not line.problem:
         raise UserError("--problem is missing: give the name of the data in --data_dir.")
-    return DataFolder(line.path("data_dir", "the folder of the data")), line.problem
+    return line.store("data_dir", "the folder of the data"), line.problem
 
 
-def _dataset_options(line: CommandLine, data_dir: Path, problem: Problem) -> dict[str, Any]:
+def _dataset_options(line: CommandLine, data_dir: Store, problem: Problem) -> dict[str, Any]:
     """For a problem without shards: a dataset that is there, or the text to build one from."""
     if line.native.get("train") or line.native.get("download"):
         return {"data_dir": data_dir, **problem.languages()}
-    manifest = read_manifest(data_dir) if Dataset.exists(data_dir) else None
+    manifest = read_manifest(data_dir.path) if Dataset.exists(data_dir) else None
     # Given the download's flags again, `datagen` checks that the existing dataset was built from them.
     was_downloaded = manifest and manifest.get("recipe", {}).get("download")
     if (was_downloaded or not manifest) and (download := problem.download_options()):
         return {"data_dir": data_dir, **download, "download_dir": line.given.get("tmp_dir")}
     if not manifest:
-        found = ", ".join(DataFolder(data_dir).problems()) or "none"
+        found = ", ".join(DataFolder(data_dir.path).problems()) or "none"
         raise UserError(
             f"--problem={problem.name} has no shards in {data_dir} (problems there: {found}), and is not a corpus "
             "that `download` knows. Check both flags, or add --train=CORPUS and --dev=CORPUS with its text."
@@ -174,7 +175,7 @@ def _dataset_options(line: CommandLine, data_dir: Path, problem: Problem) -> dic
         held = manifest["imported"]["problem"]
         fits = held == problem.name
     else:
-        held = Direction.of(manifest["source_lang"], manifest["target_lang"])
+        held = Direction.of(*manifest["directions"][0])
         fits = held.closeness(*problem.languages().values()) or not (problem.names_languages or problem.is_reversed)
     if not fits:
         raise UserError(f"the dataset in {data_dir} is {held}, not --problem={problem.name}. Give another --data_dir.")

@@ -21,8 +21,10 @@ from app.runs.trained_model import TrainedModel
 from data_gen.base.errors import UserError
 from data_gen.build.encoding import BulkEncoder
 from data_gen.dataset import EvalSet
+from data_gen.text.directions import Task
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 from data_gen.vocabulary.sentence_piece import parse_model
+from tests.corpora import EN_DE
 from tests.huggingface_models import BUILDERS, PAIRS, Judge
 
 GREEDY = SearchOptions(beam_size=1, min_length=0)
@@ -34,7 +36,9 @@ SOURCES, TARGETS = zip(*PAIRS[:5], ("The ﬁrst ｄog ☃☃ sleeps… ü", "Der
 
 def imported(model, path):
     read_model(ModelFiles(str(model)), {}, PrefixOptions()).write_to(Run(path))
-    return Source(TrainedModel.open(path, "best"), GREEDY, None, [EvalSet("dev", list(SOURCES), [list(TARGETS)])])
+    return Source(
+        TrainedModel.open(path, "best"), GREEDY, Task(EN_DE), [EvalSet("dev", list(SOURCES), [list(TARGETS)], EN_DE)]
+    )
 
 
 def stored_ids(vocabulary):
@@ -173,5 +177,5 @@ def test_the_real_t5_small_gives_the_scores_and_text_of_transformers(tmp_path):
     np.testing.assert_allclose(ours, np.concatenate(judge.log_probabilities(sources, targets)), atol=1e-3)
     texts = [best.text for best, *_ in translator.translate(sources)]
     assert texts == judge.greedy(sources) and texts[0] == targets[0]
-    base = source.run.base_model
+    base = source.run.record.base_model
     assert (base.name, base.license, len(base.revision)) == ("google-t5/t5-small", "apache-2.0", 40)

@@ -11,10 +11,11 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from app.config.pretrained import PrefixOptions
+from app.config.settings import Settings
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.importing import read_model
-from app.importing.huggingface.starting import starting_point
 from app.importing.huggingface.tokenizers import M2M_LANGUAGES
+from app.jobs.parent import open_parent
 from app.runs.checkpoints import weights_sha256
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
@@ -200,8 +201,8 @@ def test_a_language_that_the_model_lacks_is_refused(published, kind, flags, mess
 
 def test_fine_tuning_a_run_into_another_language_changes_its_token(published, tmp_path):
     read(published("nllb")).write_to(Run(tmp_path))
-    parent = starting_point(str(tmp_path), "best", {"target_lang": "fr"}, PrefixOptions())
-    assert parent.run.languages == ("en", "fr") and parent.run.vocabulary.definition.target_prefix == "fra_Latn"
+    parent = open_parent(Settings({"warm_start_from": str(tmp_path), "target_lang": "fr"}), undirected=False)
+    assert parent.record.directions == (("en", "fr"),) and parent.vocabulary.definition.target_prefix == "fra_Latn"
     assert Run(tmp_path).vocabulary.definition.target_prefix == "deu_Latn"
 
 
@@ -222,4 +223,4 @@ def test_an_import_may_be_repeated_and_overwrites_nothing(published, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
     assert "not in the cache" in refusal(*flags, "--model=google-t5/t5-small", env=offline, fresh=True)
     assert "cannot hold" in refusal("export", flags[2], f"--export_dir={tmp_path}/export")
-    assert Run(tmp_path / "run").record.format == 2
+    assert Run(tmp_path / "run").vocabulary.kind == "pretrained"

@@ -40,7 +40,7 @@ def test_every_id_is_kept_and_the_dev_text_is_recovered(tmp_path):
     dataset = Dataset.open(tmp_path / "out")
     shards = sorted(original("data").glob("*-train-*"))
     assert stored_pairs(dataset) == [pair for shard in shards for pair in read_shard(shard)]
-    (dev,) = dataset.dev_sets
+    (dev,) = dataset.sets["dev"]
     texts = zip(lines(original("dev.en")), lines(original("dev.de")), strict=True)
     assert sorted(zip(dev.sources, dev.references[0], strict=True)) == sorted(texts)
 
@@ -50,8 +50,8 @@ def test_rev_swaps_the_sides_and_long_pairs_are_dropped_and_counted(bpe, tmp_pat
         t2t_data_dir=bpe, data_dir=tmp_path / "out", t2t_problem="translate_enfr_bpe_rev", max_length=8
     )
     dataset = Dataset.open(tmp_path / "out")
-    assert (dataset.source_lang, dataset.target_lang, stored_pairs(dataset)) == ("fr", "en", [[[3, 4, 1], [2, 1]]])
-    assert (dataset.test_sets[0].sources, dataset.test_sets[0].references) == (["ch@@ at"], [["cat"]])
+    assert (*dataset.directions[0], stored_pairs(dataset)) == ("fr", "en", [[[3, 4, 1], [2, 1]]])
+    assert (dataset.sets["test"][0].sources, dataset.sets["test"][0].references) == (["ch@@ at"], [["cat"]])
     assert "  dropped 1: too long (record 2 of translate_enfr_bpe-train-00000-of-00001)" in summary
 
 

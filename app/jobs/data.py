@@ -1,0 +1,116 @@
+"""The dataset and the sets that a job trains and scores on."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import NamedTuple
+
+from app.config.run_options import RunOptions
+from app.config.settings import Layer, Settings, names_of
+from app.config.stop_metric import parse_stop_metric
+from app.config.training import SelectionOptions
+from app.evaluation.text_scores import TextScorer
+from app.inputs.rows import quickest_row_length
+from app.runs.directory import Run
+from app.runs.record import Record
+from data_gen.base.errors import UserError
+from data_gen.build.stages import ensure_dataset
+from data_gen.dataset import Dataset, EvalSet
+from data_gen.options import DataOptions
+from data_gen.storage.store import Store
+from data_gen.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+
+class RunData(NamedTuple):
+    dataset: Dataset
+    dev: list[EvalSet]
+    test: list[EvalSet]
+
+
+def store_of(settings: Settings, run: Run) -> Store:
+    return run.data_store(settings.values.get("data_dir"))
+
+
+def chosen_flags(settings: Settings) -> set[str]:
+    """The data options that a stored dataset must agree with. For the others, its own values hold."""
+    return {name for name in names_of(DataOptions) if settings.layer_of(name) in (Layer.PLAN, Layer.GIVEN)}
+
+
+def prepare(settings: Settings, run: Run, vocabulary: Vocabulary | None = None) -> RunData:
+    """Opens the dataset, or builds it, with `vocabulary` if the weights already have one."""
+    store, options = store_of(settings, run), settings.section(DataOptions)
+    exists = Dataset.exists(store)
+    if not (exists or options.train or options.download):
+        raise UserError(f"there is no dataset in {store}. Give --train=CORPUS, --download=NAME or a built --data_dir.")
+    dataset = ensure_dataset(options, chosen_flags(settings), store, vocabulary=None if exists else vocabulary)
+    continues = Layer.STORED in settings.beneath and run.has_sets() and run.directions == dataset.directions
+
+    def sets(role: str) -> list[EvalSet]:
+        if role not in settings.given:
+            return run.sets(role) if continues else dataset.sets[role]
+        # `--dev=` only unsets a flagfile's value where --hold_out makes the set.
+        is_wanted = settings.given[role] or (role == "dev" and settings.given.get("hold_out"))
+        return dataset.sets[role] if is_wanted else []
+
+    return RunData(dataset, sets("dev"), sets("test"))
+
+
+def require_vocabulary(dataset: Dataset, vocabulary: Vocabulary, owner: str, file: Path | None) -> None:
+    """`file` holds the vocabulary of the weights in `owner`, unless it was changed for this run."""
+    if dataset.vocabulary.sha256 == vocabulary.sha256:
+        return
+    if not file:
+        raise UserError(
+            f"the dataset in {dataset.store} has another vocabulary or other prefixes than {owner} needs. "
+            "Give the corpus and a new --data_dir."
+        )
+    raise UserError(
+        f"the dataset in {dataset.store} has another vocabulary than the run in {owner}: their content hashes differ. "
+        f"Build a dataset with --vocab_file={file}, or start a new run."
+    )
+
+
+def with_row_length(options: RunOptions, dataset: Dataset) -> RunOptions:
+    if options.batch.row_length is not None:
+        return options
+    length = quickest_row_length(dataset.corpora, options.batch.batch_tokens, options.model.hidden_size)
+    return dataclasses.replace(options, batch=dataclasses.replace(options.batch, row_length=length))
+
+
+def record_of(options: RunOptions, dataset: Dataset, run: Run) -> Record:
+    return Record(
+        options,
+        dataset.directions,
+        dataset.tasks,
+        dataset.vocabulary.filename,
+        dataset.vocabulary.sha256,
+        longest_source=max(corpus.source.longest for corpus in dataset.corpora),
+        data_dir=run.data_dir_for(dataset.store),
+        data_fingerprint=dataset.fingerprint,
+        data_summary=dataset.summary(),
+        data_warnings=dataset.manifest["warnings"],
+    )
+
+
+def check_scoring(options: RunOptions, data: RunData) -> None:
+    """Refuses a stopping rule that no evaluation would feed, and sets that cannot be scored."""
+    stop_metric, patience = options.selection.stop_metric, options.limits.patience
+    names = [each.name for each in data.dev]
+    if patience and not options.intervals.eval_every:
+        raise UserError("--patience counts evaluations, and --eval_every=0 makes none. Give an interval.")
+    if not names and (patience or stop_metric != SelectionOptions.stop_metric):
+        flag = "--patience" if patience else "--stop_metric"
+        raise UserError(f"{flag} needs a dev set to score. Give --dev, or remove it.")
+    for term in parse_stop_metric(stop_metric):
+        if term.set_name and term.set_name not in names:
+            raise UserError(f"--stop_metric names the set {term.set_name!r}. The dev sets are {', '.join(names)}.")
+        if term.metric == "ter" and not options.scoring.ter:
+            raise UserError("--stop_metric names ter, which is not computed. Add --ter.")
+    for each in data.dev + data.test:
+        TextScorer(options.scoring, each.direction.target).check_references(each.name, each.references)
+    if not names:
+        log.warning(
+            "there is no --dev set, so nothing is scored during training and the last checkpoint counts as best."
+        )

@@ -1,0 +1,127 @@
+"""What a run is, apart from its weights: its `run.json`. docs/run-format.md describes the keys."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from app.config.decoding import SearchOptions
+from app.config.run_options import RunOptions
+from app.config.settings import section_of
+from app.runs import migration
+from app.runs.history import scoring_id
+from data_gen.base.errors import UserError
+from data_gen.dataset import EvalSet
+from data_gen.options import DataOptions, direction_flags
+from data_gen.storage.stored import INVALID, MISSHAPEN, read_stored
+from data_gen.text.directions import Directions, Task, convert
+from data_gen.text.languages import Direction
+from data_gen.vocabulary import Vocabulary
+
+FORMAT = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class BaseModel:
+    """The published model that a run descends from."""
+
+    name: str
+    type: str  # Transformers' `model_type`.
+    revision: str | None = None
+    license: str | None = None
+    largest_weight: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where a fine-tuned run took its first weights from."""
+
+    location: str
+    checkpoint: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    """What --tune_search chose."""
+
+    search: dict[str, Any]  # By flag name.
+    made_for: str  # `TrainState.best` at the time.
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    options: RunOptions
+    directions: Directions
+    tasks: list[Task]  # What the weights were trained on, also in the parent.
+    vocabulary_file: Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]{0,99}\Z")]
+    vocabulary_sha256: str
+    longest_source: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 256  # In tokens.
+    data_dir: str | None = None  # None for `data` inside the run, so that the two can be moved together.
+    data_fingerprint: str = ""  # Empty for imported or averaged weights.
+    data_summary: list[str] = dataclasses.field(default_factory=list)
+    data_warnings: list[str] = dataclasses.field(default_factory=list)
+    planned_data: dict[str, int] = dataclasses.field(default_factory=dict)  # The data flags that a time budget chose.
+    parent: Origin | None = None
+    base_model: BaseModel | None = None
+    tuning: Tuning | None = None
+
+    @classmethod
+    def of_import(cls, flags: Mapping[str, Any], direction: Direction, vocabulary: Vocabulary) -> "Record":
+        directions, tasks = Directions([direction]), [Task(direction)]
+        return cls(RunOptions.of(flags), directions, tasks, vocabulary.filename, vocabulary.sha256)
+
+    @classmethod
+    def read(cls, file: Path) -> "Record":
+        remedy = "Restore it, or use another --output_dir."
+        stored = read_stored(file, dict[str, Any], remedy)
+        if isinstance(version := stored.get("format"), int) and version > FORMAT:
+            raise UserError(f"{file} has format {version}, and this Lockstep reads up to {FORMAT}. Upgrade it.")
+        try:
+            is_old = msgspec.convert(version, int) < FORMAT
+            return cls.from_json(migration.migrate_record(stored, file.parent) if is_old else stored)
+        except (*INVALID, *MISSHAPEN, UserError) as error:
+            raise UserError(f"{file} is damaged ({error}). {remedy}") from None
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Record":
+        flags = migration.UNSTORED_OPTIONS | stored["options"]
+        sections = {field.name: flags for field in dataclasses.fields(RunOptions)}  # Each takes its own.
+        record = convert(stored | {"options": sections | {"seed": flags["seed"]}}, cls)
+        section_of(DataOptions, record.flags())  # Checks the languages and the seed.
+        if record.tuning:
+            convert(record.tuning.search, SearchOptions)
+        return record
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"format": FORMAT, "options": self.options.flags()}
+
+    def flags(self) -> dict[str, Any]:
+        """The flags that describe the run, by name."""
+        flags = self.options.flags() | direction_flags(self.directions) | {"data_dir": self.data_dir}
+        if self.parent:
+            flags |= {"warm_start_from": self.parent.location, "checkpoint": self.parent.checkpoint}
+        return flags
+
+    def turned_to(self, directions: Directions) -> "Record":
+        """For weights that go on to these directions. The tags of their first direction hold in the new first."""
+        tasks = [Task(directions[0], task.tag) for task in self.tasks if task.direction == self.directions[0]]
+        return dataclasses.replace(self, directions=directions, tasks=tasks)
+
+    @property
+    def source_tags(self) -> list[str]:
+        """Each tag that the model has read before a source."""
+        return sorted(set(filter(None, map(self.directions.source_tag, self.tasks))))
+
+    @property
+    def final_search(self) -> SearchOptions:
+        """For testing and translating. Dev scores in training keep `options.search`, so that they can be compared."""
+        if self.tuning and self.options.selection.tune_search:
+            return section_of(SearchOptions, self.options.flags() | self.tuning.search)
+        return self.options.search
+
+    def scoring_id(self, sets: Sequence[EvalSet], role: str = "dev") -> str:
+        """Of a score on these sets under the run's own options."""
+        search = self.final_search if role == "test" else self.options.search
+        return scoring_id(search, self.options.scoring, sets, self.directions)
