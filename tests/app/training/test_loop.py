@@ -98,7 +98,8 @@ def test_the_stop_metric_chooses_sets_and_weighs_metrics(tmp_path, metric, best)
 def test_a_step_that_was_scored_without_the_stop_metric_gains_it_in_the_history(tmp_path):
     script = Scripted(tmp_path, [[{"bleu": 5, "chrf++": 30.0}], [{"bleu": 9, "chrf++": 20.0}]], stop_metric="chrF++")
     script.run.write_sets(SETS[:1], [])
-    History(tmp_path).append({"event": "eval", "step": 1, "set": "news", "bleu": 5})
+    basis = script.run.record.scoring_id(SETS[:1])
+    History(tmp_path).append({"event": "eval", "step": 1, "set": "news", "bleu": 5, "basis": basis})
     script.state.progress.step, script.state.dev.scored_step, script.state.dev.pending = 1, 1, [1]
     script.train()
     assert script.state.dev.best_step == 1
