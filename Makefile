@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Together with .ci/check-install, these use every library in pyproject.toml.
 LIBRARY_TESTS := $(addprefix tests/data_gen/,text storage corpora dataset download vocabulary) \
-	$(addprefix tests/app/,config importing/t2t/test_shards.py runs serving translation/documents) \
+	$(addprefix tests/app/,cluster/test_slurm.py config importing/t2t/test_shards.py runs serving translation/documents) \
 	tests/system/test_export.py::test_a_tensor2tensor_vocabulary_goes_to_ctranslate2_but_not_into_a_graph
 SNAPSHOT := git --git-dir=build/source.git --work-tree=. -c user.name=check -c user.email= -c commit.gpgsign=false
 export PIP_DISABLE_PIP_VERSION_CHECK := 1

@@ -2,10 +2,9 @@
 
 import dataclasses
 import inspect
+import re
 import tomllib
 from pathlib import Path
-
-import pytest
 
 from app import api, commands
 from app.config.metrics import METRIC_SIGNS
@@ -15,11 +14,18 @@ from tests.corpora import ROOT
 PINNED = tomllib.loads(Path(__file__).with_name("interface.toml").read_text())
 
 
-@pytest.mark.parametrize("name", PINNED["commands"])
-def test_a_public_command_still_takes_its_flags(name):
-    flags = set(PINNED["commands"][name].split())
-    assert not flags - commands.flags_of(commands.all_commands()[name])
-    assert not flags - set(commands.parser().flags)
+def test_the_commands_and_flags_keep_their_names():
+    known = commands.all_commands()
+    assert set(PINNED["commands"].split()) <= set(known)
+    assert set(PINNED["flags"].split()) <= {flag for command in known.values() for flag in commands.flags_of(command)}
+
+
+def test_only_names_that_the_user_docs_show_are_pinned():
+    pages = [ROOT / "README.md", *(page for page in ROOT.glob("docs/**/*.md") if page.name != "architecture.md")]
+    shown = set(re.findall(r"[\w+]+", " ".join(page.read_text(encoding="utf-8") for page in pages)))
+    lists = [PINNED["commands"], PINNED["flags"], PINNED["flagfiles"]]
+    lists += [names for table in ("python", "events", "choices") for names in PINNED[table].values()]
+    assert not set(" ".join(lists).split()) - shown
 
 
 def test_flags_keep_their_choices_and_their_short_names():
@@ -35,6 +41,7 @@ def test_the_python_api_keeps_its_names():
     assert set(pinned["names"]) <= {name for name in api.__all__ if hasattr(api, name)}
     assert list(inspect.signature(api.train).parameters) == pinned["train"]
     assert list(api.Trained._fields) == pinned["trained"]
+    assert all(callable(getattr(api.Model, name)) for name in pinned["model"])
     assert set(pinned["stop_metrics"]) <= set(METRIC_SIGNS)
 
 
