@@ -17,6 +17,7 @@ from tests.corpora import ROOT
 from tests.manual.pages import PAGES, examples
 from tests.manual.shell import run_script
 from tests.processes import lockstep
+from tests.programs import program
 
 # Every other example is run. Of these, Lockstep's go through the flag parser and the options' checks. For the rest,
 # the targets, modules and files that they name must exist.
@@ -108,6 +109,8 @@ def _answer(words, stdin, folder):
         return ""
     if words[0] == "sacrebleu":
         return subprocess.check_output([sys.executable, "-m", *words], input=stdin, cwd=folder).decode()
+    if words[0] == "msgfmt":
+        return subprocess.check_output([program("msgfmt"), *words[1:]], input=stdin, cwd=folder).decode()
     assert words[0] == "lockstep", f"`{shlex.join(words)}` is neither run nor listed in NOT_RUN."
     # A mirror that is no address makes any download an error before it connects.
     environment = {MIRROR_VARIABLE: "none", "XDG_CACHE_HOME": str(folder / "cache")}
