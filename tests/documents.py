@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from app.translation.documents.document import Document
+from app.translation.documents import Document
 from data_gen.text.languages import Direction
 from data_gen.text.segment import Code, Kind, Segment
 

@@ -4,7 +4,7 @@ import dataclasses
 
 from app.config.general import StreamOptions, local_path
 from app.config.settings import Settings
-from app.translation.documents.document import FORMATS, Document, format_of
+from app.translation.documents import FORMATS, Document, format_of
 from app.translation.pipeline import LimitCounts, Pipeline
 from app.translation.streams import in_chunks, open_output
 from data_gen.base.console import progress
@@ -24,7 +24,7 @@ class DocumentOptions(Section):
     input_format: str | None = option(
         None,
         "A document is written out with only its text translated. By default the suffix of --input decides.",
-        choices=("text", *FORMATS),
+        choices=tuple(FORMATS),
     )
 
 

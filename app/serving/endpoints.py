@@ -24,7 +24,7 @@ from starlette.routing import Route
 from app.config.serving import ServerOptions
 from app.serving.batching import Batcher, QueueFull, Ranked
 from app.serving.parameters import read_parameters
-from app.translation.documents.document import Document
+from app.translation.documents import Document
 from data_gen.base.errors import UserError
 from data_gen.text.languages import Direction, Language, closest_direction
 

@@ -1,6 +1,6 @@
-"""One module a format. Its `FORMAT` says how a file is recognised, and reads the file's units.
+"""One module a format. Its `FORMAT` says how a file is recognised, reads its units, and may rewrite it.
 
-A format knows nothing of the languages that are wanted, of flags or of batches: `data_gen.corpora` makes the pairs.
+A reader knows nothing of the languages that are wanted, of flags or of batches: `data_gen.corpora` makes the pairs.
 """
 
 import dataclasses
@@ -15,6 +15,7 @@ from typing import Any
 from data_gen.base.errors import UserError
 from data_gen.formats import xml_units
 from data_gen.formats.file import File
+from data_gen.text.passages import Rewriter
 
 _OTHER_SUBTITLES = re.compile(
     r"\[Script Info\]|\{\d+\}\{\d+\}.*\s+\{\d+\}\{\d+\}|\d+:\d\d:\d\d\.\d+,\d+:\d\d:\d\d\.\d+\s*\n"
@@ -53,9 +54,21 @@ BILINGUAL = ("source_lang", "target_lang", "source", "target")
 
 
 @dataclasses.dataclass(frozen=True)
+class DocumentFormat:
+    """How a file is written back with its text translated, and every other character as it was."""
+
+    name: str  # Its value of --input_format.
+    suffixes: tuple[str, ...]
+    # Runs twice: to collect the segments, which also finds a broken file before any work, and to put in translations.
+    rewrite: Callable[[str, Rewriter], str]
+    declared_encoding: Callable[[bytes], str | None] = lambda _head: None
+    allows_bom: bool = True  # gettext refuses the mark.
+
+
+@dataclasses.dataclass(frozen=True)
 class Format:
     name: str
-    suffixes: tuple[str, ...]
+    suffixes: tuple[str, ...]  # Of a corpus. A format that is only a document has none.
     read: Callable[[File], Iterator[Unit] | dict[str, Iterator[Unit]]]  # A workbook gives its sheets, by name.
     magic: bytes = b""  # A pattern for the first bytes of a binary format.
     recognises: Callable[[File], object] | None = None  # With neither this nor `magic`, the suffix decides.
@@ -66,6 +79,7 @@ class Format:
     is_table: bool = False  # Its units have no labels, and one of the first may be a header.
     incomplete: State = State.INCOMPLETE  # What it means that a unit lacks a language.
     align: Callable[[File, File], list[Unit]] | None = None  # Pairs two files, where neither keys nor positions do.
+    document: DocumentFormat | None = None
 
 
 @functools.cache

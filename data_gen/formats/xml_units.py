@@ -1,9 +1,9 @@
-"""Parses XML as a stream of units, and gives their text. No entity is expanded and nothing is fetched."""
+"""Parses XML, as a stream of units or as a whole document. No entity is expanded and nothing is fetched."""
 
-import contextlib
 import html.entities
 import re
 from collections.abc import Collection, Iterator, Mapping
+from typing import cast
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -15,12 +15,14 @@ from data_gen.text.lines import MAX_LINE_CHARACTERS, UNDECODABLE
 _FORBIDDEN = re.compile(
     "[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#(?:x0{0,4}(1?[0-9a-fA-F])|0{0,4}([12]?[0-9]|3[01]));"
 )
-MARK = "\ufdd0"  # A noncharacter, to carry UNDECODABLE through a parser.
+_MARK = "\ufdd0"  # A noncharacter, to carry UNDECODABLE through the parser.
 _MOST_DEPTH = 100
 # WMT's SGML and web pages are no XML, so the root is not found by the parser.
 _ROOT = re.compile(
     r"((?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^\[>]*(?:\[.*?\]\s*)?>\s*)*+)<(?:\w+:)?([\w-]+)", re.I | re.S
 )
+_DECLARED = re.compile(r"""\A(\s*<\?xml[^>]*encoding\s*=\s*["'])([\w.-]+)""")
+_TAG = re.compile(rb"""<(?:"[^"]*"|'[^']*'|[^'">])*>""")
 _MARKUP_SUFFIXES = (".tmx", ".xml", ".html", ".htm", ".sgm", ".sgml")
 
 # The inline elements of TMX, XLIFF and TBX that hold the original document's codes, not text.
@@ -35,12 +37,22 @@ _FORMATTING = re.compile(
 Found = tuple[int, Element, dict[str, str]]
 
 
+class Node(Element):
+    """An element of a whole document, which knows how it is written. Its `start` and `end` count bytes."""
+
+    line: int
+    start: int
+    end: int
+    start_tag: str
+
+
 def declared_encoding(head: bytes) -> str | None:
-    parser, found = expat.ParserCreate("iso-8859-1"), list[str | None]()
-    parser.XmlDeclHandler = lambda _version, encoding, _standalone: found.append(encoding)
-    with contextlib.suppress(expat.ExpatError):
-        parser.Parse(head.lstrip().partition(b">")[0] + b">")
-    return found[0] if found else None
+    found = _DECLARED.match(head.decode("latin-1"))
+    return found[2] if found else None
+
+
+def declaring_utf8(text: str) -> str:
+    return _DECLARED.sub(lambda found: found[0] if found[2].lower() == "utf-8" else f"{found[1]}UTF-8", text)
 
 
 def root_of(file: File) -> str:
@@ -66,7 +78,7 @@ def text_of(element: Element, data: Mapping[str | None, str] | None = None) -> s
         elif child.tag not in _PAIRED_CODES:
             pieces.append(text_of(child, data))
         pieces.append(child.tail or "")
-    return "".join(pieces).replace(MARK, UNDECODABLE)
+    return "".join(pieces).replace(_MARK, UNDECODABLE)
 
 
 def _placeholder(code: Element, data: Mapping[str | None, str]) -> str:
@@ -83,31 +95,28 @@ def _placeholder(code: Element, data: Mapping[str | None, str]) -> str:
 
 def elements(file: File, tags: Collection[str]) -> Iterator[Found]:
     """Yields the elements that have one of `tags`. Names of elements and attributes are in lower case, unprefixed."""
-    parser, held, started, pending = _Parser(file.name, tags), "", False, 0
-    try:
-        for text in file.texts():
-            if not started:
-                parser.skipped += text.count("\n", 0, len(text) - len(text.lstrip()))
-            text = held + text if started else text.lstrip()
-            started = started or bool(text)
-            # A character reference may be cut in two.
-            cut = cut if (cut := text.rfind("&", -10)) >= 0 else len(text)
-            parser.expat.Parse(_FORBIDDEN.sub(_allowed, text[:cut].replace(UNDECODABLE, MARK)), False)
-            held, pending = text[cut:], 0 if parser.finished else pending + len(text)
-            if pending > MAX_LINE_CHARACTERS:
-                raise UserError(
-                    f"{file.name}, line {parser.line}: no unit ends within {MAX_LINE_CHARACTERS:,} characters. "
-                    "Give a file with one sentence a unit."
-                )
-            yield from parser.finished
-            parser.finished.clear()
-        parser.expat.Parse(held.replace(UNDECODABLE, MARK), True)
-    except expat.ExpatError as error:
-        raise UserError(
-            f"{file.name}, line {error.lineno + parser.skipped}: not valid XML ({expat.ErrorString(error.code)}). "
-            "Mend it, or export the file again."
-        ) from None
+    parser, held, pending = _Parser(file.name, tags), "", 0
+    for text in file.texts():
+        text = held + text
+        # A character reference may be cut in two.
+        cut = cut if (cut := text.rfind("&", -10)) >= 0 else len(text)
+        parser.feed(_FORBIDDEN.sub(_allowed, text[:cut]))
+        held, pending = text[cut:], 0 if parser.finished else pending + len(text)
+        if pending > MAX_LINE_CHARACTERS:
+            raise parser.error(
+                f"no unit ends within {MAX_LINE_CHARACTERS:,} characters. Give a file with one sentence a unit."
+            )
+        yield from parser.finished
+        parser.finished.clear()
+    parser.feed(held, is_last=True)
     yield from parser.finished
+
+
+def document(text: str, name: str) -> tuple[Node, bytes]:
+    """The root, with names as `elements` gives them, and the bytes that its positions count."""
+    parser = _DocumentParser(name, data := text.lstrip().encode())
+    parser.feed(text, is_last=True)
+    return cast(Node, parser.finished[0][1]), data
 
 
 def _allowed(match: re.Match[str]) -> str:
@@ -116,14 +125,16 @@ def _allowed(match: re.Match[str]) -> str:
 
 
 class _Parser:
-    def __init__(self, name: str, tags: Collection[str]) -> None:
-        self._name, self._tags = name, tags
+    """With no `tags`, the root is the one unit."""
+
+    def __init__(self, name: str, tags: Collection[str], element: type[Element] | None = None) -> None:
+        self._name, self._tags, self._element = name, tags, element
         self.finished: list[Found] = []
-        self.skipped = 0  # Blank lines before the document, which expat would refuse.
+        self._started, self._skipped = False, 0  # Blank lines before the document, which expat would refuse.
         self._around: list[dict[str, str]] = [{}]
         self._unit: TreeBuilder | None = None
-        self._depth = self._line = 0
-        self.expat = parser = expat.ParserCreate("utf-8")
+        self._depth = self._unit_line = 0
+        self._expat = parser = expat.ParserCreate("utf-8")
         parser.buffer_text = True
         parser.StartElementHandler = self._start
         parser.EndElementHandler = self._end
@@ -133,40 +144,75 @@ class _Parser:
         parser.UseForeignDTD(True)
         parser.SkippedEntityHandler = lambda entity, _: self._text(html.entities.html5.get(f"{entity};", f"&{entity};"))
 
+    def feed(self, text: str, is_last: bool = False) -> None:
+        if not self._started:
+            self._skipped += text.count("\n", 0, len(text) - len(text.lstrip()))
+            text = text.lstrip()
+            self._started = bool(text)
+        try:
+            self._expat.Parse(text.replace(UNDECODABLE, _MARK), is_last)
+        except expat.ExpatError as error:
+            raise self.error(f"not valid XML ({expat.ErrorString(error.code)}). Mend it, or export it again.") from None
+
     @property
-    def line(self) -> int:
-        return self.expat.CurrentLineNumber + self.skipped
+    def _line(self) -> int:
+        return self._expat.CurrentLineNumber + self._skipped
+
+    def error(self, message: str) -> UserError:
+        return UserError(f"{self._name}, line {self._line}: {message}")
 
     def _refuse_entity(self, entity: str, *_: object) -> None:
-        raise UserError(
-            f"{self._name}, line {self.line} declares the entity {entity[:50]}, and none is expanded. "
-            "Write its text out."
+        raise self.error(
+            f"the entity {entity[:50]} is not one of XML's own, and is never expanded. Write its text out."
         )
 
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+    def _start(self, tag: str, attributes: dict[str, str]) -> Element | None:
         tag = tag.rpartition(":")[2].lower()
         if attributes:
             attributes = {key.rpartition(":")[2].lower(): value for key, value in attributes.items()}
         if self._depth + len(self._around) > _MOST_DEPTH:
-            raise UserError(f"{self._name}, line {self.line}: elements are nested over {_MOST_DEPTH} deep. Mend that.")
-        if not self._unit and tag in self._tags:
-            self._unit, self._line = TreeBuilder(), self.line
-        if self._unit:
-            self._unit.start(tag, attributes)
-            self._depth += 1
-        else:
+            raise self.error(f"elements are nested over {_MOST_DEPTH} deep. Mend that.")
+        if not self._unit and (tag in self._tags or not self._tags):
+            self._unit, self._unit_line = TreeBuilder(self._element), self._line
+        if not self._unit:
             self._around.append(self._around[-1] | attributes)
+            return None
+        self._depth += 1
+        return self._unit.start(tag, attributes)
 
-    def _end(self, tag: str) -> None:
+    def _end(self, tag: str) -> Element | None:
         if not self._unit:
             self._around.pop()
-            return
+            return None
         element = self._unit.end(tag.rpartition(":")[2].lower())
         self._depth -= 1
         if not self._depth:
-            self.finished.append((self._line, element, self._around[-1]))
+            self.finished.append((self._unit_line, element, self._around[-1]))
             self._unit = None
+        return element
 
     def _text(self, text: str) -> None:
         if self._unit:
             self._unit.data(text)
+
+
+class _DocumentParser(_Parser):
+    """Takes only valid XML, since the document is written out again."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        super().__init__(name, (), Node)
+        self._data = data
+        self._expat.UseForeignDTD(False)
+        self._expat.SkippedEntityHandler = self._refuse_entity
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        node = cast(Node, super()._start(tag, attributes))
+        node.line, node.start, node.start_tag = self._line, self._expat.CurrentByteIndex, self._tag().decode()
+
+    def _end(self, tag: str) -> None:
+        node = cast(Node, super()._end(tag))
+        node.end = self._expat.CurrentByteIndex + (0 if node.start_tag.endswith("/>") else len(self._tag()))
+
+    def _tag(self) -> bytes:
+        found = _TAG.match(self._data, self._expat.CurrentByteIndex)
+        return found[0] if found else b""

@@ -7,18 +7,12 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from data_gen.base.errors import UserError
 from data_gen.text.languages import Direction, Language
 from data_gen.text.segment import Code, Kind, Part, Segment
 
 # Not before punctuation that French sets off with a space, nor inside a tag or a placeholder.
 _PLACES_TO_BREAK = re.compile(r"<[^<>]*>|\{[^{}]*\}+|(?P<place> (?![:;?!»])|(?<=[぀-鿿，。、])(?=[ぁ-鿿]))")
-
-
-class Broken(Exception):
-    """A document that cannot be translated. The message has the cause and the remedy."""
-
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(f"line {line}: {message}")
 
 
 @dataclasses.dataclass
@@ -27,9 +21,13 @@ class Rewriter:
 
     direction: Direction
     translate_segment: Callable[[Segment], Segment]
+    name: str = ""  # Of the document.
     kept: int = 0  # Entries that had a translation already.
     rejected: int = 0  # Translations that were not used, because they would have damaged the document.
     warnings: list[str] = dataclasses.field(default_factory=list)
+
+    def error(self, line: int, message: str) -> UserError:
+        return UserError(f"{self.name}, line {line}: {message}")
 
     def is_source(self, language: str) -> bool:
         return Language(language).base == self.direction.source.base
@@ -129,8 +127,10 @@ def _core(parts: Sequence[Part], partners: dict[int, int]) -> tuple[int, int]:
 
 
 def _same_codes(before: Sequence[Code], after: Sequence[Code]) -> bool:
-    """Whether each code is there once, and the pairs still nest."""
-    return collections.Counter(before) == collections.Counter(after) and len(_partners(before)) == len(_partners(after))
+    """Whether each code is there once, and the pairs still nest. A glossary's term may take a symbol's place."""
+    own, found = collections.Counter(before), collections.Counter(after)
+    kept = found <= own and all(code.kind is Kind.SYMBOL for code in own - found)
+    return kept and len(_partners(before)) == len(_partners(after))
 
 
 def _wrapped(rest: Segment, wraps: Sequence[Code]) -> Segment:

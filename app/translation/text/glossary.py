@@ -1,6 +1,7 @@
 """A user's terms: reading them from a table or a TBX file, and finding them in a sentence."""
 
 import hashlib
+import html
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,12 +12,12 @@ from app.translation.text.capitals import in_capitals, upper
 from app.translation.text.spans import Scanner, Unit, joined, without_invisibles
 from data_gen.base.errors import UserError
 from data_gen.checks.health import repaired
-from data_gen.corpora import tbx
 from data_gen.corpora.batch import TITLE
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.corpus import selection_for
 from data_gen.corpora.files import InputFile
-from data_gen.corpora.formats import format_of, open_part
+from data_gen.corpora.formats import open_part
+from data_gen.formats import recognise, tbx
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise
 from data_gen.text.segment import TAGS, Kind, Segment
@@ -62,7 +63,7 @@ class Glossary:
         """`data` has the languages, and the flags for reading a table. `swapped` makes terms of the translations."""
         path, selection = local_path("glossary", value), selection_for("glossary", data)
         file, order = InputFile(path, data.encoding, False, None), -1 if swapped else 1
-        is_tbx = format_of(file) == "TBX"
+        is_tbx = recognise(file) is tbx.FORMAT
         glossary = cls(
             _tbx_entries(file, selection, order) if is_tbx else _table_entries(path, selection, data.encoding, order)
         )
@@ -79,12 +80,13 @@ class Glossary:
 
     def marked(self, units: Sequence[Unit]) -> list[Unit]:
         """With one unit for each term. Of two that overlap, the first wins, and then the longer."""
-        keys, result, index = [_folded(unit.text) for unit in units], [], 0
+        spelt = list(map(_spelt_out, units))
+        keys, result, index = [_folded(unit.text) for unit in spelt], [], 0
         while index < len(units):
             unit, length = units[index], 1
             for size in sorted(self._lengths.get(keys[index], ()), reverse=True):
-                if targets := self._targets(tuple(keys[index : index + size]), units[index : index + size]):
-                    text = joined(units[index : index + size]).text.lstrip()
+                if targets := self._targets(tuple(keys[index : index + size]), spelt[index : index + size]):
+                    text = joined(spelt[index : index + size]).text.lstrip()
                     unit, length = Unit(text, unit.before, Kind.TERM, targets=tuple(targets)), size
                     break
             result.append(unit)
@@ -105,6 +107,11 @@ def term_alone(unit: Unit, language: str) -> str:
     if in_capitals([unit]) and len(unit.text) > 3:
         return upper(target, language)
     return upper(target[0], language) + target[1:] if unit.text[0].isupper() and target.islower() else target
+
+
+def _spelt_out(unit: Unit) -> Unit:
+    """A document's &amp; is the & of a term."""
+    return Unit(html.unescape(str(unit.segment)), unit.before) if unit.first_code is Kind.SYMBOL else unit
 
 
 def _folded(text: str) -> str:
@@ -132,8 +139,10 @@ def _table_entries(path: Path, selection: Selection, encoding: str | None, order
 
 def _tbx_entries(file: InputFile, selection: Selection, order: int) -> Iterator[_Entry]:
     """Every synonym of a concept is looked for, and the deprecated ones are never written."""
-    for line, languages in tbx.concepts(file):
+    for line, languages in tbx.entries(file):
         place = f"{file.name}, line {line}"
         if columns := selection.find(list(languages), place):
             sources, targets = (list(languages.values())[column] for column in columns[:2][::order])
-            yield from ((place, term, other) for term in sources.usable + sources.rejected for other in targets.usable)
+            yield from (
+                (place, term.text, other.text) for term in sources for other in targets if not other.is_rejected
+            )

@@ -1,18 +1,16 @@
 """Numbers written in digits, and the spellings that keep their value in another language."""
 
 import dataclasses
+import functools
 import math
 import re
 import unicodedata
 from collections.abc import Iterator
 from fractions import Fraction
 
-_DECIMAL_COMMA = frozenset(
-    """
-    af az be bg bs ca cs da de el eo es et eu fi fo fr gl hr hu hy id is it ka kk ky lb lt lv mk nb nl nn no pl pt
-    ro ru sk sl sq sr sv tr uk uz vi
-    """.split()  # noqa: SIM905
-)
+import babel.localedata
+import babel.numbers
+
 _SPACES = " \xa0\u202f\u2009"
 
 # A date, a time, a fraction or a version is one number, so that its parts stay together.
@@ -29,8 +27,9 @@ _AMOUNT = re.compile(rf"({NUMBER}) ?([{''.join(_MYRIADS)}]{{0,3}})")
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
 
 
+@functools.cache
 def writes_decimal_comma(language: str) -> bool:
-    return language in _DECIMAL_COMMA
+    return babel.localedata.exists(language) and babel.numbers.get_decimal_symbol(language) == ","
 
 
 def ascii_digits(text: str) -> str:

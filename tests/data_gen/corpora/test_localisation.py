@@ -70,6 +70,11 @@ def test_a_fault_far_into_a_catalogue_is_named_by_its_line(tmp_path):
         read(tmp_path / "c.po", content + "\nmsgfoo\n")
 
 
+def test_a_catalogue_that_is_cut_short_does_not_lose_an_entry_in_silence(tmp_path):
+    with pytest.raises(UserError, match="line 29: the entry has no msgstr"):
+        read(tmp_path / "c.po", CATALOGUE[: CATALOGUE.index('msgstr ""\n\n#~')].encode("latin-1"))
+
+
 @pytest.mark.parametrize(("name", "write"), [("c.po", as_po), ("c.xlf", as_xliff)])
 def test_the_files_own_languages_give_the_direction(tmp_path, name, write):
     assert read(tmp_path / name, write(PAIRS), source_lang="de", target_lang="en") == SWAPPED
@@ -130,5 +135,5 @@ def test_a_term_base_gives_the_preferred_term_of_each_language(tmp_path, root, e
 
 @pytest.mark.parametrize("root", ["xliff", "martif"])
 def test_no_entity_is_expanded(tmp_path, root):
-    with pytest.raises(UserError, match="declares the entity word"):
+    with pytest.raises(UserError, match=r"the entity word .* is never expanded"):
         read(tmp_path / "c.xml", f'<!DOCTYPE {root} [<!ENTITY word "inside">]><{root}>&word;</{root}>')

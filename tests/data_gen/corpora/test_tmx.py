@@ -49,7 +49,7 @@ def test_no_entity_is_expanded_and_no_other_file_is_read(tmp_path):
     external = f'<!DOCTYPE tmx SYSTEM "{tmp_path}/tmx14.dtd">'
     assert read(tmp_path / "c.tmx", tmx(body, prolog=external)) == [("&word;", "x")]
     for value in ('"inside"', f'SYSTEM "{tmp_path}/tmx14.dtd"'):
-        with pytest.raises(UserError, match="declares the entity word"):
+        with pytest.raises(UserError, match=r"the entity word .* is never expanded"):
             read(tmp_path / "c.tmx", tmx(body, prolog=f"<!DOCTYPE tmx [<!ENTITY word {value}>]>"))
 
 

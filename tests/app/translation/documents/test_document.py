@@ -3,9 +3,11 @@ import random
 
 import pytest
 
-from app.translation.documents import document as module
-from app.translation.documents.document import Document, format_of
+from app.translation import documents as module
+from app.translation.documents import Document, format_of
 from data_gen.base.errors import UserError
+from data_gen.formats import subtitles
+from data_gen.formats.file import File
 from data_gen.text.languages import Direction
 from tests.documents import SAMPLES, translated, written
 
@@ -54,6 +56,19 @@ def test_a_declared_encoding_is_read_and_the_output_declares_utf8(name, tmp_path
     data = SAMPLES[name].replace("UTF-8", "ISO-8859-1").replace("utf-8", "ISO-8859-1").encode("latin-1")
     for flag in (None, "cp1251"):
         assert through_a_file(tmp_path / name, data, flag) == translated(SAMPLES[name], format_of(name))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\n00:00:01,000 --> 00:00:02,000\nA dog\n\nruns\n2\n0:0:3 --> 0:0:4 X1:1\n{i}10:30 -> 11{/i}\n",
+        "WEBVTT\n\n00:01.000 --> 00:02.000\nA dog\nruns\n\nNOTE a\n\nname\n00:03.000 --> 00:04.000\n10:30 -> 11",
+    ],
+    ids=["srt", "vtt"],
+)
+def test_a_cue_holds_all_its_speech_and_nothing_else(text):
+    cues = subtitles.FORMAT.read(File("a", "", iter([text.encode()]), None, False))
+    assert [(cue.start, *cue.texts) for cue in cues] == [(1, "A dog runs"), (3, "10:30 -> 11")]
 
 
 def test_a_document_beyond_the_limit_is_refused(tmp_path, monkeypatch):

@@ -63,6 +63,7 @@ def test_a_target_is_filled_if_it_is_empty_or_a_copy_that_awaits_translation(tar
         ('A <bpt id="1">&lt;b></bpt>dog<ept id="1">&lt;/b></ept> runs', ["A ‹1›dog‹/1› runs"]),
         ('A <bx id="1" rid="r"/>dog<ex id="2" rid="r"/> <it pos="open"/>runs', ["A ‹1›dog‹/1› ‹2/›runs"]),
         ('A <x id="START_LINK_1"/>dog<x id="CLOSE_LINK"/> sees <x id="NAME"/>', ["A ‹1›dog‹/1› sees ‹#2›"]),
+        ('A dog<x ctype="lb"/>runs', ['A dog‹<x ctype="lb"/>›runs']),
         ('See <mrk mtype="protected">Rex</mrk> and {1}', ["See ‹#1› and {1}"]),
         ('See <sm id="1" translate="no"/>Rex<em startRef="1"/> run', ["See ‹#1› run"]),
         ("<![CDATA[A <b>dog</b> & a cat]]>", ["A <b>dog</b> & a cat"]),

@@ -67,6 +67,7 @@ def test_no_model_can_lose_a_code_or_cross_a_pair(seed):
 
     def translate(segment):
         ((best, *_),) = path.translate(Hostile(seed), [segment])
+        assert not best.text or sorted(map(id, best.text.codes)) == sorted(map(id, segment.codes))
         return best.text or segment  # This model may say nothing at all.
 
     rewriter = Rewriter(path.direction, translate)

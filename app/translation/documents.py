@@ -3,16 +3,15 @@
 import logging
 import re
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from app.translation.documents import po, srt, tags, web_page, xliff
 from data_gen.base.errors import UserError
+from data_gen.formats import DocumentFormat, all_formats
 from data_gen.storage import decompression
 from data_gen.text.languages import Direction
 from data_gen.text.lines import decode
-from data_gen.text.passages import Broken, Rewriter
+from data_gen.text.passages import Rewriter
 from data_gen.text.segment import Kind, Segment
 
 log = logging.getLogger(__name__)
@@ -20,18 +19,13 @@ log = logging.getLogger(__name__)
 MAX_BYTES = 64 << 20  # A document is held in memory whole.
 
 
-class _Format(NamedTuple):
-    suffixes: tuple[str, ...]
-    rewrite: Callable[[str, Rewriter], str]
-    declared_encoding: Callable[[str], str | None] = lambda _: None
+def _plain_text(text: str, rewriter: Rewriter) -> str:
+    """Each line alone, with the white space around it kept."""
+    return "\n".join(rewriter.translate([line]) for line in text.split("\n"))
 
 
-FORMATS = {
-    "po": _Format((".po", ".pot"), po.rewrite, po.declared_encoding),
-    "xliff": _Format((".xlf", ".xliff", ".sdlxliff"), xliff.rewrite, tags.xml_encoding),
-    "srt": _Format((".srt",), srt.rewrite),
-    "html": _Format((".html", ".htm", ".xhtml"), web_page.rewrite, web_page.declared_encoding),
-}
+FORMATS = {"text": DocumentFormat("text", (), _plain_text)}
+FORMATS |= {each.document.name: each.document for each in all_formats() if each.document}
 
 
 def format_of(name: str | None) -> str:
@@ -46,12 +40,12 @@ class Document:
 
     def __init__(self, text: str, kind: str, name: str, direction: Direction) -> None:
         self._name, self._direction = name, direction
-        self._rewrite = _plain_text if kind == "text" else FORMATS[kind].rewrite
-        self._mark = "\ufeff" if text.startswith("\ufeff") and kind != "po" else ""  # gettext refuses the mark.
+        self._rewrite = FORMATS[kind].rewrite
+        self._mark = "\ufeff" if text.startswith("\ufeff") and FORMATS[kind].allows_bom else ""
         self._newline = next(iter(re.findall(r"\r\n?|\n", text[:100_000])), "\n")
         self._text = re.sub(r"\r+\n|\r", "\n", text.removeprefix("\ufeff"))
         self._by_shape: dict[Hashable, Segment] = {}
-        self._pass(self._collect)
+        self._rewrite(self._text, Rewriter(direction, self._collect, name))
         self.segments = list(self._by_shape.values())
 
     @classmethod
@@ -60,7 +54,7 @@ class Document:
         name = str(path or "stdin")
         blocks = decompression.read_blocks(path) if path else iter(lambda: sys.stdin.buffer.read(1 << 20), b"")
         data = _limited(blocks, name)
-        declared = FORMATS[kind].declared_encoding(data[:65536].decode("latin-1"))
+        declared = FORMATS[kind].declared_encoding(data[:65536])
         mark = "\ufeff" if data.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")) else ""
         return cls(mark + "".join(decode([data], name, encoding, declared=declared)), kind, name, direction)
 
@@ -73,7 +67,8 @@ class Document:
             own = dict(zip(map(id, self._by_shape[shape].codes), segment.codes, strict=True))
             return Segment(known[shape].text, tuple(own[id(code)] for code in known[shape].codes))
 
-        text, rewriter = self._pass(translate)
+        rewriter = Rewriter(self._direction, translate, self._name)
+        text = self._rewrite(self._text, rewriter)
         if report:
             self._report(rewriter)
         return self._mark + text.replace("\n", self._newline)
@@ -81,13 +76,6 @@ class Document:
     def _collect(self, segment: Segment) -> Segment:
         self._by_shape.setdefault(_shape(segment), segment)
         return segment
-
-    def _pass(self, translate: Callable[[Segment], Segment]) -> tuple[str, Rewriter]:
-        rewriter = Rewriter(self._direction, translate)
-        try:
-            return self._rewrite(self._text, rewriter), rewriter
-        except Broken as error:
-            raise UserError(f"{self._name}, {error}") from None
 
     def _report(self, rewriter: Rewriter) -> None:
         if rewriter.kept:
@@ -106,11 +94,6 @@ def _shape(segment: Segment) -> Hashable:
     return segment.text, *(
         (code.kind, code.markup if code.kind is Kind.SYMBOL else code.pair) for code in segment.codes
     )
-
-
-def _plain_text(text: str, rewriter: Rewriter) -> str:
-    """Each line alone, with the white space around it kept."""
-    return "\n".join(rewriter.translate([line]) for line in text.split("\n"))
 
 
 def _limited(blocks: Iterable[bytes], name: str) -> bytes:
