@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from data_gen.base.errors import UserError
-from data_gen.checks.health import Health, Sample, repaired
+from data_gen.checks.health import Health, repaired
 from data_gen.corpora.batch import Batch, Places
 from data_gen.corpora.corpus import NOT_UNICODE, ReadReport
 from data_gen.dataset import EvalSet
@@ -73,23 +73,22 @@ class Tally:
 
 
 @dataclasses.dataclass
-class Findings:
+class CorpusReport:
     """What a pass learnt about one corpus."""
 
     read: int = 0
     dropped: Tally = dataclasses.field(default_factory=Tally)
     repaired: Tally = dataclasses.field(default_factory=Tally)
-    warnings: list[str] = dataclasses.field(default_factory=list)
-    first_pairs: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     text_digest: str = ""
-    account: ReadReport = dataclasses.field(default_factory=ReadReport)
+    reading: ReadReport = dataclasses.field(default_factory=ReadReport)
     places: Places = dataclasses.field(default_factory=Places)
-    sample: Sample | None = None  # The pass fills it, if there is one.
+    # Of the main pass alone.
+    warnings: list[str] = dataclasses.field(default_factory=list)
     health: Health = dataclasses.field(default_factory=Health)
 
 
 @dataclasses.dataclass
-class Screened:
+class Pairs:
     """A batch after normalisation, with the indices of the pairs that are still kept."""
 
     batch: Batch
@@ -125,12 +124,12 @@ class Screened:
 
 
 def _digests(sources: list[str], targets: list[str]) -> np.ndarray:
-    pairs = map(str.encode, map("\n".join, zip(sources, targets, strict=True)))
-    joined = b"".join([hashlib.blake2b(pair, digest_size=16).digest() for pair in pairs])
+    lines = map(str.encode, map("\n".join, zip(sources, targets, strict=True)))
+    joined = b"".join([hashlib.blake2b(pair, digest_size=16).digest() for pair in lines])
     return np.frombuffer(joined, "<u8").reshape(-1, 2)
 
 
-def normalised(batch: Batch, repairs: Collection[str] = ()) -> Screened:
+def normalised(batch: Batch, repairs: Collection[str] = ()) -> Pairs:
     """Repairs and normalises a batch, and drops only the rows that hold no readable pair."""
     (raw_sources, in_sources), (raw_targets, in_targets) = (repaired(side, repairs) for side in batch.columns[:2])
     sources, targets = list(map(normalise, raw_sources)), list(map(normalise, raw_targets))
@@ -143,13 +142,13 @@ def normalised(batch: Batch, repairs: Collection[str] = ()) -> Screened:
                 sources[index] = targets[index] = ""
             elif CONTROL.search(pair):
                 controlled.append(index)
-    screened = Screened(batch, sources, targets, _digests(sources, targets), np.arange(len(batch)))
+    pairs = Pairs(batch, sources, targets, _digests(sources, targets), np.arange(len(batch)))
     for kind in repairs:
-        screened.repaired.add(kind, sorted({*in_sources[kind], *in_targets[kind]} - reasons.keys()), screened.show)
-    screened.repaired.add("control_characters", controlled, screened.show)
+        pairs.repaired.add(kind, sorted({*in_sources[kind], *in_targets[kind]} - reasons.keys()), pairs.show)
+    pairs.repaired.add("control_characters", controlled, pairs.show)
     for reason in sorted(set(reasons.values())):
-        screened.drop(reason, np.isin(screened.kept, [index for index in reasons if reasons[index] == reason]))
-    return screened
+        pairs.drop(reason, np.isin(pairs.kept, [index for index in reasons if reasons[index] == reason]))
+    return pairs
 
 
 def as_trained(texts: list[str], repairs: Collection[str]) -> list[str]:
@@ -165,13 +164,10 @@ def _sentences(sets: Sequence[EvalSet], repairs: Collection[str]) -> tuple[set[s
 class Cleaner:
     """The rules that need only the text. Length in tokens and duplicates come after encoding."""
 
-    def __init__(
-        self, options: DataOptions, by_role: Mapping[str, Sequence[EvalSet]], held_out: Sequence[EvalSet] = ()
-    ) -> None:
+    def __init__(self, options: DataOptions, sets: Sequence[EvalSet], held_out: Sequence[EvalSet] = ()) -> None:
         self._options = options
-        sets = [] if options.keep_overlap else [each for members in by_role.values() for each in members]
         # The sources and the targets that must not be trained on, by the reason.
-        self._held = {"overlap": _sentences(sets, options.repairs)}
+        self._held = {"overlap": _sentences([] if options.keep_overlap else sets, options.repairs)}
         if held_out:
             self._held[HELD_OUT] = _sentences(held_out, options.repairs)
 
@@ -182,12 +178,12 @@ class Cleaner:
         held = [sorted(side) for sides in self._held.values() for side in sides]
         return hashlib.sha256(json.dumps([rules, held]).encode()).hexdigest()
 
-    def screen(self, screened: Screened) -> None:
-        options, sources, targets = self._options, screened.sources, screened.targets
+    def clean(self, pairs: Pairs) -> None:
+        options, sources, targets = self._options, pairs.sources, pairs.targets
         lengths = np.array([list(map(len, sources)), list(map(len, targets))])
 
         def drop(reason: str, flags: Iterable[bool] | np.ndarray) -> None:
-            screened.drop(reason, (flags if isinstance(flags, np.ndarray) else np.fromiter(flags, bool))[screened.kept])
+            pairs.drop(reason, (flags if isinstance(flags, np.ndarray) else np.fromiter(flags, bool))[pairs.kept])
 
         drop(EMPTY, (not s or not t or s.isspace() or t.isspace() for s, t in zip(sources, targets, strict=True)))
         drop(TOO_LONG, lengths.max(axis=0) > _MOST_CHARACTERS_A_TOKEN * options.max_length)
@@ -216,7 +212,7 @@ def _is_entry(source: str, target: str) -> bool:
     return bool(_HEADWORD.fullmatch(headword)) and definition.count(" ") < _DEFINITION_WORDS
 
 
-def _account(dropped: Tally) -> str:
+def _losses(dropped: Tally) -> str:
     ranked = sorted(dropped.counts.items(), key=lambda item: (-item[1], item[0]))
     counts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in ranked)
     reason = ranked[0][0]
@@ -228,18 +224,16 @@ def loss_warnings(name: str, read: int, dropped: Tally) -> list[str]:
     lost = dropped.counts.total()
     if not read:
         return [f"Corpus {name} is empty, and is left out."]
-    if lost == read:
-        return [f"Corpus {name} is left out: all of its {read:,} pairs were dropped {_account(dropped)}"]
     if lost > _LARGE_SHARE * read:
-        return [f"Corpus {name} lost {lost / read:.0%} of its pairs {_account(dropped)}"]
+        return [f"Corpus {name} lost {lost / read:.0%} of its pairs {_losses(dropped)}"]
     return []
 
 
-def nothing_left(findings: Mapping[str, Findings]) -> UserError:
+def nothing_left(reports: Mapping[str, CorpusReport]) -> UserError:
     causes = [
-        f"Every pair of corpus {name} was dropped {_account(found.dropped)}"
-        if found.dropped.counts
+        f"Every pair of corpus {name} was dropped {_losses(report.dropped)}"
+        if report.dropped.counts
         else f"Corpus {name} is empty. Check --train."
-        for name, found in findings.items()
+        for name, report in reports.items()
     ]
     return UserError(" ".join(["No training pair is left.", *causes]))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from data_gen.build import cleaning
-from data_gen.build.cleaning import DUPLICATE, EMPTY, TOO_LONG, Cleaner, Findings, Screened
+from data_gen.build.cleaning import DUPLICATE, EMPTY, TOO_LONG, Cleaner, CorpusReport, Pairs
 from data_gen.build.duplicates import DuplicateFinder
 from data_gen.build.workers import workers
 from data_gen.checks import alignment, health
@@ -24,8 +24,6 @@ from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 from data_gen.vocabulary.sides import Side
 
-SAMPLE_PAIRS = 2000  # The first pairs of each corpus, for the checks that need text.
-_SAMPLE_CHARACTERS = 1000
 _MOST_FILE_WARNINGS = 10
 _CACHE_BYTES = 40_000_000
 _BYTES_AN_ENTRY = 150
@@ -76,56 +74,68 @@ class _Encoded:
     digests: np.ndarray
     # Of all pairs read.
     features: np.ndarray
-    first_pairs: list[tuple[str, str]]
 
 
 def encode_corpora(
     corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions, writer: DatasetWriter
-) -> dict[str, Findings]:
+) -> dict[str, CorpusReport]:
     """Adds each corpus to the writer. With --both_directions, each real one is read again and added turned round."""
-    findings = {files.name: Findings() for files in corpora}
+    reports: dict[str, CorpusReport] = {}
     job = functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), options)
-    with workers(job, "Encoding", corpora, options) as results:
-        for files, found in zip(corpora, findings.values(), strict=True):
-            found.sample = sample = health.Sample()
-            task = Task(options.direction, options.tags.get(files.name))
-            _store(files.name, task, results(files, found), found, options, writer)
+    with workers("Encoding", corpora, options, job) as results:
+        for files in corpora:
+            name, task = files.name, Task(options.direction, options.tags.get(files.name))
+            reports[name] = report = CorpusReport(reading=(reading := health.SampledReading()))
+            _store(name, task, results(files, task, report), report, options, writer)
             for back in map(Task, options.directions[1:]):
                 if files.is_synthetic(task.tag):
-                    found.warnings.append(f"Corpus {files.name} is synthetic, so it is used only in its own direction.")
+                    report.warnings.append(f"Corpus {name} is synthetic, so it is used only in its own direction.")
                 else:
-                    again = Findings()
-                    _store(files.name, back, results(files, again, back), again, options, writer)
-            found.warnings += [f"Corpus {files.name}: {text}" for text in found.account.warnings[:_MOST_FILE_WARNINGS]]
-            found.health, found.sample = health.examine(files.name, sample, is_set=False, repairs=options.repairs), None
-            found.warnings += found.health.warnings
-            found.warnings += cleaning.loss_warnings(files.name, found.read, found.dropped)
+                    _store(name, back, results(files, back, again := CorpusReport()), again, options, writer)
+            report.health = health.examine(name, reading.sample, is_set=False, repairs=options.repairs)
+            reading.sample.rows.clear()  # Many corpora would fill the memory.
+            report.warnings += [f"Corpus {name}: {text}" for text in reading.warnings[:_MOST_FILE_WARNINGS]]
+            report.warnings += report.health.warnings + cleaning.loss_warnings(name, report.read, report.dropped)
     if not any(entry["kept"] for entry in writer.corpora.values()):
-        raise cleaning.nothing_left(findings)
-    return findings
+        raise cleaning.nothing_left(reports)
+    return reports
 
 
 def _store(
-    name: str, task: Task, chunks: Iterator[_Encoded], found: Findings, options: DataOptions, writer: DatasetWriter
+    name: str, task: Task, chunks: Iterator[_Encoded], report: CorpusReport, options: DataOptions, writer: DatasetWriter
 ) -> None:
-    """A corpus is checked and described in the direction in which it is read."""
-    as_read = task.direction == options.direction
-    with tempfile.TemporaryDirectory(dir=writer.scratch) as folder:
-        kept = _spooled(name if as_read else None, chunks, Path(folder), found, writer.vocabulary, options)
+    """Holds an encoded corpus on disk until it is checked and its repeats are known, then writes what is kept."""
+    as_read = task.direction == options.direction  # The way back is neither checked nor described again.
+    with tempfile.TemporaryDirectory(dir=writer.scratch) as scratch:
+        folder = Path(scratch)
+        duplicates, starts = DuplicateFinder(folder), [1]  # Each chunk's first row.
+        with (folder / "tokens").open("wb") as tokens, (folder / "features").open("wb") as features:
+            for chunk in chunks:
+                for array in chunk.arrays:
+                    # np.save reports a full disk without its error number.
+                    np.lib.format.write_array_header_1_0(tokens, np.lib.format.header_data_from_array_1_0(array))
+                    tokens.write(array.tobytes())
+                features.write(chunk.features.tobytes())
+                duplicates.add(chunk.digests)
+                starts.append(starts[-1] + len(chunk.features))
+        if report.read and as_read:
+            report.warnings += alignment.check_corpus(name, report.read, folder / "features", report.places, options)
+        repeats = None if options.keep_duplicates else duplicates.repeats()
+        kept = _without_repeats(folder / "tokens", starts[:-1], repeats, report, writer.vocabulary)
         entry = writer.add_corpus(options.directions.name(name, task.direction), task, kept)
     entry.update(
-        read=found.read,
-        reading=found.account.lines() if as_read else [],
-        dropped=dict(found.dropped.counts),
-        repaired=dict(found.repaired.counts),
-        examples=found.dropped.examples | found.repaired.examples,
+        read=report.read,
+        reading=report.reading.lines() if as_read else [],
+        dropped=dict(report.dropped.counts),
+        repaired=dict(report.repaired.counts),
+        examples=report.dropped.examples | report.repaired.examples,
     )
 
 
-def _encode(cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, screened: Screened, task: Task) -> _Encoded:
-    cleaner.screen(screened)
-    batch, (sources, targets) = screened.batch, screened.kept_text()
-    if task.direction != options.direction:  # After screening, so that both directions lose the same pairs.
+def _encode(cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, pairs: Pairs, task: Task) -> _Encoded:
+    cleaner.clean(pairs)
+    sources, targets = pairs.kept_text()
+    if task.direction != options.direction:  # After cleaning, so that both directions lose the same pairs.
         sources, targets = targets, sources
     if tag := options.directions.source_tag(task):
         sources = [add_tag(tag, source) for source in sources]
@@ -135,52 +145,26 @@ def _encode(cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, screen
     # A user's own model may normalise a sentence away.
     is_empty = (lengths[0] == len(source.prefix) + 1) | (lengths[1] == len(target.prefix) + 1)
     is_long = lengths.max(axis=0) > options.max_length
-    screened.drop(EMPTY, is_empty)
-    screened.drop(TOO_LONG, is_long[~is_empty])
-    sampled = SAMPLE_PAIRS if batch.lines[0] <= 5 * SAMPLE_PAIRS else 0  # Only a corpus's first pairs are sampled.
-    pairs = zip(screened.sources[:sampled], screened.targets[:sampled], strict=True)
+    pairs.drop(EMPTY, is_empty)
+    pairs.drop(TOO_LONG, is_long[~is_empty])
     return _Encoded(
-        [*itertools.chain.from_iterable(side.select(~(is_empty | is_long)) for side in sides), screened.kept],
-        screened.digests[screened.kept],
-        alignment.measure(screened.sources, screened.targets),
-        [(s[:_SAMPLE_CHARACTERS], t[:_SAMPLE_CHARACTERS]) for s, t in pairs],
+        [*itertools.chain.from_iterable(side.select(~(is_empty | is_long)) for side in sides), pairs.kept],
+        pairs.digests[pairs.kept],
+        alignment.measure(pairs.sources, pairs.targets),
     )
 
 
-def _spooled(
-    name: str | None,
-    chunks: Iterator[_Encoded],
-    folder: Path,
-    found: Findings,
-    vocabulary: Vocabulary,
-    options: DataOptions,
+def _without_repeats(
+    spool: Path, starts: list[int], repeats: np.ndarray | None, report: CorpusReport, vocabulary: Vocabulary
 ) -> Iterator[list[EncodedText]]:
-    """Holds an encoded corpus on disk until it is checked and its repeats are known, then yields what is kept.
-
-    Only one with a `name` is checked.
-    """
-    duplicates, starts = DuplicateFinder(folder), [1]  # Each chunk's first row.
-    with (folder / "tokens").open("wb") as tokens, (folder / "features").open("wb") as features:
-        for chunk in chunks:
-            for array in chunk.arrays:
-                # np.save reports a full disk without its error number.
-                np.lib.format.write_array_header_1_0(tokens, np.lib.format.header_data_from_array_1_0(array))
-                tokens.write(array.tobytes())
-            features.write(chunk.features.tobytes())
-            duplicates.add(chunk.digests)
-            starts.append(starts[-1] + len(chunk.features))
-            found.first_pairs += chunk.first_pairs[: SAMPLE_PAIRS - len(found.first_pairs)]
-    if found.read and name:
-        found.warnings += alignment.check_corpus(name, found.read, folder / "features", found.places, options)
-    repeats = None if options.keep_duplicates else duplicates.repeats()
-    with (folder / "tokens").open("rb") as file:
-        for start in starts[:-1]:
+    with spool.open("rb") as file:
+        for start in starts:
             source_ids, source_lengths, target_ids, target_lengths, kept = (np.load(file) for _ in range(5))
             sides = [EncodedText(source_ids, source_lengths), EncodedText(target_ids, target_lengths)]
             if repeats is not None:
                 here, repeats = np.array(repeats[: len(kept)]), repeats[len(kept) :]
-                show = functools.partial(_decoded_example, vocabulary, sides, found.places, start + kept)
-                found.dropped.add(DUPLICATE, np.flatnonzero(here), show)
+                show = functools.partial(_decoded_example, vocabulary, sides, report.places, start + kept)
+                report.dropped.add(DUPLICATE, np.flatnonzero(here), show)
                 sides = [side.select(~here) for side in sides]
             yield sides
 

@@ -6,7 +6,7 @@ import dataclasses
 import logging
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from data_gen.base.errors import AccessDenied, UserError
 from data_gen.build.cleaning import as_trained
 from data_gen.checks import health
 from data_gen.checks.languages import language_warnings
-from data_gen.corpora.batch import Batch, Reading
-from data_gen.corpora.corpus import ReadReport, read_strictly, selection_for
-from data_gen.corpora.specs import CorpusFiles, locate
+from data_gen.corpora.batch import Batch
+from data_gen.corpora.corpus import read_strictly, selection_for
+from data_gen.corpora.specs import locate
 from data_gen.dataset import Dataset, EvalSet, TokenArray, check_set_name, mirror
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
@@ -27,67 +27,46 @@ from data_gen.vocabulary import add_tag
 from data_gen.vocabulary.sides import Side
 
 _SCAN_SENTENCES = 1 << 16
-_SAMPLE_PAIRS = 500
+_STORED_SAMPLE = 500  # Pairs of each corpus.
 
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass
-class _SampledReport(ReadReport):
-    sample: health.Sample = dataclasses.field(default_factory=health.Sample)
-
-    def add(self, reading: Reading, within: str = "") -> Iterator[Batch]:
-        for batch in super().add(reading, within):
-            self.sample.add(batch)
-            yield batch
+class SetReport(NamedTuple):
+    reading: list[str]  # Where it came from, as lines of the summary.
+    sample: health.Sample | None = None  # Of its files' text, before that was normalised.
 
 
-def read_eval_sets(
-    specs: Sequence[str],
-    role: str,
-    options: DataOptions,
-    readings: dict[str, list[str]] | None = None,
-    samples: dict[str, health.Sample] | None = None,
-) -> list[EvalSet]:
-    """The sets that the values of `--dev` or `--test` name. `role` is that flag's name.
-
-    How each was read goes into `readings`, for a dataset's summary, or else into the log. So do `samples`, or
-    else the damage that they show.
-    """
-    sets = []
-    for files in locate(specs, role, options):
-        sets += _read(files, role, options, account := _SampledReport())
-        if readings is None:
-            _log.info("Set %s: %s", files.name, "; ".join(account.lines()))
-        else:
-            readings[files.name] = account.lines()
-        if samples is None:
-            for warning in health.examine(files.name, account.sample, is_set=True).warnings:
-                _log.warning("%s", warning)
-        else:
-            samples[files.name] = account.sample
+def read_eval_sets(specs: Sequence[str], role: str, options: DataOptions) -> list[EvalSet]:
+    """The sets that the values of `--dev` or `--test` name. The log says how each was read, and what damage it has."""
+    reports: dict[str, SetReport] = {}
+    sets = read_sets(specs, role, options, reports)
+    for each in (each for each in sets if each.name in reports):
+        _log.info("Set %s: %s", each.name, "; ".join(reports[each.name].reading))
+        for warning in _examine(each, reports).warnings:
+            _log.warning("%s", warning)
     return sets
 
 
-def _read(files: CorpusFiles, role: str, options: DataOptions, account: ReadReport) -> list[EvalSet]:
-    """Nothing is dropped: a row that cannot be read is an error."""
-    check_set_name(files.name)
-    check_not_reserved(files.name, options)
-    wanted = selection_for(files.name, options)
-    rows = [
-        row
-        for part in files.parts
-        for row in read_strictly(part, wanted, options.encoding, role, _log.warning, account)
-    ]
-    if len(counts := {len(row) - 1 for row in rows}) > 1:
-        raise UserError(
-            f"The files of the --{role} set {files.name} have from {min(counts)} to {max(counts)} references. "
-            "Give each as a set of its own."
-        )
-    sets = EvalSet.in_each(options.directions, files.name, rows, options.tags.get(files.name))
-    if not all(each.has_text() for each in sets):
-        paths = ", ".join(map(str, files.parts[0]))
-        raise UserError(f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score.")
+def read_sets(specs: Sequence[str], role: str, options: DataOptions, reports: dict[str, SetReport]) -> list[EvalSet]:
+    """Adds each set's report to `reports`. Nothing is dropped: a row that cannot be read is an error."""
+    sets = []
+    for files in locate(specs, role, options):
+        check_set_name(options.directions.names(files.name)[-1])
+        check_not_reserved(files.name, options)
+        selection, reading = selection_for(files.name, options), health.SampledReading()
+        parts = (read_strictly(part, selection, options.encoding, role, _log.warning, reading) for part in files.parts)
+        rows = [row for part in parts for row in part]
+        if len(counts := {len(row) - 1 for row in rows}) > 1:
+            raise UserError(
+                f"The files of the --{role} set {files.name} have from {min(counts)} to {max(counts)} references. "
+                "Give each as a set of its own."
+            )
+        sets += EvalSet.in_each(options.directions, files.name, rows, options.tags.get(files.name))
+        if not all(each.has_text() for each in sets):
+            paths = ", ".join(map(str, files.parts[0]))
+            raise UserError(f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score.")
+        reports[files.name] = SetReport(reading.lines(), reading.sample)
     return sets
 
 
@@ -99,39 +78,64 @@ def check_not_reserved(name: str, options: DataOptions) -> None:
         raise UserError(f"--both_directions gives the tag {tag} itself. Remove the --corpus_tag of {name}.")
 
 
+def comparison_warnings(
+    corpora: Mapping[str, health.Health],
+    sets: Sequence[EvalSet],
+    reports: Mapping[str, SetReport],
+    tags: Mapping[str, str],
+    corpora_too: bool = False,
+) -> list[str]:
+    """What is wrong with each set, alone or beside the corpora. `corpora_too` judges the languages of those as well."""
+    warnings, pairs = [], {}
+    for each in sets:
+        found = _examine(each, reports)
+        # Corpora with another tag may be meant to differ.
+        alike = {name: corpus for name, corpus in corpora.items() if tags.get(name) == each.tag} or corpora
+        warnings += found.warnings + health.style_warnings(each.name, found, alike)
+        warnings += health.blank_warnings(each.name, each.references)
+        pairs[_label(each.name, corpora)] = found.pairs
+    samples = {name: corpus.pairs for name, corpus in corpora.items()} | pairs
+    return warnings + language_warnings(samples, judged=() if corpora_too else pairs)
+
+
+def _examine(eval_set: EvalSet, reports: Mapping[str, SetReport]) -> health.Health:
+    """Where a set's own files were not read, its stored text is looked at."""
+    sample = reports[eval_set.name].sample if eval_set.name in reports else None
+    if sample is None:
+        numbers = range(1, len(eval_set.sources) + 1)
+        sample = health.Sample(Batch(numbers, [eval_set.sources, *eval_set.references], unit="sentence"))
+    return health.examine(eval_set.name, sample, is_set=True)
+
+
+def _label(name: str, corpora: Collection[str]) -> str:
+    """What a warning about a set's languages calls it. A corpus may have the same name."""
+    return f"Set {name}" if name in corpora else name
+
+
 def with_sets(
-    dataset: Dataset,
-    sets: Mapping[str, list[EvalSet]],
-    readings: Mapping[str, list[str]],
-    samples: Mapping[str, health.Sample],
-    options: DataOptions,
+    dataset: Dataset, sets: dict[str, list[EvalSet]], reports: Mapping[str, SetReport], options: DataOptions
 ) -> Dataset:
     """The dataset with exactly these sets in their roles. New ones are stored, where the folder allows it."""
-    manifest = dataset.manifest
-    new = [(role, each) for role in sets for each in sets[role] if set_entry(each)[0] not in manifest[role]]
-    if new:
-        warnings = _warnings(
-            dataset, [each for _, each in new if each.direction == options.direction], samples, options
-        )
-        is_stored = False
-        if os.access(dataset.path, os.W_OK):
-            with contextlib.suppress(AccessDenied), mirror.writing(dataset.store), dataset.in_use():
+    dataset = dataclasses.replace(dataset, sets={role: sets[role] for role in ROLES})
+    new = [(role, each) for role in ROLES for each in sets[role] if set_entry(each)[0] not in dataset.manifest[role]]
+    if not new:
+        return dataset
+    as_read = [each for _, each in new if each.direction == options.direction]
+    warnings = _warnings(dataset, as_read, reports, options) if as_read else []
+    if os.access(dataset.path, os.W_OK):
+        with contextlib.suppress(AccessDenied):
+            with mirror.writing(dataset.store), dataset.in_use():
                 for _, each in new:
                     store_set(dataset.path, each)
-                manifest = _amended(read_manifest(dataset.path), new, warnings, readings)
+                manifest = _amended(read_manifest(dataset.path), new, reports, warnings)
                 atomic.write_json(dataset.path / MANIFEST, manifest)
-                is_stored = True
-        if not is_stored:
-            _log.info("%s is read-only, so the new sets are used without being stored.", dataset.path)
-            manifest = _amended(manifest, new, warnings, readings)
-    return dataclasses.replace(dataset, manifest=manifest, sets={**dataset.sets, **sets})
+            return dataclasses.replace(dataset, manifest=manifest)
+    _log.info("%s is read-only, so the new sets are used without being stored.", dataset.path)
+    return dataclasses.replace(dataset, manifest=_amended(dataset.manifest, new, reports, warnings))
 
 
 def _amended(
-    manifest: dict[str, Any],
-    new: Sequence[tuple[str, EvalSet]],
-    warnings: Mapping[str, list[str]],
-    readings: Mapping[str, list[str]],
+    manifest: dict[str, Any], new: Sequence[tuple[str, EvalSet]], reports: Mapping[str, SetReport], warnings: list[str]
 ) -> dict[str, Any]:
     manifest = dict(manifest)
     for role, each in new:
@@ -140,66 +144,32 @@ def _amended(
         entries = {entry["name"]: entry for entry in manifest[role]} | {each.name: set_entry(each)[0]}
         manifest |= {other: [entry for entry in manifest[other] if entry["name"] != each.name] for other in ROLES}
         manifest[role] = list(entries.values())
-        label = set_label(each.name, manifest["corpora"])
-        others = [text for text in manifest["warnings"] if not text.startswith((f"Set {each.name} ", f"{label}: "))]
-        manifest["warnings"] = others + warnings.get(each.name, [])
-        if each.name in readings:
-            manifest["set_readings"] = manifest["set_readings"] | {each.name: readings[each.name]}
-    return manifest
-
-
-def set_label(name: str, corpora: Collection[str]) -> str:
-    """What a warning about a set's languages calls it. A corpus may have the same name."""
-    return f"Set {name}" if name in corpora else name
-
-
-def health_warnings(
-    eval_set: EvalSet, sample: health.Sample | None, corpora: Mapping[str, health.Health], tags: Mapping[str, str]
-) -> list[str]:
-    """`sample` is of the set's files. A set that was stored earlier has none, and its stored text is looked at."""
-    if sample is None:
-        sample, numbers = health.Sample(), range(1, len(eval_set.sources) + 1)
-        sample.add(Batch(numbers, [eval_set.sources, *eval_set.references], unit="sentence"))
-    found = health.examine(eval_set.name, sample, is_set=True)
-    # Corpora with another tag may be meant to differ.
-    alike = {name: each for name, each in corpora.items() if tags.get(name) == eval_set.tag} or corpora
-    blanks = health.blank_warnings(eval_set.name, eval_set.references)
-    return found.warnings + health.style_warnings(eval_set.name, found, alike) + blanks
+        # The format stores warnings as bare text, so those of the replaced set are known by how they start.
+        starts = (f"Set {each.name} ", f"{_label(each.name, manifest['corpora'])}: ")
+        manifest["warnings"] = [text for text in manifest["warnings"] if not text.startswith(starts)]
+        if each.name in reports:
+            manifest["set_readings"] = manifest["set_readings"] | {each.name: reports[each.name].reading}
+    return manifest | {"warnings": manifest["warnings"] + warnings}
 
 
 def _warnings(
-    dataset: Dataset, sets: Sequence[EvalSet], samples: Mapping[str, health.Sample], options: DataOptions
-) -> dict[str, list[str]]:
-    """By set. The training data is gone through once for all of them."""
-    if not sets:
-        return {}
-    pairs, corpora, tags = {}, {}, dataset.tags
+    dataset: Dataset, sets: Sequence[EvalSet], reports: Mapping[str, SetReport], options: DataOptions
+) -> list[str]:
+    """Of sets that are added later. The training data is gone through once for all of them."""
+    corpora, vocabulary = {}, dataset.vocabulary
     for corpus in (each for each in dataset.corpora if dataset.task_of(each.name).direction == options.direction):
-        spread = range(0, len(corpus), -(-len(corpus) // _SAMPLE_PAIRS))
+        spread = range(0, len(corpus), -(-len(corpus) // _STORED_SAMPLE))
         sources, targets = ([side[index][:-1].tolist() for index in spread] for side in (corpus.source, corpus.target))
-        texts = [dataset.vocabulary.source.decode(sources), dataset.vocabulary.target.decode(targets)]
-        sample = health.Sample()
-        sample.add(Batch([index + 1 for index in spread], texts, unit="stored pair"))
-        pairs[corpus.name] = list(zip(*texts, strict=True))
+        texts = [vocabulary.source.decode(sources), vocabulary.target.decode(targets)]
+        sample = health.Sample(Batch([index + 1 for index in spread], texts, unit="stored pair"))
         corpora[corpus.name] = dataclasses.replace(health.examine(corpus.name, sample, is_set=False), rows=len(corpus))
-    labels = {each.name: set_label(each.name, dataset.manifest["corpora"]) for each in sets}
-    pairs |= {labels[each.name]: each.pairs()[:_SAMPLE_PAIRS] for each in sets}
-    languages = language_warnings(pairs, judged={*labels.values()})
-    return {
-        each.name: _overlap_warnings(each.name, overlap)
-        + health_warnings(each, samples.get(each.name), corpora, tags)
-        + [text for text in languages if text.startswith(f"{labels[each.name]}: ")]
-        for each, overlap in zip(sets, _overlaps(dataset, sets, options.repairs), strict=True)
-    }
-
-
-def _overlap_warnings(name: str, found: np.ndarray) -> list[str]:
-    if not found.any():
-        return []
-    return [
-        f"Set {name} overlaps the training data in {found.sum():,} of its {len(found):,} sentences "
+    overlaps = [
+        f"Set {each.name} overlaps the training data in {found.sum():,} of its {len(found):,} sentences "
         f"(first in sentence {found.argmax() + 1}), so it will score too well. `datagen --rebuild` removes them."
+        for each, found in zip(sets, _overlaps(dataset, sets, options.repairs), strict=True)
+        if found.any()
     ]
+    return overlaps + comparison_warnings(corpora, sets, reports, dataset.tags)
 
 
 def _overlaps(dataset: Dataset, sets: Sequence[EvalSet], repairs: Collection[str]) -> Iterator[np.ndarray]:

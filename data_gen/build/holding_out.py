@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from data_gen.base.errors import UserError
-from data_gen.build.cleaning import TOO_LONG, Cleaner, Findings, Screened, nothing_left
-from data_gen.build.workers import workers
+from data_gen.build.cleaning import TOO_LONG, Cleaner, Pairs, nothing_left
+from data_gen.build.eval_sets import SetReport
+from data_gen.build.workers import scan
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions
@@ -35,33 +36,33 @@ def eligible(corpora: Sequence[CorpusFiles], tags: Mapping[str, str]) -> list[Co
     return [files for files in real if files.name not in tags] or real
 
 
-def draw(corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions) -> list[EvalSet]:
+def draw(
+    corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions, set_reports: dict[str, SetReport]
+) -> list[EvalSet]:
     """The clean pairs with the smallest seeded hashes, no two of one source, as one set for each tag."""
     count, corpora = options.hold_out, eligible(corpora, options.tags)
     if not corpora:
         raise UserError("--hold_out needs real translations, but every corpus is synthetic. Give --dev instead.")
-    # Twice as many are kept, to tell whether as much is left for training.
     smallest: list[_Pair] = []
-    findings = {files.name: Findings() for files in corpora}
-    with workers(functools.partial(_candidates, cleaner, options), "Holding out of", corpora, options) as results:
-        for files in corpora:
-            for pairs in results(files, findings[files.name]):
-                smallest = _smallest([*smallest, *pairs], 2 * count)
+
+    def collect(pairs: list[_Pair]) -> None:
+        # Twice as many are kept, to tell whether as much is left for training.
+        smallest[:] = _smallest([*smallest, *pairs], 2 * count)
+
+    reports = scan("Holding out of", corpora, options, functools.partial(_candidates, cleaner, options), collect)
     if not smallest:
-        raise nothing_left(findings)
+        raise nothing_left(reports)
     if len(smallest) < 2 * count:
         raise UserError(
             f"--hold_out={count} would take over half of the {len(smallest):,} different sources that are left of "
-            f"{', '.join(findings)} after cleaning. Give at most --hold_out={len(smallest) // 2}, or give --dev."
+            f"{', '.join(reports)} after cleaning. Give at most --hold_out={len(smallest) // 2}, or give --dev."
         )
-    rows: dict[str, list[tuple[str, str]]] = {}
-    for pair in smallest[:count]:
-        rows.setdefault(pair.tag, []).append(pair.row)
-    return [
-        each
-        for tag in sorted(rows)
-        for each in EvalSet.in_each(options.directions, f"{NAME}.{tag}" if tag else NAME, rows[tag], tag or None)
-    ]
+    sets = []
+    for tag in sorted({pair.tag for pair in smallest[:count]}):
+        name, rows = f"{NAME}.{tag}" if tag else NAME, [pair.row for pair in smallest[:count] if pair.tag == tag]
+        sets += EvalSet.in_each(options.directions, name, rows, tag or None)
+        set_reports[name] = SetReport([f"held out of {', '.join(reports)} with --seed={options.seed}"])
+    return sets
 
 
 def _smallest(pairs: Sequence[_Pair], count: int) -> list[_Pair]:
@@ -69,14 +70,12 @@ def _smallest(pairs: Sequence[_Pair], count: int) -> list[_Pair]:
     return heapq.nsmallest(count, by_source.values())
 
 
-def _candidates(cleaner: Cleaner, options: DataOptions, screened: Screened, task: Task) -> list[_Pair]:
-    cleaner.screen(screened)
+def _candidates(cleaner: Cleaner, options: DataOptions, pairs: Pairs, task: Task) -> list[_Pair]:
+    cleaner.clean(pairs)
     # There is no vocabulary yet, but a word is at least one token.
-    words = (
-        max(source.count(" "), target.count(" ")) + 1 for source, target in zip(*screened.kept_text(), strict=True)
-    )
-    screened.drop(TOO_LONG, np.fromiter(words, int) >= options.max_length)
-    sources, targets = screened.batch.columns[:2]
-    keyed = zip(screened.keys(options.seed).tolist(), screened.kept.tolist(), strict=True)
-    pairs = [_Pair(key, screened.sources[row], (sources[row], targets[row]), task.tag or "") for key, row in keyed]
-    return _smallest(pairs, 2 * options.hold_out)
+    words = (max(source.count(" "), target.count(" ")) + 1 for source, target in zip(*pairs.kept_text(), strict=True))
+    pairs.drop(TOO_LONG, np.fromiter(words, int) >= options.max_length)
+    sources, targets = pairs.batch.columns[:2]
+    keyed = zip(pairs.keys(options.seed).tolist(), pairs.kept.tolist(), strict=True)
+    found = [_Pair(key, pairs.sources[row], (sources[row], targets[row]), task.tag or "") for key, row in keyed]
+    return _smallest(found, 2 * options.hold_out)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from data_gen.base.console import progress
 from data_gen.base.machine import available_cores
-from data_gen.build.cleaning import Findings, Screened, Tally, normalised
+from data_gen.build.cleaning import CorpusReport, Pairs, Tally, normalised
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.corpus import read_batches
 from data_gen.corpora.specs import CorpusFiles
@@ -22,7 +22,7 @@ from data_gen.text.directions import Task
 
 Result = TypeVar("Result")
 # Takes a normalised batch, from which it may drop pairs, and the task that they are for.
-Job = Callable[[Screened, Task], Result]
+Job = Callable[[Pairs, Task], Result]
 _Outcome = tuple[Any, int, bytes, Tally, Tally]
 
 # Below these, starting processes takes longer than the work they would save.
@@ -31,33 +31,44 @@ _POOL_PAIRS = 50_000
 # One process reads for all the others, and cannot feed more than about this many.
 _MOST_PROCESSES = 16
 
-_job: Job[Any]
+_job: Job[Any] | None
 
 
 def cores(options: DataOptions) -> int:
     return options.data_processes or min(available_cores(), _MOST_PROCESSES)
 
 
+def scan(
+    verb: str,
+    corpora: Sequence[CorpusFiles],
+    options: DataOptions,
+    job: Job[Result] | None = None,
+    collect: Callable[[Result], None] = lambda _: None,
+) -> dict[str, CorpusReport]:
+    """One pass over the corpora, which hands each result of the job to `collect`."""
+    reports = {files.name: CorpusReport() for files in corpora}
+    with workers(verb, corpora, options, job) as results:
+        for files in corpora:
+            for result in results(files, Task(options.direction, options.tags.get(files.name)), reports[files.name]):
+                collect(result)
+    return reports
+
+
 @contextlib.contextmanager
 def workers(
-    job: Job[Result], verb: str, corpora: Sequence[CorpusFiles], options: DataOptions
-) -> Iterator[Callable[..., Iterator[Result]]]:
-    """Yields a function that gives the job's results for a corpus, and fills in its findings. `verb` labels the bar.
-
-    The function may be given a task in place of the corpus's own.
-    """
+    verb: str, corpora: Sequence[CorpusFiles], options: DataOptions, job: Job[Result] | None
+) -> Iterator[Callable[[CorpusFiles, Task, CorpusReport], Iterator[Result]]]:
+    """Yields a function that gives the job's results for a corpus, and fills in its report. `verb` labels the bar."""
     is_small = sum(map(_size, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
     count = 1 if is_small and not options.data_processes else cores(options)
     # Forking is unsafe once TensorFlow has started its threads.
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (job,)) if count > 1 else None
 
-    def outcomes(files: CorpusFiles, found: Findings, task: Task) -> Iterator[_Outcome]:
+    def outcomes(files: CorpusFiles, task: Task, report: CorpusReport) -> Iterator[_Outcome]:
         running: collections.deque[Future[_Outcome]] = collections.deque()  # Executor.map would read all ahead.
         with progress(f"{verb} {files.name}", _size(files)) as advance:
-            for batch in read_batches(files, options, advance, found.account):
-                found.places.add(batch)
-                if found.sample:
-                    found.sample.add(batch)
+            for batch in read_batches(files, options, advance, report.reading):
+                report.places.add(batch)
                 if pool is None:
                     yield _run(job, batch, task, options.repairs)
                     continue
@@ -66,16 +77,15 @@ def workers(
                     yield running.popleft().result()
             yield from (future.result() for future in running)
 
-    def results(files: CorpusFiles, found: Findings, task: Task | None = None) -> Iterator[Result]:
+    def results(files: CorpusFiles, task: Task, report: CorpusReport) -> Iterator[Result]:
         digest = hashlib.sha256()
-        task = task or Task(options.direction, options.tags.get(files.name))
-        for result, read, content, dropped, repaired in outcomes(files, found, task):
-            found.read += read
+        for result, read, content, dropped, repaired in outcomes(files, task, report):
+            report.read += read
             digest.update(content)
-            found.dropped.merge(dropped)
-            found.repaired.merge(repaired)
+            report.dropped.merge(dropped)
+            report.repaired.merge(repaired)
             yield result
-        found.text_digest = digest.hexdigest()
+        report.text_digest = digest.hexdigest()
 
     try:
         yield results
@@ -88,7 +98,7 @@ def _size(files: CorpusFiles) -> int:
     return sum(path.stat().st_size for path in files.paths)
 
 
-def _start(job: Job[Any]) -> None:
+def _start(job: Job[Any] | None) -> None:
     global _job
     _job = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
@@ -105,6 +115,6 @@ def _work(batch: Batch, task: Task, repairs: Sequence[str]) -> _Outcome:
     return _run(_job, batch, task, repairs)
 
 
-def _run(job: Job[Any], batch: Batch, task: Task, repairs: Sequence[str]) -> _Outcome:
-    screened = normalised(batch, repairs)
-    return job(screened, task), len(batch), screened.content(), screened.dropped, screened.repaired
+def _run(job: Job[Any] | None, batch: Batch, task: Task, repairs: Sequence[str]) -> _Outcome:
+    pairs = normalised(batch, repairs)
+    return job and job(pairs, task), len(batch), pairs.content(), pairs.dropped, pairs.repaired

@@ -3,15 +3,17 @@
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from data_gen.corpora.batch import Batch
-from data_gen.corpora.corpus import NOT_UNICODE
+from data_gen.corpora.batch import Batch, Reading
+from data_gen.corpora.corpus import NOT_UNICODE, ReadReport
+from data_gen.text.lines import normalise
 
 _SAMPLE_ROWS = 4000
 _SAMPLE_CHARACTERS = 1000
+_KEPT_PAIRS = 2000
 # 2^64 divided by the golden ratio. Its multiples spread evenly, and do not fall in step with a pattern in the rows.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _EXAMPLES = 3
@@ -164,11 +166,13 @@ _STYLES = (
 class Sample:
     """Rows as they were read, from all over a text of any size. It does not depend on how they were batched."""
 
-    def __init__(self) -> None:
+    def __init__(self, batch: Batch | None = None) -> None:
         self.rows: list[tuple[str, list[str]]] = []  # The place and the texts of each.
         self.seen = 0
         self._keys: list[int] = []
         self._largest_key = 2**64 - 1
+        if batch:
+            self.add(batch)
 
     def add(self, batch: Batch) -> None:
         keys = np.arange(self.seen, self.seen + len(batch), dtype=np.uint64) * _SPREAD
@@ -185,6 +189,16 @@ class Sample:
 
 
 @dataclasses.dataclass
+class SampledReading(ReadReport):
+    sample: Sample = dataclasses.field(default_factory=Sample)
+
+    def add(self, reading: Reading, within: str = "") -> Iterator[Batch]:
+        for batch in super().add(reading, within):
+            self.sample.add(batch)
+            yield batch
+
+
+@dataclasses.dataclass
 class _Usage:
     """How one side uses a style."""
 
@@ -195,9 +209,10 @@ class _Usage:
 
 @dataclasses.dataclass
 class Health:
-    """What a sample showed. It keeps no text but examples, so that many corpora take little memory."""
+    """What a sample showed."""
 
     rows: int = 0
+    pairs: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # Some of it, for the other checks.
     warnings: list[str] = dataclasses.field(default_factory=list)
     styles: dict[tuple[_Style, str], _Usage] = dataclasses.field(default_factory=dict)  # By style and side.
 
@@ -206,6 +221,7 @@ def examine(name: str, sample: Sample, *, is_set: bool, repairs: Collection[str]
     """Looks at a corpus as it is after `repairs`, or at a set."""
     health, places = Health(sample.seen), [place for place, _ in sample.rows]
     columns = [repaired(list(texts), repairs)[0] for texts in zip(*(texts for _, texts in sample.rows), strict=True)]
+    health.pairs = list(zip(*(map(normalise, texts[:_KEPT_PAIRS]) for texts in columns[:2]), strict=True))
     sides = ["source", *["reference" if is_set else "target"] * (len(columns) - 1)]
     for kind, damage in _DAMAGE.items():
         found: dict[int, str] = {}
@@ -251,10 +267,10 @@ def style_warnings(name: str, health: Health, corpora: Mapping[str, Health]) -> 
         others = {corpus: found.styles[style, side] for corpus, found in corpora.items() if found.styles}
         if differing := [corpus for corpus, other in others.items() if _differ(own, other)]:
             corpus = max(differing, key=lambda each: corpora[each].rows)
-            other, more = others[corpus], f" and {len(differing) - 1} more" if len(differing) > 1 else ""
+            other = others[corpus]
             (high, has), (low, lacks) = sorted([(own, "the set"), (other, "the corpus")], key=lambda x: -x[0].share)
             warnings.append(
-                f"Set {name} differs from corpus {corpus}{more} in the {style.name} of the {side}, which lowers its "
+                f"Set {name} differs from corpus {corpus} in the {style.name} of the {side}, which lowers its "
                 f"scores: {style.what} in {_percent(high.share)} of the lines of {has} that have any "
                 f"({high.examples}), and in {_percent(low.share)} of those of {lacks}. "
                 + (style.in_set if high is own else style.in_corpus)

@@ -10,7 +10,6 @@ _MIN_TEXT = 200  # characters a side needs to show its language
 _MARGIN = 1.15
 # Each sample is compared with at most this many others, so that the time is linear in their number.
 _MOST_VOTERS = 256
-_BLOCK_BUCKETS = 2048
 _MOST_NAMED = 5
 
 _Pairs = Sequence[tuple[str, str]]
@@ -65,16 +64,12 @@ def _profile(text: str) -> _Profile:
 
 
 def _similarities(first: Sequence[_Profile], second: Sequence[_Profile]) -> np.ndarray:
-    """[first, second] dot products, summed over blocks of the buckets in use so that little memory is needed."""
-    profiles = [*first, *second]
-    rows = np.repeat(np.arange(len(profiles)), [len(buckets) for buckets, _ in profiles])
-    buckets, weights = map(np.concatenate, zip(*profiles, strict=True))
-    blocks, columns = np.divmod(np.unique(buckets, return_inverse=True)[1], _BLOCK_BUCKETS)
-    products = np.zeros((len(first), len(second)), np.float32)
-    for block in range(blocks.max() + 1):
-        dense, here = np.zeros((len(profiles), _BLOCK_BUCKETS), np.float32), blocks == block
-        dense[rows[here], columns[here]] = weights[here]
-        products += dense[: len(first)] @ dense[len(first) :].T
+    """[first, second] dot products. Only one profile at a time is dense, so that little memory is needed."""
+    buckets, weights = map(np.concatenate, zip(*second, strict=True))
+    starts = np.cumsum([0, *(len(own) for own, _ in second[:-1])])
+    products = np.empty((len(first), len(second)), np.float32)
+    for row, profile in enumerate(first):
+        products[row] = np.add.reduceat(np.bincount(*profile, _BUCKETS)[buckets] * weights, starts)
     return products
 
 

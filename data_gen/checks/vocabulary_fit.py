@@ -14,6 +14,27 @@ _MOST_TOKENS = 1.6  # Times those in a vocabulary of the text's own.
 _MOST_UNSPELT = 0.01  # As a share of the sentences.
 
 
+def spelling_warnings(
+    vocabulary: Vocabulary, samples: Mapping[str, Sequence[tuple[str, str]]], tags: Sequence[str]
+) -> list[str]:
+    """Warns of sentences that do not come back as they were. A tag that does not is an error."""
+    name = "The pretrained vocabulary" if vocabulary.kind == "pretrained" else "--vocab_file"
+    source = vocabulary.source
+    for tag in tags:
+        if source.decode(source.encode([tag])) != [tag] and not any(each.endswith(tag) for each in source.pieces()):
+            raise UserError(f"{name} cannot spell the tag {tag}. Make it a user-defined symbol.")
+    changed = tried = 0
+    for column, side in enumerate((source, vocabulary.target)):
+        texts = [pair[column] for pairs in samples.values() for pair in pairs if pair[column]]
+        changed += sum(map(str.__ne__, texts, side.decode(side.encode(texts))))
+        tried += len(texts)
+    warning = (
+        f"{name} changes {changed:,} of {tried:,} sentences tried: it normalises or lacks "
+        "some of their characters, so the model cannot write those."
+    )
+    return [warning] if changed else []
+
+
 def fit_warnings(
     vocabulary: Vocabulary, samples: Mapping[str, Sequence[tuple[str, str]]], languages: Sequence[str]
 ) -> list[str]:

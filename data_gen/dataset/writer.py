@@ -111,7 +111,7 @@ class DatasetWriter:
                 "corpora": self.corpora,
                 "set_readings": {},
                 "warnings": [],
-                **{role: [store_set(self._data_dir, each) for each in sets[role]] for role in ROLES},
+                **{role: [store_set(self._data_dir, each) for each in sets.get(role, [])] for role in ROLES},
                 **fields,
             }
             atomic.write_json(self._data_dir / MANIFEST, manifest)

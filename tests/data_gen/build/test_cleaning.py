@@ -94,9 +94,9 @@ def test_a_limit_takes_the_first_pairs(tmp_path):
 @pytest.mark.parametrize("languages", [("en", "zh"), ("zh", "uk"), ("en", "uk")])
 def test_the_defaults_keep_good_text_in_any_script(languages):
     columns = [list(read_lines(shared_data("ntrex") / f"news.{language}")) for language in languages]
-    screened = normalised(Batch(range(1997), columns))
-    Cleaner(options(), {}).screen(screened)
-    assert len(screened.kept) >= 1995
+    pairs = normalised(Batch(range(1997), columns))
+    Cleaner(options(), []).clean(pairs)
+    assert len(pairs.kept) >= 1995
 
 
 def test_repeats_are_found_across_spills_to_disk(tmp_path):
@@ -195,6 +195,6 @@ def test_any_text_builds_or_gives_a_message(tmp_path_factory, pairs):
     ],
 )
 def test_a_dictionary_entry_stays_in_either_direction_and_other_lopsided_pairs_go(short, long, stays):
-    screened = normalised(Batch(range(2), [[short, long], [long, short]]))
-    Cleaner(options(), {}).screen(screened)
-    assert screened.dropped.counts == ({} if stays else {"length_ratio": 2})
+    pairs = normalised(Batch(range(2), [[short, long], [long, short]]))
+    Cleaner(options(), []).clean(pairs)
+    assert pairs.dropped.counts == ({} if stays else {"length_ratio": 2})

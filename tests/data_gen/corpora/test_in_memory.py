@@ -20,7 +20,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def read(corpus, **options):
-    sets = read_eval_sets(corpus_values("dev", corpus), "dev", DataOptions(**options), {}, {})
+    sets = read_eval_sets(corpus_values("dev", corpus), "dev", DataOptions(**options))
     return {each.name: [(source.split(), target) for source, target in each.pairs()] for each in sets}
 
 
