@@ -49,8 +49,9 @@ def ensure_dataset(
 
     dataset = Dataset.open(store)
     languages = {name: value for name, value in direction_flags(dataset.directions).items() if name not in given}
-    request = Request(dataclasses.replace(options, **languages), given, Previous.of(dataset), needs_text=False)
-    reuse.serves(Previous.of(dataset), request, dataset.path)
+    previous = Previous.of(dataset)
+    request = Request(dataclasses.replace(options, **languages), given, previous, needs_text=False)
+    reuse.serves(previous, request, dataset.path)  # A dataset does, or is refused.
     request.carry_over(dataset, dataset.tags | options.tags)
     request.check_names(dataset.manifest["corpora"])
     return with_sets(dataset, request.sets, request.reports, request.options)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from data_gen.base.errors import UserError
 from data_gen.dataset import arrays, mirror
 from data_gen.dataset.arrays import OFFSET_TYPE, EncodedText
 from data_gen.dataset.manifest import FORMAT, MANIFEST, ROLES, SIDES, fingerprint_of
@@ -148,15 +147,8 @@ def store_set(data_dir: Path, eval_set: EvalSet) -> dict[str, Any]:
 def workspace(store: Store) -> Iterator[Path]:
     """Takes the writer's lock, and yields a scratch folder on the dataset's own file system."""
     with contextlib.ExitStack() as stack:
-        try:
+        with mounts.writing_to("data_dir"):
             stack.enter_context(mirror.writing(store))
-        except OSError as error:
-            if error.errno not in locks.UNWRITABLE:
-                raise
-            raise UserError(
-                f"Cannot write a dataset in {store}: {error.strerror}. Pass another --data_dir."
-                + mounts.ownership(error)
-            ) from None
         atomic.remove_leftovers(store.path)
         scratch = stack.enter_context(atomic.scratch_in(store.path))
         scratch.mkdir()

@@ -14,7 +14,7 @@ from data_gen.download import demo
 from data_gen.download.archives import fetch_pairs
 from data_gen.download.standard_sets import fetch_test_set
 from data_gen.download.transfer import Remote, download
-from data_gen.storage import atomic, locks, mounts
+from data_gen.storage import atomic, mounts
 
 NAMES = "demo, multi30k, wmt14, opus:CORPUS/VERSION (opus:Europarl/v8) or sacrebleu:SET (sacrebleu:wmt14/full)"
 
@@ -85,15 +85,8 @@ def fetch_corpus(name: str, source_lang: str, target_lang: str, download_dir: st
         raise UserError(f"--download={name} needs two different codes as --source_lang and --target_lang.")
     refuse_url("download_dir", download_dir or "")
     root = expand_home(download_dir or cache_folder()).absolute()
-    try:
+    with mounts.writing_to("download_dir"):
         return fetcher(name, source_lang, target_lang, root)
-    except OSError as error:
-        if error.errno not in locks.UNWRITABLE:
-            raise
-        raise UserError(
-            f"Cannot download to {error.filename}: {error.strerror}. Set --download_dir to a writable folder."
-            + mounts.ownership(error)
-        ) from None
 
 
 def _fetcher(name: str) -> Callable[[str, str, str, Path], Fetched] | None:

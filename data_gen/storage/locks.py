@@ -17,10 +17,6 @@ from data_gen.storage.atomic import make_directory
 
 _log = logging.getLogger(__name__)
 
-_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
-# The errors for which the remedy is another folder.
-UNWRITABLE = (*_READ_ONLY, errno.ENOTDIR, errno.EEXIST)
-
 
 @contextlib.contextmanager
 def in_turn(path: Path, holder: str) -> Iterator[None]:
@@ -124,6 +120,6 @@ def using(data_dir: Path, *, exclusive: bool = False) -> Iterator[None]:
             ) from None
         except OSError as error:
             # A read-only copy may have come without its lock file. Where nothing can be locked, writers are refused.
-            if exclusive or error.errno not in (*_READ_ONLY, *mounts.UNSUPPORTED):
+            if exclusive or error.errno not in (*mounts.READ_ONLY, *mounts.UNSUPPORTED):
                 raise
         yield

@@ -16,6 +16,7 @@ from data_gen.storage.atomic import scratch_in
 SETTLING_SECONDS = 120
 # What a file system answers to an operation that it does not have. gcsfuse gives EMFILE for renaming a folder.
 UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.ENOLCK, errno.EXDEV, errno.EINVAL, errno.EMFILE, errno.EPERM)
+READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 _AWAY = (errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, errno.ESHUTDOWN)
 _NETWORKED = re.compile(r"nfs4?|cifs|smb3|lustre|ceph|gpfs|beegfs|wekafs|9p|virtiofs|fuse(\..+)?")
@@ -89,6 +90,19 @@ def ownership(error: OSError) -> str:
         f" {found} belongs to user {status.st_uid}, and this process is user {user}. Have it given to that user "
         f"(`chown -R {user}`): Kubernetes' fsGroup does not do that on most shared volumes."
     )
+
+
+@contextlib.contextmanager
+def writing_to(flag: str) -> Iterator[None]:
+    """Names the flag where the remedy for an error is another folder."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (*READ_ONLY, errno.ENOTDIR, errno.EEXIST):
+            raise
+        raise UserError(
+            f"Cannot write {error.filename}: {error.strerror}. Pass another --{flag}.{ownership(error)}"
+        ) from None
 
 
 def require_posix(folder: Path) -> None:

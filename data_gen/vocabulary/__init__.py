@@ -16,17 +16,16 @@ from data_gen.vocabulary.tensor2tensor import from_lines
 _SENTENCEPIECE_START = re.compile(rb"\n.\n", re.DOTALL)
 
 
-class Vocabulary(Protocol):
+class Vocabulary(Side, Protocol):
     """The vocabulary of both languages, held in one file.
 
-    Only a pretrained model's has sides that differ. Its `pieces`, `encode` and `decode` are those of its target side.
+    Only a pretrained model's has sides that differ. As a `Side` it is its target side, but for its `size`, the larger.
     """
 
     kind: str
     filename: str
     content: bytes
     sha256: str
-    size: int  # Of the larger side.
     eos_id: int
     start_id: int | None  # What the decoder reads first, if that is a token.
     banned_ids: Sequence[int]  # What no search may choose.
@@ -36,15 +35,6 @@ class Vocabulary(Protocol):
 
     @property
     def target(self) -> Side: ...
-
-    def pieces(self) -> list[str]:
-        """The piece of each id."""
-
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each normalised text, without EOS."""
-
-    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
-        """The text of each row of ids."""
 
 
 def load_vocabulary(path: Path) -> Vocabulary:

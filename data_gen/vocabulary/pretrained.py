@@ -110,6 +110,7 @@ class PretrainedVocabulary:
         self.source = PretrainedSide(source, definition.unknown, definition.source_prefix)
         self.target = PretrainedSide(target, definition.unknown, definition.target_prefix)
         self.pieces, self.encode, self.decode = self.target.pieces, self.target.encode, self.target.decode
+        self.prefix = self.target.prefix
         self.size = max(self.source.size, self.target.size)
         self.eos_id = target.id_of(definition.eos)
         if source.id_of(definition.eos) != self.eos_id:

@@ -274,3 +274,9 @@ def test_a_set_that_changes_its_role_leaves_the_dataset_usable(data, train, othe
     build(data, dev=f"new={other}", test=f"old={other}")
     again = build(data)
     assert [[each.name for each in sets] for sets in (again.sets["dev"], again.sets["test"])] == [["new"], ["old"]]
+
+
+def test_a_set_that_was_tagged_later_keeps_its_tag_when_a_rebuild_reads_it_again(data, train, other):
+    build(data, train=train, corpus_tag="train:t")
+    build(data, dev=other, corpus_tag="dev:t")
+    assert build(data, replace=True, train=train, dev=other).tags == {"train": "t", "dev": "t"}
