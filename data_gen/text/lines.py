@@ -1,9 +1,7 @@
 """Turns bytes into normalised lines of text, in the same way for training, translation and scoring."""
 
 import codecs
-import functools
 import itertools
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -26,8 +24,6 @@ _ESCAPING = ("utf-7", "unicode-escape", "raw-unicode-escape", "punycode")
 
 CONTROL = re.compile("[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]")
 _SPACES = re.compile("[ \t-\r\x1c-\x1e\x85\u2028\u2029]+")
-
-_warn_once = functools.cache(logging.getLogger(__name__).warning)
 
 
 def normalise(text: str) -> str:
@@ -81,12 +77,11 @@ def decode(
     bom = next(filter(head.startswith, _BOMS), b"")
     encoding, remedy = _encoding_of(name, head, _BOMS.get(bom), declared, given)
     decoder = codecs.getincrementaldecoder(encoding)("lockstep-mark")
-    feeds, returns, may_be_utf8 = 0, 0, not encoding.startswith("utf")
-    for block in itertools.chain(filter(None, [head.removeprefix(bom)]), blocks, [b""]):
-        if may_be_utf8 and not block.isascii():
-            may_be_utf8 = False
-            if UNDECODABLE not in codecs.utf_8_decode(block, "lockstep-mark", False)[0]:
-                _warn_once("%s is read as %s, but is valid UTF-8 too. If it is UTF-8: %s.", name, encoding, remedy)
+    blocks = itertools.chain(filter(None, [head.removeprefix(bom)]), blocks, [b""])
+    if encoding != "utf-8" and len(bytes(range(256)).decode(encoding, "replace")) == 256:  # One byte a character.
+        blocks = _unless_utf8(blocks, name, encoding, remedy)
+    feeds, returns = 0, 0
+    for block in blocks:
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeError as error:
@@ -102,6 +97,20 @@ def decode(
                 f"{remedy}. In a training corpus, --skip_undecodable drops such pairs."
             )
         yield text
+
+
+def _unless_utf8(blocks: Iterator[bytes], name: str, encoding: str, remedy: str) -> Iterator[bytes]:
+    """Such an encoding takes any bytes, and would garble UTF-8 in silence. Its own text is hardly ever valid UTF-8."""
+    decoder = codecs.getincrementaldecoder("utf-8")("lockstep-mark")
+    for block in blocks:
+        beyond_ascii = re.search(r"(?s)[^\0-\x7f].{0,1000}", decoder.decode(block))
+        if beyond_ascii and UNDECODABLE not in beyond_ascii[0]:
+            raise UserError(
+                f"{name} is UTF-8, which {encoding} would garble. Save it as UTF-8 with a BOM, or {remedy}."
+            )
+        yield block
+        if beyond_ascii:
+            yield from blocks
 
 
 def _encoding_of(

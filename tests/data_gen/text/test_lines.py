@@ -175,9 +175,17 @@ def test_bytes_that_belie_a_declaration_are_not_blamed_on_the_flag():
         list(decode([b"caf\xe9\n"], "file", "cp1252", declared="utf-8"))
 
 
-def test_utf8_under_another_encoding_is_read_as_told_with_a_warning(saved, caplog):
-    assert list(read_lines(saved(b"ok\n" * 400_000 + "café\n".encode()), "cp1252"))[-1] == "cafÃ©"
-    assert "is read as cp1252, but is valid UTF-8 too" in caplog.text
+@pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "cp1251", "mac-roman"])
+@pytest.mark.parametrize("blocks", [[b"ok\n", b"caf\xc3\xa9\n"], [b"caf\xc3", b"\xa9\n"]])
+def test_utf8_under_an_encoding_of_single_bytes_is_refused(blocks, encoding):
+    with pytest.raises(UserError, match=r"dev is UTF-8.* with a BOM, or change --encoding"):
+        list(decode(blocks, "dev", encoding, lenient=True))
+    with pytest.raises(UserError, match=r"dev is UTF-8.*the encoding that the file declares"):
+        list(decode(blocks, "dev", None, declared=encoding))
+
+
+def test_a_last_byte_that_could_begin_utf8_is_read_as_told():
+    assert "".join(decode([b"caf\xe9"], "file", "cp1252")) == "café"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
