@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from data_gen.base.errors import UserError
-from data_gen.base.paths import expand_home, refuse_url
+from data_gen.base.paths import refuse_url
 from data_gen.corpora import labels
 from data_gen.corpora.files import Source, plain_name
 from data_gen.formats import all_formats
@@ -19,15 +19,14 @@ from data_gen.storage import archives
 from data_gen.storage.archives import SEPARATOR, Member
 from data_gen.storage.bucket_inputs import BucketFiles
 from data_gen.storage.decompression import SUFFIXES
+from data_gen.text.languages import Direction, Language
 
 _NAMED = re.compile(r"(\w[\w.+-]{0,99})=(.*)", re.DOTALL)
 # A file with one of these suffixes seldom is a corpus by itself: it has one language, or describes the others.
 _NOT_BILINGUAL = {".json", ".xml", ".sgm", ".sgml", ".srt", ".vtt", ".pot"}
 _BILINGUAL = {suffix for each in all_formats() for suffix in each.suffixes} - _NOT_BILINGUAL
 _PACKED = "|".join(map(re.escape, SUFFIXES))
-_WITH_LANGUAGE = re.compile(
-    rf"(.*?)\.([^./]+)(\.(txt|sgml?|xml|srt|vtt|jsonl?|csv|tsv|parquet))?({_PACKED})?", re.DOTALL
-)
+_ENDING = rf"(\.(txt|sgml?|xml|srt|vtt|jsonl?|csv|tsv|parquet))?({_PACKED})?"
 _ABOUT = re.compile(r"(?i)_?(readme|licen[cs]e|copying|about|notice|citation|changelog)(\.\w+)?|.*\.(md|pdf|html?)")
 
 _log = logging.getLogger(__name__)
@@ -64,7 +63,7 @@ def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[Corpus
         refuse_url(flag, spec)
         named = None if os.path.lexists(spec) else _NAMED.fullmatch(spec)
         path = named[2] if named else spec
-        parts = _in_archives(path, f"--{flag}={spec}") or _parts(path, f"--{flag}={spec}", options)
+        parts = _parts(path, f"--{flag}={spec}", options)
         name = named[1] if named else flag if len(specs) == 1 else _name_after(path)
         if any(corpus.name == name for corpus in corpora):
             raise UserError(f"Two values of --{flag} are both called {name}. Name each: --{flag}=NAME=PATH.")
@@ -77,26 +76,8 @@ def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[Corpus
 
 def one_file(path: Path, flag: str) -> Source:
     """The file, the member or the sheet that a path names. An archive stands for its only file."""
-    (part,) = _in_archives(str(path), flag) or [(path,)]
-    return _only_member(part[0], flag)
-
-
-def _in_archives(path: str, flag: str) -> list[tuple[Source, ...]]:
-    """The parts of a path with ARCHIVE::MEMBER in it. A member's name is as yet a pattern."""
-    if SEPARATOR not in path or "\0" in path or os.path.lexists(path):
-        return []
-    pieces = path.split(",")
-    # A sheet's name may have a comma.
-    is_one = SEPARATOR not in "".join(pieces[1:]) and not any(map(_matches, pieces[1:]))
-    sides = []
-    for piece in [path] if is_one else pieces:
-        file, mark, name = piece.partition(SEPARATOR)
-        if not (found := _matches(file) or _matches(file.strip())):
-            raise UserError(f"{flag}: there is no file {file}. Check the path.")
-        sides.append([Member(each, name) if mark else each for each in found])
-    if len(set(map(len, sides))) > 1:
-        raise UserError(f"{flag}: its sides match different numbers of files. Each source needs its own translation.")
-    return list(zip(*sides, strict=True))
+    file, _, member = str(path).partition(SEPARATOR)
+    return _only_member(Member(Path(file), member) if member and not os.path.lexists(path) else path, flag)
 
 
 def _opened(corpus: CorpusFiles, flag: str, options: DataOptions) -> CorpusFiles:
@@ -109,7 +90,7 @@ def _opened(corpus: CorpusFiles, flag: str, options: DataOptions) -> CorpusFiles
             parts.append(tuple(_only_member(source, flag) for source in part))
         else:
             parts += _parts(pattern, flag, options, archive) if pattern else _only_corpus(archive, flag, options)
-    named = [_WITH_LANGUAGE.fullmatch(plain_name(source).name) for source in parts[0]]
+    named = [_split_name(plain_name(source).name, options.direction) for source in parts[0]]
     stated = tuple(each[2] for each in named if each)
     if len(stated) == len(named) == 2 and labels.direction(stated, *options.direction) < 0:
         _log.warning("%s: by their names, the first file is the target. If so, give the source first.", flag)
@@ -128,24 +109,27 @@ def _only_member(source: Source, flag: str) -> Source:
             raise _choices(flag, f"{source} is not one file", list(map(str, found or _data_members(archive))))
         return found[0]
     if pattern and not kind:
-        raise UserError(f"{flag}: {archive} is neither a zip or tar archive nor a workbook, so it has no {pattern}.")
+        raise UserError(f"{flag}: there is no zip or tar archive or workbook {archive}. Check the path.")
     return Member(archive, pattern, is_sheet=True) if pattern else archive
 
 
 def _only_corpus(archive: Path, flag: str, options: DataOptions) -> list[tuple[Source, ...]]:
     """What an archive holds in the two languages, beside a README or the ids and scores that OPUS adds."""
     members = _data_members(archive)
-    sources, targets = _by_any_spelling("*", members, flag, options)
+    sources, targets = _by_language("*", members, flag, options.direction)
     found: dict[str, tuple[Source, ...]] = {key: (sources[key], targets[key]) for key in sources if key in targets}
-    paired = {source for part in found.values() for source in part}
-    others = [each for each in members if each not in paired]
-    bilingual = [each for each in others if plain_name(each).suffix.lower() in _BILINGUAL]
-    found |= {each.name: (each,) for each in (others if len(members) == 1 else bilingual)}
+    others = members if len(members) == 1 else _bilingual(members, [each for part in found.values() for each in part])
+    found |= {each.name: (each,) for each in others}
     if len(found) != 1:
         both = " and ".join(options.direction)
         cause = f"{archive} holds {'several corpora' if found else f'no corpus whose files are named after {both}'}"
         raise _choices(flag, cause, [str(Member(archive, name)) for name in found or [each.name for each in members]])
     return list(found.values())
+
+
+def _bilingual(files: Sequence[Source], paired: Sequence[Source]) -> list[Source]:
+    others = set(files).difference(paired)
+    return [file for file in files if file in others and plain_name(file).suffix.lower() in _BILINGUAL]
 
 
 def _choices(flag: str, cause: str, names: Sequence[str]) -> UserError:
@@ -183,98 +167,93 @@ def _sources(pattern: str, archive: Path | None) -> Sequence[Source]:
     return sorted(archives.matches(archive, pattern), key=_natural_order) if archive else _matches(pattern)
 
 
-def _own_name(source: Source) -> str:
-    return source.name if isinstance(source, Member) else str(source)
+def _split_name(name: str, direction: Direction) -> re.Match[str] | None:
+    """Its groups are the prefix and the language. Only a language of the user's own may have a dot."""
+    return re.fullmatch(rf"(?s)(.*?)\.({'|'.join(map(re.escape, direction))}|[^./]+){_ENDING}", name)
 
 
-def _with_language(prefix: str, language: str, archive: Path | None) -> dict[str, Source]:
-    """The files PREFIX.LANGUAGE, by their prefix. An unpacked file wins over the archive beside it."""
-    found: dict[str, Source] = {}
-    for ending in (f".{language}{text}{packed}" for text in ("", ".txt") for packed in ("", *SUFFIXES)):
-        for source in _sources(prefix + ending, archive):
-            found.setdefault(_own_name(source).removesuffix(ending), source)
-    return found
-
-
-def _by_any_spelling(
-    prefix: str, sources: Sequence[Source], flag: str, options: DataOptions
-) -> list[dict[str, Source]]:
-    """As `_with_language` for both languages, in any spelling and before a format's suffix: mt.eng, film.German.srt."""
-    direction = options.direction
-    ranked: list[dict[str, dict[str, tuple[float, Source]]]] = [{}, {}]
-    for source in sorted(sources, key=lambda each: len(str(each))):
-        match = _WITH_LANGUAGE.fullmatch(_own_name(source))
-        if not match or not (match[1] == prefix or fnmatch.fnmatchcase(match[1], prefix)):
+def _by_language(prefix: str, files: Sequence[Source], flag: str, direction: Direction) -> list[dict[str, Source]]:
+    """The files of each language, by their prefix: c.en, mt.eng.gz, film.German.srt. An unpacked file wins."""
+    spelt: list[dict[str, dict[str, Source]]] = [{}, {}]
+    pattern = Path(prefix).name
+    for file in sorted(files, key=lambda each: len(str(each))):
+        match = _split_name(file.name if isinstance(file, Member) else str(file), direction)
+        if not match or not ((name := Path(match[1]).name) == pattern or fnmatch.fnmatchcase(name, pattern)):
             continue
+        source, target = (_fit(language, match[2]) for language in direction)
         # corpus.en-de has both languages in it, and is not in Germany's English.
-        scores = [0 if labels.direction_in(match[2], *direction) else each.closeness(match[2]) for each in direction]
-        if scores[0] != scores[1]:
-            ranked[scores[1] > scores[0]].setdefault(match[1], {}).setdefault(match[2], (max(scores), source))
+        if source != target and not labels.direction_in(match[2], *direction):
+            spelt[target > source].setdefault(match[1], {}).setdefault(match[2], file)
     sides: list[dict[str, Source]] = [{}, {}]
-    for side, language, found in zip(sides, direction, ranked, strict=True):
+    for side, language, found in zip(sides, direction, spelt, strict=True):
         for key, spellings in found.items():
-            best = max(score for score, _ in spellings.values())
-            side[key], *rivals = (source for score, source in spellings.values() if score == best)
+            best = max(_fit(language, each) for each in spellings)
+            side[key], *rivals = (file for each, file in spellings.items() if _fit(language, each) == best)
             if rivals:
                 raise UserError(f"{flag}: {side[key]} and {rivals[0]} could each be {language}. Give SOURCE,TARGET.")
     return sides
+
+
+def _fit(language: Language, spelling: str) -> float:
+    return language.closeness(spelling) + (spelling == language)
 
 
 def _parts(path: str, flag: str, options: DataOptions, archive: Path | None = None) -> list[tuple[Source, ...]]:
     """The files that a path stands for, on the disk or in an archive."""
     if not path or "\0" in path:
         raise UserError(f"{flag} names no file. Give a prefix, SOURCE,TARGET or one bilingual file.")
-    direction, prefix, files = options.direction, path.removesuffix("."), _sources(path, archive)
-    is_file = [Member(archive, path)] == files if archive else Path(path).is_file()
-    sources, targets = ({} if is_file else _with_language(prefix, language, archive) for language in direction)
-    if not is_file and not (sources and targets):
-        prefix = prefix if archive else str(expand_home(prefix))
-        beside = _sources(f"{glob.escape(prefix)}.*", archive) or _sources(f"{prefix}.*", archive)
-        if all(spelt := _by_any_spelling(prefix, beside, flag, options)) or not (files or sources or targets):
-            sources, targets = spelt
-    if sources or targets:
-        if direction[0] == direction[1]:
-            raise UserError(f"{flag} is a prefix, but both languages are {direction[0]}. Give SOURCE,TARGET.")
+    if not archive and SEPARATOR in path and not os.path.lexists(path):
+        return _listed(path, flag)
+    direction, files = options.direction, _sources(path, archive)
+    if [Member(archive, path)] == files if archive else Path(path).is_file():
+        return [(files[0],)]
+    prefix = path.removesuffix(".")
+    beside = _sources(f"{glob.escape(prefix)}.*", archive) or _sources(f"{prefix}.*", archive)
+    sources, targets = _by_language(prefix, beside, flag, direction)
+    are_bilingual = files and files == _bilingual(files, [])  # As web.de.tsv is, with no web.en.tsv beside it.
+    if (sources and targets) or ((sources or targets) and not are_bilingual):
         if lone := sorted(sources.keys() ^ targets.keys()):
             found, lacking = (sources, direction[1]) if lone[0] in sources else (targets, direction[0])
             raise UserError(
                 f"{flag}: found {found[lone[0]]} but not {lone[0]}.{lacking}. "
                 "Check --source_lang and --target_lang, or give SOURCE,TARGET."
             )
-        others = set(files) - {*sources.values(), *targets.values()}
-        if other := next(
-            (file for file in files if file in others and plain_name(file).suffix.lower() in _BILINGUAL), None
-        ):
-            raise UserError(f"{flag} matches both pairs of files and {other}. Give each kind a flag of its own.")
+        if others := _bilingual(files, [*sources.values(), *targets.values()]):
+            raise UserError(f"{flag} matches both pairs of files and {others[0]}. Give each kind a flag of its own.")
         return [(sources[key], targets[key]) for key in sorted(sources, key=lambda k: _natural_order(Path(k)))]
     if files:
         return [(file,) for file in files]
     if archive:
         raise _choices(flag, f"{archive} has no {path}", list(map(str, _data_members(archive))))
     if "," in path:
-        return _side_by_side(path.split(","), flag)
+        return _listed(path, flag)
     raise UserError(
         f"{flag}: found neither the file {path} nor {path}.{direction[0]} and {path}.{direction[1]}. "
-        "Check the path, --source_lang and --target_lang."
+        "Check the path, --source_lang and --target_lang, or give SOURCE,TARGET."
     )
 
 
-def _side_by_side(patterns: list[str], flag: str) -> list[tuple[Source, ...]]:
-    sides = [_matches(pattern) or _matches(pattern.strip()) for pattern in patterns]
-    for pattern, files in zip(patterns, sides, strict=True):
-        if not files:
-            raise UserError(f"{flag}: there is no file {pattern}. Check the path.")
-        if len(files) != len(sides[0]):
+def _listed(path: str, flag: str) -> list[tuple[Source, ...]]:
+    """The parts of SOURCE,TARGET. Each side may be a glob, and may end in ::MEMBER, which is as yet a pattern."""
+    patterns = path.split(",")
+    if SEPARATOR in patterns[0] and not any(SEPARATOR in each or _matches(each) for each in patterns[1:]):
+        patterns = [path]  # The comma is in the name of a sheet.
+    sides: list[dict[str, Source]] = []
+    for pattern in patterns:
+        file, _, member = pattern.partition(SEPARATOR)
+        if not (files := _matches(file) or _matches(file.strip())):
+            raise UserError(f"{flag}: there is no file {file}. Check the path.")
+        sides.append({part: Member(each, member) if member else each for part, each in _by_part(files).items()})
+        first, last = sides[0], sides[-1]
+        if len(first) != len(last):
             raise UserError(
-                f"{flag}: {patterns[0]} matches {len(sides[0])} files but {pattern} matches {len(files)}. "
+                f"{flag}: {patterns[0]} matches {len(first)} files but {pattern} matches {len(last)}. "
                 "Each source file needs its own translation."
             )
-    first, *others = map(_by_part, sides)
-    for other in others:
-        if first.keys() & other.keys() and (lone := [path for part, path in first.items() if part not in other]):
-            stray = next(path for part, path in other.items() if part not in first)
-            raise UserError(f"{flag}: {lone[0]} and {stray} each lack their other side. Add it, or narrow the globs.")
-    return list(zip(*(side.values() for side in (first, *others)), strict=True))
+        if first.keys() & last.keys() and first.keys() != last.keys():
+            lone, stray = first[min(first.keys() - last.keys())], last[min(last.keys() - first.keys())]
+            raise UserError(f"{flag}: {lone} and {stray} each lack their other side. Add it, or narrow the globs.")
+    return list(zip(*(side.values() for side in sides), strict=True))
 
 
 def _by_part(files: list[Path]) -> dict[str, Path]:

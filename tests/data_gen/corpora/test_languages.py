@@ -55,6 +55,25 @@ def test_a_prefix_finds_its_files_in_any_spelling(tmp_path, spellings):
     assert list(read_pairs(prefix, options())) == PAIRS
 
 
+def test_the_very_spelling_wins_and_a_language_of_ones_own_may_have_a_dot(tmp_path):
+    prefix = write_corpus(tmp_path / "c", PAIRS)
+    write_corpus(tmp_path / "c", SWAPPED, ["eng", "deu"])
+    write_corpus(tmp_path / "c", PAIRS[:1], ["tok.en", "tok.de"])
+    assert list(read_pairs(prefix, options())) == PAIRS
+    assert list(read_pairs(prefix, options(source_lang="tok.en", target_lang="tok.de"))) == PAIRS[:1]
+
+
+def test_a_glob_takes_each_part_in_its_own_spelling(tmp_path):
+    write_corpus(tmp_path / "p1", PAIRS)
+    write_corpus(tmp_path / "p2", PAIRS, ["eng", "deu"])
+    assert list(read_pairs(f"{tmp_path}/p*", options())) == PAIRS * 2
+
+
+def test_a_glob_of_tables_may_have_one_language_in_their_names(tmp_path):
+    saved(tmp_path / "web.de.tsv", "dog\tHund\n")
+    assert list(read_pairs(f"{tmp_path}/*", options())) == [("dog", "Hund")]
+
+
 def test_a_script_chooses_among_files_and_columns_and_a_bare_code_does_not(tmp_path):
     prefix = write_corpus(tmp_path / "c", [("dog", "隻", "只")], ["en", "zh-TW", "zh-CN"])
     for spec in (prefix, saved(tmp_path / "table.tsv", "en\tzh-TW\tzh-CN\ndog\t隻\t只\n")):
