@@ -80,11 +80,11 @@ def _read_sheets(sheets: dict[str, Iterator[Unit]], file: InputFile, format_: Fo
         return Reading("it is empty", iter([]))
     chosen = choose_sheets(tables, file.name, selection)
     readings = [_read_table(tables[name], file, format_, selection, f" of sheet {name!r}") for name in chosen]
-    ways = [f"in sheet {name!r}, {reading.how}" for name, reading in zip(chosen, readings, strict=True)]
-    if len(ways) > 3:
-        ways[3:] = [f"and {len(ways) - 3} more sheets"]
+    how = f"in sheet {chosen[0]!r}, {readings[0].how}"
+    if len(chosen) > 1:
+        how += f"; {len(chosen)} sheets are read, each by its own header"
     warnings = list(dict.fromkeys(warning for reading in readings for warning in reading.warnings))
     if others := ", ".join(repr(name) for name in tables if name not in chosen)[:200]:
         warnings.append(f"these sheets have no header with the two languages, and are not read: {others}.")
     batches = itertools.chain.from_iterable(reading.batches for reading in readings)
-    return Reading("; ".join(ways), batches, warnings, readings[0].keyed)
+    return Reading(how, batches, warnings, readings[0].keyed)

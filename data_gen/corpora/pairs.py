@@ -13,7 +13,6 @@ from data_gen.corpora.files import InputFile
 from data_gen.corpora.labels import direction_in
 from data_gen.corpora.tables import SAMPLE_ROWS
 from data_gen.formats import Format, Unit
-from data_gen.text.languages import Direction, Language
 from data_gen.text.lines import normalise
 
 OTHER_LANGUAGES = "other_languages"
@@ -59,7 +58,7 @@ class Picker:
             name = names[selection.position if choice.languages else 0]
             return Reading(f"the text is {name}", batches, keyed=self._is_keyed)
         how = f"the source is {names[0]} and the target {', '.join(names[1:])}"
-        opposite = Selection(Direction(*selection.direction).reversed)
+        opposite = Selection(selection.direction.reversed)
         if selection.step(choice, row) != 1 or opposite.step(choice, row) != 1:
             return Reading(f"{how}, by the languages that the file states for each pair", batches)
         chosen = [labels[index] for index in choice.texts]
@@ -128,26 +127,15 @@ class Picker:
                 f"give plain text the suffix .txt, or name the text of each file, as in {flag(*texts[:1], *texts[:1])}."
             )
         if len(labels) == 1 or len(texts) == 1 == sum(any(map(str.isalpha, each or "")) for each in unit.texts):
-            return self._one_language(
-                "only one column" if labels == ("1",) else f"text only under {[*texts, *labels][0][:30]!r}"
-            )
-        if selection.numbers and self._format.is_table:
             return UserError(
-                f"--columns={','.join(selection.columns)}: {self._file.name} has columns 1 to {len(labels)}."
+                f"{self._file.name} is text in one language: only one column or key has text. Give it with its "
+                "translation, as SOURCE,TARGET or by their prefix, or make one with `backtranslate`. If it is a table, "
+                "give it the suffix .csv and a first line that names its separator, such as sep=,"
             )
         return UserError(
             f"{place}: found no {'columns' if self._format.is_table else f'{noun} with text'} for "
             f"{' and '.join(selection.labels)}; there are: {shown}. Check --source_lang and --target_lang, or choose "
             f"the source and the target, as in {flag(*(texts if len(texts) > 1 else labels))}."
-        )
-
-    def _one_language(self, cause: str) -> UserError:
-        path = self._file.plain_name
-        has_language = any(Language(each).closeness(path.suffix[1:]) for each in self._selection.direction)
-        return UserError(
-            f"{self._file.name} is text in one language: it has {cause}. Give it together with its translation, as "
-            f"SOURCE,TARGET{f' or by their prefix {path.stem}' if has_language else ''}. To train on text that has no "
-            "translation, use `backtranslate` first."
         )
 
 

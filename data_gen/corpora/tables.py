@@ -51,26 +51,23 @@ class Table:
             if not choice or (is_numbered and not self._are_headings([cells[i] for i in choice.texts])):
                 continue
             kinds = kinds_of([cells, *below])
-            are_languages = {kinds[i] for i in choice.texts} == {"language"} and kinds.count("text") >= len(
-                choice.texts
-            )
-            if are_languages or any(each != cells and all(each[i] == cells[i] for i in choice.texts) for each in below):
+            are_codes = {kinds[i] for i in choice.texts} == {"language"} and kinds.count("text") >= len(choice.texts)
+            if are_codes or any(each != cells and all(each[i] == cells[i] for i in choice.texts) for each in below):
                 return None  # These cells only say what languages their own row is in.
-            if not is_numbered and selection.side is None and not _are_names(cells):
-                return row
-            # This row could also be text. One pair above it may be a title, but a set must not lose a sentence.
-            may_have_title = below and not (selection.scored or is_numbered or selection.side is not None)
-            above = sum(_is_pair(each) or _filled(row) == 1 for each in self.sample[:index])
-            return None if above > bool(may_have_title) else row
+            could_be_text = is_numbered or selection.side is not None or _are_names(cells)
+            is_below_text = any(_is_pair(each) or _filled(row) == 1 for each in self.sample[:index])
+            return None if could_be_text and is_below_text else row
         return None
 
     def _other_header(self, rows: Sequence[Unit]) -> Unit | None:
-        """The first row, if it names other languages, or has a word or pandas' blank above a column of numbers."""
+        """The first row, if it names other languages, or has a word above a column of numbers, or is pandas' own."""
         if not rows:
             return None
         first, tops, kinds = rows[0].texts, kinds_of([rows[0].texts]), kinds_of([row.texts for row in rows[1:]])
         above_text = [cell for cell, kind in zip(first, kinds, strict=False) if kind == "text" or len(first) == 2]
         if len(above_text) > 1 and self._are_headings(above_text):
+            return rows[0]
+        if "text" in kinds and list(first) == list(map(str, range(len(first)))):
             return rows[0]
         if len(first) <= (2 if self._selection.side is None else 1):
             return None
@@ -101,7 +98,7 @@ class Table:
     @property
     def _may_recur(self) -> bool:
         """Whether a row that repeats the header is text."""
-        return bool(self.header and (self._selection.scored and _are_names(self.header.texts)))
+        return bool(self.header and self._selection.scored and _are_names(self.header.texts))
 
     @property
     def warnings(self) -> list[str]:
@@ -134,7 +131,8 @@ class Table:
                         f"{self.name}, {self._place} {row.line}: the header comes again in another order, so the "
                         "columns change places here. Give the parts as separate files."
                     )
-            if not any(map(normalise, cells)) and (width != 1 or row.line < start):
+            is_blank = not cells[0][:1].isalnum() and not any(map(normalise, cells))  # The first test is for speed.
+            if is_blank and (width != 1 or row.line < start):
                 continue
             if row.line <= start:
                 row.state = State.ABOVE_HEADER if self._selection.scored and _is_pair(row) else State.TITLE

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from data_gen.formats import Format, Unit
 from data_gen.formats.file import File
-from data_gen.formats.headings import could_be_language, share_of_headings
+from data_gen.formats.headings import could_be_language, is_language, share_of_headings
 from data_gen.text.lines import MAX_LINE_CHARACTERS, normalise
 
 MOST_TITLE_ROWS = 10
@@ -27,10 +27,11 @@ _Lines = Iterable[tuple[int, str]]
 
 @dataclasses.dataclass(frozen=True)
 class _Dialect:
-    """Unless `quoted`, "Hello." is dialogue: only a row with a doubled quote or a quoted line break is unquoted."""
+    """Unless `quoted`, "Hello." is dialogue, and a row is unquoted only if a cell needed its quotes."""
 
     mark: str
     quoted: bool
+    needs_quotes: str = ""  # Beside a quote and a line break.
 
     def rows(self, lines: _Lines, width: int | None = None) -> Iterator[Unit]:
         """Lines are joined only into a row of `width` cells."""
@@ -38,13 +39,12 @@ class _Dialect:
         ahead: collections.deque[tuple[int, str]] = collections.deque()
         while numbered := ahead.popleft() if ahead else next(lines, None):
             line = numbered[1].rstrip("\r").lstrip("\ufeff")
+            cells = line.split(mark)
             if mark == "|||":
-                cells = [cell.strip(" ") for cell in line.split(mark)]
-            elif '"' not in line:
-                cells = line.split(mark)
-            else:
+                cells = [cell.strip(" ") for cell in cells]
+            elif '"' in line:
                 ahead.extend(itertools.islice(lines, _MOST_ROW_LINES - 1 - len(ahead)))
-                cells = self._unquoted(line, ahead, width) or self._with_stray_quotes(line)
+                cells = self._unquoted(line, ahead, width) or cells
             yield Unit(numbered[0], (), cells)
 
     def _unquoted(self, line: str, ahead: collections.deque[tuple[int, str]], width: int | None) -> list[str]:
@@ -55,7 +55,8 @@ class _Dialect:
             cells, more = next(reader), reader.line_num - 1
         except csv.Error:
             return []
-        if not self.quoted and (self.mark in "".join(cells) or not (more or '""' in line)):
+        is_needed = more or '""' in line or re.search(rf'"[^"\t]*[\n{self.needs_quotes}]', line)
+        if not self.quoted and (self.mark in "".join(cells) or not is_needed):
             return []
         # If every line has the width of a row, these are rows between two stray quotes, not one cell.
         are_rows = more > 1 and all(ahead[index][1].count(self.mark) == len(cells) - 1 for index in range(more))
@@ -64,11 +65,6 @@ class _Dialect:
         for _ in range(more):
             ahead.popleft()
         return cells
-
-    def _with_stray_quotes(self, line: str) -> list[str]:
-        mark = re.escape(self.mark)
-        found = re.findall(rf'(?: *"((?:[^"]|"")*+)" *|([^{mark}]*)){mark}', line + self.mark) if self.quoted else []
-        return [bare or inside.replace('""', '"') for inside, bare in found] or line.split(self.mark)
 
     def sample(self, head: _Lines) -> list[Sequence[str]]:
         return [row.texts for row in self.rows(head) if any(map(normalise, row.texts))]
@@ -92,38 +88,47 @@ def _dialect(file: File) -> _Dialect:
     head = file.first_lines
     if head and (declared := _DECLARED.fullmatch(head[0][1])):
         return _Dialect(declared[1], quoted=declared[1] != "\t")
-    tabs = _Dialect("\t", _quotes_cells([line.rstrip("\r") for _, line in head]))
+    lines = [line.rstrip("\r") for _, line in head]
+    tabs = _Dialect("\t", _quotes_all(lines), _only_in_quotes(lines, ",;|" if file.suffix == ".csv" else ","))
     merits = {each: _merit(each, file) for each in (tabs, *(_Dialect(mark, True) for mark in ("|||", ",", ";", "|")))}
     if any(merits.values()):
         return max(merits, key=merits.__getitem__)
-    # One column: it is CSV if each line is one cell, and otherwise each line is a sentence.
-    return _Dialect(_NO_MARK, file.suffix == ".csv" and usual_width(_Dialect(",", True).sample(head)) == 1)
+    # One column: each line is a sentence, unless a program has quoted them.
+    is_csv = file.suffix == ".csv" and usual_width(_Dialect(",", True).sample(head)) == 1
+    return _Dialect(_NO_MARK, is_csv or tabs.quoted, tabs.needs_quotes)
 
 
 def _merit(dialect: _Dialect, file: File) -> float:
-    """0 unless the mark separates most rows below any titles. Punctuation has a space after it, a separator seldom."""
-    rows = dialect.sample(file.first_lines)
+    """0 unless the mark splits most rows below any titles into equally many cells, and is not their punctuation."""
+    rows, is_csv = dialect.sample(file.first_lines), file.suffix == ".csv"
     width = usual_width(rows)
     if not (usual := [cells for cells in rows if len(cells) == width > 1]):
         return 0
     is_never_punctuation = dialect.mark in ("\t", "|||")
-    tight = sum(is_never_punctuation or not cells[1].startswith(" ") for cells in usual)
+    unspaced = sum(is_never_punctuation or not cells[1].startswith(" ") for cells in usual)
     below_titles = len(rows) - (min(rows.index(usual[0]), MOST_TITLE_ROWS) if len(usual) > 1 else 0)
-    share, tight_share = len(usual) / below_titles, tight / below_titles
-    has_header = any(share_of_headings(cells, could_be_language) * width >= 2 for cells in usual[: MOST_TITLE_ROWS + 1])
-    if file.suffix in _SUFFIXES:  # One column of sentences has commas too, but not equally many in every line.
-        is_separator = tight_share >= 0.5 or share > (0.9 if dialect.mark == "," and not has_header else 0.5)
-    else:  # This may well be plain text, in which only a header shows that punctuation separates.
-        is_separator = tight_share > 0.5 and (is_never_punctuation or has_header)
-    return (len(usual) + tight) / len(rows) if is_separator else 0
+    # "Ja, gut" is two codes of languages, so a header with a space after its mark must name well-known ones.
+    names_language = is_language if usual[0][1].startswith(" ") else could_be_language
+    tops = {cell.strip().casefold() for cell in usual[0]}
+    has_header = share_of_headings(tops, names_language) * len(tops) >= 2
+    if is_never_punctuation or has_header or (is_csv and dialect.mark != ","):
+        is_separator = len(usual) >= below_titles / 2
+    else:  # The comma of a sentence has a space after it. Without the suffix, a semicolon may end an entity.
+        is_separator = dialect.mark == "," and unspaced >= below_titles * (0.5 if is_csv else 0.9)
+    return (len(usual) + unspaced) / len(rows) if is_separator else 0
 
 
-def _quotes_cells(lines: list[str]) -> bool:
-    """Whether a TSV file quotes all its text, as R does, or each cell with a comma, as Excel does."""
-    quoted = [line for line in lines if '"' in line and re.fullmatch(r'(("([^"]|"")*+"|[^",\t]*+)(\t|\Z))++', line)]
-    whole = [line for line in quoted if not re.search(r'(^|\t)[\d.]*+[^"\t]', line)]
-    needed = [line for line in quoted if not re.search(r'(^|\t)"[^",]*"(\t|$)', line)]
-    return len(whole) > max(1, 0.8 * len(lines)) or 2 < len(needed) == sum("," in x or '"' in x for x in lines)
+def _quotes_all(lines: list[str]) -> bool:
+    """Whether all text is quoted, as R does it."""
+    whole = [line for line in lines if '"' in line and re.fullmatch(r'(("([^"]|"")*+"|[\d.]*+)(\t|\Z))++', line)]
+    return len(whole) > max(1, 0.8 * len(lines))
+
+
+def _only_in_quotes(lines: list[str], marks: str) -> str:
+    """The marks for which cells are quoted, as Excel does for commas. There are none if any quote is plain text."""
+    with_need = rf'(?m)(?<![^\t\n])"(?![^"\n{marks}]*"(\t|$))([^"]|"")*+"(?=\t|$)'
+    unquoted = re.sub(with_need, "", "\n".join(lines))
+    return "" if '"' in unquoted else "".join(mark for mark in marks if mark not in unquoted)
 
 
 def _describe(file: File) -> str:

@@ -15,10 +15,9 @@ from data_gen.text.lines import MAX_LINE_CHARACTERS, normalise
 # Numbers stay as they were written, and raw tabs inside a string are let through.
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 _INVALID = (ValueError, RecursionError)
-_BETWEEN_RECORDS = re.compile(r"[\s,\]\ufeff\x1e]*")
+_BETWEEN_RECORDS = re.compile(r"[\s,\]\ufeff]*")
 _OPENS_ARRAY = re.compile(r"\[\s*[\[{\]\"]|\[\s*$")
-_WRAPPERS = ("data", "rows", "records", "items", "examples", "pairs")
-_OPENS_WRAPPER = re.compile(rf'"(?:{"|".join(_WRAPPERS)})"\s*:\s*(?=\[\s*\{{)')
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _MOST_MESSAGE_DEPTH = 20
 _FEWEST_MESSAGES = 10
 
@@ -38,25 +37,25 @@ def _is_lines(file: File) -> bool:
 
 
 def _read(file: File) -> Iterator[Unit]:
-    if _is_lines(file):
-        values = ((number, _parsed(line), line) for number, line in file.lines() if normalise(line))
-    else:
-        values = ((number, value, "") for number, value in _Scanner(file).values())
-    has_lines = has_records = False
-    for number, value, text in values:
-        keys, texts = fields(value)
-        has_lines, has_records = True, has_records or bool(keys)
-        yield Unit(number, keys, texts) if keys else Unit(number, (), [text], State.MALFORMED)
-    if has_lines and not has_records:
-        example = '{"en": "...", "de": "..."}'
-        raise UserError(f"{file.name} is not JSON Lines. Each line must be a record such as {example}.")
+    if not _is_lines(file):
+        for number, value in _Scanner(file).values():
+            keys, texts = fields(value)
+            yield Unit(number, keys, texts, None if keys else State.MALFORMED)
+        return
+    for number, line in file.lines():
+        keys, texts = fields(_parsed(line))
+        if keys:
+            yield Unit(number, keys, texts)
+        elif normalise(line):
+            yield Unit(number, (), [line], State.MALFORMED)
 
 
 def _parsed(line: str) -> Any:
     try:
-        return _DECODER.decode(line.strip(" \r,\ufeff\x1e"))
+        value, end = _DECODER.raw_decode(line := line.strip(" \t\r,\ufeff"))
     except _INVALID:
         return None
+    return value if end == len(line) else None
 
 
 def fields(record: Any, most_depth: int = 3) -> tuple[tuple[str, ...], list[str | None]]:
@@ -64,26 +63,24 @@ def fields(record: Any, most_depth: int = 3) -> tuple[tuple[str, ...], list[str 
     if not isinstance(record, dict):
         items = record if isinstance(record, list) else [record] if isinstance(record, str) else []
         return fields(dict(enumerate(items, 1)), most_depth=1)
-    keys, values = list[str](), list[str | None]()
+    keys: list[str] = []
+    texts: list[str | None] = []
     for key, value in record.items():
-        if isinstance(value, str):
-            keys.append(str(key))
-            values.append(value)
-        elif isinstance(value, dict) and most_depth > 1:
-            inner_keys, inner_values = fields(value, most_depth - 1)
+        if isinstance(value, dict) and most_depth > 1:
+            inner_keys, inner_texts = fields(value, most_depth - 1)
             keys += [f"{key}.{inner}" for inner in inner_keys]
-            values += inner_values
+            texts += inner_texts
         else:
             keys.append(str(key))
-            values.append(None)
-    return tuple(keys), values
+            texts.append(value if isinstance(value, str) else None)
+    return tuple(keys), texts
 
 
 class _Scanner:
     """Takes one value at a time from a stream of text, so that an array may have any size."""
 
     def __init__(self, file: File) -> None:
-        self._file, self._name, self._texts = file, file.name, file.texts()
+        self._file, self._texts = file, file.texts()
         self._text, self._at, self._line = "", 0, 1
 
     def values(self) -> Iterator[tuple[int, Any]]:
@@ -93,28 +90,14 @@ class _Scanner:
         if _OPENS_ARRAY.match(self._text, self._at):
             self._move(self._at + 1)
         elif self._text.startswith("{", self._at):
-            line, value = self._line, self._value(may_enter=True)
-            if value is None:
-                yield from self._in_wrapper()
-                return
-            self._skip_gap()
-            is_alone = self._at == len(self._text)
-            yield from ((line, each) for each in (_unwrapped(value, self._file) if is_alone else [value]))
+            line, value = self._line, self._value()
+            yield from ((line, each) for each in ([value] if self._skip_gap() else _unwrapped(value, self._file)))
         while self._skip_gap():
             line, value = self._line, self._value()
             is_batch = isinstance(value, list) and all(isinstance(each, dict) for each in value)
             yield from ((line, each) for each in (value if is_batch else [value]))
 
-    def _in_wrapper(self) -> Iterator[tuple[int, Any]]:
-        """The records of an array that is too large to parse with its wrapper."""
-        while self._skip_gap(re.compile(r"[\s,]*")) and self._text[self._at] != "]":
-            yield self._line, self._value()
-        self._fill(MAX_LINE_CHARACTERS)
-        if re.compile(r"\[\s*\{").search(self._text, self._at):
-            raise UserError(f"{self._name} has several lists of records. Write one out, as `jq -c '.data[]'` does.")
-
-    def _value(self, may_enter: bool = False) -> Any:
-        """With `may_enter`, None means that the value is a large wrapper, and that its array comes next."""
+    def _value(self) -> Any:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
@@ -122,20 +105,17 @@ class _Scanner:
                 return value
             except _INVALID as error:
                 size, valid = len(self._text) - self._at, getattr(error, "pos", self._at) - self._at
-                if size <= MAX_LINE_CHARACTERS and self._fill(2 * size + 1):
-                    continue
-                if size <= MAX_LINE_CHARACTERS or valid < size // 2:
-                    self._move(self._at + valid)
-                    raise UserError(
-                        f"{self._name}, line {self._line}: this is not valid JSON. Mend that line."
-                    ) from None
-            if may_enter and (wrapper := _OPENS_WRAPPER.search(self._text, self._at, self._at + 100_000)):
-                self._move(wrapper.end() + 1)
-                return None
-            raise UserError(
-                f"{self._name}, line {self._line}: one JSON value has over {MAX_LINE_CHARACTERS:,} characters. "
-                "Write a record a line: pandas does with `to_json(orient='records', lines=True)`."
-            )
+            if size > MAX_LINE_CHARACTERS and valid >= size // 2:
+                raise UserError(
+                    f"{self._file.name}, line {self._line}: one JSON value has over {MAX_LINE_CHARACTERS:,} "
+                    "characters. Write a record a line, as `jq -c '.data[]'` does, and pandas with `lines=True`."
+                )
+            if size > MAX_LINE_CHARACTERS or not self._fill(2 * size + 1):
+                self._move(self._at + valid)
+                raise UserError(
+                    f"{self._file.name}, line {self._line}: this is not valid JSON. "
+                    "Mend that line, or give plain text the suffix .txt."
+                )
 
     def _fill(self, size: int) -> bool:
         """Reads until `size` characters are waiting. Returns whether there were any more."""
@@ -150,9 +130,9 @@ class _Scanner:
         self._line += self._text.count("\n", self._at, position)
         self._at = position
 
-    def _skip_gap(self, gap: re.Pattern[str] = _BETWEEN_RECORDS) -> bool:
+    def _skip_gap(self) -> bool:
         """Returns whether anything follows."""
-        while found := gap.match(self._text, self._at):
+        while found := _BETWEEN_RECORDS.match(self._text, self._at):
             self._move(found.end())
             if self._at < len(self._text) or not self._fill(1):
                 break
@@ -163,12 +143,12 @@ def _unwrapped(document: dict[str, Any], file: File) -> list[Any]:
     """The records of a file that is one object: a wrapper, a table, an application's messages, or one record."""
     if isinstance(names := document.get("columns"), list) and isinstance(rows := document.get("data"), list):
         return [dict(zip(map(str, names), row, strict=False)) if isinstance(row, list) else row for row in rows]
-    keys, texts = fields(document, _MOST_MESSAGE_DEPTH)
-    is_record = len(keys) < _FEWEST_MESSAGES and share_of_headings([key.rpartition(".")[2] for key in keys]) >= 0.5
     lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
     nested = [key for key, value in lists.items() if isinstance(value[0], dict | list)]
     with_text = [key for key in nested if share_of_headings(fields(lists[key][0])[0])]
-    if len(choices := [key for key in nested if key in _WRAPPERS] or with_text or nested) > 1:
+    if file.suffix in _LINES_SUFFIXES and share_of_headings(fields(document)[0]):
+        return [document]
+    if len(choices := with_text or nested) > 1:
         raise UserError(
             f"{file.name} has several lists of records: {', '.join(repr(key[:30]) for key in choices[:12])}. "
             f"Write one out, as `jq -c '.{normalise(choices[0][:30])}[]'` does."
@@ -181,7 +161,9 @@ def _unwrapped(document: dict[str, Any], file: File) -> list[Any]:
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     if table := _table(document):
         return table
-    if is_record or None in texts or file.suffix == ".jsonl":
+    keys, texts = fields(document, _MOST_MESSAGE_DEPTH)
+    is_record = len(keys) < _FEWEST_MESSAGES and share_of_headings([key.rpartition(".")[2] for key in keys]) >= 0.5
+    if is_record or None in texts or file.suffix in _LINES_SUFFIXES:
         return [document]
     # In ARB, a key with an @ describes the file or a message.
     return [{"id": key, "text": text} for key, text in zip(keys, texts, strict=True) if not key.startswith("@")]
@@ -193,7 +175,8 @@ def _table(document: dict[str, Any]) -> list[Any]:
     if not values or not all(isinstance(value, dict) for value in values):
         return []
     inner = dict.fromkeys(itertools.chain.from_iterable(values))
-    is_numbered = all(map(str.isdecimal, inner))
+    # If pandas has numbered the columns too, the rows are the longer level.
+    is_numbered = all(map(str.isdecimal, inner)) and (len(inner) >= len(values) or not "".join(document).isdecimal())
     is_shared = sum(map(len, values)) >= 1.5 * len(inner)
     if is_numbered or (is_shared and share_of_headings(document) > share_of_headings(inner)):
         return [{column: cells.get(key) for column, cells in document.items()} for key in inner]
@@ -203,7 +186,7 @@ def _table(document: dict[str, Any]) -> list[Any]:
 
 FORMAT = Format(
     "JSON",
-    (".jsonl", ".ndjson", ".json"),
+    (*_LINES_SUFFIXES, ".json"),
     _read,
     recognises=_recognises,
     describe=lambda file: "JSON Lines" if _is_lines(file) else "JSON",

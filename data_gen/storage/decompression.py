@@ -24,16 +24,11 @@ _READERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
 }
 ZIP, TAR, PARQUET = rb"PK\x03\x04", rb"(?s).{257}ustar(\x0000|  \x00)", rb"PAR1\x15"
+# Older Office documents and those with a password, PDF, 7z, RAR, Arrow, SQLite and compiled gettext catalogues.
+_OTHER_BINARY = rb"\xd0\xcf\x11\xe0|%PDF-\d|7z\xbc|Rar!\x1a|ARROW1\0|\xff{4}..\0\0|SQLite format 3\0|\xde\x12\x04\x95"
 _NOT_TEXT = {
     ZIP: "a zip archive or an Office document. Unpack it, or save it as CSV or plain text",
-    TAR: "a tar archive. Unpack it first",
-    PARQUET: "a Parquet file. Export its text",
-    rb"\xd0\xcf\x11\xe0": "an older Office document, or one with a password. Save it as xlsx, CSV or plain text",
-    rb"%PDF-\d": "a PDF document. Give plain text",
-    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a": "a 7z or RAR archive. Unpack it first",
-    rb"(?s)ARROW1\x00|\xff{4}..\x00\x00": "an Arrow file. Export it as Parquet",
-    rb"SQLite format 3\x00": "an SQLite database. Export it as TMX or CSV",
-    rb"\xde\x12\x04\x95|\x95\x04\x12\xde": "a compiled gettext catalogue. Turn it into PO with `msgunfmt`",
+    b"|".join([TAR, PARQUET, _OTHER_BINARY]): "a binary file. Unpack it, or save it as CSV or plain text",
     rb"(\xef\xbb\xbf)?version https://\S+/spec/v1\r?\n(oid|ext-)": (
         "a Git LFS pointer, which stands in for the file. Fetch the file with `git lfs pull`"
     ),

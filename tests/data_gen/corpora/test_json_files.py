@@ -66,6 +66,7 @@ DOCUMENTS = {
     "split": {"columns": ["de", "en"], "index": [0, 1, 2, 3], "data": [[de, en] for en, de in PAIRS]},
     "table": {"schema": {"fields": [{"name": "en"}, {"name": "de"}]}, "data": ROWS},
     "values": PAIRS,
+    "all numbered": {number: dict(enumerate(pair)) for number, pair in enumerate(PAIRS)},
     "lists": {"en": EN, "de": DE},
     "by key": {"en": dict(zip("abcd", EN, strict=True)), "de": dict(zip("dcba", DE[::-1], strict=True))},
 }
@@ -77,11 +78,14 @@ def test_a_document_is_read_in_the_shapes_of_pandas_and_of_wrappers(tmp_path, sh
     assert read(tmp_path / "c.json", json.dumps(DOCUMENTS[shape], indent=indent)) == PAIRS
 
 
-@pytest.mark.parametrize("wrap", [lambda rows: rows, lambda rows: {"name": "c", "data": rows, "size": 200}])
-def test_an_array_may_be_larger_than_the_limit_of_one_value(tmp_path, monkeypatch, wrap):
+def test_a_lone_record_of_json_lines_may_hold_a_list_of_objects(tmp_path):
+    assert read(tmp_path / "c.jsonl", json.dumps({**ROWS[0], "notes": [{"text": "by Ann"}]})) == PAIRS[:1]
+
+
+def test_an_array_may_be_larger_than_the_limit_of_one_value(tmp_path, monkeypatch):
     monkeypatch.setattr(json_files, "MAX_LINE_CHARACTERS", 1000)
     monkeypatch.setattr(decompression, "_BLOCK_BYTES", 100)
-    assert read(tmp_path / "c.json", json.dumps(wrap(ROWS * 500))) == PAIRS * 500
+    assert read(tmp_path / "c.json", json.dumps(ROWS * 500)) == PAIRS * 500
     with pytest.raises(UserError, match=r"over 1,000 characters.*a record a line"):
         read(tmp_path / "c.json", json.dumps({"en": EN * 2000, "de": DE * 2000}))
 
@@ -91,7 +95,7 @@ def test_an_array_may_be_larger_than_the_limit_of_one_value(tmp_path, monkeypatc
     [
         ({"train": ROWS, "test": ROWS}, "several lists of records: 'train', 'test'"),
         ({"en": EN, "de": DE[1:]}, "3 to 4 items"),
-        ([{"id": 1, "text": "A dog runs."}], "one language: it has text only under 'text'"),
+        ([{"id": 1, "text": "A dog runs."}], "one language: only one column or key has text"),
         ([{"src_lang": "en", "tgt_lang": "fr", "src": "A dog", "tgt": "Un chien"}], "is en to fr.*train:src,tgt"),
     ],
     ids=range(4),

@@ -44,6 +44,8 @@ def both(tmp_path, source, target, suffix=""):
         (".csv", lambda texts: ",0\r\n" + each('{n},"{0}"\r\n')(texts)),
         (".csv", lambda texts: "Sentence\n" + each('"{0}"\n')(texts)),
         (".csv", each("{0}\n")),
+        (".csv", lambda texts: "0\n" + each('"{0}"\n')(texts)),
+        (".tsv", each('"{0}"\n')),
         (".tsv", each("{n}\teng\t{0}\n")),
         (".txt", each("{n}\t{0}\n")),
         (".parquet", lambda texts: as_parquet([{"id": n, "text": text} for n, text in enumerate(texts)])),
@@ -77,6 +79,28 @@ def test_two_structured_files_give_their_text(tmp_path, suffix, write):
 def test_plain_text_that_begins_oddly_is_still_plain_text(tmp_path, first):
     found = dev_set(both(tmp_path, f"{first}\n" + each("{0}\n")(EN), "Erste\n" + each("{0}\n")(DE)))
     assert found.pairs() == [(first.replace("\t", " "), "Erste"), *PAIRS]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv"])
+@pytest.mark.parametrize("first", [("Yes, good", "Ja, gut"), ("No, no", "Nein, nein"), ("Hi, Tom", "Hi, Tom")])
+def test_one_column_is_not_split_at_the_commas_of_its_sentences(tmp_path, suffix, first):
+    pairs = [first, *[(f"Go on, number {n}", f"Weiter, Nummer {n}") for n in range(20)], PAIRS[0]]
+    assert dev_set(both(tmp_path, rows("{0}\n", pairs), rows("{1}\n", pairs), suffix)).pairs() == pairs
+
+
+def test_one_column_loses_the_quotes_that_excel_adds_where_it_separates_by_semicolons(tmp_path):
+    content = 'Ja, gut\n"Groß; alt"\n"Ein ""Hund"""\n"Eins; zwei"\n'
+    assert dev_set(both(tmp_path, content, content, ".csv")).sources == [
+        "Ja, gut",
+        "Groß; alt",
+        'Ein "Hund"',
+        "Eins; zwei",
+    ]
+
+
+def test_plain_text_with_the_suffix_of_json_is_refused_with_the_remedy(tmp_path):
+    with pytest.raises(UserError, match=r"a\.json, line 1: this is not valid JSON.*the suffix \.txt"):
+        dev_set(both(tmp_path, rows("{0}\n"), rows("{1}\n"), ".json"))
 
 
 def test_rows_are_paired_by_their_ids(tmp_path):

@@ -55,7 +55,7 @@ def test_two_workbooks_are_two_sides_in_which_a_blank_row_keeps_its_place(tmp_pa
         (lambda: as_zip({"[Content_Types].xml": "", "xl/workbook.xml": bytes(101_000_000)}), "unpacks to over 100 MB"),
         (lambda: as_zip({"[Content_Types].xml": "", "word/document.xml": ""}), "Office document"),
         (lambda: as_xlsx(S=TABLE)[:-50], "damaged or cut short"),
-        (lambda: b"\xd0\xcf\x11\xe0\xa1\xb1", "Save it as xlsx"),
+        (lambda: b"\xd0\xcf\x11\xe0\xa1\xb1", "save it as CSV"),
     ],
     ids=range(5),
 )

@@ -26,7 +26,9 @@ def rows(template):
         ("roles.csv", "source_de,target (English)\n" + rows('"{1}","{0}"\n')),
         ("semicolons.csv", rows('"{}";"{}"\n;\n')),
         ("declared.csv", "sep=|\n" + rows("{}|{}\n")),
-        ("spaced.csv", "en , de\n" + rows('"{}" , "{}"\n')),
+        ("spaced.csv", "en , de\n" + rows('"{}", "{}"\n')),
+        ("pandas.csv", "0,1\n" + rows('"{}","{}"\n')),
+        ("commas.txt", rows('"{}","{}"\n')),
         ("margins.csv", rows(',"{}","{}",,\n')),
         ("quoted.tsv", rows('"{}"\t"{}"\n')),
         ("joined.tsv", rows("\ufeffen\tde\n{}\t{}\n")),
@@ -69,6 +71,17 @@ def test_a_space_may_follow_each_semicolon(tmp_path):
     ]
 
 
+def test_a_comma_with_a_space_separates_only_below_a_header_or_where_the_file_says_so(tmp_path):
+    content, pairs = "dog, Hund\ncat, Katze\n", [("dog", "Hund"), ("cat", "Katze")]
+    with pytest.raises(UserError, match="such as sep=,"):
+        read(tmp_path / "c.csv", content)
+    assert read(tmp_path / "c.csv", f"sep=,\n{content}") == read(tmp_path / "c.csv", f"en, de\n{content}") == pairs
+
+
+def test_a_comma_table_needs_no_suffix_for_its_columns_to_be_named(tmp_path):
+    assert read(tmp_path / "c.txt", "left,right\n" + rows('"{1}","{0}"\n'), columns="right,left") == PAIRS
+
+
 def test_language_names_further_down_are_a_pair(tmp_path):
     assert read(tmp_path / "c.tsv", "dog\tHund\nEnglish\tDeutsch\n") == [("dog", "Hund"), ("English", "Deutsch")]
 
@@ -100,8 +113,16 @@ def test_a_quoted_line_break_stays_in_its_cell(tmp_path, name, mark):
     assert read(tmp_path / name, content) == [('a "b"', "x y"), ("c", "z")]
 
 
+@pytest.mark.parametrize("before", [1, 600])
+def test_a_tsv_file_loses_the_quotes_that_excel_puts_round_a_comma_however_late_the_first_is(tmp_path, before):
+    content = "dog\tHund\r\n" * before + '"Yes, sir"\tJawohl\r\n'
+    assert read(tmp_path / "c.txt", content.encode("utf-16"))[-1] == ("Yes, sir", "Jawohl")
+
+
 def test_dialogue_in_a_tsv_file_keeps_its_quotes(tmp_path):
     assert read(tmp_path / "c.tsv", '"Hi."\t"Hallo."\na\tx\n') == [('"Hi."', '"Hallo."'), ("a", "x")]
+    for other in ('"Hi."', "No, sir"):
+        assert read(tmp_path / "c.tsv", f'"Yes, sir"\tx\n{other}\ty\n') == [('"Yes, sir"', "x"), (other, "y")]
 
 
 @pytest.mark.parametrize("columns", ["3,2", "Left,RIGHT", "train:left,right"])
@@ -118,7 +139,7 @@ def test_columns_are_chosen_by_name_or_number(tmp_path, columns):
         ("source_en\ttarget_fr\na\tx\n", [], "there are: 'source_en', 'target_fr'"),
         ("en\tde\na\tx\nde\ten\ny\tb\n", [], "line 3: the header comes again in another order"),
         ("en-GB\ten-US\tde\na\tb\tx\n", [], "'en-GB' and 'en-US' could each be en"),
-        ("a\tx\n", "1,3", "has columns 1 to 2"),
+        ("a\tx\n", "1,3", "found no columns for 1 and 3; there are: 'a', 'x'"),
         ("One sentence, then\nanother\n", [], "only one column"),
     ],
 )

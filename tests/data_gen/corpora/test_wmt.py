@@ -81,7 +81,7 @@ def test_xml_goes_in_the_direction_of_the_flags(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (sgml("srcset", EN), "text only under 'source'.*SOURCE,TARGET"),
+        (sgml("srcset", EN), "one language.*SOURCE,TARGET"),
         (as_wmt_xml(PAIRS).replace("play</seg>", "play"), "line 6: this <seg> has no </seg>"),
         (as_wmt_xml(PAIRS).partition('<seg id="4">Die')[0], "cut short"),
     ],
