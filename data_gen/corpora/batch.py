@@ -3,6 +3,7 @@
 import array
 import bisect
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from data_gen.formats import State
@@ -101,22 +102,21 @@ class Places:
 
 def gather(rows: Iterable[Row], width: int, unit: str = "line", within: str = "") -> Iterator[Batch]:
     """`width` is the number of texts in a row."""
-    waiting: list[Row] = []
-    characters = 0
-    for row in rows:
-        waiting.append(row)
-        characters += len(row[1].text) if isinstance(row[1], Fault) else sum(map(len, row[1]))
-        if len(waiting) == BATCH_ROWS or characters > _BATCH_CHARACTERS:
-            yield _as_batch(waiting, width, unit, within)
-            waiting, characters = [], 0
-    if waiting:
-        yield _as_batch(waiting, width, unit, within)
-
-
-def _as_batch(rows: list[Row], width: int, unit: str, within: str) -> Batch:
-    lines, texts, keys = zip(*rows, strict=True)
-    faults = {index: each for index, each in enumerate(texts) if isinstance(each, Fault)}
-    cells = [[""] * width if isinstance(each, Fault) else each for each in texts] if faults else texts
-    return Batch(
-        list(lines), list(map(list, zip(*cells, strict=True))), faults, unit, within, keys if any(keys) else ()
-    )
+    rows = iter(rows)
+    while True:
+        # One flat list of texts, because the garbage collector would visit an object for each row again and again.
+        lines, texts, keys, faults, characters = list[int](), list[str](), list[str](), dict[int, Fault](), 0
+        for line, row, key in itertools.islice(rows, BATCH_ROWS):
+            if isinstance(row, Fault):
+                faults[len(lines)], characters, row = row, characters + len(row.text), [""] * width
+            lines.append(line)
+            keys.append(key)
+            texts += row
+            characters += len("".join(row))
+            if characters > _BATCH_CHARACTERS:
+                break
+        if not lines:
+            return
+        assert len(texts) == width * len(lines), "A row of another width would shift all later texts."
+        columns = [texts[index::width] for index in range(width)]
+        yield Batch(lines, columns, faults, unit, within, keys if any(keys) else ())
