@@ -175,10 +175,12 @@ def _split_name(name: str, direction: Direction) -> re.Match[str] | None:
 def _by_language(prefix: str, files: Sequence[Source], flag: str, direction: Direction) -> list[dict[str, Source]]:
     """The files of each language, by their prefix: c.en, mt.eng.gz, film.German.srt. An unpacked file wins."""
     spelt: list[dict[str, dict[str, Source]]] = [{}, {}]
-    pattern = Path(prefix).name
     for file in sorted(files, key=lambda each: len(str(each))):
-        match = _split_name(file.name if isinstance(file, Member) else str(file), direction)
-        if not match or not ((name := Path(match[1]).name) == pattern or fnmatch.fnmatchcase(name, pattern)):
+        if not (match := _split_name(file.name if isinstance(file, Member) else str(file), direction)):
+            continue
+        # On the disk, the glob has matched the folders already. In an archive, * also matches /.
+        name, pattern = (each if isinstance(file, Member) else Path(each).name for each in (match[1], prefix))
+        if name != pattern and not fnmatch.fnmatchcase(name, pattern):
             continue
         source, target = (_fit(language, match[2]) for language in direction)
         # corpus.en-de has both languages in it, and is not in Germany's English.

@@ -40,6 +40,11 @@ def test_one_of_several_corpora_is_named_by_member_prefix_or_pattern(tmp_path, p
     assert {name: dev_set(f"{path}::{name}").pairs() for name in found} == found
 
 
+def test_a_prefix_in_an_archive_is_matched_with_its_folders(tmp_path):
+    path = saved(tmp_path / "c.zip", as_zip({"c.en": EN, "c.de": DE, "c.old/c.en": DE, "c.old/c.de": EN}))
+    assert [dev_set(f"{path}::{prefix}").pairs() for prefix in ("c", "c.o*")] == [PAIRS, SWAPPED]
+
+
 def test_each_side_may_be_an_archive_of_its_own(tmp_path):
     paths = saved(tmp_path / "a.zip", as_zip({"a.txt": EN})), saved(tmp_path / "b.tgz", as_tar({"b.txt": DE}))
     assert dev_set(",".join(paths)).pairs() == PAIRS
