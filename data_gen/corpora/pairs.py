@@ -13,6 +13,7 @@ from data_gen.corpora.files import InputFile
 from data_gen.corpora.labels import direction_in
 from data_gen.corpora.tables import SAMPLE_ROWS
 from data_gen.formats import Format, Unit
+from data_gen.text.languages import Direction
 from data_gen.text.lines import normalise
 
 OTHER_LANGUAGES = "other_languages"
@@ -58,7 +59,7 @@ class Picker:
             name = names[selection.position if choice.languages else 0]
             return Reading(f"the text is {name}", batches, keyed=self._is_keyed)
         how = f"the source is {names[0]} and the target {', '.join(names[1:])}"
-        opposite = Selection(selection.direction.reversed)
+        opposite = Selection(Direction(*selection.direction).reversed)
         if selection.step(choice, row) != 1 or opposite.step(choice, row) != 1:
             return Reading(f"{how}, by the languages that the file states for each pair", batches)
         chosen = [labels[index] for index in choice.texts]
