@@ -3,7 +3,6 @@
 Clients tell errors apart by their first words, so those are LibreTranslate's.
 """
 
-import contextlib
 import hmac
 import itertools
 import logging
@@ -23,7 +22,7 @@ from starlette.routing import Route
 
 from app.config.serving import ServerOptions
 from app.serving.batching import Batcher, QueueFull, Ranked
-from app.serving.parameters import read_parameters
+from app.serving.parameters import Parameters, read_parameters
 from app.translation.documents import Document
 from data_gen.base.errors import UserError
 from data_gen.text.languages import Direction, Language, closest_direction
@@ -31,7 +30,7 @@ from data_gen.text.languages import Direction, Language, closest_direction
 log = logging.getLogger(__name__)
 
 # The tag of each direction that is served. There is one pair of languages, in one or both directions.
-Directions = Mapping[Direction, str | None]
+Served = Mapping[Direction, str | None]
 
 _MOST_TEXTS = 1000
 _BYTES_A_CHARACTER = 12  # An emoji, escaped for JSON or for a form.
@@ -47,7 +46,7 @@ _PAGE_HEADERS = {
 class Endpoints:
     """Until it is given a `batcher`, it answers that the model is loading."""
 
-    def __init__(self, directions: Directions, options: ServerOptions, key: str | None, *, keeps_tags: bool) -> None:
+    def __init__(self, directions: Served, options: ServerOptions, key: str | None, *, keeps_tags: bool) -> None:
         self._keeps_tags = keeps_tags
         self.batcher: Batcher | None = None
         self._directions, self._options, self._key = directions, options, key
@@ -106,22 +105,21 @@ class Endpoints:
     async def _translate(self, request: Request) -> Response:
         given = await read_parameters(request, self._most_bytes)
         self._check_key(given)
-        texts, source = self._texts(given), _string(given, "source")
-        direction = self._direction(source, _string(given, "target"))
-        if (kind := _string(given, "format", "text")) not in ("text", "html"):
-            raise HTTPException(400, f"{kind:.40} format is not supported. Give text or html")
-        if kind == "html" and not self._keeps_tags:
+        given.require("q", "source", "target")
+        texts, direction = self._texts(given), self._direction(str(given.source), str(given.target))
+        if given.format not in ("text", "html"):
+            raise HTTPException(400, f"{given.format:.40} format is not supported. Give text or html")
+        if given.format == "html" and not self._keeps_tags:
             raise HTTPException(400, "html format is not supported by a server with --noprotect")
-        others = str(given.get("alternatives") or 0)
-        if not (others.isdecimal() and len(others) < 10):
-            raise HTTPException(400, "Invalid request: alternatives parameter is not a number from 0 up")
-        found = await self._translations(texts, direction, kind, 1 + int(others))
+        found = await self._translations(texts, direction, given.format, 1 + given.alternatives)
         fields: dict[str, list[Any]] = {"translatedText": [ranked[0] for ranked in found]}
-        if source == "auto":  # Clients need the field. The language follows from the target, so the confidence is 0.
+        if (
+            given.source == "auto"
+        ):  # Clients need the field. The language follows from the target, so the confidence is 0.
             fields["detectedLanguage"] = [{"confidence": 0.0, "language": direction.source}] * len(found)
-        if int(others):
+        if given.alternatives:
             fields["alternatives"] = [ranked[1:] for ranked in found]
-        return JSONResponse(fields if isinstance(given["q"], list) else {name: one for name, (one,) in fields.items()})
+        return JSONResponse(fields if isinstance(given.q, list) else {name: one for name, (one,) in fields.items()})
 
     async def _page(self, request: Request) -> Response:
         shown: dict[str, Any] = {"names": self._names, "directions": self._directions, "needs_key": bool(self._key)}
@@ -129,32 +127,30 @@ class Endpoints:
         try:
             if request.method == "POST":
                 shown["given"] = given = await read_parameters(request, self._most_bytes)
-                direction = self._direction("auto", _string(given, "target", direction.target))
+                direction = self._direction("auto", given.target or direction.target)
                 self._check_key(given)
                 shown["translations"] = await self._translations(self._texts(given), direction, "text", 1)
         except HTTPException as error:
             shown["error"], status = error.detail, error.status_code
-        return HTMLResponse(self._template.render({"given": {}, "direction": direction} | shown), status, _PAGE_HEADERS)
+        return HTMLResponse(
+            self._template.render({"given": Parameters(), "direction": direction} | shown), status, _PAGE_HEADERS
+        )
 
     def _ready(self) -> Batcher:
         if not self.batcher:
             raise HTTPException(503, "The model is still loading", _RETRY)
         return self.batcher
 
-    def _check_key(self, given: dict[str, Any]) -> None:
+    def _check_key(self, given: Parameters) -> None:
         if not self._key:
             return
-        if not given.get("api_key"):
+        if not given.api_key:
             raise HTTPException(400, "Please contact the server operator to get an API key")
-        if not hmac.compare_digest(_string(given, "api_key").encode(), os.fsencode(self._key)):
+        if not hmac.compare_digest(given.api_key.encode(), os.fsencode(self._key)):
             raise HTTPException(403, "Invalid API key")
 
-    def _texts(self, given: dict[str, Any]) -> list[str]:
-        texts: list[Any] = given["q"] if isinstance(given.get("q"), list) else [given.get("q")]
-        if given.get("q") is None:
-            raise HTTPException(400, "Invalid request: missing q parameter")
-        if not all(isinstance(text, str) for text in texts):
-            raise HTTPException(400, "Invalid request: q must be a string or a list of strings")
+    def _texts(self, given: Parameters) -> list[str]:
+        texts = given.q if isinstance(given.q, list) else [given.q or ""]
         sizes = (sum(map(len, texts)), self._options.max_characters, "characters"), (len(texts), _MOST_TEXTS, "texts")
         for size, limit, unit in sizes:
             if size > limit:
@@ -196,19 +192,9 @@ def _versions(document: Document, found: list[Ranked], most: int) -> list[str]:
     return list(dict.fromkeys(versions))
 
 
-def _string(given: dict[str, Any], name: str, default: str = "") -> str:
-    if not (value := given.get(name) or default):
-        raise HTTPException(400, f"Invalid request: missing {name} parameter")
-    if not isinstance(value, str):
-        raise HTTPException(400, f"Invalid request: {name} must be a string")
-    return value
-
-
-def _name(code: str) -> str:
-    with contextlib.suppress(ValueError):
-        if (language := langcodes.Language.get(code)).is_valid():
-            return str(language.display_name())
-    return code
+def _name(language: Language) -> str:
+    """With its region or script, unlike `english_name`: a client shows it in a menu."""
+    return str(langcodes.get(language).display_name()) if language.standard else language
 
 
 async def _error(_request: Request, error: Exception) -> Response:

@@ -1,7 +1,7 @@
 """Reads a request's parameters from wherever LibreTranslate's clients put them: JSON, a form or the URL."""
 
 import asyncio
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -13,8 +13,31 @@ _BODY_SECONDS = 30
 _MOST_FIELDS = 1000
 
 
-async def read_parameters(request: Request, most_bytes: int) -> dict[str, Any]:
+class Parameters(msgspec.Struct):
+    q: str | list[str] | None = None
+    source: str | None = None
+    target: str | None = None
+    format: str = "text"
+    alternatives: Annotated[int, msgspec.Meta(ge=0)] = 0
+    api_key: str = ""
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if getattr(self, name) is None:
+                raise HTTPException(400, f"Invalid request: missing {name} parameter")
+
+
+async def read_parameters(request: Request, most_bytes: int) -> Parameters:
     """Raises `HTTPException` for a body that is too large, too slow or malformed."""
+    fields = await _fields(request, most_bytes)
+    try:
+        # Clients send what they leave out as empty or null. Forms have only strings.
+        return msgspec.convert({n: v for n, v in fields.items() if v or n == "q"}, Parameters, strict=False)
+    except msgspec.ValidationError as error:
+        raise HTTPException(400, f"Invalid request: {error}") from None
+
+
+async def _fields(request: Request, most_bytes: int) -> dict[str, Any]:
     body = await _body(request, most_bytes)
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:

@@ -9,7 +9,7 @@ import uvicorn
 
 from app.config.serving import KEY_VARIABLE, ServerOptions
 from app.serving.batching import Batcher, Ranked
-from app.serving.endpoints import Directions, Endpoints
+from app.serving.endpoints import Endpoints, Served
 from app.translation.pipeline import Pipeline
 from data_gen.base.errors import RunFailure, UserError
 from data_gen.base.machine import available_cores
@@ -24,7 +24,7 @@ _IDLE_SECONDS = 75
 _WARM_UP = "A dog runs. Two <b>men</b> see %s."  # The tag and the placeholder need graphs and scores of their own.
 
 
-def serve(pipeline: Pipeline, directions: Directions, options: ServerOptions, key: str | None) -> None:
+def serve(pipeline: Pipeline, directions: Served, options: ServerOptions, key: str | None) -> None:
     """Runs until a signal raises in the main thread, which is why HTTP has a thread of its own."""
     for direction in directions:
         pipeline.text_path.towards(direction)  # Reads the glossary, which may be refused.
@@ -87,7 +87,7 @@ def _listen(options: ServerOptions) -> socket.socket:
     return socket.socket(family, socket.SOCK_STREAM, protocol, listener.detach())
 
 
-def warm_batcher(pipeline: Pipeline, directions: Directions, options: ServerOptions) -> Batcher:
+def warm_batcher(pipeline: Pipeline, directions: Served, options: ServerOptions) -> Batcher:
     size = pipeline.search.decode_batch_size
     translator = pipeline.start(lines_at_once=size * available_cores())
     for tag in directions.values():
