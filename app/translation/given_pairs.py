@@ -10,8 +10,8 @@ from pathlib import Path
 
 from data_gen.corpora.corpus import ReadReport, read_strictly, selection_for
 from data_gen.corpora.files import InputFile, Source
-from data_gen.corpora.formats import format_of
 from data_gen.corpora.pairs import warning_of_name
+from data_gen.corpora.parts import format_of
 from data_gen.corpora.specs import locate
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise

@@ -10,7 +10,7 @@ from data_gen.base.errors import UserError
 from data_gen.corpora.batch import TITLE, UNFINISHED, Batch, Fault, Reading
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import Source
-from data_gen.corpora.formats import open_part
+from data_gen.corpora.parts import open_part
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise

@@ -10,7 +10,7 @@ from data_gen.base.errors import UserError
 from data_gen.corpora import side_by_side
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.corpus import ScoredRow, printable, rows_to_score
-from data_gen.corpora.formats import open_part
+from data_gen.corpora.parts import open_part
 from data_gen.corpora.specs import one_file
 from data_gen.formats.headings import Role
 

@@ -16,7 +16,7 @@ from data_gen.corpora.batch import TITLE
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.corpus import selection_for
 from data_gen.corpora.files import InputFile
-from data_gen.corpora.formats import open_part
+from data_gen.corpora.parts import open_part
 from data_gen.formats import recognise, tbx
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise

@@ -8,7 +8,7 @@ import pytest
 
 from data_gen.base.errors import UserError
 from data_gen.corpora.columns import Selection
-from data_gen.corpora.formats import open_part
+from data_gen.corpora.parts import open_part
 from data_gen.synthetic.corpus import SyntheticCorpus, cut
 
 LINES = [f"Satz {number}" for number in range(23)]
