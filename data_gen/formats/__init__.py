@@ -49,7 +49,7 @@ class Unit:
     further: Mapping[str, Sequence[str | None]] | None = None  # More references by label, equally many in each unit.
 
 
-# The labels of a unit with two sides, whose languages its file states or leaves blank.
+# The labels of a unit with two sides, whose file may state their languages. If none does, use only the last two.
 BILINGUAL = ("source_lang", "target_lang", "source", "target")
 
 
@@ -68,8 +68,9 @@ class DocumentFormat:
 @dataclasses.dataclass(frozen=True)
 class Format:
     name: str
-    suffixes: tuple[str, ...]  # Of a corpus. A format that is only a document has none.
-    read: Callable[[File], Iterator[Unit] | dict[str, Iterator[Unit]]]  # A workbook gives its sheets, by name.
+    suffixes: tuple[str, ...] = ()  # Of a corpus. A format that is only a document has none, and no `read`.
+    # A workbook gives its sheets, by name.
+    read: Callable[[File], Iterator[Unit] | dict[str, Iterator[Unit]]] = lambda _file: iter(())
     magic: bytes = b""  # A pattern for the first bytes of a binary format.
     recognises: Callable[[File], object] | None = None  # With neither this nor `magic`, the suffix decides.
     declared_encoding: Callable[[bytes], str | None] = lambda _head: None

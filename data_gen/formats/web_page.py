@@ -157,7 +157,5 @@ def _links_apart(parts: list[Part]) -> list[Part]:
 
 FORMAT = Format(
     "HTML",
-    suffixes=(),
-    read=lambda _file: iter(()),
     document=DocumentFormat("html", (".html", ".htm", ".xhtml"), _rewrite, _declared_encoding),
 )
