@@ -9,7 +9,6 @@
 Bad input raises `UserError`, with the message that the command line would print.
 """
 
-import dataclasses
 import os
 import re
 import typing
@@ -17,17 +16,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from app.config.cluster import ClusterOptions, DeviceOptions
-from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions, TranslationOptions
-from app.config.general import CheckpointOptions, LocationOptions
+from app.config.general import LocationOptions
 from app.config.run_options import RUN_SECTIONS
 from app.config.settings import Parser, Settings, names_of, nearest_name
 from app.config.training import StartOptions
 from app.hooks.callbacks import Callback, Hooks, Metric, check_metric_names, imported
 from app.hooks.caller import train_in_child
 from app.runs.history import Event, History
-from app.runs.trained_model import TrainedModel
-from app.translation.directions import chosen_task, over_run
-from app.translation.pipeline import PairScore, Pipeline
+from app.translation.pipeline import SECTIONS, PairScore
+from app.translation.pipeline import Pipeline as Model
 from data_gen.base.errors import RunFailure, TemporaryError, UserError
 from data_gen.corpora.in_memory import corpus_values
 from data_gen.options import DataOptions
@@ -35,12 +32,10 @@ from data_gen.options import DataOptions
 __all__ = ["Model", "PairScore", "RunFailure", "TemporaryError", "Trained", "UserError", "load", "train"]
 
 _CORPORA = ("train", "dev", "test")
-_DECODING = (SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
-SECTIONS = (CheckpointOptions, TranslationOptions, TextOptions, *_DECODING)
 
 
 class Trained(NamedTuple):
-    model: "Model"  # The best checkpoint.
+    model: Model  # The best checkpoint.
     history: list[Event]  # The lines of metrics.jsonl, from the run's first step.
 
 
@@ -101,40 +96,14 @@ def _flag_value(name: str, value: Any) -> Any:
     return items
 
 
-def load(run: str | os.PathLike[str], **options: Any) -> "Model":
+def load(run: str | os.PathLike[str], **options: Any) -> Model:
     """Opens a run. `options` are the flags of `translate`, such as `checkpoint="average"` or `beam_size=1`."""
     known = [*names_of(*SECTIONS), "seed", "encoding", "columns", "source_lang", "target_lang"]
     for name in options.keys() - known:
         nearest = nearest_name(name, known)
         remedy = f"Did you mean {nearest}?" if nearest else f"Choose from {', '.join(known)}."
         raise UserError(f"unknown option {name}. {remedy}")
-    others = options.get("ensemble") or ()
-    others = tuple(others) if isinstance(others, Iterable) and not isinstance(others, str) else (others,)
     # Through the parser of flags, which checks each value's type.
-    arguments = Settings({**options, "ensemble": others, "output_dir": os.fspath(run)}).arguments()
-    return Model.of(Parser((*SECTIONS, LocationOptions, DataOptions)).parse(arguments)[1])
-
-
-class Model(Pipeline):
-    """A pipeline whose options are flags. Where a search flag is not given, the first run's own value holds."""
-
-    def __init__(self, trained: list[TrainedModel], settings: Settings) -> None:
-        count, sampling = settings.section(TranslationOptions).n_best, settings.section(SamplingOptions)
-        search = over_run(settings, trained[0].run).section(SearchOptions)
-        if count > search.beam_size and not sampling.sampling:
-            if "beam_size" in settings.typed:
-                raise UserError(f"--n_best={count} needs a --beam_size of at least {count}.")
-            search = dataclasses.replace(search, beam_size=count)
-        data, task = settings.section(DataOptions), chosen_task(trained[0].run, settings)
-        devices, text = settings.section(DeviceOptions), settings.section(TextOptions)
-        super().__init__(
-            trained, devices, search, sampling, n_best=count, seed=data.seed, task=task, text=text, data=data
-        )
-
-    @classmethod
-    def of(cls, settings: Settings) -> "Model":
-        choice, others = settings.section(CheckpointOptions).checkpoint, settings.section(TranslationOptions).ensemble
-        first = TrainedModel.open(settings.section(LocationOptions).run, choice)
-        # A step number refers to the first run only, so the others take their best checkpoint.
-        choice = "best" if choice.isdecimal() else choice
-        return cls([first, *(TrainedModel.named("ensemble", value, choice) for value in others)], settings)
+    ensemble = tuple(_listed(options.get("ensemble")))
+    arguments = Settings({**options, "ensemble": ensemble, "output_dir": os.fspath(run)}).arguments()
+    return Model.open(Parser((*SECTIONS, LocationOptions, DataOptions)).parse(arguments)[1])

@@ -1,10 +1,9 @@
 """What several commands resolve from their flags in the same way: runs, weights, sets and scoring."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 
-from app.config.decoding import BARE_MODEL, SamplingOptions, TagOptions, TextOptions
+from app.config.decoding import BARE_MODEL, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.settings import Settings, section_of
 from app.runs.directory import Run
@@ -15,8 +14,6 @@ from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions, direction_flags
 from data_gen.text.languages import Direction
-
-log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,13 +36,8 @@ class PathChoice(Section):
 
 def scored_path(settings: Settings) -> TextOptions:
     """The bare model, as in training, unless the flags ask for the text path."""
-    options = settings.section(TextOptions)
-    if settings.section(PathChoice).text_path or "glossary" in settings.typed:
-        return options
-    for flag in ("protect", "split_sentences"):
-        if flag in settings.typed and settings.given[flag]:
-            log.warning("--%s has no effect without --text_path.", flag)
-    return BARE_MODEL
+    is_asked = settings.section(PathChoice).text_path or "glossary" in settings.typed
+    return settings.section(TextOptions) if is_asked else BARE_MODEL
 
 
 def listed_runs(settings: Settings, others_given: bool = False) -> list[str]:
@@ -88,14 +80,3 @@ def _scored_directions(settings: Settings, run: Run) -> Sequence[Direction]:
 def _tagged(settings: Settings, run: Run, sets: Sequence[EvalSet]) -> list[EvalSet]:
     tag = run.directions.task_of(settings.section(TagOptions).source_tag).tag
     return [dataclasses.replace(each, tag=each.tag or tag) for each in sets]
-
-
-def warn_of_idle_flags(settings: Settings) -> None:
-    """Names the flags on the command line that belong to the kind of search that was not chosen."""
-    if not settings.section(SamplingOptions).sampling:
-        for flag in sorted(settings.typed & {"temperature", "top_k"}):
-            log.warning("--%s has no effect without --sampling.", flag)
-    elif "beam_size" in settings.typed and settings.given["beam_size"] > 1:
-        log.warning("--beam_size has no effect with --sampling, which draws one token at a time.")
-    if "no_repeat" in settings.typed and (settings.given.get("sampling") or settings.given.get("beam_size") == 1):
-        log.warning("--no_repeat has no effect without beam search.")

@@ -7,16 +7,15 @@ reads; both must be files. Run the same command again to resume, or share the wo
 import json
 from pathlib import Path
 
-from app.commands._choices import trained_model, warn_of_idle_flags
+from app.commands._choices import trained_model
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
-from app.translation.directions import chosen_direction, chosen_task, over_run
+from app.translation.directions import chosen_direction
 from app.translation.pipeline import Pipeline
 from app.translation.synthesis import ChunkOptions, synthesize
 from data_gen.base.errors import UserError
-from data_gen.options import DataOptions
 from data_gen.storage.decompression import SUFFIXES
 
 _DECODING = (TextOptions, SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
@@ -26,16 +25,13 @@ BORROWED = ("encoding", "seed", "source_lang", "target_lang")
 
 def run(settings: Settings, backward: bool = True) -> None:
     text, output = text_and_corpus(settings.section(StreamOptions))
-    trained, data = trained_model(settings), settings.section(DataOptions)
-    search, sampling = over_run(settings, trained.run).section(SearchOptions), settings.section(SamplingOptions)
-    task, directions = chosen_task(trained.run, settings), trained.run.directions
+    trained, chunks = trained_model(settings), settings.section(ChunkOptions)
+    directions = trained.run.directions
     if backward and len(directions) > 1 and not chosen_direction(trained.run, settings):
         flags = " or ".join(f"--source_lang={each.source}" for each in reversed(directions))
         raise UserError(f"the run in {trained.run.path} translates both ways. Give the language of --input: {flags}.")
-    devices, path = settings.section(DeviceOptions), settings.section(TextOptions)
-    pipeline = Pipeline([trained], devices, search, sampling, seed=data.seed, task=task, text=path, data=data)
-    warn_of_idle_flags(settings)
-    if summary := synthesize(pipeline, text, data.encoding, output, settings.section(ChunkOptions), backward=backward):
+    pipeline = Pipeline([trained], settings.without("n_best"))
+    if summary := synthesize(pipeline, text, pipeline.data.encoding, output, chunks, backward=backward):
         print(json.dumps(summary))
 
 

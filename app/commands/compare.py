@@ -10,13 +10,7 @@ import json
 import logging
 from collections.abc import Iterator
 
-from app.commands._choices import (
-    PathChoice,
-    RunListOptions,
-    chosen_sets,
-    listed_runs,
-    scored_path,
-)
+from app.commands._choices import PathChoice, RunListOptions, chosen_sets, listed_runs, scored_path
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
@@ -70,11 +64,9 @@ def run(settings: Settings) -> None:
     else:
         texts, references = read_aligned(files, data)
         sets = [EvalSet(files.references[0], [], references, data.direction)]
-    devices, path, data = settings.section(DeviceOptions), scored_path(settings), DataOptions(encoding=data.encoding)
-    models = [
-        Pipeline([each], devices, over_run(settings, each.run).section(SearchOptions), text=path, data=data)
-        for each in trained
-    ]
+    # Each set has its own direction and tag, and --columns is about the sets, not about the glossary.
+    flags = settings.given_of(SearchOptions, DeviceOptions) | vars(scored_path(settings)) | {"encoding": data.encoding}
+    models = [Pipeline([each], Settings(flags)) for each in trained]
     for each in sets:
         scorer = TextScorer(scoring, each.direction.target)
         scorer.check_references(each.name, each.references)

@@ -8,13 +8,7 @@ import dataclasses
 import json
 
 from app.cluster.group import WorkerGroup
-from app.commands._choices import (
-    PathChoice,
-    chosen_sets,
-    named_sets,
-    scored_path,
-    trained_model,
-)
+from app.commands._choices import PathChoice, chosen_sets, named_sets, scored_path, trained_model
 from app.config.cluster import DeviceOptions, EvaluatorOptions
 from app.config.decoding import BARE_MODEL, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions

@@ -6,16 +6,17 @@ flight finish.
 
 import os
 
-from app import api
 from app.config.decoding import SamplingOptions
 from app.config.general import LocationOptions
 from app.config.serving import KEY_VARIABLE, ServerOptions
 from app.config.settings import Settings
+from app.translation import pipeline
+from app.translation.directions import named_languages
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
 from data_gen.text.directions import Task
 
-SECTIONS = (LocationOptions, ServerOptions, *(each for each in api.SECTIONS if each is not SamplingOptions))
+SECTIONS = (LocationOptions, ServerOptions, *(each for each in pipeline.SECTIONS if each is not SamplingOptions))
 BORROWED = ("source_lang", "target_lang", "encoding", "columns")  # The last two are for the glossary.
 
 
@@ -29,10 +30,10 @@ def run(settings: Settings) -> None:
         raise UserError(f"{KEY_VARIABLE} is empty. Put the key in it, or unset it to serve without one.")
     from app.serving.server import serve
 
-    model = api.Model.of(settings)
+    model = pipeline.Pipeline.open(settings)
     model.tag()
     own, directions = model.trained[0].run.directions, {model.direction: model.source_tag}
-    if not settings.typed & {"source_lang", "target_lang"}:
+    if not named_languages(settings):
         shared = (way for way in own[1:] if all(way in each.run.directions for each in model.trained))
         directions |= {way: own.source_tag(Task(way)) for way in shared}
     # A key that was read from a file often ends in a line break, which no client would send.

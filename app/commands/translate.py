@@ -8,25 +8,41 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
-from app import api
-from app.commands._choices import warn_of_idle_flags
-from app.commands._documents import DocumentOptions, input_format, translate_document
 from app.config.decoding import TranslationOptions
-from app.config.general import LocationOptions, StreamOptions
+from app.config.general import LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
+from app.translation import pipeline
+from app.translation.documents import FORMATS, Document, format_of
 from app.translation.given_pairs import GivenPairs
-from app.translation.pipeline import LimitCounts
+from app.translation.pipeline import LimitCounts, Pipeline
+from app.translation.results import Translation
 from app.translation.streams import InputLines, in_chunks, open_output
+from app.translation.translator import Advance
 from data_gen.base.console import progress
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
-from data_gen.options import DataOptions
 from data_gen.text.lines import normalise
+from data_gen.text.segment import Segment
 
 log = logging.getLogger(__name__)
+
+
+# The flags whose other values make no sense for a document, which has room for one translation of each text.
+_FIXED = {"n_best": (1,), "output_format": ("text", None), "score_pairs": (None,), "protect": (True,)}
+
+
+@dataclasses.dataclass(frozen=True)
+class DocumentOptions(Section):
+    """Documents."""
+
+    input_format: str | None = option(
+        None,
+        "A document is written out with only its text translated. By default the suffix of --input decides.",
+        choices=tuple(FORMATS),
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,28 +62,25 @@ class ResultOptions(Section):
     )
 
 
-SECTIONS = (LocationOptions, StreamOptions, DocumentOptions, ResultOptions, *api.SECTIONS)
+SECTIONS = (LocationOptions, StreamOptions, DocumentOptions, ResultOptions, *pipeline.SECTIONS)
 BORROWED = ("encoding", "seed", "columns", "source_lang", "target_lang")
-
-_Advance = Callable[[float], None]
 
 
 def run(settings: Settings) -> None:
     streams, options = settings.section(StreamOptions), settings.section(ResultOptions)
-    _check(settings, options)
-    model = api.Model.of(settings)
+    for flag, unset in (("input", None), ("n_best", 1), ("sampling", False), ("glossary", None)):
+        if options.score_pairs and flag in settings.typed and settings.given[flag] != unset:
+            raise UserError(f"--score_pairs scores the pairs that it names, and takes no --{flag}. Remove one.")
+    model = Pipeline.open(settings)
     model.tag()
-    if input_format(settings) != "text":
-        translate_document(settings, model)
+    if (kind := settings.section(DocumentOptions).input_format or format_of(streams.input)) != "text":
+        _translate_document(model, settings, kind)
         return
     several = settings.section(TranslationOptions).n_best > 1 and not options.score_pairs
     as_json = options.output_format == "jsonl" or (several and not options.output_format)
-    data = dataclasses.replace(
-        settings.section(DataOptions), source_lang=model.source_lang, target_lang=model.target_lang
-    )
     with contextlib.ExitStack() as stack:
         pairs = options.score_pairs
-        given = GivenPairs(pairs, data, stack) if pairs else InputLines(streams.input, data.encoding)
+        given = GivenPairs(pairs, model.data, stack) if pairs else InputLines(streams.input, model.data.encoding)
         output = stack.enter_context(open_output(streams.output))
         if given.count == 0:
             return
@@ -82,14 +95,31 @@ def run(settings: Settings) -> None:
             _translate(model, given, output, as_json, advance)
 
 
-def _check(settings: Settings, options: ResultOptions) -> None:
-    for flag, unset in (("input", None), ("n_best", 1), ("sampling", False), ("glossary", None)):
-        if options.score_pairs and flag in settings.typed and settings.given[flag] != unset:
-            raise UserError(f"--score_pairs scores the pairs that it names, and takes no --{flag}. Remove one.")
-    warn_of_idle_flags(settings)
+def _translate_document(model: Pipeline, settings: Settings, kind: str) -> None:
+    for flag, allowed in _FIXED.items():
+        if (value := settings.given.get(flag, allowed[0])) not in allowed:
+            raise UserError(
+                f"--{flag}={str(value).lower()} cannot be used for a document ({kind}). "
+                "Remove it, or give --input_format=text to translate the file line by line."
+            )
+    streams = settings.section(StreamOptions)
+    path = None if streams.input in (None, "-") else local_path("input", streams.input)
+    document = Document.read(path, kind, model.data.encoding, model.direction)
+    with open_output(streams.output) as output:
+        translations: list[Segment] = []
+        limits = LimitCounts()
+        if document.segments:
+            model.start(len(document.segments))
+        with progress("Translating", len(document.segments)) as advance:
+            for chunk in in_chunks(document.segments):
+                found = model.n_best_segments(chunk, first_line=len(translations), advance=advance)
+                translations += [best.text for best, *_ in found]
+                limits.add(found)
+        limits.warn(str(path or "stdin"), "Review the translation")
+        output.write(document.translated(translations, report=True).encode())
 
 
-def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: bool, advance: _Advance) -> None:
+def _translate(model: Pipeline, lines: InputLines, output: BinaryIO, as_json: bool, advance: Advance) -> None:
     if lines.count is None:
         model.translate(["a"])  # Builds the graph now, so that the first line does not wait for it.
         if output.isatty():
@@ -97,20 +127,13 @@ def _translate(model: api.Model, lines: InputLines, output: BinaryIO, as_json: b
     done, limits = 0, LimitCounts()
     for chunk in lines.chunks(verbatim=True):
         found = model.n_best(chunk, first_line=done, advance=advance)
-        if as_json:
-            listed = ([dataclasses.asdict(each) for each in ranked] for ranked in found)
-            _write(
-                output,
-                (_json(source=normalise(line), translations=each) for line, each in zip(chunk, listed, strict=True)),
-            )
-        else:
-            _write(output, (_columns([each.text for each in ranked]) for ranked in found))
+        _write(output, map(_as_json, chunk, found) if as_json else map(_as_columns, found))
         done += len(chunk)
         limits.add(found)
     limits.warn(lines.name)
 
 
-def _score(model: api.Model, pairs: GivenPairs, output: BinaryIO, as_json: bool, advance: _Advance) -> None:
+def _score(model: Pipeline, pairs: GivenPairs, output: BinaryIO, as_json: bool, advance: Advance) -> None:
     for chunk in in_chunks(pairs):
         sources, targets = zip(*chunk, strict=True)
         scored = zip(chunk, model.score(sources, targets), strict=True)
@@ -121,8 +144,12 @@ def _score(model: api.Model, pairs: GivenPairs, output: BinaryIO, as_json: bool,
         advance(len(chunk))
 
 
-def _columns(texts: list[str]) -> str:
-    return texts[0] if len(texts) == 1 else "\t".join(text.replace("\t", " ") for text in texts)
+def _as_json(line: str, ranked: list[Translation[str]]) -> str:
+    return _json(source=normalise(line), translations=[dataclasses.asdict(each) for each in ranked])
+
+
+def _as_columns(ranked: list[Translation[str]]) -> str:
+    return ranked[0].text if len(ranked) == 1 else "\t".join(each.text.replace("\t", " ") for each in ranked)
 
 
 def _json(**fields: Any) -> str:

@@ -1,7 +1,5 @@
 """What the flags ask of a trained run: a direction, a tag, and options in place of its own."""
 
-import logging
-
 from app.config.settings import Layer, Settings
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
@@ -9,26 +7,26 @@ from data_gen.options import direction_flags
 from data_gen.text.directions import Task
 from data_gen.text.languages import Direction, closest_direction
 
-log = logging.getLogger(__name__)
-
 _FLAGS = ("source_lang", "target_lang")
 
 
+def named_languages(settings: Settings) -> str:
+    """The command line's flags of languages, as they were typed. A flagfile's are for training."""
+    return " ".join(f"--{flag}={settings.given[flag]}" for flag in _FLAGS if flag in settings.typed)
+
+
 def chosen_direction(run: Run, settings: Settings) -> Direction | None:
-    """The direction that the command line's languages name, or else --source_tag's. A flagfile's are for training."""
-    named = {flag: settings.given[flag] for flag in _FLAGS if flag in settings.typed}
+    """The run's direction that the command line's languages name, or else --source_tag's."""
     tag = settings.given.get("source_tag")
     tagged = run.directions.task_of(tag).direction if tag else None
-    if not named:
+    if not (named := named_languages(settings)):
         return tagged
-    direction = closest_direction(run.directions, *map(named.get, _FLAGS))
-    shown = " ".join(f"--{flag}={code}" for flag, code in named.items())
+    languages = (settings.given[flag] if flag in settings.typed else None for flag in _FLAGS)
+    direction = closest_direction(run.directions, *languages)
     if not direction and len(run.directions) > 1:
-        raise UserError(f"{shown}: the run in {run.path} translates {run.directions}. Name one of these.")
-    if not direction:  # No error, since a run that was trained on SOURCE,TARGET files may not know its true languages.
-        log.warning("%s has no effect: the run in %s translates only %s.", shown, run.path, run.directions)
-    elif tagged and tagged != direction:
-        raise UserError(f"--source_tag={tag} translates {tagged}. Remove it or {shown}.")
+        raise UserError(f"{named}: the run in {run.path} translates {run.directions}. Name one of these.")
+    if direction and tagged and tagged != direction:
+        raise UserError(f"--source_tag={tag} translates {tagged}. Remove it or {named}.")
     return direction
 
 

@@ -7,20 +7,25 @@ from typing import Any
 
 from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
-from app.config.decoding import SamplingOptions, SearchOptions, TextOptions
+from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions, TranslationOptions
+from app.config.general import CheckpointOptions, LocationOptions
+from app.config.settings import Settings, section_of
 from app.engines.engine import Engine
+from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
+from app.translation.directions import chosen_direction, chosen_task, named_languages, over_run
 from app.translation.results import Translation, combined
 from app.translation.text.path import TextPath
 from app.translation.translator import Advance, Translator
 from data_gen.base.errors import UserError
 from data_gen.corpora.corpus import NOT_UNICODE
 from data_gen.options import DataOptions, direction_flags
-from data_gen.text.directions import Task
 from data_gen.text.segment import Segment
 
 log = logging.getLogger(__name__)
 
+_DECODING = (SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
+SECTIONS = (CheckpointOptions, TranslationOptions, TextOptions, *_DECODING)
 _SEEDS = 2**31  # No --seed reaches this, so the second sample of one seed is never the first of another.
 
 
@@ -63,42 +68,37 @@ class LimitCounts:
 class Pipeline:
     """A run, or an ensemble of runs. Making one checks them; the engine starts in `start`, or on the first use."""
 
-    def __init__(
-        self,
-        trained: Sequence[TrainedModel],
-        devices: DeviceOptions,
-        search: SearchOptions,
-        sampling: SamplingOptions | None = None,
-        *,
-        n_best: int = 1,
-        seed: int = 0,
-        task: Task | None = None,
-        text: TextOptions | None = None,
-        data: DataOptions | None = None,
-    ) -> None:
-        """`data` has the flags for reading the glossary."""
+    def __init__(self, trained: Sequence[TrainedModel], settings: Settings) -> None:
+        """Where a search flag is not given, the first run's own value holds."""
         self.trained, first = trained, trained[0].run
         for other in trained[1:]:
-            if other.run.vocabulary.sha256 != first.vocabulary.sha256:
-                raise UserError(
-                    f"--ensemble: {other.run.path} has another vocabulary than {first.path}. "
-                    "Train the runs of an ensemble on one --data_dir, or with one --vocab_file."
-                )
-            if other.run.directions[0] != first.directions[0]:
-                raise UserError(
-                    f"--ensemble: {other.run.path} translates {other.run.directions[0]}, "
-                    f"but {first.path} translates {first.directions[0]}. Give runs of one direction."
-                )
-        self.search, self.sampling, self.seed = search, sampling or SamplingOptions(), seed
-        task = task or Task(first.directions[0])
+            _require_alike(first, other.run)
+        self.search, self.sampling = over_run(settings, first).section(SearchOptions), settings.section(SamplingOptions)
+        self._count, self._devices = settings.section(TranslationOptions).n_best, settings.section(DeviceOptions)
+        if self._count > self.search.beam_size and not self.sampling.sampling:
+            if "beam_size" in settings.typed:
+                raise UserError(f"--n_best={self._count} needs a --beam_size of at least {self._count}.")
+            self.search = dataclasses.replace(self.search, beam_size=self._count)
+        task = chosen_task(first, settings)
+        # No error, since a run that was trained on SOURCE,TARGET files may not know its true languages.
+        if (named := named_languages(settings)) and not chosen_direction(first, settings):
+            log.warning("%s has no effect: the run in %s translates only %s.", named, first.path, first.directions)
         self.direction, self.source_tag = task.direction, first.directions.source_tag(task)
+        self.source_lang, self.target_lang = map(str, self.direction)
         for each in trained:
             each.run.require_tag(self.source_tag)
-        self.source_lang, self.target_lang = map(str, self.direction)
-        data = dataclasses.replace(data or DataOptions(), **direction_flags([self.direction]))
-        self.text_path = TextPath(text or TextOptions(), data)
-        self._devices, self._count = devices, n_best
+        self.data = section_of(DataOptions, settings.values | direction_flags([self.direction]))  # How text is read.
+        self.seed, self.text_path = self.data.seed, TextPath(settings.section(TextOptions), self.data)
         self._translator: Translator | None = None
+
+    @classmethod
+    def open(cls, settings: Settings) -> "Pipeline":
+        """The run in --output_dir, with those of --ensemble."""
+        choice, others = settings.section(CheckpointOptions).checkpoint, settings.section(TranslationOptions).ensemble
+        first = TrainedModel.open(settings.section(LocationOptions).run, choice)
+        # A step number refers to the first run only, so the others take their best checkpoint.
+        choice = "best" if choice.isdecimal() else choice
+        return cls([first, *(TrainedModel.named("ensemble", value, choice) for value in others)], settings)
 
     def start(self, lines_at_once: int | None = None) -> Translator:
         """Loads the models, once. A process that only translates gives `lines_at_once`, to tune the engine for that."""
@@ -172,6 +172,19 @@ class Pipeline:
         for each in self.trained:
             each.run.require_task(each.run.directions.task_of(tag))
         return tag
+
+
+def _require_alike(first: Run, other: Run) -> None:
+    if other.vocabulary.sha256 != first.vocabulary.sha256:
+        raise UserError(
+            f"--ensemble: {other.path} has another vocabulary than {first.path}. "
+            "Train the runs of an ensemble on one --data_dir, or with one --vocab_file."
+        )
+    if other.directions[0] != first.directions[0]:
+        raise UserError(
+            f"--ensemble: {other.path} translates {other.directions[0]}, "
+            f"but {first.path} translates {first.directions[0]}. Give runs of one direction."
+        )
 
 
 def _checked(lines: Iterable[str]) -> list[str]:

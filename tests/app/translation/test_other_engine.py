@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from app.config.cluster import DeviceOptions
-from app.config.decoding import SearchOptions
 from app.config.serving import ServerOptions
+from app.config.settings import Settings
 from app.engines.engine import Hypothesis, TokenScores
 from app.runs.trained_model import TrainedModel
 from app.serving.server import warm_batcher
@@ -52,7 +51,7 @@ def translate_everything(folder):
             return DogsToCats(self.trained[0].run.vocabulary)
 
     run = empty_run(Path(folder), learn(["the big dog sees a cat"] * 9, 300, [], threads=1))
-    pipeline = Copying([TrainedModel(run, None, {})], DeviceOptions(), SearchOptions())
+    pipeline = Copying([TrainedModel(run, None, {})], Settings({}))
     assert pipeline.translate(["%s sees a <b>big</b> dog. A dog!", ""]) == ["%s sees a <b>big</b> cat. A cat!", ""]
     assert pipeline.score(["a dog"], ["a dog"])[0].loss < pipeline.score(["a dog"], ["the big"])[0].loss
 

@@ -244,11 +244,6 @@ def test_a_run_that_the_command_line_does_not_place_goes_to_the_volume(flags, ru
     assert f"The run will be in {run}." in printed.stderr
 
 
-def test_job_flags_that_change_nothing_are_named():
-    warnings = lockstep("tfjob", *REQUIRED, CORPUS, "--evaluator_gpus=1", "--max_restarts=3").stderr
-    assert "--evaluator_gpus has no effect" in warnings and "--max_restarts has no effect" in warnings
-
-
 def test_the_example_manifests_are_what_the_generator_writes(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(["sh", ROOT / "launch" / "generate", tmp_path], env=os.environ | {"PATH": path}, check=True)
