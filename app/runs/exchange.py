@@ -1,9 +1,15 @@
-"""The folder through which the chief and a separate evaluator talk. Every file in it is replaced atomically."""
+"""The folder through which the chief and a separate evaluator talk. Every file in it is replaced atomically.
+
+For a run in a bucket each has a folder of its own, and its heartbeat carries the files across. Only the chief's notices
+travel with the run's other files, behind the checkpoints that they offer.
+"""
 
 import contextlib
 import dataclasses
 import errno
 import json
+import os
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -12,8 +18,10 @@ import msgspec
 from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
 from app.runs.history import Result
-from app.runs.relay import Relay
+from data_gen.base.errors import TemporaryError, UserError
+from data_gen.storage import copies
 from data_gen.storage.atomic import write_json
+from data_gen.storage.bucket import BucketFolder
 from data_gen.storage.heartbeat import heartbeat
 from data_gen.storage.lease import beat_seconds
 from data_gen.storage.stored import INVALID
@@ -48,18 +56,22 @@ class Exchange:
     def __init__(self, run: Run) -> None:
         self.path, self._mirror = run.path / "evaluator", run.mirror
         self.beat_seconds = beat_seconds() if self._mirror else _BEAT_SECONDS
+        self._versions: dict[str, str] = {}  # Of the messages that were downloaded.
 
     @contextlib.contextmanager
     def alive(self, who: str) -> Iterator[None]:
         """Keeps touching a file, as a sign of life of the `chief` or the `evaluator`."""
         self.path.mkdir(parents=True, exist_ok=True)
         (file := self.path / f"{who}.alive").touch()
-        relay = Relay(self._mirror, who) if self._mirror else None
+        bucket = None
+        if self._mirror:
+            bucket = dataclasses.replace(self._mirror.store.bucket / "evaluator", guard=None, patient=False)
+            self._relay(dataclasses.replace(bucket, patient=True), who)
 
         def beat() -> None:
             file.touch()
-            if relay:
-                relay.beat()
+            if bucket:
+                self._relay(bucket, who)
 
         try:
             with heartbeat(beat, self.beat_seconds):
@@ -67,8 +79,30 @@ class Exchange:
         finally:
             with contextlib.suppress(OSError):
                 file.unlink()
-            if relay:
-                relay.leave()
+            if bucket:
+                with contextlib.suppress(TemporaryError, UserError):
+                    bucket.delete(file.name)
+
+    def _relay(self, bucket: BucketFolder, who: str) -> None:
+        own, other = f"{who}.alive", self.path / ("evaluator.alive" if who == "chief" else "chief.alive")
+        bucket.write(own, b"")
+        entries = bucket.listing(recursive=True)
+        if own in entries and other.name in entries:
+            # Both times are the server's, so the machines' clocks need not agree.
+            heard = time.time() - max(0, entries[own].modified - entries[other.name].modified)
+            other.touch()
+            os.utime(other, (heard, heard))
+        else:
+            other.unlink(missing_ok=True)
+        for name, entry in entries.items():
+            if not name.startswith("step-" if who == "chief" else "notice.json"):
+                continue
+            if self._versions.get(name) != entry.version:
+                if copies.download(bucket, name, self.path / name):
+                    self._versions[name] = entry.version
+            elif who == "chief" and not (self.path / name).exists():  # The chief has discarded this result.
+                bucket.delete(name)
+                del self._versions[name]
 
     def silence(self, who: str, listener: str) -> float | None:
         """Seconds since a sign of life, or None for one who is absent.
