@@ -11,7 +11,7 @@ from pathlib import Path
 from app.commands._choices import RunListOptions, listed_runs
 from app.config.general import LocationOptions, StreamOptions, local_path, store_at
 from app.config.settings import Settings
-from app.runs.differences import differing_options
+from app.report.options import options_of
 from app.runs.directory import Run
 from app.runs.patterns import expand_patterns
 from app.translation.streams import open_output
@@ -40,7 +40,7 @@ def run(settings: Settings) -> None:
         for name, each in zip(_names(runs), runs, strict=True):
             scorers = {way: TextScorer(each.options.scoring, way.target) for way in each.directions}
             views.append(RunView.read(name, each, {way: one.metrics for way, one in scorers.items()}, labels))
-        file.write(render(views, labels.warnings(), differing_options(runs)).encode(errors="replace"))
+        file.write(render(views, labels.warnings(), options_of(runs)).encode(errors="replace"))
     for warning in labels.warnings():
         log.warning("%s", warning)
     if output:

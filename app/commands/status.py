@@ -15,8 +15,8 @@ from rich.cells import cell_len
 from app.commands._choices import RunListOptions, listed_runs
 from app.config.general import LocationOptions, store_at
 from app.config.settings import Settings
+from app.report.options import differences, in_brief, options_of
 from app.report.status import RunStatus
-from app.runs.differences import differing_options, in_brief
 from app.runs.directory import Run
 from app.runs.patterns import expand_patterns
 from data_gen.base.errors import UserError
@@ -55,25 +55,25 @@ def run(settings: Settings) -> None:
     if others:
         log.warning("left out, as they have no run.json: %s.", ", ".join(others))
     recorded = [name for name, status in statuses.items() if status.state != "starting"]
-    differences = dict(zip(recorded, differing_options([runs[name] for name in recorded]), strict=True))
+    differing = dict(zip(recorded, differences(options_of([runs[name] for name in recorded])), strict=True))
     if settings.section(StatusOptions).json:
         for name, status in statuses.items():
-            line = {"run": name, **dataclasses.asdict(status), "differences": differences.get(name, {})}
+            line = {"run": name, **dataclasses.asdict(status), "differences": differing.get(name, {})}
             print(json.dumps(line, ensure_ascii=False))
     elif statuses:
-        print(_table([_row(name, status, differences.get(name, {})) for name, status in statuses.items()]))
+        print(_table([_row(name, status, differing.get(name, {})) for name, status in statuses.items()]))
     if faults or not statuses:
         raise UserError(" ".join(faults) or "none of these is a run. Give the --output_dir that you trained in.")
 
 
-def _row(name: str, status: RunStatus, differences: Mapping[str, Any]) -> list[str]:
+def _row(name: str, status: RunStatus, differing: Mapping[str, Any]) -> list[str]:
     step = f"{status.step:,}" + (f"/{status.train_steps:,}" if status.train_steps else "")
     eta = "-" if status.eta_seconds is None else str(datetime.timedelta(seconds=status.eta_seconds))
     best = "-"
     if status.best_score is not None:
         digits = 3 if abs(status.best_score) < 10 else 2
         best = f"{status.stop_metric} {status.best_score:.{digits}f} at {status.best_step:,}"
-    cells = [name, status.state, step, eta, best, " ".join(in_brief(differences))]
+    cells = [name, status.state, step, eta, best, " ".join(in_brief(differing))]
     return [cell if cell.isprintable() else ascii(cell) for cell in cells]
 
 

@@ -13,8 +13,8 @@ from app.config.metrics import TITLES
 from app.config.settings import as_typed
 from app.report import charts
 from app.report.charts import Mark, Series
+from app.report.options import NOT_FLAGS, differences, in_brief
 from app.report.view import RunView, SetReview
-from app.runs.differences import in_brief
 from app.runs.history import Event
 
 _COLOURS = ("#2f6fdb", "#e0761a", "#1a9e77", "#c2459e", "#8a63d2", "#b59b00", "#d1493f", "#2ba3bf")
@@ -29,25 +29,27 @@ class Chart(NamedTuple):
     series: list[Series]
 
 
-def render(views: Sequence[RunView], warnings: Sequence[str], differences: Sequence[Mapping[str, Any]] = ()) -> str:
-    """`differences` has, for each run, the options that set it apart."""
+def render(views: Sequence[RunView], warnings: Sequence[str], options: Sequence[Mapping[str, Any]]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("app.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    templates.filters |= {"direction": _direction, "metric": _title}
+    templates.filters |= {"direction": _direction, "metric": _title, "flag": _flag}
     colours = list(itertools.islice(itertools.cycle(_COLOURS), len(views)))
     runs = list(zip(views, colours, strict=True))
     deciding = list(dict.fromkeys(metric for view in views for metric in view.stop_metrics))
     # Whoever stops by chrF has a language in which BLEU says little.
     length_metric = "chrf" if deciding[0].startswith("chrf") else "bleu"
+    differing = differences(options)
+    names = sorted(options[0], key=lambda name: (name not in differing[0], name))
     return templates.get_template("page.html").render(
         runs=runs,
         curves=list(_curves(runs, deciding)),
         columns=list(dict.fromkeys([*deciding, "bleu", "chrf", "loss"])),
-        differences=[in_brief(each) for each in differences if each],
+        differences=[in_brief(each) for each in differing if each],
         length_metric=length_metric,
         by_length=list(_by_length(runs, length_metric)),
-        options=_options(views),
+        options={name: [as_typed(each[name], unset="–") for each in options] for name in names},
+        differing=differing[0],
         warnings=warnings,
     )
 
@@ -102,16 +104,8 @@ def _by_length(runs: Sequence[tuple[RunView, str]], metric: str) -> Iterator[Cha
         yield Chart(first.eval_set.name, Markup(charts.bars(f"length{number}", groups, first.unit, series)), series)
 
 
-def _options(views: Sequence[RunView]) -> list[tuple[str, list[str], bool]]:
-    """Each option, its value in each run, and whether those differ. The differing ones come first."""
-    rows, options = [], [view.record.flags() | vars(view.record.final_search) for view in views]
-    for flags, view in zip(options, views, strict=True):
-        if base := view.record.base_model:
-            flags |= {f"base_model_{name}": value for name, value in vars(base).items()}
-    for name in sorted({name for flags in options for name in flags}):
-        values = [as_typed(each.get(name), unset="–") for each in options]
-        rows.append((name, values, len(set(values)) > 1))
-    return sorted(rows, key=lambda row: not row[2])
+def _flag(name: str) -> str:
+    return name if name in NOT_FLAGS else f"--{name}"
 
 
 def _direction(text: str) -> str:

@@ -60,9 +60,9 @@ def review(eval_set: EvalSet, step: int, hypotheses: Sequence[str], metrics: Map
         buckets.append(Bucket(int(lengths[lines].min()), int(lengths[lines].max()), len(lines), bleu, chrf))
     # chrF, because the BLEU of one sentence is mostly zero or noise.
     examples = [
-        Example(line, metrics["chrf"].sentence_score(hypothesis, wanted).score, source, hypothesis, wanted[0])
-        for line, (source, hypothesis, *wanted) in enumerate(zip(sources, hypotheses, *references, strict=True), 1)
-        if source and any(wanted)
+        Example(line, metrics["chrf"].sentence_score(hypothesis, expected).score, source, hypothesis, expected[0])
+        for line, (source, hypothesis, *expected) in enumerate(zip(sources, hypotheses, *references, strict=True), 1)
+        if source and any(expected)
     ]
     ranked = sorted(examples, key=lambda example: (-example.chrf, -len(example.source)))
     best = ranked[: min(_EXAMPLES, (len(ranked) + 1) // 2)]

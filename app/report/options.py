@@ -1,4 +1,4 @@
-"""What tells several runs apart."""
+"""The options that tell several runs apart."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -10,31 +10,38 @@ from data_gen.base.errors import UserError
 from data_gen.dataset.manifest import read_manifest
 from data_gen.dataset.provenance import STORED_OPTIONS, Provenance
 
-_DATASET = "dataset"  # Stands among the options for the start of the dataset's fingerprint.
-_ORIGIN = ("source_lang", "target_lang", "warm_start_from", "checkpoint")
+NOT_FLAGS = ("base_model_name", "dataset")  # The second is the start of the dataset's fingerprint.
+_ORIGIN = ("source_lang", "target_lang", "both_directions", "warm_start_from", "checkpoint")
 _MOST_SHOWN = 8
 
 
-def differing_options(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """For each run, its values of the options that are not the same in all."""
+def options_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """Each run's values, under the same names. Those of the datasets count only if all are at hand."""
     recipes = [_data_options(run) for run in runs]
-    values = [
+    return [
         {
             **{name: run.record.flags().get(name) for name in _ORIGIN},
             "base_model_name": run.record.base_model and run.record.base_model.name,
-            _DATASET: run.record.data_fingerprint[:8] or None,
+            "dataset": run.record.data_fingerprint[:8] or None,
             **(recipe if all(recipes) else {}),
             **run.options.flags(),
+            **vars(run.record.final_search),
         }
         for run, recipe in zip(runs, recipes, strict=True)
     ]
-    differing = [name for name in next(iter(values), {}) if len({as_typed(each[name]) for each in values}) > 1]
-    return [{name: each[name] for name in differing} for each in values]
 
 
-def in_brief(differences: Mapping[str, Any]) -> list[str]:
+def differences(options: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """For each run, its values of the options that are not the same in all."""
+    return [
+        {name: value for name, value in own.items() if any(as_typed(each[name]) != as_typed(value) for each in options)}
+        for own in options
+    ]
+
+
+def in_brief(options: Mapping[str, Any]) -> list[str]:
     """The first few as NAME=VALUE, and the count of the rest."""
-    items = [f"{name}={as_typed(value)}" for name, value in differences.items()]
+    items = [f"{name}={as_typed(value)}" for name, value in options.items()]
     return items if len(items) <= _MOST_SHOWN else [*items[:_MOST_SHOWN], f"and {len(items) - _MOST_SHOWN} more"]
 
 
