@@ -2,6 +2,7 @@
 
 Its docstring is its help, and it has `SECTIONS` and `run`. `BORROWED`, if present, names the few data options that it
 reads without taking their whole section. `POSITIONAL`, if present, names a flag whose values may be given as words.
+`MAIN_FLAGS`, if present, are those that `--help` shows, in the order in which a newcomer needs them.
 
 Every module is imported to parse any command line, so TensorFlow is imported only inside `run`.
 """
@@ -15,7 +16,6 @@ import textwrap
 from types import ModuleType
 from typing import Any
 
-from app.commands._essential import ESSENTIAL_FLAGS
 from app.config.general import GeneralOptions
 from app.config.model import ModelOptions
 from app.config.settings import Parser, Settings, as_typed, names_of
@@ -74,13 +74,13 @@ def overview() -> str:
 
 
 def describe(name: str, command: ModuleType, full: bool = True) -> str:
-    """The help of one command. Unless it is `full`, a command with many flags shows only its essential ones."""
+    """The help of one command. Unless it is `full`, a command with many flags shows only its main ones."""
     groups = [(title(section), list(dataclasses.fields(section))) for section in (*command.SECTIONS, GeneralOptions)]
     if borrowed := [each for each in dataclasses.fields(DataOptions) if each.name in getattr(command, "BORROWED", ())]:
         groups.insert(-1, ("Data", borrowed))
     by_name, ending = {field.name: field for _, fields in groups for field in fields}, []
-    if not full and name in ESSENTIAL_FLAGS:
-        groups = [("The main flags", [by_name[flag] for flag in ESSENTIAL_FLAGS[name].split()])]
+    if not full and hasattr(command, "MAIN_FLAGS"):
+        groups = [("The main flags", [by_name[flag] for flag in command.MAIN_FLAGS.split()])]
         ending = ["", _fill(f"`lockstep {name} --helpfull` lists all {len(by_name)} flags.")]
     lines = [_USAGE.format(f"{name} RUN..." if hasattr(command, "POSITIONAL") else name)]
     for paragraph in (inspect.getdoc(command) or "").split("\n\n"):

@@ -21,6 +21,7 @@ from data_gen.storage.decompression import SUFFIXES
 _DECODING = (TextOptions, SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
 SECTIONS = (LocationOptions, CheckpointOptions, StreamOptions, ChunkOptions, *_DECODING)
 BORROWED = ("encoding", "seed", "source_lang", "target_lang")
+MAIN_FLAGS = "output_dir input output sampling beam_size shard join"
 
 
 def run(settings: Settings, backward: bool = True) -> None:

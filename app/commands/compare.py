@@ -41,6 +41,7 @@ class BootstrapOptions(Section):
 _DECODING = (CheckpointOptions, SearchOptions, PathChoice, TextOptions, TagOptions, DeviceOptions)
 SECTIONS = (RunListOptions, LocationOptions, TextFileOptions, BootstrapOptions, ScoringOptions, *_DECODING)
 BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")
+MAIN_FLAGS = "runs test hypotheses references checkpoint"
 
 
 def run(settings: Settings) -> None:

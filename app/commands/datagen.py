@@ -9,6 +9,7 @@ from app.config.settings import Settings
 from data_gen.options import DataOptions, RebuildOptions
 
 SECTIONS = (LocationOptions, DataOptions, RebuildOptions)
+MAIN_FLAGS = "train dev test source_lang target_lang download vocab_size data_dir rebuild"
 
 
 def run(settings: Settings) -> None:

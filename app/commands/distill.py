@@ -9,6 +9,7 @@ from app.config.settings import Settings
 
 SECTIONS = backtranslate.SECTIONS
 BORROWED = backtranslate.BORROWED
+MAIN_FLAGS = backtranslate.MAIN_FLAGS
 
 
 def run(settings: Settings) -> None:

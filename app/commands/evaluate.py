@@ -33,6 +33,7 @@ class WatchOptions(Section):
 _SCORING = (SearchOptions, ScoringOptions, PathChoice, TextOptions, TagOptions, DeviceOptions)
 SECTIONS = (LocationOptions, CheckpointOptions, *_SCORING, WatchOptions, EvaluatorOptions)
 BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")
+MAIN_FLAGS = "output_dir test dev checkpoint beam_size text_path watch"
 
 
 def run(settings: Settings) -> None:

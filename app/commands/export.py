@@ -43,6 +43,7 @@ class ExportOptions(Section):
 
 SECTIONS = (LocationOptions, CheckpointOptions, ExportOptions, SearchOptions, TagOptions, ScoringOptions)
 BORROWED = ("test", "dev", "encoding", "columns", "corpus_tag", "source_lang", "target_lang")
+MAIN_FLAGS = "output_dir export_dir format quantization checkpoint test"
 
 
 def run(settings: Settings) -> None:

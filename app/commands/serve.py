@@ -18,6 +18,7 @@ from data_gen.text.directions import Task
 
 SECTIONS = (LocationOptions, ServerOptions, *(each for each in pipeline.SECTIONS if each is not SamplingOptions))
 BORROWED = ("source_lang", "target_lang", "encoding", "columns")  # The last two are for the glossary.
+MAIN_FLAGS = "output_dir host port glossary checkpoint beam_size allow_origin"
 
 
 def run(settings: Settings) -> None:

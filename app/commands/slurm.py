@@ -17,6 +17,7 @@ from data_gen.base.errors import UserError
 
 SECTIONS = (SlurmOptions, LocationOptions, ClusterOptions)
 BORROWED = tuple(flags_of(train))
+MAIN_FLAGS = "output_dir num_workers gpus cpu memory time_limit partition account sbatch"
 
 
 def run(settings: Settings) -> None:

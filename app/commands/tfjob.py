@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _COMMANDS = {"train": train, "datagen": datagen, "backtranslate": backtranslate, "distill": distill}
 SECTIONS = (JobOptions, PodOptions, SiteOptions, LocationOptions, ClusterOptions)
 BORROWED = tuple(name for command in _COMMANDS.values() for name in flags_of(command))
+MAIN_FLAGS = "job_name image volume_claim output_dir num_workers gpus cpu memory namespace job_command"
 
 
 def run(settings: Settings) -> None:

@@ -48,6 +48,10 @@ SECTIONS = (
     cluster.ClusterOptions,
     cluster.EvaluatorOptions,
 )
+MAIN_FLAGS = """
+    output_dir train dev test source_lang target_lang download time_budget train_steps warm_start_from
+    both_directions stop_metric batch_tokens num_workers
+"""
 
 
 def run(settings: Settings) -> None:

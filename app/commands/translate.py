@@ -64,6 +64,7 @@ class ResultOptions(Section):
 
 SECTIONS = (LocationOptions, StreamOptions, DocumentOptions, ResultOptions, *pipeline.SECTIONS)
 BORROWED = ("encoding", "seed", "columns", "source_lang", "target_lang")
+MAIN_FLAGS = "output_dir input output input_format glossary checkpoint beam_size n_best output_format"
 
 
 def run(settings: Settings) -> None:

@@ -10,6 +10,7 @@ from data_gen.options import DataOptions, RebuildOptions
 from data_gen.storage.copies import with_urls
 
 SECTIONS = (LocationOptions, DataOptions, RebuildOptions)
+MAIN_FLAGS = "train source_lang target_lang download vocab_size data_dir rebuild"
 
 
 def run(settings: Settings) -> None:
