@@ -45,8 +45,8 @@ def split_arguments(arguments: Sequence[str], takes_value: Callable[[str], bool]
             argument = f"-j={argument[2:]}"
         name, equals, text = argument.lstrip("-").partition("=")
         value = text if equals else None
-        wanted = value is None and (name == "flagfile" or takes_value(name))
-        if wanted and remaining and not remaining[0].startswith("--"):
+        lacks_value = value is None and (name == "flagfile" or takes_value(name))
+        if lacks_value and remaining and not remaining[0].startswith("--"):
             value = remaining.pop(0)
         assignments.extend(_expand(Assignment(name, value), ()))
     return words, assignments

@@ -209,9 +209,7 @@ class StartOptions(Section):
     def budget_seconds(self) -> float | None:
         if not self.time_budget:
             return None
-        text, part = self.time_budget.lower().replace(" ", ""), r"([0-9]{1,6}(?:\.[0-9]+)?)(s|m|h|d)"
-        for unit in ("seconds", "minutes", "mins", "secs", "hours", "days"):
-            text = text.replace(unit, unit[0]).replace(unit[:-1], unit[0])
+        text, part = self.time_budget.lower(), r"([0-9]{1,6}(?:\.[0-9]+)?)(s|m|h|d)"
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
         if not seconds or re.sub(part, "", text):
             raise UserError(f"--time_budget={self.time_budget} is not allowed: give a time such as 90s, 20m or 1h30m.")

@@ -1,6 +1,5 @@
 """The dataset and the sets that a job trains and scores on."""
 
-import dataclasses
 import logging
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,6 @@ from app.config.settings import Layer, Settings, names_of
 from app.config.stop_metric import parse_stop_metric
 from app.config.training import SelectionOptions
 from app.evaluation.text_scores import TextScorer
-from app.inputs.rows import quickest_row_length
 from app.runs.directory import Run
 from app.runs.record import Record
 from data_gen.base.errors import UserError
@@ -51,8 +49,8 @@ def prepare(settings: Settings, run: Run, vocabulary: Vocabulary | None = None) 
         if role not in settings.given:
             return run.sets(role) if continues else dataset.sets[role]
         # `--dev=` only unsets a flagfile's value where --hold_out makes the set.
-        is_wanted = settings.given[role] or (role == "dev" and settings.given.get("hold_out"))
-        return dataset.sets[role] if is_wanted else []
+        has_sets = settings.given[role] or (role == "dev" and settings.given.get("hold_out"))
+        return dataset.sets[role] if has_sets else []
 
     return RunData(dataset, sets("dev"), sets("test"))
 
@@ -70,13 +68,6 @@ def require_vocabulary(dataset: Dataset, vocabulary: Vocabulary, owner: str, fil
         f"the dataset in {dataset.store} has another vocabulary than the run in {owner}: their content hashes differ. "
         f"Build a dataset with --vocab_file={file}, or start a new run."
     )
-
-
-def with_row_length(options: RunOptions, dataset: Dataset) -> RunOptions:
-    if options.batch.row_length is not None:
-        return options
-    length = quickest_row_length(dataset.corpora, options.batch.batch_tokens, options.model.hidden_size)
-    return dataclasses.replace(options, batch=dataclasses.replace(options.batch, row_length=length))
 
 
 def record_of(options: RunOptions, dataset: Dataset, run: Run) -> Record:

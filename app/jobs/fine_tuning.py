@@ -46,10 +46,8 @@ def pretrained_defaults(parent: Parent, dataset: Dataset, given: Mapping[str, An
     tokens = sum(len(corpus.target.ids) for corpus in dataset.corpora)
     longest = max(corpus.target.longest for corpus in dataset.corpora)
     defaults["batch_tokens"] = max(longest, 1024 if tokens < 10**6 else 2048 if tokens < 10**7 else 4096)
-    if budgeted:
-        defaults["dropout"] = (
-            RegularizationOptions.dropout
-        )  # In plan.flags, or a repeat would take that of `_schedule`.
+    if budgeted:  # Dropout goes into plan.flags, or a repeat would take that of `_schedule`.
+        defaults["dropout"] = RegularizationOptions.dropout
     else:
         defaults |= _schedule(_steps_of_a_pass(dataset, section_of(BatchOptions, {**defaults, **given})), given)
     if defaults := {name: value for name, value in defaults.items() if name not in given}:

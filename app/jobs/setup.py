@@ -6,13 +6,15 @@
 import dataclasses
 import logging
 import uuid
+from typing import Any
 
 from app.config.decoding import TUNED
 from app.config.model import ModelOptions
 from app.config.pretrained import PrefixOptions
-from app.config.run_options import UPDATE_SECTIONS, RunOptions
+from app.config.run_options import RUN_SECTIONS, UPDATE_SECTIONS, RunOptions
 from app.config.settings import Layer, Settings, names_of
 from app.config.training import AdaptationOptions, LimitOptions
+from app.inputs.rows import quickest_row_length
 from app.jobs import data, resuming
 from app.jobs.adaptation import adapted
 from app.jobs.data import RunData
@@ -48,14 +50,15 @@ class Setup:
 def set_up(flags: Settings, run: Run, planner: Planner | None = None) -> Setup:
     """The caller holds the run's lock. A new run with a time budget has a `planner`."""
     settings = _with_implied(flags)
+    # A run that never saved has nothing to protect, so a command that describes a run replaces its record.
+    describes_run = flags.given.keys() & {*names_of(*UPDATE_SECTIONS), "train", "download"}
+    if not run.exists():
+        _refuse_foreign_files(settings, run)
+    if run.steps() or (run.exists() and not describes_run):
+        settings = settings.with_layer(Layer.STORED, _stored_flags(run.record, flags, replanned=bool(planner)))
     if run.steps():
-        setup = _resumed_run(_over_stored(settings, run), run)
+        setup = _resumed_run(settings, run)
     else:
-        # A run that never saved has nothing to protect, so a command that describes a run replaces its record.
-        if not run.exists():
-            _refuse_foreign_files(settings, run)
-        elif not settings.given.keys() & {*names_of(*UPDATE_SECTIONS), "train", "download"}:
-            settings = _over_stored(settings, run, replanned=bool(planner))
         start = _fine_tuned_run if settings.values.get("warm_start_from") else _new_run
         setup = start(settings, run, planner)
     data.check_scoring(setup.record.options, setup.data)
@@ -130,8 +133,7 @@ def _resumed_run(settings: Settings, run: Run) -> Setup:
 
 def with_schedule(setup: Setup, planner: Planner, spent: float, speed: tuple[float, float]) -> Setup:
     """Completes a time budget's plan, given the seconds `spent`, and the seconds and epochs that a step takes."""
-    dataset, dev, test = setup.data
-    settings = planner.plan_schedule(setup.settings, dataset.vocabulary, dev, test, spent, speed, bool(setup.parent))
+    settings = planner.plan_schedule(setup.settings, *setup.data, spent, speed, fine_tuning=bool(setup.parent))
     record = dataclasses.replace(setup.record, options=RunOptions.of(settings.values).with_length())
     return dataclasses.replace(setup, settings=settings, record=record, plan=planner.announce())
 
@@ -160,29 +162,30 @@ def _with_implied(flags: Settings) -> Settings:
         given.setdefault("relative_learning_rate", None)
     if given.keys() & TUNED:
         given["tune_search"] = 0
-    if not given.get("decay_steps"):
-        given.pop("decay_steps", None)  # Unsetting it asks for the default, which is the run's first length.
+    for length in ("train_steps", "decay_steps"):  # Unsetting one leaves it to a lower layer, as in `--train_steps=`.
+        if not given.get(length):
+            given.pop(length, None)
     return dataclasses.replace(flags, given=given)
 
 
-def _over_stored(settings: Settings, run: Run, replanned: bool = False) -> Settings:
-    stored = run.record.flags()
+def _stored_flags(record: Record, flags: Settings, replanned: bool) -> dict[str, Any]:
+    replaced = set()
     if replanned:
-        stored = {name: stored[name] for name in stored.keys() - run.record.options.flags().keys() | {"seed"}}
-    elif settings.given.keys() & names_of(LimitOptions):
+        replaced = {*names_of(*RUN_SECTIONS)}
+    elif flags.given_of(LimitOptions):
         # A command that names any limit replaces them all, but for the length of a time budget's plan.
-        kept = ["train_steps"] if settings.given.get("time_budget") else []
-        stored = {name: stored[name] for name in stored.keys() - names_of(LimitOptions) | {*kept}}
-        if kept and not settings.given.get("train_steps"):
-            settings = settings.without("train_steps")
-    return settings.with_layer(Layer.STORED, stored)
+        replaced = {*names_of(LimitOptions)} - ({"train_steps"} if flags.given.get("time_budget") else set())
+    return {name: value for name, value in record.flags().items() if name not in replaced}
 
 
 def _first_record(settings: Settings, run: Run, dataset: Dataset, planner: Planner | None) -> Record:
     options = RunOptions.of(settings.values)
     if planner:
         return dataclasses.replace(data.record_of(options, dataset, run), planned_data=planner.data_flags)
-    return data.record_of(data.with_row_length(options.with_length(), dataset), dataset, run)
+    if options.batch.row_length is None:
+        length = quickest_row_length(dataset.corpora, options.batch.batch_tokens, options.model.hidden_size)
+        options = RunOptions.of(settings.values | {"row_length": length})
+    return data.record_of(options.with_length(), dataset, run)
 
 
 def _with_history_of(earlier: Record, record: Record) -> Record:

@@ -63,19 +63,19 @@ def step_seconds(trials: Sequence[float]) -> float:
 def tuning(budget: float, costs: Costs, dev_sentences: int) -> dict[str, Choice]:
     affordable = round(_TUNING_SHARE * budget / (_TUNING_COST * costs.sentence))
     count = min(max(affordable, _FEWEST_TUNED), dev_sentences)
-    return {
-        "tune_search": Choice(
-            count, "so many dev sentences choose the length penalty, and whether repeats are forbidden"
-        )
-    }
+    reason = "so many dev sentences choose the length penalty, and whether repeats are forbidden"
+    return {"tune_search": Choice(count, reason)}
 
 
 def choose(
     budget: float, costs: Costs, given: Mapping[str, Any], epoch_steps: float, fine_tuning: bool
 ) -> dict[str, Choice]:
     """The options that make the command end near `budget` seconds, apart from those that are `given`."""
-    # A fine-tuned run also scores step 0.
-    fixed = costs.spent + costs.test + costs.dev * fine_tuning + _TRACING_SECONDS * bool(costs.dev or costs.test)
+    fixed = costs.spent + costs.test
+    if fine_tuning:  # It also scores step 0.
+        fixed += costs.dev
+    if costs.dev or costs.test:
+        fixed += _TRACING_SECONDS
     evaluations = min(max(int(_SCORING_SHARE * budget / (costs.dev or math.inf)), 1), _MOST_EVALUATIONS)
     step = costs.step
     if "eval_every" in given:

@@ -20,7 +20,6 @@ from data_gen.build.stages import survey_text
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.options import DataOptions
 from data_gen.storage.store import Store
-from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +86,7 @@ class Planner:
     def plan_schedule(
         self,
         settings: Settings,
-        vocabulary: Vocabulary,
+        dataset: Dataset,
         dev: Sequence[EvalSet],
         test: Sequence[EvalSet],
         spent: float,
@@ -97,7 +96,7 @@ class Planner:
         """`speed` has the seconds and the epochs of a step."""
 
         def tokens(sets: Sequence[EvalSet]) -> int:
-            return sum(len(ids) + 1 for each in sets for ids in vocabulary.encode(each.references[0]))
+            return sum(len(ids) + 1 for each in sets for ids in dataset.vocabulary.encode(each.references[0]))
 
         options, sentences = RunOptions.of(settings.values), len(dev[0].sources) if dev else 0
         sentence = tokens(dev[:1]) / sentences if dev else 0
@@ -115,7 +114,7 @@ class Planner:
         return budget.as_flagfile(self.choices, self.flags.without(*self.choices, "time_budget").given)
 
     def _planned(self, settings: Settings, choices: Mapping[str, Choice]) -> Settings:
-        """An option that is chosen although it is given was given as unset, as in `--train_steps=`."""
+        """An option that is chosen although it is given was given as unset, as in `--row_length=`."""
         self.choices |= choices
         values = {name: choice.value for name, choice in choices.items()}
         return settings.without(*choices).with_layer(Layer.PLAN, values)

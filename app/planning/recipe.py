@@ -87,7 +87,7 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
 
     model = section_of(ModelOptions, choose.values())
     tokens = work / _token_cost(model, corpus)
-    batch = max(1792 * (tokens / 5e6) ** 0.38, 2048 * machine.replicas * machine.gpu, corpus.longest)
+    batch = max(1792 * (tokens / 5e6) ** 0.38, 2048 * machine.replicas if machine.gpu else 0, corpus.longest)
     batch = min(batch, max(corpus.tokens / 8, corpus.longest))
     batch = choose("batch_tokens", 256 * math.ceil(batch / 256), f"for about {tokens:,.0f} tokens in all")
     if given.get("train_steps"):
@@ -98,11 +98,8 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
         choose("muon_learning_rate", rounded(0.015 * (128 / width) ** 0.5), "lower for a wider model")
     choose("learning_rate", rounded(0.006 * (128 / width) ** 0.75), "lower for a wider model")
     choose("weight_decay", rounded(0.07 * min(1, 3000 * batch / tokens) ** 0.5), "lower for a longer run")
-    choose(
-        "ema_decay",
-        round(1 - rounded(min(1, max(15 * batch / tokens, 1e-4))), 5),
-        "the mean of the last fifteenth of the steps",
-    )
+    newest_share = rounded(min(1, max(15 * batch / tokens, 1e-4)))
+    choose("ema_decay", round(1 - newest_share, 5), "the mean of the last fifteenth of the steps")
     choose("zero_start", True, "it learns sooner")
     repeated = f"for about {passes:,.1f} passes over the corpus"
     choose("dropout", round(min(0.3, 0.04 * math.log(max(1, passes))), 2), repeated)

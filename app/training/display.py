@@ -18,7 +18,6 @@ _WHOLE = 1_000_000
 _SAMPLES = 2
 _SAMPLE_WIDTH = 300
 _COLUMNS = TITLES | {"loss": "loss", "accuracy": "accuracy"}
-_PERCENTAGES = ("bleu", "chrf", "chrf++", "ter")
 
 
 class _Stopwatch:
@@ -82,8 +81,7 @@ class Display:
         log.info("\n%8s  %s%s", "step", "set".ljust(width), "".join(f"{title:>10}" for title in columns.values()))
         for event, _ in results:
             cells = "".join(
-                f"{event[key]:>{max(10, len(title))}.{2 if key in _PERCENTAGES else 3}f}"
-                for key, title in columns.items()
+                f"{event[key]:>{max(10, len(title))}.{2 if key in TITLES else 3}f}" for key, title in columns.items()
             )
             notes = ["best so far"] if best else []
             if event["cut_off"]:

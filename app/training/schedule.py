@@ -66,9 +66,8 @@ def announce_end(
             else f"{flag} ends the run near step {end}, at {rate_factor(schedule, end):.0%} of the peak rate, "
             f"but the decay lasts until step {decay}"
         )
-        log.warning(
-            "%s. To fit the schedule, give --decay_steps=%d%s.", cause, end, " --allow_changes" * bool(progress.step)
-        )
+        flags = f"--decay_steps={end} --allow_changes" if progress.step else f"--decay_steps={end}"
+        log.warning("%s. To fit the schedule, give %s.", cause, flags)
     elif end < schedule.warmup_steps:
         log.warning("%s ends the run before --warmup_steps=%d is over. Lower that.", flag, schedule.warmup_steps)
 

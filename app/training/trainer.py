@@ -100,7 +100,12 @@ class Trainer:
 
     def _time(self, share: Share, seconds: float) -> float:
         times: list[float] = []  # The first includes compiling.
-        while len(times) < 2 or self._group.on_chief(lambda: sum(times[1:]) < max(seconds, len(times) < 3)):
+
+        def needs_another() -> bool:
+            """A step of under a second is timed at least twice."""
+            return sum(times[1:]) < (seconds if len(times) > 2 else max(seconds, 1))
+
+        while len(times) < 2 or self._group.on_chief(needs_another):
             started = time.perf_counter()
             with self._group.watchdog.watching("the trial step"):
                 self._update(share, self._step + 1, 0.0, Votes()).outcome()

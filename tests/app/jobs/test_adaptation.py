@@ -192,3 +192,9 @@ def test_a_run_of_our_own_keeps_the_usual_defaults(trained, tmp_path):
     options = chosen(trained, tmp_path)
     expected = RunOptions.of(dataclasses.asdict(Run(trained).options.model)).with_length()
     assert options == expected.flags()
+
+
+def test_an_unset_length_leaves_pretrained_weights_their_default(published, tmp_path):
+    unset = flags_for(published("t5"), tmp_path, "de", train_steps=None)
+    options = setup.set_up(unset, Run(tmp_path / "run")).record.options
+    assert options.limits.train_steps == options.schedule.decay_steps == 100
