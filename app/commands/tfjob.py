@@ -44,7 +44,7 @@ def run(settings: Settings) -> None:
     if placed:
         log.info("The run will be in %s. --output_dir names another place.", placed)
     if command is train:
-        train.warn_if_only_resumable(flags)
+        train.check_metrics(flags)
     print(manifests(workload), end="")
 
 

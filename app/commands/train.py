@@ -16,10 +16,8 @@ from app.config.general import CheckpointOptions, LocationOptions
 from app.config.hooks import HookOptions
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.pretrained import PrefixOptions
-from app.config.run_options import RunOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of
-from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
@@ -92,15 +90,3 @@ def check_metrics(flags: Settings, others: Sequence[str] = ()) -> None:
 
     names = [name for name, _ in flags.section(HookOptions).named_metrics]
     check_metric_names([*names, *others], flags.given.get("stop_metric"))
-
-
-def warn_if_only_resumable(flags: Settings) -> None:
-    """For a job that will run elsewhere. Its folder may hold a run that supplies what the flags lack."""
-    check_metrics(flags)
-    try:
-        if not flags.given.get("time_budget"):
-            RunOptions.of(flags.given).with_length()
-        if not any(flags.given.get(name) for name in ("train", "download", "data_dir")):
-            raise UserError("there is no --train, --download or --data_dir.")
-    except UserError as lack:
-        log.warning("this job can resume a run, but not start one: %s", lack)

@@ -228,9 +228,6 @@ def test_the_command_prints_only_the_manifest_and_warns_of_flags_that_the_pods_i
     assert yaml.safe_load(printed.stdout)["kind"] == "TFJob"
     assert "--sampling" not in printed.stdout
     assert printed.stderr == "Warning: train does not use --sampling.\n"
-    endless = lockstep("tfjob", *REQUIRED, CORPUS, "--schedule=linear", "--max_minutes=5")
-    assert "not start one: --schedule=linear needs its length" in endless.stderr
-    assert "not start one: there is no --train" in lockstep("tfjob", *REQUIRED).stderr
     assert "--job_name is missing" in refusal("tfjob")
 
 
