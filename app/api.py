@@ -10,13 +10,13 @@ Bad input raises `UserError`, with the message that the command line would print
 """
 
 import os
-import re
 import typing
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from app.config.cluster import ClusterOptions, DeviceOptions
 from app.config.general import LocationOptions
+from app.config.hooks import named_function
 from app.config.run_options import RUN_SECTIONS
 from app.config.settings import Parser, Settings, names_of, nearest_name
 from app.config.training import StartOptions
@@ -79,8 +79,8 @@ def _listed(value: Any) -> list[Any]:
 def _named(flag: str, function: Any) -> tuple[str, Any]:
     """A function, or its [NAME=]MODULE:FUNCTION, with the name that messages and scores give it."""
     if isinstance(function, str):
-        name, _, path = function.rpartition("=")
-        return name or re.split("[:.]", path)[-1], imported(flag, path)
+        name, path = named_function(function)
+        return name, imported(flag, path)
     if not callable(function):
         raise UserError(f"{flag}= has {function!r:.80}, which is not a function.")
     return getattr(function, "__name__", type(function).__name__), function

@@ -13,7 +13,7 @@ from app.cluster.topology import Topology
 from app.config import cluster, training
 from app.config.decoding import SearchOptions
 from app.config.general import CheckpointOptions, LocationOptions
-from app.config.hooks import HookOptions
+from app.config.hooks import HookOptions, named_function
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.pretrained import PrefixOptions
 from app.config.scoring import ScoringOptions
@@ -88,5 +88,5 @@ def check_metrics(flags: Settings, others: Sequence[str] = ()) -> None:
     """Checks the names of the user's metrics, and of those in --stop_metric, without importing any."""
     from app.hooks.callbacks import check_metric_names
 
-    names = [name for name, _ in flags.section(HookOptions).named_metrics]
+    names = [name for name, _ in map(named_function, flags.section(HookOptions).metrics)]
     check_metric_names([*names, *others], flags.given.get("stop_metric"))

@@ -52,6 +52,13 @@ def split_arguments(arguments: Sequence[str], takes_value: Callable[[str], bool]
     return words, assignments
 
 
+def as_line(argument: str) -> str:
+    """A flagfile reads a ` #` as the start of a comment, and trims spaces and quotes, unless a value is in quotes."""
+    flag, _, value = argument.partition("=")
+    quote = "'" if '"' in value else '"'
+    return f"{flag}={quote}{value}{quote}" if {*" #'\"\\"} & {*value} else argument
+
+
 def _expand(assignment: Assignment, including: tuple[Path, ...]) -> Iterator[Assignment]:
     if assignment.name != "flagfile":
         yield assignment

@@ -38,8 +38,8 @@ class HookOptions(Section):
         if not self.mlflow_experiment.strip():
             raise UserError("--mlflow_experiment is empty. Give a name.")
 
-    @property
-    def named_metrics(self) -> list[tuple[str, str]]:
-        """Each metric's name and its MODULE:FUNCTION."""
-        parts = (entry.rpartition("=") for entry in self.metrics)
-        return [(name or re.split("[:.]", function)[-1], function) for name, _, function in parts]
+
+def named_function(entry: str) -> tuple[str, str]:
+    """Splits [NAME=]MODULE:FUNCTION. By default the name is the function's."""
+    name, _, function = entry.rpartition("=")
+    return name or re.split("[:.]", function)[-1], function

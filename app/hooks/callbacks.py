@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from app.cluster.exits import cause_of
-from app.config.hooks import HookOptions
+from app.config.hooks import HookOptions, named_function
 from app.config.metrics import METRIC_SIGNS
 from app.config.stop_metric import USER_METRIC, parse_stop_metric
 from app.hooks.mlflow_tracker import MlflowTracker
@@ -113,7 +113,7 @@ class Hooks:
             load_tensorflow()  # A module that imported it first would get it untuned, and change the weights.
             sys.path.append(str(Path.cwd()))  # Last, so that a file there hides no library.
         self.callbacks += [(name, imported("callbacks", name)) for name in options.callbacks]
-        self.metrics |= {name: imported("metrics", function) for name, function in options.named_metrics}
+        self.metrics |= {name: imported("metrics", path) for name, path in map(named_function, options.metrics)}
         if self._add_more:
             self._add_more(self)
         if options.mlflow_uri:  # Last, since it may wait for the server at the end.

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from app.config.flagfiles import as_line
 from app.config.run_options import RunOptions
 from app.config.settings import Settings, as_typed
 from data_gen.base.errors import UserError
@@ -111,13 +112,4 @@ def explained(choices: Mapping[str, Choice]) -> list[str]:
 def as_flagfile(choices: Mapping[str, Choice], others: Mapping[str, Any]) -> str:
     """The choices with their reasons, then the command's `others` flags."""
     heading = "# Chosen for --time_budget. With a new --output_dir, this file repeats the run."
-    return "\n".join([heading, *explained(choices), "", "# Given.", *_quoted(Settings(others).arguments()), ""])
-
-
-def _quoted(arguments: Sequence[str]) -> list[str]:
-    """A flagfile reads a ` #` as the start of a comment, and trims spaces and quotes, unless a value is in quotes."""
-    lines = []
-    for flag, _, value in (argument.partition("=") for argument in arguments):
-        quote = "" if not {*" #'\"\\"} & {*value} else "'" if '"' in value else '"'
-        lines.append(f"{flag}={quote}{value}{quote}")
-    return lines
+    return "\n".join([heading, *explained(choices), "", "# Given.", *map(as_line, Settings(others).arguments()), ""])

@@ -1,5 +1,6 @@
 """Trained runs as one object that translates text. `translate`, `compare`, synthetic corpora and the API use it."""
 
+import collections
 import dataclasses
 import logging
 from collections.abc import Iterable, Sequence
@@ -43,14 +44,13 @@ class LimitCounts:
     split: int = 0
     cut_off: int = 0
     several: int = 0  # Lines of more than one sentence.
-    repairs: dict[str, int] = dataclasses.field(default_factory=dict)  # By kind.
+    repairs: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)  # By kind.
 
     def add(self, found: Sequence[Sequence[Translation[Any]]]) -> None:
         self.split += sum(best.pieces > 1 for best, *_ in found)
         self.cut_off += sum(best.cut_off for best, *_ in found)
         self.several += sum(best.sentences > 1 for best, *_ in found)
-        for repair in (repair for best, *_ in found for repair in best.repairs):
-            self.repairs[repair.kind] = self.repairs.get(repair.kind, 0) + 1
+        self.repairs.update(repair.kind for best, *_ in found for repair in best.repairs)
 
     def warn(self, where: str, remedy: str = "`translate --output_format=jsonl` lists them") -> None:
         if self.several:
