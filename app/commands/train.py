@@ -11,12 +11,10 @@ from app.cluster.group import WorkerGroup
 from app.cluster.local_workers import follow_launcher, run_local_workers
 from app.cluster.topology import Topology
 from app.config import cluster, training
-from app.config.decoding import SearchOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.hooks import HookOptions, named_function
-from app.config.model import ModelOptions, RegularizationOptions
 from app.config.pretrained import PrefixOptions
-from app.config.scoring import ScoringOptions
+from app.config.run_options import RUN_SECTIONS
 from app.config.settings import Settings, names_of
 from data_gen.options import DataOptions
 
@@ -25,24 +23,12 @@ log = logging.getLogger(__name__)
 SECTIONS = (
     LocationOptions,
     DataOptions,
-    ModelOptions,
-    RegularizationOptions,
-    training.BatchOptions,
-    training.AugmentationOptions,
-    training.OptimizerOptions,
-    training.ScheduleOptions,
-    training.LimitOptions,
-    training.SelectionOptions,
-    training.IntervalOptions,
+    *RUN_SECTIONS,
     training.StartOptions,
-    training.AdaptationOptions,
     PrefixOptions,
     CheckpointOptions,
-    SearchOptions,
-    ScoringOptions,
     HookOptions,
     cluster.DeviceOptions,
-    cluster.ExecutionOptions,
     cluster.ClusterOptions,
     cluster.EvaluatorOptions,
 )
