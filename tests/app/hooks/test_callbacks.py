@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from app.config.hooks import HookOptions
+from app.config.hooks import HookOptions, named_function
 from app.config.stop_metric import parse_stop_metric
 from app.hooks.callbacks import check_metric_names, imported
 from app.runs.state import TrainState
@@ -105,7 +105,7 @@ def test_a_stop_metric_that_raises_saves_the_step_and_a_resume_scores_it(tmp_pat
 
 def test_a_metric_is_named_after_its_function_unless_it_has_a_name():
     options = HookOptions(metrics=("a.b:c", "own=a:Scores.c"))
-    assert options.named_metrics == [("c", "a.b:c"), ("own", "a:Scores.c")]
+    assert list(map(named_function, options.metrics)) == [("c", "a.b:c"), ("own", "a:Scores.c")]
 
 
 @pytest.mark.parametrize(
