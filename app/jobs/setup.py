@@ -171,6 +171,8 @@ def _with_implied(flags: Settings) -> Settings:
 def _stored_flags(record: Record, flags: Settings, replanned: bool) -> dict[str, Any]:
     replaced = set()
     if replanned:
+        # Which of them an earlier plan chose is not known, and plan.flags must be able to repeat the run.
+        log.warning("this run never saved, so it is planned afresh. Of its earlier options it keeps those of the data.")
         replaced = {*names_of(*RUN_SECTIONS)}
     elif flags.given_of(LimitOptions):
         # A command that names any limit replaces them all, but for the length of a time budget's plan.
