@@ -1,6 +1,7 @@
 """What several commands resolve from their flags in the same way: runs, weights, sets and scoring."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 
 from app.config.decoding import BARE_MODEL, TagOptions, TextOptions
@@ -14,6 +15,8 @@ from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions, direction_flags
 from data_gen.text.languages import Direction
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +39,12 @@ class PathChoice(Section):
 
 def scored_path(settings: Settings) -> TextOptions:
     """The bare model, as in training, unless the flags ask for the text path."""
-    is_asked = settings.section(PathChoice).text_path or "glossary" in settings.typed
-    return settings.section(TextOptions) if is_asked else BARE_MODEL
+    if settings.section(PathChoice).text_path or "glossary" in settings.typed:
+        return settings.section(TextOptions)
+    for flag in ("protect", "split_sentences"):
+        if flag in settings.typed and settings.given[flag]:
+            log.warning("--%s has no effect without --text_path.", flag)
+    return BARE_MODEL
 
 
 def listed_runs(settings: Settings, others_given: bool = False) -> list[str]:

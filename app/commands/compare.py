@@ -71,7 +71,8 @@ def run(settings: Settings) -> None:
     for each in sets:
         scorer = TextScorer(scoring, each.direction.target)
         scorer.check_references(each.name, each.references)
-        systems = list(zip([*names, *files.hypotheses], [*_translations(models, each), *texts], strict=True))
+        translations = [*_translations(models, each), *texts] if models else texts
+        systems = list(zip([*names, *files.hypotheses], translations, strict=True))
         rows = paired_bootstrap(scorer, systems, each.references, settings.section(BootstrapOptions).resamples)
         console.print(as_table(f"{each.name}: {len(each.references[0]):,} sentences", rows))
         for row in rows:

@@ -29,6 +29,6 @@ def run(settings: Settings) -> None:
         raise UserError("--output_dir is missing: give the folder of the run, where every node can reach it.")
     cluster.require_launchable()
     flags.section(DeviceOptions).require_fit(job.gpus, job.gpus * job.workers_per_node)
-    train.check_metrics(flags)
+    train.warn_if_only_resumable(flags)
     command = [sys.executable, "-P", "-m", "app.main", "train", *flags.arguments()]
     print(batch_script(job, cluster.num_workers, command, Path.cwd()), end="")

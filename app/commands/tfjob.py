@@ -43,8 +43,12 @@ def run(settings: Settings) -> None:
         backtranslate.text_and_corpus(flags.section(StreamOptions))
     if placed:
         log.info("The run will be in %s. --output_dir names another place.", placed)
+    if "evaluator_gpus" in settings.typed and not job.evaluator:
+        log.warning("--evaluator_gpus has no effect without --evaluator.")
+    if "max_restarts" in settings.typed and job.is_tfjob and job.restart_policy == "ExitCode":
+        log.warning("--max_restarts has no effect on a TFJob under --restart_policy=ExitCode, which has no limit.")
     if command is train:
-        train.check_metrics(flags)
+        train.warn_if_only_resumable(flags)
     print(manifests(workload), end="")
 
 

@@ -14,8 +14,9 @@ from app.config import cluster, training
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.hooks import HookOptions, named_function
 from app.config.pretrained import PrefixOptions
-from app.config.run_options import RUN_SECTIONS
+from app.config.run_options import RUN_SECTIONS, RunOptions
 from app.config.settings import Settings, names_of
+from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
 
 log = logging.getLogger(__name__)
@@ -76,3 +77,15 @@ def check_metrics(flags: Settings, others: Sequence[str] = ()) -> None:
 
     names = [name for name, _ in map(named_function, flags.section(HookOptions).metrics)]
     check_metric_names([*names, *others], flags.given.get("stop_metric"))
+
+
+def warn_if_only_resumable(flags: Settings) -> None:
+    """For a job that will run elsewhere. Its folder may hold a run that supplies what the flags lack."""
+    check_metrics(flags)
+    try:
+        if not flags.given.get("time_budget"):
+            RunOptions.of(flags.given).with_length()
+        if not any(flags.given.get(name) for name in ("train", "download", "data_dir")):
+            raise UserError("there is no --train, --download or --data_dir.")
+    except UserError as lack:
+        log.warning("this job can resume a run, but not start one: %s", lack)

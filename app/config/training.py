@@ -3,12 +3,14 @@
 import dataclasses
 import math
 import re
+from typing import Any
+
+import pytimeparse2
 
 from app.config.stop_metric import parse_stop_metric
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PIECE_COUNT = re.compile(r"[1-9][0-9]{0,4}")
 _NEW_LANGUAGE = re.compile(r"([A-Za-z][\w-]*):([A-Za-z][\w-]*)", re.ASCII)
 
@@ -209,9 +211,9 @@ class StartOptions(Section):
     def budget_seconds(self) -> float | None:
         if not self.time_budget:
             return None
-        text, part = self.time_budget.lower(), r"([0-9]{1,6}(?:\.[0-9]+)?)(s|m|h|d)"
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
-        if not seconds or re.sub(part, "", text):
+        seconds: Any = pytimeparse2.parse(self.time_budget)
+        # The library would take 20 for seconds, and 1:30 for minutes and seconds.
+        if not (seconds and 1 <= seconds < math.inf and self.time_budget.rstrip()[-1].isalpha()):
             raise UserError(f"--time_budget={self.time_budget} is not allowed: give a time such as 90s, 20m or 1h30m.")
         return seconds
 

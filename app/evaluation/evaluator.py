@@ -63,8 +63,8 @@ class Evaluator:
                         f"nobody has trained in {self._run.store} for --evaluator_timeout={timeout:g} s, so the "
                         "evaluator ends. Check that the chief is running and writes to this folder."
                     )
-                self._published = {step: subject for step, subject in self._published.items() if step in notice.wanted}
-                if not any(self._score(step) for step in notice.wanted):
+                self._published = {step: subject for step, subject in self._published.items() if step in notice.pending}
+                if not any(self._score(step) for step in notice.pending):
                     time.sleep(0.4 * self._exchange.beat_seconds)
         log.info("The run has finished.")
 

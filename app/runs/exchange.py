@@ -36,7 +36,7 @@ _ABSENT = (errno.ENOENT, errno.ESTALE)  # NFS gives the second for a file that a
 class Notice:
     """What the chief tells the evaluator."""
 
-    wanted: list[int] = dataclasses.field(default_factory=list)  # The steps that wait for a score.
+    pending: list[int] = dataclasses.field(default_factory=list)  # The steps that wait for a score.
     finished: bool = False
     limits: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those under which it finished.
 

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 from app.cluster.group import WorkerGroup
@@ -79,6 +79,7 @@ class Pipeline:
             if "beam_size" in settings.typed:
                 raise UserError(f"--n_best={self._count} needs a --beam_size of at least {self._count}.")
             self.search = dataclasses.replace(self.search, beam_size=self._count)
+        _warn_of_idle_flags(settings.typed, self.search, self.sampling)
         task = chosen_task(first, settings)
         # No error, since a run that was trained on SOURCE,TARGET files may not know its true languages.
         if (named := named_languages(settings)) and not chosen_direction(first, settings):
@@ -172,6 +173,17 @@ class Pipeline:
         for each in self.trained:
             each.run.require_task(each.run.directions.task_of(tag))
         return tag
+
+
+def _warn_of_idle_flags(typed: Set[str], search: SearchOptions, sampling: SamplingOptions) -> None:
+    """Names the flags on the command line that belong to the kind of search that was not chosen."""
+    if not sampling.sampling:
+        for flag in sorted(typed & {"temperature", "top_k"}):
+            log.warning("--%s has no effect without --sampling.", flag)
+    elif "beam_size" in typed and search.beam_size > 1:
+        log.warning("--beam_size has no effect with --sampling, which draws one token at a time.")
+    if "no_repeat" in typed and (sampling.sampling or search.beam_size == 1):
+        log.warning("--no_repeat has no effect without beam search.")
 
 
 def _require_alike(first: Run, other: Run) -> None:

@@ -60,7 +60,7 @@ def test_one_run_learns_and_serves_both_directions(corpus, tmp_path):
     assert sacrebleu.corpus_bleu(answer.json()["translatedText"], [text["de"]]).score > 30
     assert f">{english[0]}</output>" in requests.post(url, data={"q": text["de"][0], "target": "en"}).text
 
-    assert "en ↔ de" in lockstep("report", run).stdout
+    assert "en → de, de → en" in lockstep("report", run).stdout
     lockstep("export", run, "--format=ctranslate2", f"--export_dir={tmp_path}/export")
     card = (tmp_path / "export" / "README.md").read_text()
     assert "with the tag `2en`, `de` to `en`" in card

@@ -9,6 +9,7 @@ import pytest
 from app.api import load
 from app.runs.directory import Run
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
+from tests.corpora import EN_DE
 from tests.processes import lockstep, refusal
 from tests.untrained_runs import random_run
 
@@ -29,7 +30,7 @@ def as_the_card_says(folder, lines, preamble=WITHOUT_LOCKSTEP, result="translate
 def test_a_process_without_lockstep_gets_translates_text_from_the_saved_model(trained, tmp_path):
     run = Run(shutil.copytree(trained, tmp_path / "run"))
     record = json.loads((run.path / "run.json").read_bytes())
-    (run.path / "run.json").write_text(json.dumps({**record, "tags": ["bt", "news"]}))
+    (run.path / "run.json").write_text(json.dumps({**record, "tasks": [[EN_DE, tag] for tag in (None, "bt", "news")]}))
     folder, flags = tmp_path / "export", (f"--output_dir={run.path}", "--decode_batch_size=8")
     lockstep("export", *flags, f"--export_dir={folder}", "--source_tag=news")
     sources = run.sets("dev")[0].sources

@@ -90,7 +90,9 @@ def test_a_badly_fitting_vocabulary_is_reported_and_an_extended_one_learns_the_l
     flags += ["--extend_vocabulary=2000", "--extend_vocabulary=bzd:de", "--trim_vocabulary", f"--output_dir={run}"]
     flags += ["--corpus_tag=train:bzd", "--corpus_tag=dev:bzd", "--batch_tokens=512", "--warmup_steps=10"]
     lockstep(*flags, "--train_steps=50")
-    assert "--extend_vocabulary was 2000,bzd:de and is now 9" in refusal("--extend_vocabulary=9", f"--output_dir={run}")
+    assert "--extend_vocabulary was 2000, bzd:de and is now 9" in refusal(
+        "--extend_vocabulary=9", f"--output_dir={run}"
+    )
     assert "Resuming from step 50" in lockstep(*flags, "--train_steps=120").stderr
     first, *_, last = events(run, "eval")
     assert first["bleu"] < 10 and last["bleu"] > 50 and Run(run).record.data_warnings == []

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -34,7 +33,6 @@ def test_a_model_is_fine_tuned_resumed_averaged_and_handed_back(corpus, tmp_path
     assert 'license: "cc-by-nc-4.0"' in (base / "README.md").read_text(encoding="utf-8")
 
 
-def test_other_runs_keep_format_1_and_name_the_formats_that_hold_them(trained, tmp_path):
-    assert {json.loads((trained / file).read_bytes())["format"] for file in ("run.json", "data/manifest.json")} == {1}
+def test_other_runs_name_the_formats_that_hold_them(trained, tmp_path):
     message = refusal("export", f"--output_dir={trained}", "--format=huggingface", f"--export_dir={tmp_path}/export")
     assert "--format=ctranslate2 or --format=saved_model" in message

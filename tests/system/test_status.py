@@ -1,5 +1,6 @@
 """`status` on real runs: live, killed, finished, and in a bucket."""
 
+import dataclasses
 import functools
 import json
 import shutil
@@ -77,7 +78,8 @@ def test_runs_are_listed_with_their_own_stop_metric_and_only_what_differs(traine
 def test_the_options_of_the_datasets_are_compared_while_they_are_at_hand(trained, short_run, tmp_path):
     ours, theirs = (each["differences"] for each in status(trained, short_run))
     assert ours["vocab_size"] == 1000 != theirs["vocab_size"] and ours["dataset"] != theirs["dataset"]
-    moved = changed_copy(short_run, tmp_path / "run", data_dir=str(trained / "data"))
+    moved = changed_copy(short_run, tmp_path / "run")
+    moved.write_record(dataclasses.replace(moved.record, data_dir=str(trained / "data")), moved.vocabulary)
     assert status(trained, moved.path)[0]["differences"].keys() & {"vocab_size", "dataset"} == {"dataset"}
 
 

@@ -52,13 +52,13 @@ def drift():
 def crash():
     from app.jobs import setup
 
-    setup.resolve = lambda *_: os.kill(os.getpid(), signal.SIGSEGV)
+    setup.set_up = lambda *_: os.kill(os.getpid(), signal.SIGSEGV)
 
 
 def be_preempted():
     from app.jobs import setup
 
-    setup.resolve = lambda *_: os.kill(os.getpid(), signal.SIGTERM)
+    setup.set_up = lambda *_: os.kill(os.getpid(), signal.SIGTERM)
 
 
 def two_workers(flags, fault):

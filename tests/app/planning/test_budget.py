@@ -17,9 +17,10 @@ def values(budget, costs, fine_tuning=False, **given):
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("90s", 90), ("20m", 1200), ("1.5H", 5400), ("1h30m", 5400), ("2d", 172_800)]
+    ("text", "seconds"),
+    [("90s", 90), ("20m", 1200), ("1.5H", 5400), ("1h30m", 5400), ("20 min", 1200), ("2 days", 172_800)],
 )
-def test_a_budget_is_read_in_seconds_minutes_hours_and_days(text, seconds):
+def test_a_budget_is_read_as_people_write_it(text, seconds):
     assert StartOptions(time_budget=text).budget_seconds() == seconds
 
 

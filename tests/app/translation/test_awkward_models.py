@@ -40,3 +40,12 @@ def test_a_model_that_loops_is_cut_by_each_lines_own_length_and_counted(vocabula
 def test_a_model_that_prefers_the_end_or_a_line_break_gives_one_filled_line_for_each(vocabulary, tmp_path, first):
     run = stubborn_run(tmp_path, vocabulary, [first, "<0x78>"])
     assert lockstep("translate", run, stdin="a b\n\nb\n").stdout == "x\n\nx\n"
+
+
+def test_a_beam_size_that_sampling_would_ignore_is_named(vocabulary, tmp_path):
+    run = stubborn_run(tmp_path, vocabulary, ["</s>"])
+    assert (
+        "--beam_size has no effect with --sampling" in lockstep("translate", run, "--sampling", "--beam_size=5").stderr
+    )
+    assert "--top_k has no effect without --sampling" in lockstep("translate", run, "--top_k=5").stderr
+    assert "no effect" not in lockstep("translate", run, "--sampling", "--top_k=5").stderr

@@ -228,6 +228,9 @@ def test_the_command_prints_only_the_manifest_and_warns_of_flags_that_the_pods_i
     assert yaml.safe_load(printed.stdout)["kind"] == "TFJob"
     assert "--sampling" not in printed.stdout
     assert printed.stderr == "Warning: train does not use --sampling.\n"
+    endless = lockstep("tfjob", *REQUIRED, CORPUS, "--schedule=linear", "--max_minutes=5")
+    assert "not start one: --schedule=linear needs its length" in endless.stderr
+    assert "not start one: there is no --train" in lockstep("tfjob", *REQUIRED).stderr
     assert "--job_name is missing" in refusal("tfjob")
 
 
@@ -239,6 +242,11 @@ def test_a_run_that_the_command_line_does_not_place_goes_to_the_volume(flags, ru
     ((template, _),) = templates([yaml.safe_load(printed.stdout)])
     assert received(template)[1]["output_dir"] == run
     assert f"The run will be in {run}." in printed.stderr
+
+
+def test_job_flags_that_change_nothing_are_named():
+    warnings = lockstep("tfjob", *REQUIRED, CORPUS, "--evaluator_gpus=1", "--max_restarts=3").stderr
+    assert "--evaluator_gpus has no effect" in warnings and "--max_restarts has no effect" in warnings
 
 
 def test_the_example_manifests_are_what_the_generator_writes(tmp_path):
