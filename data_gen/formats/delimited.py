@@ -44,7 +44,7 @@ class _Dialect:
                 cells = [cell.strip(" ") for cell in cells]
             elif '"' in line:
                 ahead.extend(itertools.islice(lines, _MOST_ROW_LINES - 1 - len(ahead)))
-                cells = self._unquoted(line, ahead, width) or cells
+                cells = self._unquoted(line, ahead, width) or self._loosely_unquoted(line) or cells
             yield Unit(numbered[0], (), cells)
 
     def _unquoted(self, line: str, ahead: collections.deque[tuple[int, str]], width: int | None) -> list[str]:
@@ -65,6 +65,12 @@ class _Dialect:
         for _ in range(more):
             ahead.popleft()
         return cells
+
+    def _loosely_unquoted(self, line: str) -> list[str]:
+        """For a typed row that is not valid CSV: "a" , "b". A cell that is wholly in quotes loses them."""
+        mark = re.escape(self.mark)
+        found = re.findall(rf'(?: *"((?:[^"]|"")*+)" *|([^{mark}]*)){mark}', line + self.mark) if self.quoted else []
+        return [bare or inside.replace('""', '"') for inside, bare in found]
 
     def sample(self, head: _Lines) -> list[Sequence[str]]:
         return [row.texts for row in self.rows(head) if any(map(normalise, row.texts))]

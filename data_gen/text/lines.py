@@ -17,8 +17,8 @@ codecs.register_error("lockstep-mark", lambda error: (UNDECODABLE, error.end))
 
 # UTF-32's mark begins like UTF-16's, so it comes first.
 _BOMS = {"\ufeff".encode(form): form for form in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
-# Much of UTF-16 is valid UTF-8, and would pass as other letters with a control character after each.
-_UTF16 = re.compile(rb"([^\0][\0-\t\x0e-\x1f]){6}")
+# Much of UTF-16 and UTF-32 is valid UTF-8, and would pass as other letters with control characters between them.
+_WIDE = re.compile(rb"([^\0][\0-\t\x0e-\x1f]{1,3}){6}")
 # These can decode to half of a surrogate pair, which could not be written out again.
 _ESCAPING = ("utf-7", "unicode-escape", "raw-unicode-escape", "punycode")
 
@@ -125,8 +125,10 @@ def _encoding_of(
     if given:
         check_encoding(given)
         return codecs.lookup(given).name, "change --encoding, which holds for each file that has no BOM and names none"
-    if b"\0" in head and _UTF16.search(head[:1000]):
-        raise UserError(f"{name} seems to be UTF-16 without a BOM. If so, pass --encoding=utf-16-le, or utf-16-be.")
+    if b"\0" in head and _WIDE.search(head[:1000]):
+        raise UserError(
+            f"{name} seems to be UTF-16 or UTF-32 without a BOM. Name its form, as in --encoding=utf-16-le."
+        )
     return "utf-8", "name the file's encoding, as in --encoding=cp1252 for Western European text from Windows"
 
 

@@ -22,6 +22,7 @@ def rows(template):
         ("swapped.tsv", "DE\tEn\n" + rows("{1}\t{0}\n")),
         ("regions.tsv", "id\tde_AT\ten-US\tnote\n" + rows("7\t{1}\t{0}\t\n")),
         ("names.CSV", "Deutsch,English (UK)\r\n" + rows('"{1}","{0}"\r\n')),
+        ("spaced.csv", "en , de\n" + rows('"{}" , "{}"\n')),
         ("generic.csv", "source_id,source_lang,Target,Source text\n" + rows('1,en,"{1}","{0}"\n')),
         ("roles.csv", "source_de,target (English)\n" + rows('"{1}","{0}"\n')),
         ("semicolons.csv", rows('"{}";"{}"\n;\n')),

@@ -188,8 +188,8 @@ def test_a_last_byte_that_could_begin_utf8_is_read_as_told():
     assert "".join(decode([b"caf\xe9"], "file", "cp1252")) == "café"
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf16_without_a_bom_needs_the_flag(saved, encoding):
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_utf16_and_utf32_without_a_bom_need_the_flag(saved, encoding):
     path = saved("Да\r\nНет\r\n".encode(encoding))
     assert list(read_lines(path, encoding)) == ["Да", "Нет"]
     for flag in (None, "utf-16"):
