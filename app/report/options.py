@@ -16,14 +16,15 @@ _MOST_SHOWN = 8
 
 
 def options_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """Each run's values, under the same names. Those of the datasets count only if all are at hand."""
+    """Each run's values by name. A dataset may be elsewhere, so its options count only where they differ."""
     recipes = [_data_options(run) for run in runs]
+    recipes = differences(recipes) if all(recipes) else [{} for _ in runs]
     return [
         {
             **{name: run.record.flags().get(name) for name in _ORIGIN},
             "base_model_name": run.record.base_model and run.record.base_model.name,
             "dataset": run.record.data_fingerprint[:8] or None,
-            **(recipe if all(recipes) else {}),
+            **recipe,
             **run.options.flags(),
             **vars(run.record.final_search),
         }

@@ -115,7 +115,7 @@ def body(**fields):
         (body(target="klingon!"), 400, "klingon! is not supported"),
         (body(target=["de"]), 400, "got `array` - at `$.target`"),
         (body(format="pdf"), 400, "pdf format is not supported"),
-        (body(format="html", q="a\n<!-- b"), 400, "q, line 2: a tag or a comment"),
+        (body(format="html", q="a\n<!-- b"), 400, "q, line 2: a comment starts here and never ends"),
         (body(alternatives=-1), 400, "Expected `int` >= 0 - at `$.alternatives`"),
         (body(api_key="wrong"), 403, "Invalid API key"),
         (body(q=["a" * 1000, "b" * 1001]), 413, "(2001) exceeds text limit (2000)"),
