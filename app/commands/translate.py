@@ -124,7 +124,7 @@ def _translate(model: Pipeline, lines: InputLines, output: BinaryIO, as_json: bo
     if lines.count is None:
         model.translate(["a"])  # Builds the graph now, so that the first line does not wait for it.
         if output.isatty():
-            log.info("Ready to translate from %s to %s. Ctrl-D ends.", model.source_lang, model.target_lang)
+            log.info("Ready to translate from %s. Ctrl-D ends.", model.direction)
     done, limits = 0, LimitCounts()
     for chunk in lines.chunks(verbatim=True):
         found = model.n_best(chunk, first_line=done, advance=advance)

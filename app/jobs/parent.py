@@ -37,7 +37,8 @@ def open_parent(settings: Settings, undirected: bool) -> Parent:
     If `undirected`, it gets none, for a caller that has yet to add a language's token.
     """
     values, given_prefixes = settings.values, settings.section(PrefixOptions)
-    name, prefixes = values["warm_start_from"], PrefixOptions("none", "none") if undirected else given_prefixes
+    name = values["warm_start_from"]
+    prefixes = PrefixOptions("none", "none") if undirected else given_prefixes
     if is_model(name):
         files = ModelFiles(name)
         imported = read_model(files, values, prefixes)

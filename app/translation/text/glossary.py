@@ -67,7 +67,7 @@ class Glossary:
         glossary = cls(
             _tbx_entries(file, selection, order) if is_tbx else _table_entries(path, selection, data.encoding, order)
         )
-        direction = " to ".join([data.source_lang, data.target_lang][::order])
+        direction = data.direction.reversed if swapped else data.direction
         if not glossary._terms:
             raise UserError(f"--glossary={value} has no terms from {direction}. Add some.")
         # A table without a header may have its columns the other way round, which only a reader can tell.

@@ -66,8 +66,7 @@ class TextPath:
         """`data` has the model's languages, and the flags for reading the glossary. `swapped` turns both round."""
         self.options, self._data = options, data
         self.glossary = Glossary.read(options.glossary, data, swapped=swapped) if options.glossary else None
-        direction = Direction.of(data.source_lang, data.target_lang)
-        self.direction = direction.reversed if swapped else direction
+        self.direction = data.direction.reversed if swapped else data.direction
         self._source_lang, self._target_lang = (each.base for each in self.direction)
         self._numerals = Numerals(self._source_lang, self._target_lang)
         spaced = writes_decimal_comma(self._source_lang)
