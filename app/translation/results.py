@@ -18,6 +18,15 @@ class Repair:
 
 
 @dataclasses.dataclass(frozen=True)
+class Match:
+    """The entry of a translation memory that a translation was made from."""
+
+    source: str
+    target: str
+    similarity: float  # From 0 to 1.
+
+
+@dataclasses.dataclass(frozen=True)
 class Translation(Generic[Text]):
     text: Text
     score: float = 0.0  # The log-probability over the length penalty.
@@ -27,6 +36,13 @@ class Translation(Generic[Text]):
     pieces: int = 1  # One more than the cuts that were made because a sentence was too long to translate whole.
     sentences: int = 1
     repairs: tuple[Repair, ...] = ()
+    match: Match | None = None
+    confidence: float | None = None  # The expected sentence chrF, from 0 to 1. None where the run has no fit.
+
+    @property
+    def failed(self) -> bool:
+        """Whether the text is not a translation: it is the source, or it stops short."""
+        return self.cut_off or any(repair.kind == "untranslated" for repair in self.repairs)
 
 
 def combined(text: Text, parts: Sequence[Translation[Any]]) -> Translation[Text]:

@@ -44,11 +44,21 @@ Part = str | Code
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
+class Declared:
+    """What a catalogue says about one of its strings."""
+
+    context: str = ""  # What tells it from another string with the same text.
+    accelerator: str | None = None  # The character that marks a menu's key. "" says that there is none.
+    syntaxes: tuple[str, ...] = ()  # Of its placeholders, by gettext's and Weblate's names: c-format, java-format.
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
 class Segment:
     """`Segment(line)` is plain text, and `Segment.of(parts)` may have codes. A code counts as one character."""
 
     text: str  # With a SLOT for each code.
     codes: tuple[Code, ...] = ()
+    declared: Declared = dataclasses.field(default=Declared(), compare=False)  # Only a whole source has this.
 
     @classmethod
     def of(cls, parts: Iterable["Part | Segment"]) -> "Segment":
@@ -73,7 +83,7 @@ class Segment:
 
     def edited(self, change: Callable[[str], str]) -> "Segment":
         """With other text around the same codes. `change` must leave each SLOT as it is."""
-        return Segment(change(self.text), self.codes)
+        return Segment(change(self.text), self.codes, self.declared)
 
     def strip(self) -> "Segment":
         return self.edited(str.strip)
