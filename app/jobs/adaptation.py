@@ -82,7 +82,7 @@ def _new_token(
     if not (relative_code := relative.closest_in_script(tokens)):
         examples = ", ".join(list(tokens)[:3])
         raise UserError(f"{flag}: the model has no token for {relative}. Name a language that it has: {examples}...")
-    if not language.standard:
+    if not language.iso639:
         raise UserError(f"{flag}: {language} is not a language code. For a language without one, use qaa.")
     code = f"{language.three_letters}_{language.script}" if vocabulary.definition.tokenizer == "nllb" else language
     return tokens[relative_code].replace(relative_code, code), [tokens[relative_code]]

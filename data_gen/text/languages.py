@@ -5,8 +5,15 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+# The usual codes that CLDR lacks, or replaces by those of Filipino and Akan.
+_PREFERRED = {"pes": "fa", "lvs": "lv", "tl": "tl", "tgl": "tl", "tw": "tw", "twi": "tw"}
 _SAME = {"nb": "no", "pes": "fa", "lvs": "lv"}
-_SCRIPTS = {"simplified": "hans", "traditional": "hant", "latin": "latn", "cyrillic": "cyrl"}
+_SIDES = ("src", "tgt", "trg")  # Registered too, but corpora mean their two sides by them.
+_CHARSET = re.compile(r"\.(utf-?8|iso-?8859-\d+)", re.IGNORECASE)  # In the name of a locale.
+_MODIFIERS = {"Latn": "latin", "Cyrl": "cyrillic", "Deva": "devanagari", "Arab": "arabic"}
+_SCRIPTS = {"simplified": "hans", "traditional": "hant"} | {name: code.lower() for code, name in _MODIFIERS.items()}
+# Scripts that are part of a language's usual one. NLLB calls Korean's Hang, and CLDR Kore.
+_WITHIN = {"hang": "kore"}
 # A code with at most a script and a region: en, pt-BR, zho_Hans, es-419.
 _TAG = re.compile(r"[a-z]{2,3}([-_@][a-z]{4,8})?([-_]([a-z]{2}|\d{3}))?", re.IGNORECASE | re.ASCII)
 _MOST_CHARACTERS = 60
@@ -27,16 +34,30 @@ class Language(str):
     @property
     def script(self) -> str:
         """The script that is stated, or else the usual one, as in Latn. It is empty if neither is known."""
-        import langcodes
-
         if (found := _parse(self)) and found.script:
             return found.script.title()
-        return (langcodes.Language.get(self.base).maximize().script or "") if Language(self.base).is_code else ""
+        return _usual_script(self.base) if Language(self.base).is_code else ""
 
     @property
     def tag(self) -> str:
-        """As HTML and XML write it."""
-        return self.replace("_", "-")
+        """In BCP 47, for HTML, XML and HTTP: en for eng_Latn, sr-Latn for sr@latin, x-formal for a user's own code."""
+        subtags = _subtags(self)
+        private = ["x", *subtags.private] if subtags.private else []
+        return "-".join(filter(None, [subtags.code, subtags.script, subtags.region, *subtags.variants, *private]))
+
+    @property
+    def gettext(self) -> str:
+        """As a PO file's header names it: pt_BR, zh_TW for zho_Hant, sr@latin. Empty for a user's own code."""
+        code, script, region, variants, _ = _subtags(self)
+        if code == "zh":  # gettext tells the two scripts apart by the country.
+            script, region = "", region or {"Hans": "CN", "Hant": "TW"}.get(script, "")
+        modifiers = [_MODIFIERS.get(script, script.lower())] if script and script != _usual_script(code) else variants
+        return code + (f"_{region}" if region else "") + (f"@{modifiers[0]}" if modifiers else "")
+
+    @property
+    def iso639(self) -> str:
+        """The language alone, as a model card of the Hub lists it: pt for pt-BR. Empty for a user's own code."""
+        return _subtags(self).code
 
     @property
     def is_code(self) -> bool:
@@ -46,25 +67,22 @@ class Language(str):
         return bool(_TAG.fullmatch(self.strip())) and langcodes.tag_is_valid(re.split("[-_@]", self.strip())[0])
 
     @property
-    def standard(self) -> "Language | None":
-        """Its shortest tag in BCP 47, if it has one: en for eng_Latn, zh-Hant for zho_Hant."""
-        import langcodes
-
-        return Language(langcodes.standardize_tag(self)) if langcodes.tag_is_valid(self) else None
+    def standard(self) -> str | None:
+        return self.tag if self.iso639 else None
 
     @property
     def english_name(self) -> str:
-        """Without script or region: Portuguese for pt-BR. What is no tag is its own name."""
+        """Without script or region: Portuguese for pt-BR. A user's own code is its own name."""
         import langcodes
 
-        return langcodes.get(self).language_name() if self.standard else str(self)
+        return langcodes.get(self.iso639).language_name() if self.iso639 else str(self)
 
     @property
     def three_letters(self) -> str:
-        """The ISO 639-3 code of a language that has a `standard` tag."""
+        """The ISO 639-3 code of a language that has an `iso639` one."""
         import langcodes
 
-        return langcodes.get(self).to_alpha3()
+        return langcodes.get(self.iso639, normalize=False).to_alpha3()
 
     def closeness(self, label: str) -> float:
         """2 if the label is this language, 0 if it is another, and between them if one is a variety of the other."""
@@ -128,6 +146,14 @@ class _Parsed(NamedTuple):
     qualifiers: tuple[str, ...]
 
 
+class _Subtags(NamedTuple):
+    code: str
+    script: str
+    region: str
+    variants: list[str]
+    private: list[str]
+
+
 @functools.cache
 def _names(category: str, language: str) -> Any:
     """`langcodes.find` reads the same table, but takes any text that begins with a name: Germany, English tea."""
@@ -142,11 +168,8 @@ def code_of_name(name: str, category: str = "language", languages: Sequence[str]
     return next((found[0].decode() for each in languages if (found := _names(category, each).get(key))), None)
 
 
-@functools.lru_cache(maxsize=4096)
-def _parse(label: str) -> _Parsed | None:
+def _as_written(label: str) -> _Parsed | None:
     """None if the label is no code or name with what qualifies it. A user's own code stands for itself."""
-    import langcodes  # Slow to import, and most commands do not need it.
-
     name, _, note = label.strip().casefold().removesuffix(")").partition("(")
     first, *others = re.split(r"[-_.@]", name.strip())
     if not first or len(label) > _MOST_CHARACTERS or len(others) > 3 or " " in "".join(others):
@@ -162,15 +185,52 @@ def _parse(label: str) -> _Parsed | None:
     others = [_SCRIPTS.get(word, word) for word in others]
     script = next((word for word in others if _TAG.fullmatch(f"en-{word}") and _is_script(word)), "")
     others = ["gb" if word == "uk" else word for word in others if word != script]
+    return _Parsed(first, _WITHIN.get(script, script), tuple(others))
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse(label: str) -> _Parsed | None:
+    """What a label says and implies, in the form in which labels are compared."""
+    import langcodes  # Slow to import, and most commands do not need it.
+
+    if not (written := _as_written(label)):
+        return None
+    first, script, others = written
     if _TAG.fullmatch(first):
         # A code may imply a script or a region: sh is sr-Latn, and prs is fa-AF.
         implied = langcodes.Language.get(first).prefer_macrolanguage()
         first, script = implied.language or first, script or (implied.script or "").lower()
         if implied.territory and not others:
-            others = [implied.territory.lower()]
+            others = (implied.territory.lower(),)
         if not script and others and re.fullmatch("[a-z]{2}", others[0]):
             script = (langcodes.Language.make(first, territory=others[0].upper()).maximize().script or "").lower()
-    return _Parsed(_SAME.get(first, first), script, tuple(others))
+    return _Parsed(_SAME.get(first, first), script, others)
+
+
+@functools.lru_cache(maxsize=4096)
+def _subtags(label: str) -> _Subtags:
+    """The parts of a label in BCP 47. What its registry lacks is for private use."""
+    import langcodes
+
+    first, script, others = _as_written(_CHARSET.sub("", label)) or ("", "", ())
+    if first in _SIDES or not Language(first).is_code:
+        words = re.findall("[a-z0-9]{1,8}", label.lower().removeprefix("x-"))
+        return _Subtags("" if words else "und", "", "", [], words)
+    own = langcodes.get(first).prefer_macrolanguage()
+    code = _PREFERRED.get(first) or own.language or "und"
+    script = langcodes.Language.make(code, script=script.title() or own.script).simplify_script().script or ""
+    words = [word for word in re.findall("[a-z0-9]{1,8}", " ".join(others)) if word != "x"]
+    known = [word for word in words if langcodes.tag_is_valid(f"en-{word}")]
+    region = next((word for word in known if re.fullmatch(r"[a-z]{2}|\d{3}", word)), "")
+    variants = [word for word in known if len(word) > 4 or (len(word) == 4 and word[0].isdigit())]
+    private = [word for word in words if word not in (region, *variants)]
+    return _Subtags(code, script, region.upper() or own.territory or "", variants, private)
+
+
+def _usual_script(code: str) -> str:
+    import langcodes
+
+    return langcodes.get(code).maximize().script or ""
 
 
 def _qualifiers(label: str) -> tuple[str, ...]:

@@ -103,7 +103,7 @@ def _direction(files: ModelFiles, config: Config, given: Mapping[str, Any]) -> D
     settings, languages = files.optional_json("tokenizer_config.json"), {}
     for flag, short in (("source_lang", "src_lang"), ("target_lang", "tgt_lang")):
         own = settings.get(flag) or (settings.get(short) if settings.get("tgt_lang") else None)
-        own = Language(own).standard if isinstance(own, str) else None
+        own = Language(Language(own).tag) if isinstance(own, str) and Language(own).iso639 else None
         languages[flag] = str(given.get(flag) or own or getattr(DataOptions, flag))
         if own and config.get("model_type", "") == "marian" and not own.closest_in_script([languages[flag]]):
             log.warning("--%s=%s, but %s names %s as that language.", flag, languages[flag], files.name, own)
