@@ -4,12 +4,14 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 
-from app.config.decoding import BARE_MODEL, TagOptions, TextOptions
+from app.config.cluster import DeviceOptions
+from app.config.decoding import BARE_MODEL, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.settings import Settings, section_of
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
-from app.translation.directions import chosen_direction, over_run
+from app.translation.directions import chosen_direction
+from app.translation.pipeline import Pipeline
 from data_gen.base.schema import Section, option
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
@@ -35,6 +37,16 @@ class PathChoice(Section):
     text_path: bool = option(
         False, "Score what `translate` writes, in place of the bare model's output. --glossary implies it."
     )
+
+
+# How `evaluate` and `compare` translate.
+DECODING = (SearchOptions, PathChoice, TextOptions, TagOptions, DeviceOptions)
+
+
+def scored_pipeline(settings: Settings, trained: TrainedModel) -> Pipeline:
+    """Each set has its own tag, and --columns is about the sets, not about a glossary."""
+    flags = settings.given_of(*DECODING) | vars(scored_path(settings)) | {"encoding": settings.given.get("encoding")}
+    return Pipeline([trained], Settings(flags).without("source_tag"))
 
 
 def scored_path(settings: Settings) -> TextOptions:
@@ -66,8 +78,6 @@ def chosen_sets(settings: Settings, run: Run, roles: Sequence[str] = ("test",)) 
         return named
     own = [each for role in roles for each in run.sets(role)] or run.sets("dev")
     directions = _scored_directions(settings, run)
-    if len(run.directions) == 1:
-        own = [dataclasses.replace(each, direction=directions[0]) for each in own]
     return _tagged(settings, run, [each for each in own if each.direction in directions])
 
 
@@ -78,9 +88,6 @@ def named_sets(settings: Settings, run: Run, roles: Sequence[str]) -> list[EvalS
 
 
 def _scored_directions(settings: Settings, run: Run) -> Sequence[Direction]:
-    """Flags choose among a run's directions. A run with one may not know its true languages, so they name those."""
-    if len(run.directions) == 1:
-        return [over_run(settings, run).section(DataOptions).direction]
     return [chosen] if (chosen := chosen_direction(run, settings)) else run.directions
 
 

@@ -10,13 +10,10 @@ import json
 import logging
 from collections.abc import Iterator
 
-from app.commands._choices import PathChoice, RunListOptions, chosen_sets, listed_runs, scored_path
-from app.config.cluster import DeviceOptions
-from app.config.decoding import SearchOptions, TagOptions, TextOptions
+from app.commands._choices import DECODING, RunListOptions, chosen_sets, listed_runs, scored_pipeline
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
-from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
 from app.translation.directions import over_run
 from app.translation.pipeline import Pipeline
@@ -25,8 +22,6 @@ from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions, direction_flags
-from data_gen.text.directions import Task
-from data_gen.text.languages import Direction
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +33,15 @@ class BootstrapOptions(Section):
     resamples: int = option(1000, "How often the sentences are drawn anew.", minimum=100, maximum=10_000)
 
 
-_DECODING = (CheckpointOptions, SearchOptions, PathChoice, TextOptions, TagOptions, DeviceOptions)
-SECTIONS = (RunListOptions, LocationOptions, TextFileOptions, BootstrapOptions, ScoringOptions, *_DECODING)
+SECTIONS = (
+    RunListOptions,
+    LocationOptions,
+    TextFileOptions,
+    BootstrapOptions,
+    ScoringOptions,
+    CheckpointOptions,
+    *DECODING,
+)
 BORROWED = ("test", "dev", "source_lang", "target_lang", "encoding", "columns", "corpus_tag")
 MAIN_FLAGS = "runs test hypotheses references checkpoint"
 
@@ -65,9 +67,7 @@ def run(settings: Settings) -> None:
     else:
         texts, references = read_aligned(files, data)
         sets = [EvalSet(files.references[0], [], references, data.direction)]
-    # Each set has its own direction and tag, and --columns is about the sets, not about the glossary.
-    flags = settings.given_of(SearchOptions, DeviceOptions) | vars(scored_path(settings)) | {"encoding": data.encoding}
-    models = [Pipeline([each], Settings(flags)) for each in trained]
+    models = [scored_pipeline(settings, each) for each in trained]
     for each in sets:
         scorer = TextScorer(scoring, each.direction.target)
         scorer.check_references(each.name, each.references)
@@ -87,7 +87,7 @@ def _sets(settings: Settings, trained: list[TrainedModel], files: TextFileOption
         raise UserError(f"--runs: {listed}. Give runs of one direction.")
     if files.references:
         raise UserError("runs need a source to translate. Give --test=SOURCE,REFERENCE in place of --references.")
-    sets = [each for each in chosen_sets(settings, first) if _direction(first, each) in directions]
+    sets = [each for each in chosen_sets(settings, first) if each.direction in directions]
     if not sets:
         raise UserError(f"there is nothing to compare on: {first.path} has no dev or test set. Give --test=CORPUS.")
     if files.hypotheses and len(sets) > 1:
@@ -96,14 +96,9 @@ def _sets(settings: Settings, trained: list[TrainedModel], files: TextFileOption
     return sets
 
 
-def _direction(run: Run, eval_set: EvalSet) -> Direction:
-    """The flags may give a run with one direction other languages than it has stored."""
-    return eval_set.direction if len(run.directions) > 1 else run.directions[0]
-
-
 def _translations(models: list[Pipeline], eval_set: EvalSet) -> Iterator[list[str]]:
     runs = [model.trained[0].run for model in models]
-    task = Task(_direction(runs[0], eval_set), eval_set.tag)
+    task = eval_set.task
     # A fine-tuned run may know a tag that its parent does not. A tag that no run knows is a mistake.
     is_known = any(task.tag in each.record.source_tags for each in runs)
     for model, each in zip(models, runs, strict=True):

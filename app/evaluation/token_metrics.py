@@ -19,12 +19,16 @@ _ORDERS = (1, 2, 3, 4)
 
 
 def sentence_sums(scores: TokenScores) -> Sums:
+    sums: dict[str, float] = {
+        "sentences": 1,
+        "tokens": len(scores.targets),
+        "log_probability": float(scores.log_probabilities.sum(dtype=np.float64)),
+    }
+    if not len(scores.predictions):  # Not every engine gives more.
+        return sums
     correct = scores.predictions == scores.targets
     predicted, target = scores.predictions.tolist(), scores.targets.tolist()
-    sums = {
-        "sentences": 1,
-        "tokens": len(target),
-        "log_probability": float(scores.log_probabilities.sum(dtype=np.float64)),
+    sums |= {
         "mean_log_probability": float(scores.mean_log_probabilities.sum(dtype=np.float64)),
         "correct": int(correct.sum()),
         "in_top5": int(scores.in_top5.sum()),
@@ -48,13 +52,14 @@ def add(parts: Iterable[Sums]) -> Sums:
 
 def divide(sums: Sums, label_smoothing: float) -> dict[str, float]:
     tokens = sums["tokens"]
+    counts = {"sentences": round(sums["sentences"]), "tokens": round(tokens)}
+    if "correct" not in sums:
+        return counts | {"neg_log_perplexity": sums["log_probability"] / tokens}
     smoothed = (1 - label_smoothing) * sums["log_probability"] + label_smoothing * sums["mean_log_probability"]
     matched = [round(sums[f"matched_{order}grams"]) for order in _ORDERS]
     totals = [round(sums[f"{order}grams"]) for order in _ORDERS]
     bleu = BLEU.compute_bleu(matched, totals, totals[0], totals[0], smooth_method="exp", effective_order=True)
-    return {
-        "sentences": round(sums["sentences"]),
-        "tokens": round(tokens),
+    return counts | {
         "loss": -smoothed / tokens,
         "neg_log_perplexity": sums["log_probability"] / tokens,
         "accuracy": sums["correct"] / tokens,

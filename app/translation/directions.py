@@ -7,25 +7,32 @@ from data_gen.options import direction_flags
 from data_gen.text.directions import Task
 from data_gen.text.languages import Direction, closest_direction
 
-_FLAGS = ("source_lang", "target_lang")
+LANGUAGE_FLAGS = ("source_lang", "target_lang")
+
+
+def _asked(settings: Settings) -> dict[str, str]:
+    """The flags of languages. Those of a flagfile that names a corpus are for training, and ask for nothing."""
+    trains = any(settings.given.get(flag) for flag in ("train", "download"))
+    given = {flag: code for flag in LANGUAGE_FLAGS if (code := settings.given.get(flag))}
+    return {flag: code for flag, code in given.items() if flag in settings.typed or not trains}
 
 
 def named_languages(settings: Settings) -> str:
-    """The command line's flags of languages, as they were typed. A flagfile's are for training."""
-    return " ".join(f"--{flag}={settings.given[flag]}" for flag in _FLAGS if flag in settings.typed)
+    return " ".join(f"--{flag}={code}" for flag, code in _asked(settings).items())
 
 
 def chosen_direction(run: Run, settings: Settings) -> Direction | None:
-    """The run's direction that the command line's languages name, or else --source_tag's."""
+    """The run's direction that the languages name, or else --source_tag's. Languages that it lacks are refused."""
     tag = settings.given.get("source_tag")
     tagged = run.directions.task_of(tag).direction if tag else None
     if not (named := named_languages(settings)):
         return tagged
-    languages = (settings.given[flag] if flag in settings.typed else None for flag in _FLAGS)
-    direction = closest_direction(run.directions, *languages)
-    if not direction and len(run.directions) > 1:
-        raise UserError(f"{named}: the run in {run.path} translates {run.directions}. Name one of these.")
-    if direction and tagged and tagged != direction:
+    if not (direction := closest_direction(run.directions, *map(_asked(settings).get, LANGUAGE_FLAGS))):
+        remedy = "Name one of these" if len(run.directions) > 1 else "Leave out the languages"
+        raise UserError(
+            f"{named}: the run in {run.path} translates only {run.directions}. {remedy}, or give another run."
+        )
+    if tagged and tagged != direction:
         raise UserError(f"--source_tag={tag} translates {tagged}. Remove it or {named}.")
     return direction
 

@@ -20,12 +20,18 @@ def flags(*arguments):
     return commands.parser().parse(arguments)[1]
 
 
-def test_another_language_is_called_idle_only_where_text_is_translated(vocabulary, tmp_path, caplog):
-    run, chinese = empty_run(tmp_path, vocabulary), flags("--target_lang=zh")
-    assert chosen_task(run, chinese) == Task(EN_DE)
-    assert not caplog.text  # In `export` it chooses BLEU's tokenizer.
-    assert Pipeline([TrainedModel(run, None, {})], chinese).direction == EN_DE
-    assert "--target_lang=zh has no effect" in caplog.text
+@pytest.mark.parametrize("flag", ["--target_lang=fr", "--source_lang=German", "--target_lang=zho_Hans"])
+def test_a_language_that_the_run_lacks_is_refused(vocabulary, tmp_path, flag):
+    run = empty_run(tmp_path, vocabulary)
+    (tmp_path / "my.flags").write_text(flag)
+    for asked in (flag, f"--flagfile={tmp_path}/my.flags"):
+        with pytest.raises(UserError, match="translates only en to de"):
+            Pipeline([TrainedModel(run, None, {})], flags(asked))
+
+
+def test_the_languages_of_a_flagfile_for_training_ask_for_nothing(vocabulary, tmp_path):
+    (tmp_path / "my.flags").write_text("--train=corpus\n--target_lang=fr")
+    assert chosen_task(empty_run(tmp_path, vocabulary), flags(f"--flagfile={tmp_path}/my.flags")) == Task(EN_DE)
 
 
 @pytest.mark.parametrize("flag", ["--target_lang=en", "--source_lang=German", "--source_tag=<2en>"])

@@ -1,0 +1,78 @@
+"""Scores a set with any way of translating it. Workers share the sentences, and each counts exactly once."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from app.cluster.group import WorkerGroup
+from app.config.decoding import BARE_MODEL, SearchOptions, TextOptions
+from app.config.scoring import ScoringOptions
+from app.evaluation import token_metrics
+from app.evaluation.text_scores import TextScorer
+from app.runs.directory import Run
+from app.runs.history import Result, scoring_id
+from app.translation.pipeline import LimitCounts, Pipeline
+from app.translation.results import Translation
+from app.translation.translator import Advance, Translator
+from data_gen.dataset import EvalSet
+
+# From lines and their source tag to the translations of each line, best first.
+Translate = Callable[[list[str], str | None, Advance], Sequence[Sequence[Translation[Any]]]]
+
+
+@dataclasses.dataclass(frozen=True)
+class SetScorer:
+    """`search` and `text` say how `translate` works. Loss and accuracy are always those of the bare `translator`."""
+
+    translate: Translate
+    translator: Translator
+    run: Run
+    search: SearchOptions
+    text: TextOptions
+    scoring: ScoringOptions
+    group: WorkerGroup = dataclasses.field(default_factory=WorkerGroup)
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, scoring: ScoringOptions) -> "SetScorer":
+        def translate(lines: list[str], tag: str | None, advance: Advance) -> list[list[Translation[str]]]:
+            return pipeline.n_best(lines, tag, advance=advance)
+
+        run = pipeline.trained[0].run
+        return cls(translate, pipeline.start(), run, pipeline.search, pipeline.text_path.options, scoring)
+
+    def score(self, eval_set: EvalSet, step: int) -> Result:
+        """Every worker must call this."""
+        group, text = self.group, TextScorer(self.scoring, eval_set.direction.target)
+        shares = group.all_gather(lambda: self._own_share(eval_set, slice(group.rank, None, group.size)))
+        hypotheses = [""] * len(eval_set.sources)
+        for rank, share in enumerate(shares):
+            hypotheses[rank :: group.size] = share["hypotheses"]
+        sums = token_metrics.add(share["sums"] for share in shares)
+        split, cut_off = (sum(share[key] for share in shares) for key in ("split", "cut_off"))
+        LimitCounts(split).warn(eval_set.name)
+        event = {
+            "event": "eval",
+            "step": step,
+            "set": eval_set.name,
+            **token_metrics.divide(sums, self.run.options.regularization.label_smoothing),
+            **group.on_chief(lambda: text.score(hypotheses, eval_set.references)),
+            "cut_off": cut_off,
+            "basis": scoring_id(self.search, self.scoring, [eval_set], self.run.directions),
+        }
+        if self.text != BARE_MODEL:
+            repairs = sum((collections.Counter(share["repairs"]) for share in shares), collections.Counter())
+            event |= {"text_path": dataclasses.asdict(self.text), "repairs": dict(repairs)}
+            del event["basis"]  # It would say that this score can be compared with those of training.
+        return Result(event, hypotheses)
+
+    def _own_share(self, eval_set: EvalSet, own: slice) -> dict[str, Any]:
+        lines, tag, limits = eval_set.sources[own], self.run.directions.source_tag(eval_set.task), LimitCounts()
+
+        def check(_done: float) -> None:
+            self.group.stop.check()
+
+        limits.add(found := self.translate(lines, tag, check))
+        scores = self.translator.score(lines, eval_set.references[0][own], tag, check)
+        sums = token_metrics.add(map(token_metrics.sentence_sums, scores))
+        return {"hypotheses": [str(best.text) for best, *_ in found], "sums": sums, **dataclasses.asdict(limits)}
