@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from app.config.general import store_at
-from app.runs.checkpoints import Arrays, Checkpoint
+from app.runs.checkpoints import Arrays, Checkpoint, weights_sha256
 from app.runs.directory import Run
 from data_gen.storage.store import Store
 
@@ -17,6 +17,11 @@ class TrainedModel:
     run: Run
     checkpoint: Checkpoint
     weights: Arrays
+
+    @property
+    def sha256(self) -> str:
+        """Of the weights that translate. The checkpoint's own hash is of the live ones, and not of their average."""
+        return weights_sha256(self.weights)
 
     @classmethod
     def open(cls, location: Store | Path, choice: str) -> "TrainedModel":

@@ -1,0 +1,27 @@
+"""Starts the engine that suits a model: CTranslate2 for an export, and else TensorFlow."""
+
+from collections.abc import Sequence
+
+from app.cluster.group import WorkerGroup
+from app.config.cluster import DeviceOptions
+from app.config.decoding import SamplingOptions, SearchOptions
+from app.engines.engine import Engine
+from app.runs.trained_model import TrainedModel
+
+
+def load_engine(
+    trained: Sequence[TrainedModel],
+    devices: DeviceOptions,
+    search: SearchOptions,
+    sampling: SamplingOptions | None = None,
+    n_best: int = 1,
+    lines_at_once: int | None = None,
+) -> Engine:
+    """Several models are an ensemble. A process that only translates gives `lines_at_once`, to be tuned for that."""
+    batches = lines_at_once and lines_at_once / search.decode_batch_size
+    group = WorkerGroup()
+    group.start(devices, decoding_batches=batches)
+    from app.engines.tensorflow_engine import TensorFlowEngine, load_model
+
+    models = [load_model(each.run, each.weights, group.strategy) for each in trained]
+    return TensorFlowEngine(models, trained[0].run.vocabulary, group.devices, search, sampling, n_best)
