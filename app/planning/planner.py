@@ -67,7 +67,7 @@ class Planner:
             can_augment(dataset.vocabulary, filter(None, map(dataset.directions.source_tag, dataset.tasks))),
         )
         for name, value in settings.beneath.get(Layer.PLAN, {}).items():
-            self.choices.setdefault(name, Choice(value, "for pretrained weights"))
+            self.choices.setdefault(name, Choice(value, "for fine-tuning"))
         if not parent:
             settings = self._planned(
                 settings, recipe.for_new_model(corpus, self.machine, self.seconds, settings.values)

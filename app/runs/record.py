@@ -40,6 +40,9 @@ class Origin:
 
     location: str
     checkpoint: str
+    replay: str | None = (
+        None  # The fingerprint of the parent's pairs that the run keeps in `replay`, and trains on too.
+    )
 
 
 @dataclasses.dataclass(frozen=True)

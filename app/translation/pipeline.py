@@ -6,15 +6,14 @@ import logging
 from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
-from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions, TranslationOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.settings import Settings, section_of
-from app.engines.engine import Engine
+from app.engines.loading import load_engine
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
-from app.translation.directions import chosen_direction, chosen_task, named_languages, over_run
+from app.translation.directions import chosen_task, over_run
 from app.translation.results import Translation, combined
 from app.translation.text.path import TextPath
 from app.translation.translator import Advance, Translator
@@ -81,9 +80,6 @@ class Pipeline:
             self.search = dataclasses.replace(self.search, beam_size=self._count)
         _warn_of_idle_flags(settings.typed, self.search, self.sampling)
         task = chosen_task(first, settings)
-        # No error, since a run that was trained on SOURCE,TARGET files may not know its true languages.
-        if (named := named_languages(settings)) and not chosen_direction(first, settings):
-            log.warning("%s has no effect: the run in %s translates only %s.", named, first.path, first.directions)
         self.direction, self.source_tag = task.direction, first.directions.source_tag(task)
         self.source_lang, self.target_lang = map(str, self.direction)
         for each in trained:
@@ -105,17 +101,9 @@ class Pipeline:
         """Loads the models, once. A process that only translates gives `lines_at_once`, to tune the engine for that."""
         if not self._translator:
             longest = min(each.run.record.longest_source for each in self.trained)
-            self._translator = Translator(self._load_engine(lines_at_once), self.trained[0].run.vocabulary, longest)
+            engine = load_engine(self.trained, self._devices, self.search, self.sampling, self._count, lines_at_once)
+            self._translator = Translator(engine, self.trained[0].run.vocabulary, longest)
         return self._translator
-
-    def _load_engine(self, lines_at_once: int | None) -> Engine:
-        group = WorkerGroup()
-        group.start(self._devices, decoding_batches=lines_at_once and lines_at_once / self.search.decode_batch_size)
-        from app.engines.tensorflow_engine import TensorFlowEngine, load_model
-
-        models = [load_model(each.run, each.weights, group.strategy) for each in self.trained]
-        vocabulary = self.trained[0].run.vocabulary
-        return TensorFlowEngine(models, vocabulary, group.devices, self.search, self.sampling, self._count)
 
     def translate(self, lines: Iterable[str], source_tag: str | None = None) -> list[str]:
         """The best translation of each line. A blank line gives a blank one."""
