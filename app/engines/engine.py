@@ -33,7 +33,10 @@ class Engine(Protocol):
     def search(
         self, sources: Sequence[Ids], seeds: Sequence[int], advance: Callable[[int], None]
     ) -> list[list[Hypothesis]]:
-        """The n best of each source, best first. A sample depends on its source's seed, and not on other sources."""
+        """The n best of each source, best first. A sample depends on its source's seed, and not on other sources.
+
+        A source may hold an EOS. The length limit and the penalty then follow the part before it.
+        """
 
     def score(
         self, sources: Sequence[Ids], targets: Sequence[Ids], advance: Callable[[int], None]

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from app.config.decoding import SamplingOptions, SearchOptions
+from app.engines.batches import TOKENS_PER_SENTENCE, Piece, by_length, score_in_pieces
 from app.engines.beam import beam_search
 from app.engines.engine import Hypothesis, Ids, TokenScores
 from app.engines.sampling import likeliest, sampler, single_search
@@ -21,8 +22,6 @@ from app.runtime.startup import cpu_batches
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary
 
-TOKENS_PER_SENTENCE = 64  # --decode_batch_size counts sentences of up to this length; longer ones count more.
-_SCORED_AT_ONCE = 1024  # Tokens of a batch, and of a sentence: attention's memory grows with the square of this.
 _PADDED = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
 
 
@@ -62,7 +61,7 @@ class TensorFlowEngine:
         self, sources: Sequence[Ids], seeds: Sequence[int], advance: Callable[[int], None]
     ) -> list[list[Hypothesis]]:
         rows, size = list(map(self._source_row, sources)), self.options.decode_batch_size
-        batches = _by_length(list(map(len, rows)), size, size * TOKENS_PER_SENTENCE)
+        batches = by_length(list(map(len, rows)), size, size * TOKENS_PER_SENTENCE)
         inputs = [(*_pad([rows[i] for i in batch]), [seeds[i] for i in batch]) for batch in batches]
         results: list[list[Hypothesis]] = [[] for _ in sources]
         for batch, found in zip(batches, self._search(inputs, lambda n: advance(len(batches[n]))), strict=True):
@@ -75,25 +74,26 @@ class TensorFlowEngine:
     def score(
         self, sources: Sequence[Ids], targets: Sequence[Ids], advance: Callable[[int], None]
     ) -> list[TokenScores]:
-        """A very long pair is scored in matching pieces. Every token counts once."""
-        forced, eos = self.vocabulary.target.prefix, self.vocabulary.eos_id
-        pieces: list[tuple[int, Ids, Ids]] = []
-        for number, (source, target) in enumerate(zip(sources, targets, strict=True)):
-            count = math.ceil((max(len(source), len(target)) + 1) / _SCORED_AT_ONCE)
-            for left, right in zip(_cut(source, count), _cut([*target, eos], count), strict=True):
-                if right:
-                    pieces.append((number, self._source_row(left), [*forced, *right]))
-        lengths = [max(len(left), len(right)) for _, left, right in pieces]
-        batches = _by_length(lengths, _SCORED_AT_ONCE, _SCORED_AT_ONCE)
-        inputs = [(*_pad([pieces[i][1] for i in batch]), *_pad([pieces[i][2] for i in batch])) for batch in batches]
-        scored = {}
-        for batch, found in zip(batches, self._score(inputs, lambda n: advance(len(batches[n]))), strict=True):
-            for row, index in enumerate(batch):
-                scored[index] = [values[row, len(forced) : len(pieces[index][2])] for values in found]
-        by_pair: list[list[list[np.ndarray]]] = [[] for _ in sources]
-        for index, (number, _, _) in enumerate(pieces):
-            by_pair[number].append(scored[index])
-        return [TokenScores(*map(np.concatenate, zip(*parts, strict=True))) for parts in by_pair]
+        forced = self.vocabulary.target.prefix
+
+        def score(batches: list[list[Piece]]) -> list[list[TokenScores]]:
+            inputs = [
+                (
+                    *_pad([self._source_row(each.source) for each in batch]),
+                    *_pad([[*forced, *each.target] for each in batch]),
+                )
+                for batch in batches
+            ]
+            scored = zip(batches, self._score(inputs, lambda n: advance(len(batches[n]))), strict=True)
+            return [
+                [
+                    TokenScores(*(values[row, len(forced) :][: len(each.target)] for values in found))
+                    for row, each in enumerate(batch)
+                ]
+                for batch, found in scored
+            ]
+
+        return score_in_pieces(sources, targets, self.vocabulary.eos_id, score)
 
     def _source_row(self, ids: Ids) -> Ids:
         return [*self.vocabulary.source.prefix, *ids, self.vocabulary.eos_id]
@@ -107,7 +107,9 @@ class TensorFlowEngine:
         for position, token in enumerate([0, *self.vocabulary.target.prefix][:-1]):
             previous = tf.fill([tf.size(lengths) * self._beams], token)
             _, caches = self._advance(kernels, previous, tf.constant(position), encoded, caches)
-        limits = tf.cast(tf.cast(lengths, tf.float32) * search.max_length_ratio, tf.int32) + search.extra_length
+        # What follows a source's first EOS, such as a near match, is not to be translated.
+        own = tf.cast(tf.argmax(tf.cast(ids == self.vocabulary.eos_id, tf.int32), axis=1) + 1, tf.float32)
+        limits = tf.cast(own * search.max_length_ratio, tf.int32) + search.extra_length
         limits = tf.maximum(limits, search.min_length + 1)
         texts = self.vocabulary.target.decode([[token] for token in range(self.vocabulary.target.size)])
         visible = [token != self.vocabulary.eos_id and bool(normalise(text)) for token, text in enumerate(texts)]
@@ -115,7 +117,7 @@ class TensorFlowEngine:
         step = functools.partial(self._step, kernels)
         if self._beams > 1:
             alphas, ratios = zip(*self._penalties, strict=True)
-            most_tokens = tf.cast(lengths, tf.float32)[:, None] * [ratio or math.inf for ratio in ratios]
+            most_tokens = own[:, None] * [ratio or math.inf for ratio in ratios]
             penalties = Penalties(tf.constant(alphas, tf.float32), most_tokens)
             return beam_search(step, encoded, caches, limits, rules, self._beams, self._n_best, penalties)
         choose = sampler(self._sampling, keys) if self._sampling.sampling else likeliest
@@ -164,19 +166,6 @@ def _ensemble(logits: Sequence[tf.Tensor]) -> tf.Tensor:
     return each[0] if len(each) == 1 else tf.reduce_logsumexp(each, axis=0) - math.log(len(each))
 
 
-def _by_length(lengths: Sequence[int], most_sentences: int, most_tokens: int) -> list[list[int]]:
-    """Batches of indices, longest first, so that too little memory shows at once."""
-    batches: list[list[int]] = []
-    room = 0
-    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        if not room:
-            room = max(1, min(most_sentences, most_tokens // lengths[index]))
-            batches.append([])
-        batches[-1].append(index)
-        room -= 1
-    return batches
-
-
 def _pad(sentences: Sequence[Ids]) -> tuple[np.ndarray, np.ndarray]:
     """Ids [sentences, longest] and lengths [sentences]."""
     lengths = np.array([len(ids) for ids in sentences], np.int32)
@@ -184,7 +173,3 @@ def _pad(sentences: Sequence[Ids]) -> tuple[np.ndarray, np.ndarray]:
     for row, ids in zip(padded, sentences, strict=True):
         row[: len(ids)] = ids
     return padded, lengths
-
-
-def _cut(ids: Ids, count: int) -> list[Ids]:
-    return [ids[len(ids) * part // count : len(ids) * (part + 1) // count] for part in range(count)]

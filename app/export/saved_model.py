@@ -6,7 +6,8 @@ from pathlib import Path
 import tensorflow as tf
 import tensorflow_text
 
-from app.engines.tensorflow_engine import TOKENS_PER_SENTENCE, TensorFlowEngine
+from app.engines.batches import TOKENS_PER_SENTENCE
+from app.engines.tensorflow_engine import TensorFlowEngine
 from app.export.source import Source, failed_check
 from app.translation.translator import Splitter
 from data_gen.vocabulary import tag_token
