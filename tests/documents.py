@@ -4,6 +4,7 @@ import itertools
 import re
 
 from app.translation.documents import Document
+from app.translation.results import Translation
 from data_gen.text.languages import Direction
 from data_gen.text.segment import Code, Kind, Segment
 
@@ -147,7 +148,7 @@ def written(opened, translate=shout):
     for segment in opened.segments:
         codes = dict(zip(labelled(segment), segment.codes, strict=True))
         pieces = re.split("(‹.*?›)", translate(drawn(segment)))
-        translations.append(Segment.of(codes.get(piece, piece) for piece in pieces))
+        translations.append(Translation(Segment.of(codes.get(piece, piece) for piece in pieces)))
     return opened.translated(translations, report=True)
 
 

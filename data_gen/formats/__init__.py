@@ -1,4 +1,4 @@
-"""One module a format. Its `FORMAT` says how a file is recognised, reads its units, and may rewrite it.
+"""One module a format. Each `Format` in it says how a file is recognised, reads its units, and may rewrite it.
 
 A reader knows nothing of the languages that are wanted, of flags or of batches: `data_gen.corpora` makes the pairs.
 """
@@ -63,6 +63,7 @@ class DocumentFormat:
     rewrite: Callable[[str, Rewriter], str]
     declared_encoding: Callable[[bytes], str | None] = lambda _head: None
     allows_bom: bool = True  # gettext refuses the mark.
+    most_bytes: int = 64 << 20  # A document is held in memory whole.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Format:
 @functools.cache
 def all_formats() -> list[Format]:
     modules = (importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__))
-    return [module.FORMAT for module in modules if hasattr(module, "FORMAT")]
+    return [each for module in modules for each in vars(module).values() if isinstance(each, Format)]
 
 
 def declared_encoding(head: bytes) -> str | None:

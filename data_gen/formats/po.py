@@ -187,11 +187,11 @@ def _translated(entry: Any, raw: str, plurals: _Plurals | None, rewriter: Rewrit
         has_number = plurals.forms > 1 and _directives(entry, singular) == _directives(entry, plural)
         fits = has_number or plurals.form_of.count(one) == 1
         sources = {f"msgstr[{n}]": singular if fits and n == one else plural for n in range(plurals.forms)}
-    rejected = rewriter.rejected
-    targets = {name: rewriter.translate(with_breaks(source)) for name, source in sources.items()}
+    outcomes = {name: rewriter.attempt(with_breaks(source)) for name, source in sources.items()}
+    targets = {name: outcome.text or "" for name, outcome in outcomes.items()}
     changed = any(_directives(entry, sources[name]) != _directives(entry, targets[name]) for name in sources)
-    if changed or rewriter.rejected > rejected:
-        rewriter.rejected = rejected + 1
+    if changed or not all(targets.values()):
+        rewriter.untranslated += 1
         return _with_msgstr(raw, dict.fromkeys(sources, ""))
     raw = _with_msgstr(raw, targets)
     if entry.isfuzzy():

@@ -129,9 +129,9 @@ class _Editor:
         ):
             self._rewriter.kept += 1
             return
-        rejected = self._rewriter.rejected
-        translation = self._rewriter.translate(parts, escaped=True)
-        if self._rewriter.rejected == rejected:
+        translation = self._rewriter.attempt(parts, escaped=True).text
+        self._rewriter.untranslated += translation is None
+        if translation is not None:
             self._write(unit, source, target, translation)
 
     def _write(self, unit: Node, source: Node, target: Node | None, translation: str) -> None:

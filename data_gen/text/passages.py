@@ -1,18 +1,52 @@
 """Cuts a document's text and codes into segments, and puts their translations back. Every format writes with this."""
 
+import bisect
 import collections
 import dataclasses
 import html
 import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Generic, TypeVar
 
 from data_gen.base.errors import UserError
 from data_gen.text.languages import Direction, Language
-from data_gen.text.segment import Code, Kind, Part, Segment
+from data_gen.text.segment import SLOT, Code, Declared, Kind, Part, Segment
 
 # Not before punctuation that French sets off with a space, nor inside a tag or a placeholder.
 _PLACES_TO_BREAK = re.compile(r"<[^<>]*>|\{[^{}]*\}+|(?P<place> (?![:;?!»])|(?<=[぀-鿿，。、])(?=[ぁ-鿿]))")
+_UNDECLARED = Declared()
+
+Text = TypeVar("Text", str, Segment)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome(Generic[Text]):
+    """What became of a passage or a unit, and what its reviewer should know."""
+
+    text: Text | None  # None if it stays untranslated.
+    remarks: tuple[str, ...] = ()
+    confidence: float | None = None
+    similarity: float | None = None  # Of the memory's entry that was used.
+
+    @classmethod
+    def refused(cls, cause: str) -> "Outcome[Text]":
+        return cls(None, (f"not translated: {cause}",))
+
+
+def weakest(text: str, outcomes: Sequence[Outcome[str]]) -> Outcome[str]:
+    """The outcome of a unit that was made from these. It fails if one did, and has their lowest figures."""
+    failed = [each for each in outcomes if each.text is None]
+    remarks = tuple(dict.fromkeys(remark for each in failed or outcomes for remark in each.remarks))
+    if failed:
+        return Outcome(None, remarks)
+    return Outcome(
+        text, remarks, _lowest([each.confidence for each in outcomes]), _lowest([each.similarity for each in outcomes])
+    )
+
+
+def _lowest(figures: Sequence[float | None]) -> float | None:
+    return None if None in figures else min((each for each in figures if each is not None), default=None)
 
 
 @dataclasses.dataclass
@@ -20,14 +54,19 @@ class Rewriter:
     """What a format needs to translate a document, and what it has to tell the user."""
 
     direction: Direction
-    translate_segment: Callable[[Segment], Segment]
+    translate_segment: Callable[[Segment], Outcome[Segment]]
     name: str = ""  # Of the document.
-    kept: int = 0  # Entries that had a translation already.
-    rejected: int = 0  # Translations that were not used, because they would have damaged the document.
+    kept: int = 0  # Units that had a translation already.
+    noted: int = 0  # Units whose remarks the format wrote into the document.
+    untranslated: int = 0  # Those of them that stay without a translation.
+    finished: list[tuple[Segment, Segment]] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
 
     def error(self, line: int, message: str) -> UserError:
         return UserError(f"{self.name}, line {line}: {message}")
+
+    def warn(self, line: int, message: str) -> None:
+        self.warnings.append(f"line {line}: {message}")
 
     def is_source(self, language: str) -> bool:
         return Language(language).base == self.direction.source.base
@@ -35,39 +74,98 @@ class Rewriter:
     def is_target(self, language: str) -> bool:
         return self.direction.target.closeness(language.partition("@")[0]) > 0
 
-    def translate(self, parts: Iterable[Part], *, escaped: bool = False) -> str:
-        """The parts joined, with their text translated. `escaped` text has the character references of HTML and XML."""
-        written: list[Part] = []
+    def translate(
+        self,
+        parts: Iterable[Part],
+        line: int = 1,
+        *,
+        escaped: bool = False,
+        escape: Callable[[str], str] = str,
+        declared: Declared = _UNDECLARED,
+    ) -> str:
+        """The parts joined, with their text translated. A passage that fails stays, and remarks become warnings.
+
+        `line` is where the parts begin. `escaped` text has the character references of HTML and XML. `escape` is
+        given the text of a translation, with a SLOT for each code, to write it as another format demands.
+        """
+        written = []
+        for source, outcome in self._passages(parts, escaped, escape, declared):
+            for remark in outcome.remarks if outcome else ():
+                self.warn(line + source.count("\n", 0, len(source) - len(source.lstrip())), remark)
+            written.append(source if not outcome or outcome.text is None else outcome.text)
+            line += source.count("\n")
+        return "".join(written)
+
+    def attempt(
+        self, parts: Iterable[Part], *, escaped: bool = False, declared: Declared = _UNDECLARED
+    ) -> Outcome[str]:
+        """As `translate`, for a unit that is translated whole or not at all. The format reports the outcome."""
+        passages = list(self._passages(parts, escaped, str, declared))
+        text = "".join(outcome.text or "" if outcome else source for source, outcome in passages)
+        return weakest(text, [outcome for _, outcome in passages if outcome])
+
+    def remember(
+        self, source: Iterable[Part], target: Iterable[Part], *, escaped: bool = False, declared: Declared = _UNDECLARED
+    ) -> None:
+        """Offers a translation that the document holds to the memory."""
+        sides = [
+            [cut.segment for border, group in itertools.groupby(parts, is_border) if not border
+             and (cut := _Passage(group, escaped)).has_words]
+            for parts in (source, target)
+        ]  # fmt: skip
+        if len(sides[0]) == len(sides[1]):
+            self.finished += [
+                (dataclasses.replace(one, declared=declared), other) for one, other in zip(*sides, strict=True)
+            ]
+
+    def _passages(
+        self, parts: Iterable[Part], escaped: bool, escape: Callable[[str], str], declared: Declared
+    ) -> Iterator[tuple[str, Outcome[str] | None]]:
+        """Each passage as it is written, with its outcome if it has words."""
         for border, group in itertools.groupby(parts, is_border):
             some = list(group)
-            written += some if border else self._passage(_merged(some), escaped)
-        return str(Segment.of(written))
+            passage = None if border else _Passage(some, escaped)
+            has_words = passage and passage.has_words
+            yield str(Segment.of(some)), self._outcome(passage, escape, declared) if passage and has_words else None
 
-    def _passage(self, parts: list[Part], escaped: bool) -> list[Part]:
-        partners = _partners(parts)
-        start, end = _core(parts, partners)
+    def _outcome(self, passage: "_Passage", escape: Callable[[str], str], declared: Declared) -> Outcome[str]:
+        found = self.translate_segment(dataclasses.replace(passage.segment, declared=declared))
+        if found.text is None:
+            return Outcome(None, found.remarks)
+        if not found.text or not _same_codes(passage.segment.codes, found.text.codes):
+            return Outcome.refused("the translation did not keep the tags or placeholders")
+        return Outcome(passage.written(found.text, escape), found.remarks, found.confidence, found.similarity)
+
+
+class _Passage:
+    """The parts between two borders. Its `segment` lacks the white space and the codes around the whole text."""
+
+    def __init__(self, parts: Iterable[Part], escaped: bool) -> None:
+        self._parts, self._escaped = _merged(parts), escaped
+        partners = _partners(self._parts)
+        self._start, self._end = _core(self._parts, partners)
+        self._wraps: list[Code] = []
         inner: list[Part] = []
-        wraps = []
-        for place, part in enumerate(parts[start:end], start):
+        for place, part in enumerate(self._parts[self._start : self._end], self._start):
             if isinstance(part, str):
                 inner.append(html.unescape(part) if escaped else part)
             elif part.kind is Kind.WRAP:
                 inner.append(" ")
-                wraps.append(part)
+                self._wraps.append(part)
             elif part.kind in (Kind.OPEN, Kind.CLOSE) and place not in partners:
                 inner.append(Code(part.markup, Kind.TAG))
             else:
                 inner.append(part)
-        source = Segment.of(inner).edited(lambda text: re.sub(r"[ \t\n]+", " ", text))
-        if not any(map(str.isalpha, source.text)) or (translation := self.translate_segment(source)) == source:
-            return parts
-        if not translation or not _same_codes(source.codes, translation.codes):
-            self.rejected += 1
-            return parts
-        translation = _wrapped(translation, wraps)
-        if escaped:
+        self.segment = Segment.of(inner).edited(lambda text: re.sub(r"[ \t\n]+", " ", text))
+        self.has_words = any(map(str.isalpha, self.segment.text))
+
+    def written(self, translation: Segment, escape: Callable[[str], str]) -> str:
+        if (translation.text, translation.codes) == (self.segment.text, self.segment.codes):
+            return str(Segment.of(self._parts))
+        translation = _wrapped(translation, self._wraps).edited(escape)
+        if self._escaped:
             translation = translation.edited(lambda text: html.escape(text, quote=False))
-        return [*parts[:start], *translation.parts(), *parts[end:]]
+        return str(Segment.of([*self._parts[: self._start], translation, *self._parts[self._end :]]))
 
 
 def is_border(part: Part) -> bool:
@@ -133,14 +231,21 @@ def _same_codes(before: Sequence[Code], after: Sequence[Code]) -> bool:
     return kept and len(_partners(before)) == len(_partners(after))
 
 
-def _wrapped(rest: Segment, wraps: Sequence[Code]) -> Segment:
+def _wrapped(whole: Segment, wraps: Sequence[Code]) -> Segment:
     """Puts in the line breaks, or as many as there is room for, so that the lines are about equally long."""
-    lines: list[Segment | Code] = []
+    places = [found.span() for found in _PLACES_TO_BREAK.finditer(whole.text) if found.lastgroup] if wraps else []
+    codes, lines, position, first = iter(whole.codes), list[Segment | Code](), 0, 0
+
+    def line(text: str) -> Segment:
+        return Segment(text, tuple(itertools.islice(codes, text.count(SLOT))))
+
     for done, wrap in enumerate(wraps):
-        if not (places := [found.span() for found in _PLACES_TO_BREAK.finditer(rest.text) if found.lastgroup]):
+        aim = position + (len(whole) - position) / (len(wraps) + 1 - done)
+        after = bisect.bisect(places, (aim,), first)
+        near = range(max(first, after - 1), min(after + 1, len(places)))
+        if not near:
             break
-        width = len(rest) / (len(wraps) + 1 - done)
-        _, start, end = min((abs(start - width), start, end) for start, end in places)
-        lines += [rest[:start], wrap]
-        rest = rest[end:]
-    return Segment.of([*lines, rest])
+        _, chosen = min((abs(places[index][0] - aim), index) for index in near)
+        lines += [line(whole.text[position : places[chosen][0]]), wrap]
+        position, first = places[chosen][1], chosen + 1
+    return Segment.of([*lines, line(whole.text[position:])])

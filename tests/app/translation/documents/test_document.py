@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import random
 
@@ -72,7 +73,7 @@ def test_a_cue_holds_all_its_speech_and_nothing_else(text):
 
 
 def test_a_document_beyond_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "MAX_BYTES", 1 << 20)
+    monkeypatch.setitem(module.FORMATS, "html", dataclasses.replace(module.FORMATS["html"], most_bytes=1 << 20))
     with pytest.raises(UserError, match="more than 1 MiB"):
         through_a_file(tmp_path / "a.html", gzip.compress(b"a" * (2 << 20)))
 

@@ -106,7 +106,7 @@ def test_a_sentence_that_is_wrapped_over_lines_is_translated_whole_and_wrapped_a
 def test_a_translation_that_would_break_a_format_string_is_left_out(flag, source, translation, is_used, caplog):
     output = translated(f'#, {flag}\nmsgid "{source}"\nmsgstr ""\n', "po", lambda _: translation)
     assert units(output)[1].target == (translation if is_used else "")
-    assert ("1 passages were left untranslated" in caplog.text) != is_used
+    assert ("1 units were left untranslated" in caplog.text) != is_used
     assert not msgfmt_faults(output)
 
 

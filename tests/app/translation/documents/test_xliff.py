@@ -93,7 +93,7 @@ def test_a_target_takes_the_prefix_of_its_source():
 @pytest.mark.parametrize("translation", ["Hund ‹#2›", "‹/1›Hund‹1› ‹#2›", "‹1›Hund‹/1› ‹#2› ‹#2›"])
 def test_a_translation_that_spoils_the_codes_is_left_out(translation, caplog):
     assert MARKED not in translated(XLIFF_1, "xliff", lambda _: translation)
-    assert "1 passages were left untranslated" in caplog.text
+    assert "1 units were left untranslated" in caplog.text
 
 
 @pytest.mark.parametrize(

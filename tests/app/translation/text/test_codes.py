@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from data_gen.text.passages import Rewriter
+from data_gen.text.passages import Outcome, Rewriter
 from data_gen.text.segment import Code, Kind, Segment
 from tests.fake_models import GERMAN, Hostile, WordByWord, text_path
 
@@ -68,9 +68,9 @@ def test_no_model_can_lose_a_code_or_cross_a_pair(seed):
     def translate(segment):
         ((best, *_),) = path.translate(Hostile(seed), [segment])
         assert not best.text or sorted(map(id, best.text.codes)) == sorted(map(id, segment.codes))
-        return best.text or segment  # This model may say nothing at all.
+        return Outcome(best.text or segment)  # This model may say nothing at all.
 
     rewriter = Rewriter(path.direction, translate)
     for _ in range(300):
         rewriter.translate(generator.choices(bits, k=generator.randint(1, 25)))
-    assert not rewriter.rejected
+    assert not rewriter.warnings
