@@ -60,6 +60,12 @@ class AugmentationOptions(Section):
     copy_spans: float = option(
         0.0, "The share of pairs that get a name, number or placeholder on both sides.", minimum=0, maximum=1
     )
+    teach_spans: float = option(
+        0.0,
+        "The share of pairs that get tags, placeholders or a glossary's term, as the text path shows them.",
+        minimum=0,
+        maximum=1,
+    )
 
 
 @dataclasses.dataclass(frozen=True)

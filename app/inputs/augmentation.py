@@ -1,6 +1,7 @@
-"""Varies training pairs anew for each pass: capitals, copied spans, other splits into pieces, and joined sentences.
+"""Varies training pairs anew for each pass: capitals, spans, other splits into pieces, and joined sentences.
 
-What happens to a pair depends only on its key, which is a hash of the seed, the corpus, the pass and the pair.
+What happens to a pair depends only on its key, which is a hash of the seed, the corpus, the pass and the pair, and on
+the other pairs of its window.
 """
 
 import functools
@@ -12,13 +13,15 @@ import numpy as np
 
 from app.config.training import AugmentationOptions
 from app.inputs.hashing import drawn, fraction
+from app.inputs.teaching import Teacher
 from data_gen.base.errors import UserError
 from data_gen.dataset import TokenArray
 from data_gen.dataset.arrays import EncodedText
 from data_gen.vocabulary import Vocabulary, tag_token
 
 # Each use of a pair's key takes another number of its sequence.
-_CAPITALS, _SPAN, _SPAN_TEXT, _JOIN, _SOURCE_PIECES, _TARGET_PIECES = range(6)
+_CAPITALS, _SPAN, _SPAN_TEXT, _JOIN, _SOURCE_PIECES, _TARGET_PIECES, _LESSON = range(7)
+_PAIRS_TO_LINK = 8192  # So many of a window show which words translate each other.
 _PLACEHOLDERS = ("%s", "%d", "%({name})s", "{{{name}}}", "{{{digit}}}", "%{digit}$s", "<{name}/>")
 _NAMES = ("name", "count", "user", "n", "file", "value", "id", "date", "br", "url")
 
@@ -62,20 +65,27 @@ class Augmenter:
         """The changes that are made to the text, for a few pairs."""
         capitals = fraction(drawn(keys, _CAPITALS)) < self.options.upper_case
         spans = fraction(drawn(keys, _SPAN)) < self.options.copy_spans
-        if not len(places := np.flatnonzero(capitals | spans)):
+        lessons = fraction(drawn(keys, _LESSON)) < self.options.teach_spans
+        if not len(places := np.flatnonzero(capitals | spans | lessons)):
             return pairs
-        sources, targets = (_sentences(side.select(capitals | spans)) for side in pairs)
-        tags = [ids[: int(self._is_tag[ids[0]])] for ids in sources]
-        sources = [ids[len(tag) :] for ids, tag in zip(sources, tags, strict=True)]
-        texts = list(zip(*map(self._vocabulary.decode, (sources, targets)), strict=True))
+        tags, texts = self._decoded(pairs, capitals | spans | lessons)
+        teacher = Teacher(self._decoded(pairs, np.arange(len(keys)) < _PAIRS_TO_LINK)[1] if lessons.any() else ())
         for number, (place, key) in enumerate(zip(places, drawn(keys[places], _SPAN_TEXT).tolist(), strict=True)):
             source, target = map(str.upper, texts[number]) if capitals[place] else texts[number]
-            texts[number] = _with_span(source, target, random.Random(key)) if spans[place] else (source, target)
+            change = _with_span if spans[place] else teacher.lesson if lessons[place] else None
+            texts[number] = change(source, target, random.Random(key)) if change else (source, target)
         sources, targets = (self._vocabulary.encode(side) for side in zip(*texts, strict=True))
         sources = [tag + ids for tag, ids in zip(tags, sources, strict=True)]
         eos, dtype = self._vocabulary.eos_id, pairs.source.ids.dtype
         new = (EncodedText.of([[*ids, eos] for ids in side], dtype) for side in (sources, targets))
         return _replaced(pairs, places, Pairs(*new))
+
+    def _decoded(self, pairs: Pairs, chosen: np.ndarray) -> tuple[list[list[int]], list[tuple[str, str]]]:
+        """Each chosen pair's tag, if it has one, and its text."""
+        sources, targets = (_sentences(side.select(chosen)) for side in pairs)
+        tags = [ids[: int(self._is_tag[ids[0]])] for ids in sources]
+        sources = [ids[len(tag) :] for ids, tag in zip(sources, tags, strict=True)]
+        return tags, list(zip(*map(self._vocabulary.decode, (sources, targets)), strict=True))
 
     @functools.cached_property
     def _splits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -56,4 +56,6 @@ def combined(text: Text, parts: Sequence[Translation[Any]]) -> Translation[Text]
         1 + sum(part.pieces - 1 for part in parts),
         sum(part.sentences for part in parts),
         tuple(repair for part in parts for repair in part.repairs),
+        next((part.match for part in parts if part.match), None),
+        min((part.confidence for part in parts if part.confidence is not None), default=None),
     )

@@ -27,6 +27,7 @@ class Translator:
         """`longest_source` is the longest that the model was trained on, in tokens."""
         self.engine, self._source, self._target = engine, vocabulary.source, vocabulary.target
         self.splitter = Splitter(vocabulary, max(longest_source, _SHORTEST_PIECE))
+        self._eos_id = vocabulary.eos_id
         self._unknown_id = getattr(vocabulary.source, "unknown_id", None)  # Only a pretrained vocabulary has one.
 
     def translate(
@@ -35,10 +36,12 @@ class Translator:
         tag: str | None = None,
         labels: Sequence[str] = (),
         advance: Advance = lambda _: None,
+        matches: Sequence[str | None] = (),
     ) -> list[list[Translation[str]]]:
         """The n best translations of each line, in order; a blank line gives one blank translation.
 
-        A sample depends on its line's label, by default its number, and on nothing else.
+        A sample depends on its line's label, by default its number, and on nothing else. `matches` has, for each
+        line, the translation of a similar one or None. The model reads it after the line and an EOS.
         """
         (prefix,) = self._source.encode([tag_token(tag)]) if tag else ([],)
         owners, sources, seeds = [], [], []
@@ -48,7 +51,10 @@ class Translator:
                     "the model cannot read some characters of %.80r, and perhaps of later lines.", lines[number]
                 )
                 self._unknown_id = None  # One warning is enough.
-            for place, piece in enumerate(self.splitter(ids) if ids else ()):
+            pieces = list(self.splitter(ids)) if ids else []
+            if matches and (match := matches[number]) and len(pieces) == 1:
+                pieces = [[*ids, self._eos_id, *self._source.encode([normalise(match)])[0]]]
+            for place, piece in enumerate(pieces):
                 owners.append(number)
                 sources.append([*prefix, *piece] if place else piece)
                 seeds.append(zlib.crc32(f"{labels[number] if labels else number}/{place}".encode()))

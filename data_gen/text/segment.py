@@ -30,6 +30,13 @@ class Kind(enum.Enum):
 TAGS = (Kind.OPEN, Kind.CLOSE, Kind.TAG)
 MARKS = (*TAGS, Kind.EMOJI, Kind.SPACE)  # These stand between the words of a sentence without being one.
 
+# Training teaches a model these, and the text path shows them in place of tags and placeholders that it does not know.
+TAUGHT_TAGS = ("a", "b", "i", "u")
+
+
+def mask(number: int) -> str:
+    return f"%{number}"
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Code:
