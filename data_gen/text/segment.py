@@ -57,6 +57,7 @@ class Declared:
     context: str = ""  # What tells it from another string with the same text.
     accelerator: str | None = None  # The character that marks a menu's key. "" says that there is none.
     syntaxes: tuple[str, ...] = ()  # Of its placeholders, by gettext's and Weblate's names: c-format, java-format.
+    has_all_placeholders: bool = False  # No other segment of the string has one, so %s may become %2$s.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
