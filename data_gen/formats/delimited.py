@@ -137,6 +137,22 @@ def _only_in_quotes(lines: list[str], marks: str) -> str:
     return "" if '"' in unquoted else "".join(mark for mark in marks if mark not in unquoted)
 
 
+def quoted_column(file: File) -> Iterator[Unit] | None:
+    """The cells of plain text that a spreadsheet saved: it quotes the lines that need it, and no others.
+
+    One line of dialogue could look like that by chance, so it takes three, or a doubled quote, or Excel's line ends.
+    """
+    lines = [line.rstrip("\r") for _, line in file.first_lines]
+    quoted = [line for line in lines if line.startswith('"')]
+    is_doubled = any('""' in line[1:] for line in quoted)
+    if not (is_doubled or len(quoted) > 2 or (quoted and file.first_lines[0][1].endswith("\r"))):
+        return None
+    marks = _only_in_quotes(lines, ",") or _only_in_quotes(lines, ";")
+    if marks and (is_doubled or len(quoted) < len(lines)):
+        return _Dialect(_NO_MARK, False, marks).rows(file.lines(), 1)
+    return None
+
+
 def _describe(file: File) -> str:
     mark = _dialect(file).mark
     return "one column" if mark == _NO_MARK else _NAMES.get(mark, f"CSV with {mark!r}")
