@@ -14,6 +14,7 @@ from data_gen.text.lines import check_encoding
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
 REPAIRS = ("colour_codes", "pieces", "entities", "mojibake", "c1_controls", "unicode_form")
+ACCELERATORS = "accelerators"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,8 +36,8 @@ class DataOptions(Section):
     )
     download: str | None = option(None, "A corpus to download, such as multi30k. Ignored with --train.")
     download_dir: str | None = option(None, "Where downloads are kept. By default, in the user's cache.")
-    source_lang: str = option("en", "The code of the language to translate from.")
-    target_lang: str = option("de", "The code of the language to translate into.")
+    source_lang: str = option("en", "The code of the language to translate from. By default, the files' own.")
+    target_lang: str = option("de", "The code of the language to translate into. By default, the files' own.")
     both_directions: bool = option(False, "Train and score one model from each of the two languages into the other.")
     columns: tuple[str, ...] = option(
         (),
@@ -59,6 +60,7 @@ class DataOptions(Section):
     repair: str = option(
         "none", f"What to repair in the training text: all, none, or some of {', '.join(REPAIRS)}, joined by commas."
     )
+    strip_accelerators: bool = option(False, "Take the marks of menus' keys, as in _Open, out of the training pairs.")
     allow_misaligned: bool = option(False, "Accept a corpus whose two sides do not look parallel.")
     vocab_size: int = option(
         8000, "The most pieces in the joint vocabulary. A small corpus gets fewer.", minimum=1, maximum=10**6
@@ -107,7 +109,8 @@ class DataOptions(Section):
 
     @property
     def repairs(self) -> tuple[str, ...]:
-        return tuple(kind for kind in REPAIRS if {kind, "all"} & {*self._repair_names})
+        named = tuple(kind for kind in REPAIRS if {kind, "all"} & {*self._repair_names})
+        return (*named, ACCELERATORS) if self.strip_accelerators else named
 
     @property
     def tags(self) -> dict[str, str]:

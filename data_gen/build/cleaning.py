@@ -15,7 +15,8 @@ from data_gen.checks.health import Health, repaired
 from data_gen.corpora.batch import Batch, Places
 from data_gen.corpora.corpus import NOT_UNICODE, ReadReport
 from data_gen.dataset import EvalSet
-from data_gen.options import DataOptions
+from data_gen.options import ACCELERATORS, DataOptions
+from data_gen.text.accelerators import without_accelerators
 from data_gen.text.lines import CONTROL, normalise
 
 EMPTY, TOO_LONG, DUPLICATE, HELD_OUT = "empty", "too_long", "duplicate", "held_out"
@@ -142,8 +143,14 @@ def normalised(batch: Batch, repairs: Collection[str] = ()) -> Pairs:
                 sources[index] = targets[index] = ""
             elif CONTROL.search(pair):
                 controlled.append(index)
+    unmarked = []
+    for index, pair in enumerate(zip(sources, targets, strict=True) if ACCELERATORS in repairs else ()):
+        sources[index], targets[index] = bare = without_accelerators(*pair)
+        if bare != pair:
+            unmarked.append(index)
     pairs = Pairs(batch, sources, targets, _digests(sources, targets), np.arange(len(batch)))
-    for kind in repairs:
+    pairs.repaired.add(ACCELERATORS, unmarked, pairs.show)
+    for kind in in_sources:
         pairs.repaired.add(kind, sorted({*in_sources[kind], *in_targets[kind]} - reasons.keys()), pairs.show)
     pairs.repaired.add("control_characters", controlled, pairs.show)
     for reason in sorted(set(reasons.values())):
@@ -153,7 +160,8 @@ def normalised(batch: Batch, repairs: Collection[str] = ()) -> Pairs:
 
 def as_trained(texts: list[str], repairs: Collection[str]) -> list[str]:
     """What a set's sentences would have become in a training corpus."""
-    return list(map(normalise, repaired(texts, repairs)[0]))
+    texts = list(map(normalise, repaired(texts, repairs)[0]))
+    return [without_accelerators(text, "")[0] for text in texts] if ACCELERATORS in repairs else texts
 
 
 def _sentences(sets: Sequence[EvalSet], repairs: Collection[str]) -> tuple[set[str], set[str]]:

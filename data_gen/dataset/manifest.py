@@ -87,7 +87,7 @@ def read_manifest(data_dir: Path) -> dict[str, Any]:
         manifest = json.loads(file.read_bytes())
         number = manifest.get("format") if isinstance(manifest, dict) else None
         if isinstance(number, int) and number <= FORMAT:
-            manifest = migrate_manifest(manifest) if number < FORMAT else manifest
+            manifest = migrate_manifest(manifest)
             _validate(manifest)
             return manifest
     except (OSError, UserError, *INVALID, *MISSHAPEN) as error:

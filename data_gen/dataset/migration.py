@@ -3,7 +3,7 @@
 from typing import Any
 
 # How a dataset was built before each of these options was stored.
-_UNSTORED_OPTIONS = {"repair": "none", "hold_out": 0, "both_directions": False}
+_UNSTORED_OPTIONS = {"repair": "none", "hold_out": 0, "both_directions": False, "strip_accelerators": False}
 
 
 def migrate_recipe(recipe: dict[str, Any]) -> dict[str, Any]:
@@ -12,6 +12,8 @@ def migrate_recipe(recipe: dict[str, Any]) -> dict[str, Any]:
 
 def migrate_manifest(old: dict[str, Any]) -> dict[str, Any]:
     """Formats 1 and 2 have one pair of languages, and mark the way back by a tag."""
+    if old["format"] == 3:
+        return old | {"recipe": migrate_recipe(old["recipe"])} if "recipe" in old else old
     new = {key: value for key, value in old.items() if key not in ("source_lang", "target_lang")}
     directions = [[old["source_lang"], old["target_lang"]]]
     if "recipe" in old:

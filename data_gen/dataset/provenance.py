@@ -12,7 +12,15 @@ from data_gen.options import DataOptions
 _READING = ("columns", "encoding", "skip_undecodable")
 _LEARNING = ("vocab_size", "vocab_sample")
 _SELECTING = ("source_lang", "target_lang", "both_directions", "limit")
-_CLEANING = ("max_length", "length_ratio", "keep_copies", "keep_duplicates", "keep_overlap", "repair")
+_CLEANING = (
+    "max_length",
+    "length_ratio",
+    "keep_copies",
+    "keep_duplicates",
+    "keep_overlap",
+    "repair",
+    "strip_accelerators",
+)
 STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "hold_out", "seed", "corpus_tag", "allow_misaligned")
 
 

@@ -47,6 +47,8 @@ class EvalSet:
     references: list[list[str]]
     direction: Direction
     tag: str | None = None
+    # The numbers of the sentences that a run was trained on. None where that is not known, as in a dataset.
+    trained_on: tuple[int, ...] | None = None
 
     @classmethod
     def of_rows(
@@ -69,6 +71,15 @@ class EvalSet:
     @property
     def task(self) -> Task:
         return Task(self.direction, self.tag)
+
+    def part(self, numbers: Sequence[int]) -> "EvalSet":
+        sources, *references = ([lines[n] for n in numbers] for lines in (self.sources, *self.references))
+        return dataclasses.replace(self, sources=sources, references=references, trained_on=None)
+
+    @property
+    def unseen(self) -> list[int]:
+        """The numbers of the sentences that were not trained on."""
+        return sorted(set(range(len(self.sources))).difference(self.trained_on or ()))
 
     def pairs(self) -> list[tuple[str, str]]:
         """Each source with its first reference."""
