@@ -68,6 +68,7 @@ def for_text(text: Text, machine: Machine, seconds: float, given: Mapping[str, A
         merges = 1 / (500 / text.size + 1 / (1450 * math.sqrt(width)))
         size = 8 * math.ceil((_SPECIAL_PIECES + text.alphabet + merges) / 8)
         choose("vocab_size", size, f"for {text.size / 1e6:.2g} MB of text in {text.alphabet:,} characters")
+    choose("strip_accelerators", True, "the text path places the marks of menus' keys, so no model need learn that")
     if "dev" not in given and (held := min(text.pairs // 25, 1000)) >= 10:
         choose("hold_out", held, "there is no --dev")
     return choose.choices
