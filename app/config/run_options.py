@@ -6,6 +6,7 @@ from typing import Any
 
 from app.config.cluster import ExecutionOptions
 from app.config.decoding import SearchOptions
+from app.config.memory import ConfidenceOptions, MatchOptions
 from app.config.model import ModelOptions, RegularizationOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import as_typed, names_of, section_of
@@ -31,6 +32,7 @@ UPDATE_SECTIONS = (
     RegularizationOptions,
     BatchOptions,
     AugmentationOptions,
+    MatchOptions,
     OptimizerOptions,
     ScheduleOptions,
 )
@@ -42,10 +44,12 @@ class RunOptions:
     regularization: RegularizationOptions
     batch: BatchOptions
     augmentation: AugmentationOptions
+    matches: MatchOptions
     optimizer: OptimizerOptions
     schedule: ScheduleOptions
     limits: LimitOptions
     selection: SelectionOptions
+    confidence: ConfidenceOptions
     intervals: IntervalOptions
     search: SearchOptions
     scoring: ScoringOptions

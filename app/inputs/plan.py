@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from app.config.run_options import RunOptions
 from app.config.training import BatchOptions
 from app.inputs.augmentation import Augmenter
+from app.inputs.matches import Matcher
 from app.inputs.rows import RowShape
 from app.inputs.stream import Position, Row, RowStream
 from data_gen.base.errors import UserError
-from data_gen.dataset import StoredCorpus, TokenArray
+from data_gen.dataset import Dataset, StoredCorpus, TokenArray
 
 # For each corpus: its position (passes, window, row), and the rows taken from it so far.
 Cursor = list[list[int]]
@@ -18,17 +20,31 @@ Cursor = list[list[int]]
 
 class BatchPlan:
     def __init__(
-        self, corpora: Sequence[StoredCorpus], options: BatchOptions, seed: int, augmenter: Augmenter | None = None
+        self,
+        corpora: Sequence[StoredCorpus],
+        options: BatchOptions,
+        seed: int,
+        augmenter: Augmenter | None = None,
+        matcher: Matcher | None = None,
     ) -> None:
         self.corpora = corpora
-        shape = self.shape = RowShape.of(corpora, options.batch_tokens, options.row_length)
+        shape = self.shape = RowShape.of(corpora, options.batch_tokens, options.row_length, matcher)
         self.source_length, self.target_length, self.rows = shape.source, shape.target, shape.rows
         self.shares = _shares(corpora, options.weights())
-        self._streams = [RowStream(corpus, number, seed, shape, augmenter) for number, corpus in enumerate(corpora)]
+        self._streams = [
+            RowStream(corpus, number, seed, shape, augmenter, matcher) for number, corpus in enumerate(corpora)
+        ]
         # All that the meaning of a cursor depends on, apart from the data.
         self.key = f"{seed}/{shape.source}/{shape.target}/{self.shares}"
         if shape.wide > 1 or augmenter:
             self.key += f"/{shape.wide_together}/{augmenter and [*vars(augmenter.options).values()]}"
+        if matcher:
+            self.key += f"/{matcher.key}"
+
+    @classmethod
+    def of(cls, dataset: Dataset, options: RunOptions) -> "BatchPlan":
+        augmenter = Augmenter.of(options.augmentation, dataset.vocabulary)
+        return cls(dataset.corpora, options.batch, options.seed, augmenter, Matcher.of(dataset, options))
 
     def start(self, epochs: int = 0) -> Cursor:
         return [[epochs, 0, 0, 0] for _ in self.corpora]

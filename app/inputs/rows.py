@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from app.inputs.matches import Matcher
 from data_gen.base.errors import UserError
 from data_gen.dataset import StoredCorpus
 
@@ -22,8 +23,10 @@ class RowShape:
     wide: int = 1  # How many rows make one that holds any pair.
 
     @classmethod
-    def of(cls, corpora: Sequence[StoredCorpus], batch_tokens: int, row_length: int | None) -> "RowShape":
-        """The sides are in the proportion of the text, so that both fill up."""
+    def of(
+        cls, corpora: Sequence[StoredCorpus], batch_tokens: int, row_length: int | None, matcher: Matcher | None = None
+    ) -> "RowShape":
+        """The sides are in the proportion of the text, with its matches, so that both fill up."""
         source = max(corpus.source.longest for corpus in corpora)
         target = max(corpus.target.longest for corpus in corpora)
         if batch_tokens < target:
@@ -31,7 +34,7 @@ class RowShape:
                 f"--batch_tokens={batch_tokens} cannot hold the longest target sentence. "
                 f"Give at least {target}, or build the dataset with a lower --max_length."
             )
-        ratio = sum(len(corpus.source.ids) for corpus in corpora) / sum(len(corpus.target.ids) for corpus in corpora)
+        ratio = source_tokens(corpora, matcher) / sum(len(corpus.target.ids) for corpus in corpora)
         if row_length:
             narrow, rows = _round_up(row_length * ratio), batch_tokens // row_length
             if (wide := math.ceil(max(source / narrow, target / row_length))) <= rows:
@@ -53,18 +56,27 @@ class RowShape:
         return max(1, self.rows // (2 * self.wide))
 
 
+def source_tokens(corpora: Sequence[StoredCorpus], matcher: Matcher | None) -> int:
+    return sum(len(corpus.source.ids) for corpus in corpora) + (matcher.tokens if matcher else 0)
+
+
 def quickest_row_length(
-    corpora: Sequence[StoredCorpus], batch_tokens: int, hidden_size: int, seconds: float = math.inf
+    corpora: Sequence[StoredCorpus],
+    batch_tokens: int,
+    hidden_size: int,
+    seconds: float = math.inf,
+    matcher: Matcher | None = None,
 ) -> int | None:
     """A --row_length, or None where rows that hold every pair are nearly as quick over a run of `seconds`."""
     samples = []
-    for corpus in corpora:
+    for number, corpus in enumerate(corpora):
         pairs = np.linspace(0, len(corpus) - 1, min(len(corpus), _SAMPLE)).astype(int)
-        samples.append((corpus.source.lengths(pairs), corpus.target.lengths(pairs), len(corpus.target.ids)))
+        sources = corpus.source.lengths(pairs) + (matcher.added(number, pairs) if matcher else 0)
+        samples.append((sources, corpus.target.lengths(pairs), len(corpus.target.ids)))
 
     def cost(row_length: int | None) -> float:
         """Of a token. Attention doubles it in a row of about three times the model's width."""
-        shape, long = RowShape.of(corpora, batch_tokens, row_length), 0.0
+        shape, long = RowShape.of(corpora, batch_tokens, row_length, matcher), 0.0
         for source, target, tokens in samples:
             long += tokens * target[(source > shape.source) | (target > shape.target)].sum() / target.sum()
         long /= sum(tokens for *_, tokens in samples)
@@ -72,7 +84,7 @@ def quickest_row_length(
         mean_width = (shape.source + shape.target) / 2 * (1 + wide_steps * (shape.wide - 1))
         return (1 + mean_width / (3.2 * hidden_size)) * (1 + 0.2 * long)  # Long pairs leave more padding.
 
-    best = min(range(NARROWEST, RowShape.of(corpora, batch_tokens, None).target, 8), key=cost, default=None)
+    best = min(range(NARROWEST, RowShape.of(corpora, batch_tokens, None, matcher).target, 8), key=cost, default=None)
     return best if cost(best) * max(_LEAST_GAIN, 1 + 2 * _COMPILING_SECONDS / seconds) < cost(None) else None
 
 

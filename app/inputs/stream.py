@@ -9,8 +9,10 @@ import numpy as np
 
 from app.inputs.augmentation import Augmenter, Pairs
 from app.inputs.hashing import keyed, permutation
+from app.inputs.matches import Matcher
 from app.inputs.rows import RowShape
 from data_gen.dataset import StoredCorpus, TokenArray
+from data_gen.matching.pairs import end_to_end
 
 # Changing any of these changes the order of the data, and with it every stored run.
 _MOST_BLOCKS = 1 << 20
@@ -78,9 +80,15 @@ class RowStream:
     """
 
     def __init__(
-        self, corpus: StoredCorpus, number: int, seed: int, shape: RowShape, augmenter: Augmenter | None
+        self,
+        corpus: StoredCorpus,
+        number: int,
+        seed: int,
+        shape: RowShape,
+        augmenter: Augmenter | None,
+        matcher: Matcher | None,
     ) -> None:
-        self.corpus = corpus
+        self.corpus, self._matcher = corpus, matcher
         self._number, self._key, self._shape, self._augmenter = number, (seed, number), shape, augmenter
         self._block_size = math.ceil(len(corpus) / _MOST_BLOCKS)
         self._blocks = math.ceil(len(corpus) / self._block_size)
@@ -113,6 +121,23 @@ class RowStream:
     def _permute_blocks(self, passes: int) -> np.ndarray:
         return permutation(self._blocks, *self._key, passes, "blocks")
 
+    def _varied(self, pairs: np.ndarray, keys: np.ndarray) -> StoredCorpus:
+        """A pair is varied before it gets its match, so the model learns to take spans and terms from the source."""
+        shape, matcher, parts = self._shape, self._matcher, []
+
+        def augmented(chosen: np.ndarray, augmenter: Augmenter | None) -> Pairs:
+            plain = Pairs(self.corpus.source.take(pairs[chosen]), self.corpus.target.take(pairs[chosen]))
+            return augmenter(plain, keys[chosen], shape.room, shape.wide_room) if augmenter else plain
+
+        shown = matcher.shown(self._number, pairs, keys) if matcher else np.zeros(len(pairs), bool)
+        if not shown.all():
+            parts.append(augmented(~shown, self._augmenter))
+        if matcher and shown.any():
+            source, target = augmented(shown, matcher.augmenter)
+            parts.append(Pairs(matcher.attached(source, self._number, pairs[shown], shape.wide_room[0]), target))
+        source, target = (TokenArray.of(end_to_end(side)) for side in zip(*parts, strict=True))
+        return StoredCorpus(self.corpus.name, source, target)
+
     def _pack_window(self, passes: int, window: int) -> list[Row]:
         start, end = (self._blocks * edge // self.windows for edge in (window, window + 1))
         blocks = self._block_order(passes)[start:end]
@@ -120,10 +145,8 @@ class RowStream:
         pairs = pairs[pairs < len(self.corpus)]
         pairs = pairs[permutation(len(pairs), *self._key, passes, window, "pairs")]
         text, augmented, shape = self.corpus, None, self._shape
-        if self._augmenter:
-            plain, keys = Pairs(text.source.take(pairs), text.target.take(pairs)), keyed(pairs, *self._key, passes)
-            source, target = map(TokenArray.of, self._augmenter(plain, keys, shape.room, shape.wide_room))
-            text = augmented = StoredCorpus(text.name, source, target)
+        if self._augmenter or self._matcher:
+            text = augmented = self._varied(pairs, keyed(pairs, *self._key, passes))
             pairs = np.arange(len(text))
         source_lengths, target_lengths = text.source.lengths(pairs), text.target.lengths(pairs)
 

@@ -10,7 +10,8 @@ from app.config.run_options import RunOptions
 from app.config.settings import Layer, Settings, names_of
 from app.config.training import BatchOptions
 from app.inputs.augmentation import can_augment
-from app.inputs.rows import NARROWEST, quickest_row_length
+from app.inputs.matches import Matcher
+from app.inputs.rows import NARROWEST, quickest_row_length, source_tokens
 from app.planning import budget, recipe
 from app.planning.budget import Choice
 from app.planning.machine import Machine
@@ -18,12 +19,15 @@ from app.runs.record import Record
 from data_gen.build import vocabulary_stage
 from data_gen.build.stages import survey_text
 from data_gen.dataset import Dataset, EvalSet
+from data_gen.matching.pairs import repetition
 from data_gen.options import DataOptions
 from data_gen.storage.store import Store
 
 log = logging.getLogger(__name__)
 
 _SAMPLED_PAIRS = 500_000  # Of each corpus. More text hardly changes the vocabulary's size.
+_LEAST_REPEATED, _WITH_MATCHES = 0.12, 0.6
+_MATCHED_PER_SECOND, _MATCHING_SHARE = 7000, 0.1  # Finding the matches may take this share of the budget.
 
 
 @dataclasses.dataclass
@@ -59,9 +63,12 @@ class Planner:
         return self._planned(settings, choices)
 
     def plan_training(self, settings: Settings, dataset: Dataset, has_dev: bool, parent: Record | None) -> Settings:
+        if not parent and "with_matches" not in settings.values:
+            settings = self._planned(settings, self._matches(dataset))
+        matcher = Matcher.of(dataset, RunOptions.of(settings.values))
         corpus = recipe.Corpus(
             sum(len(each.target.ids) for each in dataset.corpora),
-            sum(len(each.source.ids) for each in dataset.corpora),
+            source_tokens(dataset.corpora, matcher),
             max(each.target.longest for each in dataset.corpora),
             dataset.vocabulary.size,
             can_augment(dataset.vocabulary, filter(None, map(dataset.directions.source_tag, dataset.tasks))),
@@ -74,7 +81,7 @@ class Planner:
             )
         model, batch = settings.section(ModelOptions), settings.section(BatchOptions)
         if batch.row_length is None:
-            length = quickest_row_length(dataset.corpora, batch.batch_tokens, model.hidden_size, self.seconds)
+            length = quickest_row_length(dataset.corpora, batch.batch_tokens, model.hidden_size, self.seconds, matcher)
             length = length or (NARROWEST if corpus.longest < NARROWEST else 0)  # Joined sentences need room.
             settings = self._planned(
                 settings, {"row_length": Choice(length, "the quickest for these sentence lengths")}
@@ -82,6 +89,15 @@ class Planner:
         values = settings.values | {"batch_tokens": batch.batch_tokens}
         pretrained = bool(parent and parent.base_model)
         return self._planned(settings, recipe.for_any_model(model, corpus, self.machine, has_dev, values, pretrained))
+
+    def _matches(self, dataset: Dataset) -> dict[str, Choice]:
+        """Matches make each step slower, which pays only where the corpus repeats itself."""
+        searching = sum(map(len, dataset.corpora)) / _MATCHED_PER_SECOND
+        if dataset.vocabulary.kind != "sentencepiece" or searching > _MATCHING_SHARE * self.seconds:
+            return {}
+        repeated = repetition(dataset)
+        share = _WITH_MATCHES if repeated >= _LEAST_REPEATED else 0.0
+        return {"with_matches": Choice(share, f"{repeated:.0%} of the text has a close match in the corpus")}
 
     def plan_schedule(
         self,

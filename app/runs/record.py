@@ -63,6 +63,7 @@ class Record:
     longest_source: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 256  # In tokens.
     data_dir: str | None = None  # None for `data` inside the run, so that the two can be moved together.
     data_fingerprint: str = ""  # Empty for imported or averaged weights.
+    matches_sha256: str = ""  # Of the matches that it trains with.
     data_summary: list[str] = dataclasses.field(default_factory=list)
     data_warnings: list[str] = dataclasses.field(default_factory=list)
     planned_data: dict[str, int] = dataclasses.field(default_factory=dict)  # The data flags that a time budget chose.

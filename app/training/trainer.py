@@ -16,7 +16,6 @@ from app.config.decoding import SearchOptions
 from app.config.run_options import RunOptions
 from app.evaluation.evaluation import Evaluation
 from app.evaluation.search_tuning import best_search
-from app.inputs.augmentation import Augmenter
 from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
 from app.inputs.plan import BatchPlan
 from app.model.shapes import parameter_count
@@ -56,8 +55,7 @@ class Trainer:
         last = min(profiled.stop - 1, options.limits.train_steps or profiled.stop)
         self._profiled = range(max(profiled.start, start.step + 1), last + 1) if group.is_chief else range(0)
         strategy, local, on_gpu = group.strategy, len(group.devices), "GPU" in group.devices[0]
-        augmenter, vocab_size = Augmenter.of(options.augmentation, dataset.vocabulary), dataset.vocabulary.size
-        plan = BatchPlan(dataset.corpora, options.batch, options.seed, augmenter)
+        plan, vocab_size = BatchPlan.of(dataset, options), dataset.vocabulary.size
         replicas, parts, lanes = strategy.num_replicas_in_sync, options.execution.micro_batches, 1
         parameters, xla = parameter_count(options.model, vocab_size), options.execution.xla
         xla = (on_gpu or parameters >= _XLA_MIN_PARAMETERS) if xla is None else xla

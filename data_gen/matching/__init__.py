@@ -1,0 +1,1 @@
+"""Finds the nearest of many sentences, for a translation memory and for training with matches."""
