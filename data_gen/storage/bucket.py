@@ -6,6 +6,7 @@ import functools
 import hashlib
 import importlib.metadata
 import importlib.util
+import inspect
 import logging
 import os
 import re
@@ -29,12 +30,24 @@ _KEYS = {
     "gs": "Check GOOGLE_APPLICATION_CREDENTIALS, and what that account may do.",
 }
 _BROKEN_OFF = ("RequestTimeout", "IncompleteBody", "BadDigest")  # S3 gives these the status 400.
+# The codes of S3, and the errors of botocore's single sign-on.
+_EXPIRED = {"ExpiredToken", "TokenRefreshRequired", "TokenRetrievalError", "UnauthorizedSSOTokenError"}
 _PAUSES = tenacity.wait_exponential(multiplier=0.2, max=5)
 _MOST_BYTES_AT_ONCE = 32 << 20
 
 
 class _Outage(Exception):
     """A failure that may pass."""
+
+    remedy = "Check the endpoint and the network"
+
+
+class _Expired(_Outage):
+    remedy = "Renew them"
+
+
+class _WrongClock(_Outage):
+    remedy = "Set the clock"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,16 +76,32 @@ def _file_system(scheme: str, _environment: frozenset[tuple[str, str]]) -> Any:
     require(library, extra, f"{scheme}://")
     if not is_usable(library):
         raise UserError(f"{scheme}:// needs a newer {library}. {how_to_install(extra)}")
-    import fsspec
-
     # The libraries' own retries would hide an outage for minutes, and repeat a write after its lease has ended.
-    own = {"config_kwargs": {"retries": {"total_max_attempts": 1}, "read_timeout": 60}, "max_concurrency": 4}
-    options = own if scheme == "s3" else {}
-    system = fsspec.filesystem(scheme, use_listings_cache=False, skip_instance_cache=True, **options)
+    system = (_s3 if scheme == "s3" else _gcs)(use_listings_cache=False, skip_instance_cache=True)
     system.retries = 1
     # asyncio would print a traceback for a body that a broken connection left unsent. The request fails by itself.
     system.loop.set_exception_handler(lambda _loop, context: _log.debug("%s", context["message"]))
     return system
+
+
+def _s3(**options: bool) -> Any:
+    import s3fs
+
+    # Cloudflare's R2 refuses a request with botocore's own checksum beside Content-MD5.
+    config = {"retries": {"total_max_attempts": 1}, "read_timeout": 60, "request_checksum_calculation": "when_required"}
+    return s3fs.S3FileSystem(config_kwargs=config, max_concurrency=4, **options)
+
+
+def _gcs(**options: bool) -> Any:
+    from gcsfs.core import GCSFileSystem  # The default class also calls a second service, with retries of its own.
+
+    # No option reaches the retries of these methods.
+    retried = ("_request", "_get_file_request", "_get_file_concurrent")
+    once = type(
+        "GCSFileSystem", (GCSFileSystem,), {name: inspect.unwrap(getattr(GCSFileSystem, name)) for name in retried}
+    )
+    # Without a token, gcsfs goes on anonymously if the account that was named cannot be read.
+    return once(token="google_default" if os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") else None, **options)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +134,9 @@ class BucketFolder:
         return found
 
     def read(self, name: str) -> bytes | None:
-        return self._request("read", name, lambda system: system.cat_file(f"{self.url}/{name}"))
+        # Otherwise s3fs first asks for the size with HEAD, whose refusal names no cause.
+        whole = {"max_concurrency": 1} if self.url.startswith("s3:") else {}
+        return self._request("read", name, lambda system: system.cat_file(f"{self.url}/{name}", **whole))
 
     def download(self, name: str, path: Path) -> bool:
         """Returns False if there is no such file."""
@@ -128,6 +159,8 @@ class BucketFolder:
             except Exception as error:
                 if isinstance(error, FileExistsError) or _answer(error)[0] == 412:
                     return False
+                if _answer(error)[0] == 501:
+                    raise unconditional(self.url) from None
                 raise
             return True
 
@@ -152,25 +185,32 @@ class BucketFolder:
         """Returns None if there is no such file."""
         patience, url = seconds_from("LOCKSTEP_OUTAGE_SECONDS", 600), f"{self.url}/{name}".rstrip("/")
         environment = frozenset(item for item in os.environ.items() if item[0].startswith(("AWS_", "GOOGLE_")))
-        system = _file_system(self.url.partition(":")[0], environment)
 
         def attempt() -> T | None:
             if self.guard and verb in ("write", "delete"):
                 self.guard()
             try:
-                return request(system)
+                return request(_file_system(self.url.partition(":")[0], environment))
             except Exception as error:
                 if isinstance(error, FileNotFoundError) and verb != "write" and _answer(error)[1] != "NoSuchBucket":
                     return None
-                raise _translated(error, verb, url) from None
+                if isinstance(failure := _translated(error, verb, url), _Expired):
+                    _file_system.cache_clear()  # A new client reads the credentials anew.
+                raise failure from None
 
         try:
             return _waiting_out(attempt, verb, url, patience) if self.patient else attempt()
         except _Outage as outage:
             raise TemporaryError(
-                f"could not {verb} {url} for {patience:g} s: {outage}. Check the endpoint and the network, "
-                "then run the same command again."
+                f"could not {verb} {url} for {patience:g} s: {outage}. {outage.remedy}, then run the command again."
             ) from None
+
+
+def unconditional(url: str) -> UserError:
+    return UserError(
+        f"the server of {url} does not honour conditional writes (If-None-Match), so nothing would keep two jobs from "
+        "writing there at once. Upgrade it, or write to a folder and copy that to the bucket."
+    )
 
 
 def _waiting_out(attempt: Callable[[], T], verb: str, url: str, patience: float) -> T:
@@ -191,7 +231,7 @@ def _answer(error: BaseException) -> tuple[int | None, str]:
         if isinstance(response := getattr(each, "response", None), dict):
             return response.get("ResponseMetadata", {}).get("HTTPStatusCode"), response.get("Error", {}).get("Code", "")
         if isinstance(code := getattr(each, "code", None), int):
-            return code, str(code)
+            return code, ""
     return None, ""
 
 
@@ -199,23 +239,35 @@ def _translated(error: Exception, verb: str, url: str) -> Exception:
     """An `_Outage`, a `UserError`, or else the error itself. A server's words may quote a key, so are left out."""
     (status, code), (scheme, _, bucket, *_) = _answer(error), url.split("/")
     kinds, keys = {kind.__name__ for kind in type(error).__mro__}, _KEYS[scheme.rstrip(":")]
+    # gcsfs reports every failure to get a token as a 401.
+    if type(refresh := error.__cause__).__name__ == "RefreshError":
+        if "iat and exp" in str(refresh):
+            return _WrongClock("this machine's clock is too far from the server's")
+        if getattr(refresh, "retryable", False) or type(refresh.__cause__).__name__ == "TransportError":
+            return _Outage("the service that gives the credentials failed")
+        return AccessDenied(f"cannot {verb} {url}: the account was refused a token. {keys}")
+    if _EXPIRED & {code, *kinds} or re.search("Invalid Credentials|credentials are still expired", str(error)):
+        return _Expired("the credentials have expired")
+    if code == "RequestTimeTooSkewed":
+        return _WrongClock("this machine's clock is too far from the server's")
     if status and (status in (408, 409, 429) or (status >= 500 and status != 501) or code in _BROKEN_OFF):
-        return _Outage(f"the server answered {status} {code}")
-    if "CredentialRetrievalError" in kinds:
+        return _Outage(f"the server answered {status} {code}".strip())
+    if kinds & {"CredentialRetrievalError", "TransportError"}:
         return _Outage("the service or program that gives the credentials failed")
     if code == "NoSuchBucket" or (isinstance(error, FileNotFoundError) and not error.filename):
         return UserError(f"there is no bucket {scheme}//{bucket}. Check its name and the endpoint, or create it.")
     if kinds & {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound", "DefaultCredentialsError"}:
         return AccessDenied(f"cannot {verb} {url}: no credentials were found. {keys}")
-    if status in (401, 403) or code in ("ExpiredToken", "InvalidToken") or str(error).startswith("Forbidden"):
-        return AccessDenied(f"cannot {verb} {url}: access is denied ({code or 403}). {keys}")
+    if status in (401, 403) or code == "InvalidToken" or str(error).startswith("Forbidden"):
+        return AccessDenied(f"cannot {verb} {url}: access is denied ({code or status or 403}). {keys}")
     if status:
         return UserError(
-            f"cannot {verb} {url}: the server answered {status} {code}. Check the URL, the endpoint and the region."
+            f"cannot {verb} {url}: the server answered {status} {code}".strip()
+            + ". Check the URL, the endpoint and the region."
         )
     # Both libraries talk through aiohttp, whose errors are `ClientError`s. botocore wraps some in its own.
     broken = {"ConnectionError", "HTTPClientError", "ClientError", "TimeoutError", "IncompleteReadError", "ProxyError"}
-    if kinds & broken and "SSLError" not in kinds:
+    if kinds & {*broken, "ChecksumError"} and "SSLError" not in kinds:
         return _Outage(without_secrets(str(error).partition("?")[0]).rstrip(".") or type(error).__name__)
     if kinds & {"ValueError", "BotoCoreError"} and "OSError" not in kinds:  # That would be the local disk's.
         return UserError(

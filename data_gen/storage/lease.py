@@ -1,4 +1,4 @@
-"""Keeps a second writer out of a folder in a bucket, and ends by itself when its holder dies.
+"""Keeps a second writer out of a folder in a bucket, and shows who reads it. Each sign ends when its holder dies.
 
 The lease is the file with the highest number in its folder. It is taken by creating the next number, which the
 server grants to one client only. Its holder keeps rewriting it, and empties it at the end. A file that stays the same
@@ -15,14 +15,15 @@ from collections.abc import Iterator
 
 import msgspec
 
-from data_gen.base.errors import TemporaryError, UserError
-from data_gen.storage.bucket import BucketFolder, Entry, seconds_from
+from data_gen.base.errors import AccessDenied, TemporaryError, UserError
+from data_gen.storage.bucket import BucketFolder, Entry, seconds_from, unconditional
 from data_gen.storage.heartbeat import heartbeat
 from data_gen.storage.stored import INVALID
 
 _log = logging.getLogger(__name__)
 
 _BEATS = 6  # In the length of a lease.
+_READERS = ".readers"
 
 
 class LeaseHeld(Exception):
@@ -87,9 +88,9 @@ class Lease:
         return max(now - then for now, then in zip(_clocks(), self._renewed, strict=True)) < self._seconds / 2
 
     def _take(self) -> bool:
-        folder, claim = self._folder, self._claim()
+        folder, claim = self._folder, _claim()
         old = max(_files(folder), default=0)
-        seen, seconds = self._outlast(str(old))
+        seen, seconds = _outlast(folder, str(old), f"the last writer of {self._url}")
         self._number, self._ended = old + 1, False
         name = str(self._number)
         # A repeated request finds the file that its first attempt made.
@@ -98,30 +99,16 @@ class Lease:
         if seen and folder.read(str(old)) not in (seen, b"", None):
             time.sleep(seconds)  # The old holder woke just in time for one more beat. It will notice at the next.
         if folder.create(name, claim):
-            _log.warning("the server of %s ignores conditional writes, so two jobs could both write there.", self._url)
+            folder.delete(name)
+            raise unconditional(self._url)
         for number in self._renew(folder):
             if number < self._number:
                 folder.delete(str(number))
         return not self._ended
 
-    def _outlast(self, name: str) -> tuple[bytes | None, float]:
-        """Watches a claim until it is given up or has expired. Returns what is left of it, and its length."""
-        if not (seen := self._folder.read(name)):
-            return None, 0
-        claim = _decoded(seen) or _Claim("an unknown machine", self._seconds, "")
-        _log.info("Waiting up to %g s to see whether the last writer of %s still lives.", claim.seconds, self._url)
-        # Pauses are counted rather than time, since the holder cannot renew while the bucket is away either.
-        for _ in range(2 * _BEATS):
-            time.sleep(max(0, claim.seconds) / (2 * _BEATS))
-            if not (now := self._folder.read(name)):
-                return None, 0
-            if now != seen:
-                raise LeaseHeld(claim.host)
-        return seen, claim.seconds
-
     def _renew(self, folder: BucketFolder) -> list[int]:
         started = _clocks()
-        folder.write(str(self._number), self._claim())
+        folder.write(str(self._number), _claim())
         numbers = list(_files(folder))
         if max(numbers, default=0) > self._number:
             self._ended = True
@@ -129,8 +116,55 @@ class Lease:
             self._renewed = started
         return numbers
 
-    def _claim(self) -> bytes:
-        return msgspec.json.encode(_Claim(socket.gethostname(), self._seconds, uuid.uuid4().hex))
+
+@contextlib.contextmanager
+def marked_as_read(url: str) -> Iterator[None]:
+    """Any number of readers can do this at once. One whose keys may not write leaves no mark."""
+    folder, name = BucketFolder(url) / _READERS, uuid.uuid4().hex
+    hasty = dataclasses.replace(folder, patient=False)
+
+    def unmark() -> None:
+        with contextlib.suppress(TemporaryError, UserError):  # Then it ends by itself.
+            hasty.delete(name)
+
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(AccessDenied):
+            folder.write(name, _claim())
+            stack.callback(unmark)
+            stack.enter_context(heartbeat(lambda: hasty.write(name, _claim()), beat_seconds()))
+        yield
+
+
+def require_unread(url: str) -> None:
+    """Raises `LeaseHeld` if a reader lives. The marks of dead ones are deleted."""
+    folder = BucketFolder(url) / _READERS
+    while marks := folder.listing(recursive=True):
+        newest = max(marks, key=lambda name: marks[name].modified)
+        expired, _ = _outlast(folder, newest, f"the last reader of {url}")
+        # In the time that one mark took to expire, every live reader has renewed its own.
+        for name, entry in folder.listing(recursive=True).items():
+            if name == newest or (expired and entry == marks.get(name)):
+                folder.delete(name)
+
+
+def _outlast(folder: BucketFolder, name: str, holder: str) -> tuple[bytes | None, float]:
+    """Watches a claim until it is given up or has expired. Returns what is left of it, and its length."""
+    if not (seen := folder.read(name)):
+        return None, 0
+    claim = _decoded(seen) or _Claim("an unknown machine", _BEATS * beat_seconds(), "")
+    _log.info("Waiting up to %g s to see whether %s still lives.", claim.seconds, holder)
+    # Pauses are counted rather than time, since the holder cannot renew while the bucket is away either.
+    for _ in range(2 * _BEATS):
+        time.sleep(max(0, claim.seconds) / (2 * _BEATS))
+        if not (now := folder.read(name)):
+            return None, 0
+        if now != seen:
+            raise LeaseHeld(claim.host)
+    return seen, claim.seconds
+
+
+def _claim() -> bytes:
+    return msgspec.json.encode(_Claim(socket.gethostname(), _BEATS * beat_seconds(), uuid.uuid4().hex))
 
 
 def _files(folder: BucketFolder) -> dict[int, Entry]:

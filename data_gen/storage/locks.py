@@ -17,6 +17,8 @@ from data_gen.storage.atomic import make_directory
 
 _log = logging.getLogger(__name__)
 
+_WATCHING_SECONDS = 3  # Several times the pause between two signs of life.
+
 
 @contextlib.contextmanager
 def in_turn(path: Path, holder: str) -> Iterator[None]:
@@ -41,7 +43,8 @@ def alone(path: Path, refusal: str, sign_of_life: Path) -> Iterator[None]:
     """Holds the lock file `path`, or raises the `refusal` if a live process has it.
 
     A server keeps a dead machine's lock for a while. So on a network file system a holder is taken to live only
-    if it keeps touching the file `sign_of_life`.
+    if it keeps touching the file `sign_of_life`. That also shows a holder on another machine where locks hold only
+    within one, as with NFS's `nolock`.
     """
     lock, deadline = filelock.FileLock(path), time.monotonic() + mounts.SETTLING_SECONDS
     touched, waiting = _touched(sign_of_life), False
@@ -62,6 +65,10 @@ def alone(path: Path, refusal: str, sign_of_life: Path) -> Iterator[None]:
                 _log.info("Waiting for %s, whose holder shows no sign of life.", path)
             waiting = True
     try:
+        if mounts.is_networked(path) and (touched := _touched(sign_of_life)):
+            time.sleep(_WATCHING_SECONDS)
+            if _touched(sign_of_life) not in (touched, None):
+                raise UserError(refusal)
         mounts.require_posix(path.parent)
         yield
     finally:

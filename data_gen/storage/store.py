@@ -11,10 +11,11 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from data_gen.base.errors import UserError
 from data_gen.base.paths import checked_bucket, expand_home, is_bucket, refuse_url
-from data_gen.storage import copies
+from data_gen.storage import copies, locks
 from data_gen.storage.bucket import BucketFolder, Entry
-from data_gen.storage.lease import Lease
+from data_gen.storage.lease import Lease, LeaseHeld, marked_as_read, require_unread
 
 
 class Store:
@@ -54,6 +55,15 @@ class Store:
     def _identity(self) -> str:
         return str(self.path.resolve())
 
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        """Until the block ends, `require_unused` refuses."""
+        return locks.using(self.path)
+
+    def require_unused(self) -> None:
+        """For one who is about to replace the dataset that is here."""
+        with locks.using(self.path, exclusive=True):
+            pass
+
 
 class BucketStore(Store):
     """A folder in a bucket. `path` is a copy that only this object changes."""
@@ -77,6 +87,18 @@ class BucketStore(Store):
 
     def _identity(self) -> str:
         return self._url
+
+    def in_use(self) -> contextlib.AbstractContextManager[None]:
+        return marked_as_read(self._url)
+
+    def require_unused(self) -> None:
+        try:
+            require_unread(self._url)
+        except LeaseHeld as reader:
+            raise UserError(
+                f"The dataset in {self} is in use by a running job on {reader}, so it cannot be replaced. "
+                "Wait for that job, or pass another --data_dir."
+            ) from None
 
     @functools.cached_property
     def bucket(self) -> BucketFolder:

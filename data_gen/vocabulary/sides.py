@@ -7,6 +7,7 @@ from typing import Protocol, Self
 class Side(Protocol):
     size: int
     prefix: Sequence[int]  # What the model needs before every sentence: a task's words, or a language token.
+    unknown_id: int | None  # What stands for a character that a pretrained vocabulary lacks.
 
     def pieces(self) -> list[str]:
         """The piece of each id."""
@@ -22,6 +23,7 @@ class JointVocabulary:
     """The base of a vocabulary that is itself both of its sides, and needs no token but EOS."""
 
     prefix: Sequence[int] = ()
+    unknown_id: int | None = None
     start_id: int | None = None
     banned_ids: Sequence[int] = ()
 

@@ -58,6 +58,20 @@ def test_a_killed_upload_leaves_the_old_dataset_and_a_rebuild_removes_it(bucket,
     assert not list((bucket.scratch / "machines").glob("*/lockstep/buckets/processes/*"))
 
 
+def test_a_dataset_is_not_rebuilt_while_a_job_uses_it_but_is_once_that_has_died(bucket, corpus, dataset, tmp_path):
+    data = f"--data_dir={bucket.put(dataset, 'data')}"
+    rebuild = ["datagen", data, f"--train={corpus}/train", "--limit=300", "--rebuild"]
+    before, slow = files_of(bucket.get("data")), bucket.machine("job", LOCKSTEP_LEASE_SECONDS="8")
+    job = Running(TEST_FLAGS, data, "--train_steps=1000000", f"--output_dir={tmp_path}/run", env=slow)
+    job.until(lambda: bucket.names("data/.readers"))
+    assert "is in use by a running job" in refusal(*rebuild, env=bucket.machine())
+    assert files_of(bucket.get("data")) == before
+    job.send()
+    job.wait(None)
+    lockstep(*rebuild, env=bucket.machine())
+    assert files_of(bucket.get("data")) != before and not bucket.names("data/.readers")
+
+
 def test_new_sets_are_stored_only_with_keys_that_may_write(bucket, corpus, dataset, tmp_path):
     data = shutil.copytree(dataset, tmp_path / "data")
     flags = ["datagen", f"--data_dir={bucket.put(data, 'data')}", f"--test=new={corpus}/three"]

@@ -7,9 +7,9 @@ from tests.processes import wait_for
 
 
 def test_beats_go_on_after_storage_has_refused_some():
-    beat = mock.Mock(side_effect=[OSError(), TemporaryError(), *[None] * 100_000])
+    beat = mock.Mock(side_effect=[OSError(), TemporaryError(), RuntimeError(), *[None] * 100_000])
     with heartbeat(beat, 0.01):
-        wait_for(lambda: beat.call_count > 2)
+        wait_for(lambda: beat.call_count > 3)
 
 
 def test_a_beat_that_hangs_does_not_hold_up_the_end():

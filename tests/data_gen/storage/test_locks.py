@@ -65,6 +65,11 @@ def test_a_live_trainer_on_another_machine_is_not_waited_for(networked):
         Run(networked).locked().__enter__()
 
 
+def test_a_live_trainer_is_noticed_where_its_lock_holds_only_on_its_own_machine(networked):
+    with Exchange(Run(networked)).alive("chief"), pytest.raises(UserError, match="is training in"):
+        Run(networked).locked().__enter__()
+
+
 def refusing(number, real=None, when=None):
     def call(*arguments):
         if when and not when(*arguments):
