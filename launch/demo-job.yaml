@@ -1,4 +1,25 @@
 # Written by launch/generate.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: demo
+  labels:
+    app.kubernetes.io/name: lockstep
+    app.kubernetes.io/instance: demo
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: lockstep
+      app.kubernetes.io/instance: demo
+  policyTypes:
+  - Ingress
+  ingress:
+  - from:
+    - podSelector:
+        matchLabels:
+          app.kubernetes.io/name: lockstep
+          app.kubernetes.io/instance: demo
+---
 apiVersion: v1
 kind: Service
 metadata:

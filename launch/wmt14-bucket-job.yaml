@@ -1,4 +1,25 @@
 # Written by launch/generate.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: wmt14
+  labels:
+    app.kubernetes.io/name: lockstep
+    app.kubernetes.io/instance: wmt14
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: lockstep
+      app.kubernetes.io/instance: wmt14
+  policyTypes:
+  - Ingress
+  ingress:
+  - from:
+    - podSelector:
+        matchLabels:
+          app.kubernetes.io/name: lockstep
+          app.kubernetes.io/instance: wmt14
+---
 apiVersion: v1
 kind: Service
 metadata:

@@ -32,8 +32,12 @@ def manifest_text(*flags):
     return printed.getvalue()
 
 
+def without_policy(text):
+    return [document for document in yaml.safe_load_all(text) if document["kind"] != "NetworkPolicy"]
+
+
 def manifests(*flags):
-    return list(yaml.safe_load_all(manifest_text(*flags)))
+    return without_policy(manifest_text(*flags))
 
 
 def templates(documents):

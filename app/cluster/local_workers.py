@@ -16,6 +16,7 @@ from typing import IO, NamedTuple
 
 from app.cluster.children import Failure, receive, start_train, when_orphaned
 from app.cluster.exits import on_stop_signals
+from app.cluster.network import require_private_ports
 from app.config.cluster import ClusterOptions
 from data_gen.base.errors import RETRY, Interrupted
 from data_gen.base.machine import require_memory
@@ -39,6 +40,7 @@ def run_local_workers(
 
     If `shared` holds the descriptor of this process's connection to its parent, the chief talks over that.
     """
+    require_private_ports()
     remedy = "Each worker loads its own TensorFlow, so give fewer."
     require_memory(count * _WORKER_BYTES, f"--num_workers={count} (-j)", remedy)
     addresses = [f"127.0.0.1:{port}" for port in free_ports(count)]
@@ -89,7 +91,7 @@ def _wait(workers: Sequence[subprocess.Popen[bytes]], peer_timeout: float) -> li
 
 
 def _a_child_is_stopped() -> bool:
-    with contextlib.suppress(ChildProcessError, AttributeError):  # macOS has no waitid before Python 3.13.
+    with contextlib.suppress(ChildProcessError):
         return bool(os.waitid(os.P_ALL, 0, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
     return False
 

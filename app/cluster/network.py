@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import logging
 import os
 import socket
 import struct
@@ -10,8 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from app.cluster.topology import Topology, host_and_port
-
-log = logging.getLogger(__name__)
+from data_gen.base.errors import UserError
 
 # Linux's socket options and classic BPF instructions, which Python's socket module lacks.
 _SO_ATTACH_FILTER, _SO_ATTACH_REUSEPORT_CBPF = 26, 51
@@ -30,11 +28,21 @@ def prepare_network(topology: Topology) -> None:
     try:
         _keep_to_loopback(port)
     except OSError as error:
-        log.warning(
-            "TensorFlow listens at port %d of every interface, without authentication, and that cannot be "
-            "prevented here (%s). Use a firewall, or a private network.",
-            *(port, error.strerror or error),
-        )
+        raise _exposure(error.strerror or str(error)) from None
+
+
+def require_private_ports() -> None:
+    """What can be told before any worker starts."""
+    if sys.platform != "linux":
+        raise _exposure("that needs Linux")
+
+
+def _exposure(cause: str) -> UserError:
+    return UserError(
+        "workers would listen on every interface, without authentication, and Lockstep cannot prevent it here "
+        f"({cause}). Give --num_replicas instead of -j, which makes the same updates in one process. In a private "
+        "network, you can start each worker with this machine's name in --worker_hosts."
+    )
 
 
 def _keep_to_loopback(port: int) -> None:
@@ -42,8 +50,7 @@ def _keep_to_loopback(port: int) -> None:
 
     The kernel then asks a program which of the two gets a connection: TensorFlow's if it came through loopback.
     """
-    if sys.platform != "linux":
-        raise OSError("it needs Linux")
+    require_private_ports()
     # Sockets share a port only within one family, and gRPC takes IPv6 if it can bind ::1.
     family = socket.AF_INET
     with contextlib.suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):

@@ -73,7 +73,10 @@ class JobOptions(Section):
     queue: str | None = option(None, "The Kueue queue to wait in.")
     job_command: str = option("train", "What the pods run.", choices=("train", "datagen", "backtranslate", "distill"))
     kind: str | None = option(
-        None, "job is a plain Indexed Job, without Kubeflow. By default tfjob, for train.", choices=("tfjob", "job")
+        None,
+        "tfjob, the default for train, needs Kubeflow's training operator v1. job is a plain Indexed Job, for any "
+        "other cluster, such as one with Kubeflow Trainer v2.",
+        choices=("tfjob", "job"),
     )
     evaluator: bool = option(False, "Add a pod that scores checkpoints while training goes on.")
     restart_policy: str = option(

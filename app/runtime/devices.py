@@ -1,6 +1,8 @@
 """Chooses this process's devices."""
 
+import contextlib
 import ctypes
+import importlib.metadata
 import importlib.util
 import logging
 import os
@@ -66,7 +68,26 @@ def _choose_gpus(options: DeviceOptions, process: int, processes: int) -> list[t
             f"{processes} workers of {each} replicas need more than the {len(gpus)} GPUs here. "
             "Lower --num_replicas or --num_workers, or give --device=cpu."
         )
-    return gpus[process * each : (process + 1) * each]
+    gpus = gpus[process * each : (process + 1) * each]
+    _require_cudnn_for(gpus)
+    return gpus
+
+
+def _require_cudnn_for(gpus: list[tf.config.PhysicalDevice]) -> None:
+    """cuDNN 9.11 dropped the GPUs before Turing, such as the V100. They would fail in the first step."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # The system's own is used.
+        for name in _older_than((7, 5), gpus):
+            version = importlib.metadata.version("nvidia-cudnn-cu12")
+            if tuple(map(int, version.split(".")[:2])) >= (9, 11):
+                raise UserError(
+                    f"cuDNN {version} does not support the {name}. Run `pip install 'nvidia-cudnn-cu12<9.11'`."
+                )
+
+
+def _older_than(capability: tuple[int, int], gpus: list[tf.config.PhysicalDevice]) -> list[str]:
+    details = {gpu.name: tf.config.experimental.get_device_details(gpu) for gpu in gpus}
+    older = (name for name, own in details.items() if own.get("compute_capability", capability) < capability)
+    return [details[name].get("device_name", name) for name in older]
 
 
 def _why_no_gpu() -> str:
@@ -85,11 +106,7 @@ def _why_no_gpu() -> str:
 
 
 def gpus_without_bfloat16() -> list[str]:
-    """It needs compute capability 8.0."""
-    details = {gpu.name: tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")}
-    return [
-        own.get("device_name", name) for name, own in details.items() if own.get("compute_capability", (8, 0)) < (8, 0)
-    ]
+    return _older_than((8, 0), tf.config.get_visible_devices("GPU"))
 
 
 def usable_precision(precision: str) -> str:

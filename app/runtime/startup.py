@@ -8,8 +8,10 @@ from pathlib import Path
 
 from app.config.cluster import DeviceOptions
 from app.runtime import process
+from data_gen.base.errors import UserError
 from data_gen.base.machine import available_cores
 
+TENSORFLOW = "2.22"  # Its private API is used, so no other version will do.
 _CPU_INFO = Path("/proc/cpuinfo")
 _MOST_CPU_BATCHES = 8  # Decoded at once. Each needs memory of its own.
 _GC_THRESHOLD = 100_000  # Importing and tracing make many objects that stay, so a search among them is in vain.
@@ -36,8 +38,18 @@ def start_tensorflow(
 
 def load_tensorflow(decoding_batches: float | None = None) -> None:
     """The import alone, for code that reads TensorFlow's files and must leave the choice of devices open."""
-    if "tensorflow" in sys.modules:
-        return
+    if "tensorflow" not in sys.modules:
+        _import_tensorflow(decoding_batches)
+    import tensorflow as tf
+
+    if not (found := tf.__version__).startswith(f"{TENSORFLOW}."):
+        raise UserError(
+            f"Lockstep needs TensorFlow {TENSORFLOW}, and this Python has loaded {found}. Install Lockstep again, "
+            "with its requirements. In a notebook, such as Colab, restart the session after that."
+        )
+
+
+def _import_tensorflow(decoding_batches: float | None) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if process.is_owned:
         _tune_environment(decoding_batches)

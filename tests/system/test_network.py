@@ -69,4 +69,3 @@ def test_workers_on_loopback_cannot_be_reached_from_another_host(hosts, short_fl
         with local.submit(socket.create_server, ("", 2224)).result():  # An ordinary server, for comparison.
             assert list(remote.map(answers, (2222, 2223, 2224))) == [False, False, True]
         assert list(local.map(answers, (2222, 2223))) == [True, True]
-    assert "every interface" not in workers[0].text()

@@ -41,7 +41,22 @@ _PLAIN = re.compile(r"(?![yYnN]$)([A-Za-z/]|--?[a-z])[\w./=,-]*", re.ASCII)
 def manifests(workload: Workload) -> str:
     """YAML for `kubectl apply`, in which every string stays that string."""
     write = _tfjob if workload.job.is_tfjob else _training if workload.job.job_command == "train" else _shards
-    return yaml.dump_all(write(workload), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
+    documents = [_network_policy(workload)] if workload.job.job_command == "train" else []
+    return yaml.dump_all(
+        documents + write(workload), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf
+    )
+
+
+def _network_policy(workload: Workload) -> Manifest:
+    """TensorFlow's port has no authentication, so only the job's own pods may reach it. It is applied before them."""
+    own = {"podSelector": {"matchLabels": _labels(workload)}}
+    ingress = [{"from": [own]}]  # On any port, since NCCL chooses its own.
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": _metadata(workload, workload.name, queued=False),
+        "spec": {**own, "policyTypes": ["Ingress"], "ingress": ingress},
+    }
 
 
 def _tfjob(workload: Workload) -> list[Manifest]:

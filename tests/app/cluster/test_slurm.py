@@ -44,6 +44,25 @@ def test_tasks_on_a_node_get_ports_and_gpus_of_their_own(detect):
     assert detect(NODEID=2, LOCALID=0).jobs == topology.jobs
 
 
+@pytest.mark.parametrize(
+    ("variables", "bound"),
+    [
+        ({"GPU_BIND": "none"}, False),
+        ({"GPU_BIND": "verbose,none", "GPUS_PER_TASK": 1}, False),
+        ({"GPU_BIND": "none", "TRES_BIND": "gres/gpu:per_task:1"}, False),
+        ({"TRES_BIND": "gres/gpu:none", "GPUS_PER_TASK": 2}, False),
+        ({"TRES_BIND": "gres/nic:closest+gres/gpu:verbose,none"}, False),
+        ({"TRES_BIND": "gres/nic:closest", "TRES_PER_TASK": "cpu=4"}, False),
+        ({"GPU_BIND": "verbose"}, False),
+        ({"GPU_BIND": "verbose,single:1"}, True),
+        ({"TRES_BIND": "gres/nic:none+gres/gpu:map_gpu:0,1"}, True),
+        ({"TRES_PER_TASK": "cpu=4,gres/gpu=1"}, True),
+    ],
+)
+def test_tasks_divide_the_gpus_unless_slurm_has_bound_them(detect, variables, bound):
+    assert detect(**variables).gpu_share == ((0, 1) if bound else (1, 2))
+
+
 def test_ports_differ_by_job_and_by_attempt(detect):
     changes = ({}, {"JOB_ID": 8}, {"STEP_ID": 1}, {"RESTART_COUNT": 1})
     ports = {host_and_port(detect(**each).tasks["worker 0"])[1] for each in changes}

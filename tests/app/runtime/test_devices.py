@@ -14,6 +14,7 @@ GPUS = [tf.config.PhysicalDevice(f"/physical_device:GPU:{number}", "GPU") for nu
 @pytest.fixture(autouse=True)
 def _four_gpus(monkeypatch):
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda _kind: GPUS)
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _gpu: {})
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda _kind: GPUS)
 
 
@@ -41,6 +42,21 @@ def test_an_old_gpu_falls_back_to_float32_with_a_warning(monkeypatch, caplog, ca
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _gpu: {"compute_capability": capability})
     assert usable_precision("bfloat16") == precision
     assert ("has no bfloat16" in caplog.text) == (precision == "float32")
+
+
+@pytest.mark.parametrize(
+    ("capability", "cudnn", "works"),
+    [((7, 0), "9.10.2.21", True), ((7, 5), "9.29.0.40", True), ((7, 0), "9.11.0.98", False)],
+)
+def test_a_gpu_that_the_installed_cudnn_has_dropped_is_refused_at_the_start(monkeypatch, capability, cudnn, works):
+    details = {"compute_capability": capability, "device_name": "Tesla V100"}
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _gpu: details)
+    monkeypatch.setattr("importlib.metadata.version", {"nvidia-cudnn-cu12": cudnn}.get)
+    if works:
+        assert _choose_gpus(DeviceOptions(), 0, 1) == GPUS
+    else:
+        with pytest.raises(UserError, match=r"does not support the Tesla V100.*cudnn-cu12<9\.11"):
+            _choose_gpus(DeviceOptions(), 0, 1)
 
 
 def test_fewer_gpus_than_the_job_reserves_are_refused(monkeypatch):

@@ -2,9 +2,10 @@ import math
 import types
 
 import pytest
-import tensorflow  # noqa: F401  Imported here, with the true environment.
+import tensorflow  # Imported here, with the true environment.
 
 from app.runtime import startup
+from data_gen.base.errors import UserError
 
 OLD_CPU, NEW_CPU = "flags\t\t: fma avx2 avx512f\n", "flags\t\t: fma avx2 avx512f avx512_bf16 clzero\n"
 ONEDNN = "--xla_cpu_experimental_onednn_custom_call"
@@ -26,6 +27,13 @@ def test_xla_multiplies_with_onednn_only_where_that_is_quicker_and_allowed(cpu_i
         cpu_info.write_text(cpu)
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", setting)
     assert (f"{ONEDNN}=true" in startup.xla_flags().split()) == used
+
+
+def test_another_tensorflow_is_refused_with_the_remedy_for_a_notebook(monkeypatch):
+    startup.load_tensorflow()
+    monkeypatch.setattr(tensorflow, "__version__", "2.19.0")
+    with pytest.raises(UserError, match=r"has loaded 2\.19\.0.*restart the session"):
+        startup.load_tensorflow()
 
 
 def test_the_users_own_flags_come_last(cpu_info, monkeypatch):

@@ -56,7 +56,7 @@ def test_kubectl_reads_awkward_text_as_it_was_meant(control_plane):
     folder = "/mnt/" + "".join(AWKWARD_TEXTS)
     names = ("--job_name=y", "--volume_claim=1e3", "--queue=0o17", "--image_pull_secret=n", "--image=null")
     text = manifest_text(CORPUS, f"--output_dir={folder}", *names)
-    stored = json.loads(control_plane.kubectl(*DRY_RUN, "--output=json", stdin=text))
+    stored = json.loads(control_plane.kubectl(*DRY_RUN, "--output=json", stdin=text.partition("---\n")[2]))
     ((template, _),) = templates([stored])
     assert f"--output_dir={folder}" in as_started(template)[0]
     assert (stored["metadata"]["name"], stored["metadata"]["labels"]["kueue.x-k8s.io/queue-name"]) == ("y", "0o17")

@@ -148,6 +148,27 @@ def test_the_image_pins_every_nvidia_package_that_tensorflow_asks_for():
         needs = [Requirement(text) for text in importlib.metadata.requires(package)]
         needs = [need for need in needs if any(f'extra == "{extra}"' in str(need.marker) for extra in extras)]
         assert needs and all(pins[need.name] in need.specifier for need in needs)
+    assert pins["nvidia-cudnn-cu12"] in Requirement("cudnn<9.11").specifier  # The last for a V100.
+
+
+@pytest.mark.parametrize("kind", ["tfjob", "job"])
+def test_only_a_jobs_own_pods_may_connect_to_its_workers(kind):
+    def printed(name):
+        flags = (f"--kind={kind}", "-j2", "--evaluator", "--namespace=lab", f"--job_name={name}")
+        return list(yaml.safe_load_all(lockstep("tfjob", *REQUIRED, CORPUS, *flags).stdout))
+
+    def selected(selector, documents):
+        return [selector["matchLabels"].items() <= pod["metadata"]["labels"].items() for pod, _ in templates(documents)]
+
+    (policy, *own), others = printed("mt"), printed("other")
+    assert (policy["kind"], policy["metadata"]["namespace"]) == ("NetworkPolicy", "lab")
+    selector = policy["spec"]["podSelector"]
+    assert policy["spec"] == {
+        "podSelector": selector,
+        "policyTypes": ["Ingress"],
+        "ingress": [{"from": [{"podSelector": selector}]}],
+    }
+    assert (selected(selector, own), selected(selector, others)) == ([True, True], [False, False])
 
 
 def test_each_pod_of_a_back_translation_takes_its_own_shard():
@@ -225,7 +246,7 @@ def test_what_would_fail_only_in_the_cluster_is_refused(flags, message):
 
 def test_the_command_prints_only_the_manifest_and_warns_of_flags_that_the_pods_ignore():
     printed = lockstep("tfjob", *REQUIRED, CORPUS, "--train_steps=5", "--sampling")
-    assert yaml.safe_load(printed.stdout)["kind"] == "TFJob"
+    assert [each["kind"] for each in yaml.safe_load_all(printed.stdout)] == ["NetworkPolicy", "TFJob"]
     assert "--sampling" not in printed.stdout
     assert printed.stderr == "Warning: train does not use --sampling.\n"
     endless = lockstep("tfjob", *REQUIRED, CORPUS, "--schedule=linear", "--max_minutes=5")
@@ -239,7 +260,7 @@ def test_the_command_prints_only_the_manifest_and_warns_of_flags_that_the_pods_i
 )
 def test_a_run_that_the_command_line_does_not_place_goes_to_the_volume(flags, run):
     printed = lockstep("tfjob", *REQUIRED[:3], "--num_workers=2", *flags)
-    ((template, _),) = templates([yaml.safe_load(printed.stdout)])
+    ((template, _),) = templates(yaml.safe_load_all(printed.stdout))
     assert received(template)[1]["output_dir"] == run
     assert f"The run will be in {run}." in printed.stderr
 
