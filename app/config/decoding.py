@@ -12,6 +12,13 @@ class SearchOptions(Section):
 
     beam_size: int = option(4, "Hypotheses kept at each step; 1 is greedy search.", minimum=1, maximum=256)
     alpha: float = option(0.6, "A score is log-probability / ((5 + tokens) / 6) ** alpha.", minimum=0, maximum=10)
+    beam_patience: int = option(
+        0,
+        "Above 0, search as CTranslate2 does: a score is log-probability / tokens ** alpha, and a search ends once "
+        "so many times --beam_size hypotheses have.",
+        minimum=0,
+        maximum=64,
+    )
     penalty_ratio: float | None = option(
         None, "The tokens in that formula count only up to this multiple of the source's.", above=0, maximum=100
     )
@@ -29,7 +36,7 @@ class SearchOptions(Section):
         return self.no_repeat if self.beam_size > 1 else 0
 
 
-TUNED = ("alpha", "penalty_ratio", "no_repeat")  # By --tune_search.
+TUNED = ("alpha", "beam_patience", "penalty_ratio", "no_repeat")  # By --tune_search.
 
 
 @dataclasses.dataclass(frozen=True)
