@@ -6,7 +6,7 @@ All scores are whole numbers, and a tie goes to the later sentence, so every mac
 import functools
 import itertools
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,13 @@ class Texts(NamedTuple):
             offsets.append(len(content))
         return cls(np.frombuffer(content, np.uint8), np.array(offsets))
 
+    def chunks(self) -> Iterator[list[str]]:
+        numbers = np.arange(len(self.offsets) - 1)
+        return map(self.take, np.array_split(numbers, 1 + len(numbers) // _SENTENCES_AT_ONCE))
+
+    def all(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(self.chunks())
+
     def take(self, numbers: Sequence[int] | np.ndarray) -> list[str]:
         content, numbers = self.content.data, np.asarray(numbers, int)
         edges = zip(self.offsets[numbers].tolist(), self.offsets[numbers + 1].tolist(), strict=True)
@@ -59,11 +66,9 @@ class Index:
 
     @classmethod
     def of(cls, sentences: Texts) -> "Index":
-        numbers = np.arange(len(sentences.offsets) - 1)
-        chunks = np.array_split(numbers, 1 + len(numbers) // _SENTENCES_AT_ONCE)
-        words = Texts.of(_words(text) for chunk in chunks for text in sentences.take(chunk))
+        words = Texts.of(map(_words, sentences.all()))
         buckets = min(len(words.content) + 1024, 1 << 23)
-        matrix = sparse.vstack([_features(words.take(chunk), buckets) for chunk in chunks]).T.tocsr()
+        matrix = sparse.vstack([_features(chunk, buckets) for chunk in words.chunks()]).T.tocsr()
         for feature in np.flatnonzero(np.diff(matrix.indptr) > _MOST_POSTINGS):
             matrix.data[matrix.indptr[feature] : matrix.indptr[feature + 1] - _MOST_POSTINGS] = False
         matrix.eliminate_zeros()
@@ -82,8 +87,8 @@ class Index:
         rows, numbers = self._candidates(words, effort)
         by_words = _alike([words[row] for row in rows.tolist()], self.words.take(numbers))
         hopeful = _WORDS_PERCENT * by_words + 100 - _WORDS_PERCENT >= LEAST_PERCENT
-        rows, numbers, plain = rows[hopeful].tolist(), numbers[hopeful], list(map(_plain, queries))
-        by_characters = _alike([plain[row] for row in rows], list(map(_plain, self.sentences.take(numbers))))
+        rows, numbers, plain = rows[hopeful].tolist(), numbers[hopeful], list(map(without_marks, queries))
+        by_characters = _alike([plain[row] for row in rows], list(map(without_marks, self.sentences.take(numbers))))
         percents = (_WORDS_PERCENT * by_words[hopeful] + (100 - _WORDS_PERCENT) * by_characters).astype(int)
         found: list[list[tuple[int, int]]] = [[] for _ in queries]
         for row, percent, number in zip(rows, percents.tolist(), numbers.tolist(), strict=True):
@@ -110,7 +115,8 @@ class Index:
         return best >> 54, best & 0xFFFF_FFFF
 
 
-def _plain(text: str) -> str:
+def without_marks(text: str) -> str:
+    """Without anything that might mark an accelerator."""
     return _ACCELERATOR.sub("", text) if "_" in text or "~" in text or "&" in text else text
 
 
@@ -118,7 +124,7 @@ def _words(text: str) -> str:
     """One character for each word, or each letter of a script without spaces. All numbers and variables are alike."""
     if len(text) > _LONGEST:
         return ""
-    return "".join(map(_character, _WORD.findall(_plain(_VARIABLE.sub(" 0 ", _TAG.sub(" ", text.casefold()))))))
+    return "".join(map(_character, _WORD.findall(without_marks(_VARIABLE.sub(" 0 ", _TAG.sub(" ", text.casefold()))))))
 
 
 @functools.lru_cache(maxsize=1 << 16)

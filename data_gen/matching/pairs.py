@@ -14,6 +14,7 @@ from data_gen.base.console import progress
 from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset, TokenArray, mirror
 from data_gen.dataset.arrays import EncodedText
+from data_gen.dataset.manifest import fingerprint_of
 from data_gen.storage import atomic, mounts
 from data_gen.text.directions import Task
 from data_gen.vocabulary import Vocabulary
@@ -82,7 +83,9 @@ def matches_of(dataset: Dataset) -> PairMatches:
     """The stored matches. Where they are absent or damaged, they are found again."""
     if (kind := dataset.vocabulary.kind) != "sentencepiece":
         raise UserError(f"--with_matches cannot be used with a {kind} vocabulary. Remove it.")
-    file = dataset.path / dataset.manifest["folder"] / f"matches-{dataset.fingerprint[:16]}.npz"
+    # A fine-tuned run adds a corpus, which the dataset's own fingerprint does not cover.
+    fingerprint = fingerprint_of(dataset.vocabulary.sha256, dataset.manifest["corpora"])
+    file = dataset.path / dataset.manifest["folder"] / f"matches-{fingerprint[:16]}.npz"
     with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(file) as stored:
         return PairMatches(stored["nearest"], stored["percents"])
     found = _search(Numbering(dataset))
