@@ -1,38 +1,87 @@
 """A document in any of the formats: its segments, and the document with their translations."""
 
 import collections
+import contextlib
 import logging
 import re
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 
 from app.translation.results import Translation
 from data_gen.base.errors import UserError
-from data_gen.formats import DocumentFormat, all_formats
+from data_gen.formats import DocumentFormat, Format, all_formats
+from data_gen.formats.file import File
 from data_gen.storage import decompression
 from data_gen.text.languages import Direction
 from data_gen.text.lines import decode
-from data_gen.text.passages import Outcome, Rewriter
-from data_gen.text.segment import SLOT, Kind, Segment
+from data_gen.text.passages import Outcome, Precedent, Rewriter, between_messages, fits
+from data_gen.text.segment import SLOT, Code, Kind, Part, Segment
 
 log = logging.getLogger(__name__)
 
+Exact = Callable[[Segment], Translation[Segment] | None]
+
+
+# Formats that have more than text in their lines, and that nothing here can write back.
+_CATALOGUE, _SUBTITLES = "Convert it to XLIFF or PO", "Convert it to SRT or WebVTT"
+_UNWRITTEN = {
+    **dict.fromkeys(
+        (".ftl", ".mo", ".resw", ".resx", ".stringsdict", ".ts", ".xcstrings", ".yaml", ".yml"), _CATALOGUE
+    ),
+    **dict.fromkeys((".ass", ".dfxp", ".sbv", ".ssa", ".stl", ".sub", ".ttml"), _SUBTITLES),
+    **dict.fromkeys(
+        (".adoc", ".doc", ".docx", ".mdx", ".odt", ".pdf", ".rst", ".rtf", ".tex"), "Convert it to HTML or XLIFF"
+    ),
+}
+
 
 def _plain_text(text: str, rewriter: Rewriter) -> str:
-    """Each line alone, with the white space around it kept."""
-    return "\n".join(rewriter.translate([line], number) for number, line in enumerate(text.split("\n"), 1))
+    """Each line alone, with the white space around it kept. A message of several lines counts as one."""
+    parts: list[Part] = []
+    for place, piece in enumerate(between_messages(text)):
+        lines = [piece] if place % 2 else re.split("(\n)", piece)
+        parts += [Code(each, Kind.BORDER) if each == "\n" else each for each in lines]
+    return rewriter.translate(parts)
 
 
 FORMATS = {"text": DocumentFormat("text", (), _plain_text)}
 FORMATS |= {each.document.name: each.document for each in all_formats() if each.document}
 
 
-def format_of(name: str | None) -> str:
-    """The format that a file's suffix stands for, or `text`."""
+def format_of(name: str | None, head: bytes = b"") -> str:
+    """The kind of document that a file's first bytes or its suffix stand for, or `text`. Other formats are refused."""
     path = Path((name or "").lower())
     suffix = Path(path.stem).suffix if path.suffix in decompression.SUFFIXES else path.suffix
-    return next((kind for kind, each in FORMATS.items() if suffix in each.suffixes), "text")
+    kind = next((kind for kind, each in FORMATS.items() if suffix in each.suffixes), "text")
+    known = [each for each in all_formats() if suffix in each.suffixes and kind == "text"]
+    if kind in ("text", "android") and (found := _format_by_content(head)):
+        if found.document:
+            return found.document.name
+        known = [found]
+    if known or suffix in _UNWRITTEN:
+        what, remedy = (known[0].name, "Take its sentences out") if known else (f"a {suffix} file", _UNWRITTEN[suffix])
+        raise UserError(
+            f"{name} is {what}, which is not translated as a document. {remedy}, "
+            "or give --input_format=text to translate each of its lines as plain text."
+        )
+    return kind
+
+
+def _format_by_content(head: bytes) -> Format | None:
+    start = File("", "", iter([head]), None, lenient=True)
+    with contextlib.suppress(UserError):  # It is reported when the file is read, with --encoding.
+        return next(
+            (each for each in all_formats() if each.is_unmistakable and each.recognises and each.recognises(start)),
+            None,
+        )
+    return None
+
+
+def format_of_file(name: str | None) -> str:
+    """As `format_of`, for the value of --input. The start of a pipe cannot be looked at."""
+    is_file = name and Path(name).is_file()
+    return format_of(name, next(decompression.read_bytes(Path(str(name))), b"") if is_file else b"")
 
 
 class Document:
@@ -47,12 +96,28 @@ class Document:
         self._mark = "\ufeff" if text.startswith("\ufeff") and FORMATS[kind].allows_bom else ""
         self._newline = next(iter(re.findall(r"\r\n?|\n", text[:100_000])), "\n")
         self._text = re.sub(r"\r+\n|\r", "\n", text.removeprefix("\ufeff"))
+        self._exact: Exact = lambda _: None
+        self._survey()
+        self.warnings: list[str] = []  # About the last result of `translated`.
+
+    def _survey(self) -> None:
         self._by_shape: dict[Hashable, Segment] = {}
         self._counts = collections.Counter[Hashable]()
-        self._rewrite(self._text, rewriter := Rewriter(direction, self._collect, name))
+        self.recalled: list[tuple[Segment, Translation[Segment]]] = []
+        self._rewrite(self._text, rewriter := Rewriter(self._direction, self._collect, self._name, self._recall))
         self.segments, self.repeats = list(self._by_shape.values()), list(self._counts.values())
-        self.finished = rewriter.finished
-        self.warnings: list[str] = []  # About the last result of `translated`.
+        self.finished = rewriter.suggested + rewriter.finished
+
+    def recall(self, exact: Exact) -> None:
+        """Asks a memory for each unit of several passages. Those that it has move from `segments` to `recalled`."""
+        self._exact = exact
+        self._survey()
+
+    def _recall(self, whole: Segment) -> Outcome[Segment] | None:
+        if not (found := self._exact(whole)) or not fits(whole, found.text):
+            return None
+        self.recalled.append((whole, found))
+        return _outcome(found.text, found, 0)
 
     @classmethod
     def read(cls, path: Path | None, kind: str, encoding: str | None, direction: Direction) -> "Document":
@@ -76,7 +141,7 @@ class Document:
     ) -> str:
         """The document, given a translation of each of `segments`. With `report`, its `warnings` are logged."""
         given = (Translation(each) if isinstance(each, Segment) else each for each in translations)
-        known = dict(zip(self._by_shape, given, strict=True))
+        known, recalled = dict(zip(self._by_shape, given, strict=True)), len(self.recalled)
 
         def translate(segment: Segment) -> Outcome[Segment]:
             shape = _shape(segment)
@@ -84,7 +149,8 @@ class Document:
                 _with_codes(known[shape].text, self._by_shape[shape], segment), known[shape], min_confidence
             )
 
-        text = self._rewrite(self._text, rewriter := Rewriter(self._direction, translate, self._name))
+        text = self._rewrite(self._text, rewriter := Rewriter(self._direction, translate, self._name, self._recall))
+        del self.recalled[recalled:]
         self.warnings = rewriter.warnings
         if rewriter.untranslated:
             self.warnings.append(f"{rewriter.untranslated} units were left untranslated. A note on each says why.")
@@ -117,7 +183,9 @@ def _outcome(text: Segment, translation: Translation[Segment], min_confidence: f
         return Outcome.refused(f"its confidence of {translation.confidence:.2f} is below {min_confidence:g}")
     repairs = ", ".join(f"{repair.kind} {repair.text}".strip() for repair in translation.repairs)
     remarks = (f"repaired: {' '.join(repairs.replace(SLOT, '').split())}",) if repairs else ()
-    return Outcome(text, remarks, translation.confidence, translation.match and translation.match.similarity)
+    match = translation.match
+    precedent = Precedent(int(100 * match.similarity + 1e-6), match.source, match.target) if match else None
+    return Outcome(text, remarks, translation.confidence, precedent)
 
 
 def _with_codes(translation: Segment, source: Segment, twin: Segment) -> Segment:

@@ -38,7 +38,7 @@ class Batch:
     # What `lines` count, and within what: a line or a record, a row of some sheet, a line of some file of a glob.
     unit: str = "line"
     within: str = ""
-    keys: Sequence[str] = ()
+    keys: Sequence[str] = ()  # What pairs the rows of one side. A whole pair has its context here.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -66,6 +66,7 @@ class Reading:
     batches: Iterator[Batch]
     warnings: list[str] = dataclasses.field(default_factory=list)
     keyed: bool = False  # Whether the rows have keys, by which those of several files are paired.
+    numbered: bool = False  # Whether those keys are a column of ids, which each language may count in its own way.
 
 
 class Places:

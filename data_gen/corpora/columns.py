@@ -40,6 +40,7 @@ class Selection:
     corpus: str = ""  # Its name in --columns.
     scored: bool = False  # Whether it is a set, of which no row may be lost.
     side: Role | None = None  # SOURCE, TARGET or HYPOTHESIS, if the file is to give only that.
+    with_codes: bool = False  # Whether inline codes stay in the text, as their markup.
 
     @property
     def labels(self) -> Sequence[str]:
@@ -170,9 +171,9 @@ def closeness(label: str, sought: str) -> float:
 
 def key_column(labels: Sequence[str], rows: Rows, choice: Choice) -> int | None:
     """The column of ids: one that is called so, or else a first column of numbers."""
-    for index, (label, kind) in enumerate(zip(labels, kinds_of(rows), strict=False)):
-        is_key = label.casefold() in _KEYS or (label, kind) == ("1", "number")
-        if is_key and kind != "blank" and index not in choice.texts:
+    for index, label in enumerate(labels):
+        is_key = label.casefold() in _KEYS or (label == "1" and _kind(rows, index) == "number")
+        if is_key and _kind(rows, index) != "blank" and index not in choice.texts:
             return index
     return None
 

@@ -10,10 +10,10 @@ from data_gen.base.errors import UserError
 from data_gen.corpora.batch import Fault, Reading, Row, gather
 from data_gen.corpora.columns import Choice, Rows, Selection, closeness, key_column, kinds_of
 from data_gen.corpora.files import InputFile
-from data_gen.corpora.labels import direction_in
+from data_gen.corpora.labels import UNKNOWN, direction_in
 from data_gen.corpora.tables import SAMPLE_ROWS
-from data_gen.formats import Format, Unit
-from data_gen.text.languages import Direction
+from data_gen.formats import BILINGUAL, Format, State, Unit
+from data_gen.text.languages import Direction, Language
 from data_gen.text.lines import normalise
 
 OTHER_LANGUAGES = "other_languages"
@@ -24,6 +24,10 @@ class Picker:
 
     def __init__(self, units: Iterator[Unit], file: InputFile, format_: Format, selection: Selection) -> None:
         self._file, self._format, self._selection, self._place = file, format_, selection, format_.place
+        if selection.with_codes:
+            units = (dataclasses.replace(unit, texts=unit.marked) if unit.marked else unit for unit in units)
+        if selection.side is not None and not set(selection.columns) & set(BILINGUAL):
+            units = (_one_side(unit, selection) if unit.labels == BILINGUAL else unit for unit in units)
         sample = list(itertools.islice(units, SAMPLE_ROWS))
         self._units: Iterator[Unit] = itertools.chain(sample, units)
         if 2 * len({unit.line for unit in sample}) < len(sample):  # A line with many units locates none.
@@ -48,6 +52,11 @@ class Picker:
         is_keyed = selection.side is not None and self._choice and not self._choice.is_named
         self._key = key_column(self._labels, rows, self._choice) if self._choice and is_keyed else None
         self._is_keyed = bool(is_keyed and (self._key is not None or any(unit.key for unit in sample)))
+        ids = [row[self._key] or "0" for row in rows] if self._key is not None else [unit.key for unit in sample]
+        is_named = any(unit.context for unit in sample) or (
+            self._key is not None and self._labels[self._key].casefold() == "key"
+        )
+        self._is_numbered = not is_named and all(any(map(str.isdecimal, each or "0")) for each in ids)
 
     def reading(self, within: str = "") -> Reading:
         batches = gather(self._rows(), self._width, self._place, within)
@@ -57,7 +66,7 @@ class Picker:
         names = [self._name(index) for index in choice.texts][:: selection.step(choice, row) or 1]
         if selection.side is not None:
             name = names[selection.position if choice.languages else 0]
-            return Reading(f"the text is {name}", batches, keyed=self._is_keyed)
+            return Reading(f"the text is {name}", batches, keyed=self._is_keyed, numbered=self._is_numbered)
         how = f"the source is {names[0]} and the target {', '.join(names[1:])}"
         opposite = Selection(Direction(*selection.direction).reversed)
         if selection.step(choice, row) != 1 or opposite.step(choice, row) != 1:
@@ -80,10 +89,11 @@ class Picker:
             is_usual = unit.labels == self._labels
             if take and is_usual and not unit.state and None not in (pair := take(unit.texts)):
                 has_pair = True
-                yield unit.line, pair, ""
+                yield unit.line, pair, unit.context
                 continue
             choice = self._choice if is_usual else self._by_label(unit.labels)
             key = unit.texts[self._key] or "" if is_usual and self._key is not None else unit.key
+            key = unit.context if self._selection.side is None else key
             texts = self._texts(unit, choice)
             if not isinstance(texts, Fault):
                 has_pair = True
@@ -111,6 +121,16 @@ class Picker:
         """Why the file gives no pair, by one of its units."""
         selection, labels, noun = self._selection, unit.labels, self._format.noun
         place, flag = f"{self._file.name}, {self._place} {unit.line}", selection.flag
+        if choice and self._format.incomplete is State.NO_VALUE and None in (unit.texts[i] for i in choice.texts):
+            return UserError(
+                f"{place}: a formula has no stored value. "
+                "Open the workbook in Excel or LibreOffice, mend any errors, and save it."
+            )
+        if labels == BILINGUAL and unit.texts[2] is None and selection.side is None:
+            return UserError(
+                f"{self._file.name} is text in one language, with keys such as {normalise(unit.key[:60])!r} in "
+                "place of sources. Give the catalogues of both languages, as SOURCE,TARGET."
+            )
         if choice and not selection.step(choice, unit.texts):
             stated = [normalise((unit.texts[i] or "?")[:30]) for i in choice.languages if i is not None]
             return UserError(
@@ -138,6 +158,24 @@ class Picker:
             f"{' and '.join(selection.labels)}; there are: {shown}. Check --source_lang and --target_lang, or choose "
             f"the source and the target, as in {flag(*(texts if len(texts) > 1 else labels))}."
         )
+
+
+def _one_side(unit: Unit, selection: Selection) -> Unit:
+    """The text that a catalogue's unit has in the language of one side. It stays as it is if it has none."""
+    (source_language, target_language, source, target), own = (
+        unit.texts,
+        Language(selection.direction[selection.position]),
+    )
+    in_source = source is not None and (own.closeness(source_language) if source_language else not selection.position)
+    in_target = (
+        own == UNKNOWN or own.closeness(target_language) if target_language else not (in_source and source_language)
+    )
+    state = unit.state or (None if target else State.UNTRANSLATED)
+    if in_source and not (in_target and state is not State.UNTRANSLATED):
+        target, state = source, State.OBSOLETE if state is State.OBSOLETE else None
+    elif not in_target:
+        return unit
+    return Unit(unit.line, ("text",), [target or ""], state, unit.key, unit.context or unit.key)
 
 
 def warning_of_name(file: InputFile, selection: Selection, swap: str) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from data_gen.base.errors import UserError
 from data_gen.corpora import side_by_side
-from data_gen.corpora.batch import Reading
+from data_gen.corpora.batch import Reading, gather
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.files import InputFile, Source
 from data_gen.corpora.pairs import Picker
@@ -31,7 +31,7 @@ def open_part(
         reading = _read(files[0], first, selection)
     elif first and first.align and others == [first]:
         reading = Picker(iter(first.align(*files)), files[0], first, Selection(selection.direction)).reading()
-        reading = Reading(f"{first.name}; cues are paired by their times", reading.batches)
+        reading = Reading(f"{first.name}; paired by {first.aligned_by}", reading.batches)
     else:
         sides = [dataclasses.replace(selection, side=role) for role in [Role.SOURCE] + [Role.TARGET] * len(others)]
         reading = side_by_side.joined([file.name for file in files], list(map(_read, files, formats, sides)), selection)
@@ -49,11 +49,13 @@ def format_of(file: InputFile) -> str | None:
 def _read(file: InputFile, format_: Format | None, selection: Selection) -> Reading:
     """Lines of no known format are plain text if the file is one side, and otherwise a table."""
     if not format_ and selection.side is not None:
+        if cells := delimited.quoted_column(file):
+            return Reading("one column, as a spreadsheet quotes it", gather(((c.line, c.texts, "") for c in cells), 1))
         return side_by_side.read_plain(file)
     format_ = format_ or delimited.FORMAT
     if format_.align:
         raise UserError(
-            f"{file.name} holds {format_.name}, which are paired by time and not by line. "
+            f"{file.name} holds {format_.name}, which are paired by {format_.aligned_by} and not by line. "
             f"Give two files of {format_.name} as SOURCE,TARGET, or give plain text."
         )
     name, units = format_.describe(file) if format_.describe else format_.name, format_.read(file)
@@ -87,4 +89,4 @@ def _read_sheets(sheets: dict[str, Iterator[Unit]], file: InputFile, format_: Fo
     if others := ", ".join(repr(name) for name in tables if name not in chosen)[:200]:
         warnings.append(f"these sheets have no header with the two languages, and are not read: {others}.")
     batches = itertools.chain.from_iterable(reading.batches for reading in readings)
-    return Reading(how, batches, warnings, readings[0].keyed)
+    return Reading(how, batches, warnings, readings[0].keyed, readings[0].numbered)

@@ -33,6 +33,7 @@ class State(enum.StrEnum):
     ABOVE_HEADER = "pair_above_header"
     MALFORMED = "malformed_row"
     INCOMPLETE = "missing_language"
+    NO_VALUE = "formula_without_value"
     UNPAIRED = "cue_without_counterpart"
 
 
@@ -47,9 +48,10 @@ class Unit:
     key: str = ""  # What the same unit is called in the file of another language.
     context: str = ""  # What tells it from another unit with the same source.
     further: Mapping[str, Sequence[str | None]] | None = None  # More references by label, equally many in each unit.
+    marked: Sequence[str] | None = None  # `texts` with the markup of their inline codes, if they have any.
 
 
-# The labels of a unit with two sides, whose file may state their languages. If none does, use only the last two.
+# The labels of a unit with two sides, whose file may state their languages. The source is None where it is only a key.
 BILINGUAL = ("source_lang", "target_lang", "source", "target")
 
 
@@ -81,7 +83,9 @@ class Format:
     is_table: bool = False  # Its units have no labels, and one of the first may be a header.
     incomplete: State = State.INCOMPLETE  # What it means that a unit lacks a language.
     align: Callable[[File, File], list[Unit]] | None = None  # Pairs two files, where neither keys nor positions do.
+    aligned_by: str = "time"
     document: DocumentFormat | None = None
+    is_unmistakable: bool = False  # No line of plain text is ever taken for its start.
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from data_gen.base.errors import UserError
-from data_gen.formats import Format, State, Unit
+from data_gen.formats import Format, State, Unit, keyed
 from data_gen.formats.file import File
 from data_gen.formats.headings import share_of_headings
 from data_gen.text.lines import MAX_LINE_CHARACTERS, normalise
@@ -38,9 +38,7 @@ def _is_lines(file: File) -> bool:
 
 def _read(file: File) -> Iterator[Unit]:
     if not _is_lines(file):
-        for number, value in _Scanner(file).values():
-            keys, texts = fields(value)
-            yield Unit(number, keys, texts, None if keys else State.MALFORMED)
+        yield from _Scanner(file).units()
         return
     for number, line in file.lines():
         keys, texts = fields(_parsed(line))
@@ -48,6 +46,11 @@ def _read(file: File) -> Iterator[Unit]:
             yield Unit(number, keys, texts)
         elif normalise(line):
             yield Unit(number, (), [line], State.MALFORMED)
+
+
+def _unit(line: int, record: Any, key: str = "") -> Unit:
+    keys, texts = fields(record)
+    return Unit(line, keys, texts, None if keys else State.MALFORMED, key)
 
 
 def _parsed(line: str) -> Any:
@@ -83,19 +86,19 @@ class _Scanner:
         self._file, self._texts = file, file.texts()
         self._text, self._at, self._line = "", 0, 1
 
-    def values(self) -> Iterator[tuple[int, Any]]:
-        """Yields each record with its line. Invalid JSON is an error, because the next record cannot be found."""
+    def units(self) -> Iterator[Unit]:
+        """Invalid JSON is an error, because the next record cannot be found."""
         self._skip_gap()
         self._fill(100)
         if _OPENS_ARRAY.match(self._text, self._at):
             self._move(self._at + 1)
         elif self._text.startswith("{", self._at):
             line, value = self._line, self._value()
-            yield from ((line, each) for each in ([value] if self._skip_gap() else _unwrapped(value, self._file)))
+            yield from [_unit(line, value)] if self._skip_gap() else _unwrapped(value, line, self._file)
         while self._skip_gap():
             line, value = self._line, self._value()
             is_batch = isinstance(value, list) and all(isinstance(each, dict) for each in value)
-            yield from ((line, each) for each in (value if is_batch else [value]))
+            yield from (_unit(line, each) for each in (value if is_batch else [value]))
 
     def _value(self) -> Any:
         while True:
@@ -139,8 +142,19 @@ class _Scanner:
         return self._at < len(self._text)
 
 
-def _unwrapped(document: dict[str, Any], file: File) -> list[Any]:
-    """The records of a file that is one object: a wrapper, a table, an application's messages, or one record."""
+def _unwrapped(document: dict[str, Any], line: int, file: File) -> list[Unit]:
+    """The units of a file that is one object: a wrapper, a table, one record, or an application's messages."""
+    if (records := _records(document, file)) is not None:
+        return [_unit(line, each) for each in records]
+    if table := _table(document):
+        return [_unit(line, row, key) for key, row in table.items()]
+    keys = fields(document, _MOST_MESSAGE_DEPTH)[0]
+    is_record = len(keys) < _FEWEST_MESSAGES and share_of_headings([key.rpartition(".")[2] for key in keys]) >= 0.5
+    return [_unit(line, document)] if is_record or file.suffix in _LINES_SUFFIXES else keyed.json_units(document)
+
+
+def _records(document: dict[str, Any], file: File) -> list[Any] | None:
+    """Those that an object has in lists."""
     if isinstance(names := document.get("columns"), list) and isinstance(rows := document.get("data"), list):
         return [dict(zip(map(str, names), row, strict=False)) if isinstance(row, list) else row for row in rows]
     lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
@@ -148,6 +162,8 @@ def _unwrapped(document: dict[str, Any], file: File) -> list[Any]:
     with_text = [key for key in nested if share_of_headings(fields(lists[key][0])[0])]
     if file.suffix in _LINES_SUFFIXES and share_of_headings(fields(document)[0]):
         return [document]
+    if not with_text and sum(map(bool, fields(document, _MOST_MESSAGE_DEPTH)[1])) >= _FEWEST_MESSAGES:
+        return None  # Messages, of which a few are in lists.
     if len(choices := with_text or nested) > 1:
         raise UserError(
             f"{file.name} has several lists of records: {', '.join(repr(key[:30]) for key in choices[:12])}. "
@@ -159,29 +175,22 @@ def _unwrapped(document: dict[str, Any], file: File) -> list[Any]:
         if len(sizes := {len(value) for value in lists.values()}) > 1:
             raise UserError(f"{file.name}: its lists have {min(sizes):,} to {max(sizes):,} items, so they do not pair.")
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-    if table := _table(document):
-        return table
-    keys, texts = fields(document, _MOST_MESSAGE_DEPTH)
-    is_record = len(keys) < _FEWEST_MESSAGES and share_of_headings([key.rpartition(".")[2] for key in keys]) >= 0.5
-    if is_record or None in texts or file.suffix in _LINES_SUFFIXES:
-        return [document]
-    # In ARB, a key with an @ describes the file or a message.
-    return [{"id": key, "text": text} for key, text in zip(keys, texts, strict=True) if not key.startswith("@")]
+    return None
 
 
-def _table(document: dict[str, Any]) -> list[Any]:
+def _table(document: dict[str, Any]) -> dict[str, Any]:
     """The rows of an object of objects that share their keys. The level that has the headings gives the columns."""
     values = list(document.values())
     if not values or not all(isinstance(value, dict) for value in values):
-        return []
+        return {}
     inner = dict.fromkeys(itertools.chain.from_iterable(values))
     # If pandas has numbered the columns too, the rows are the longer level.
     is_numbered = all(map(str.isdecimal, inner)) and (len(inner) >= len(values) or not "".join(document).isdecimal())
     is_shared = sum(map(len, values)) >= 1.5 * len(inner)
     if is_numbered or (is_shared and share_of_headings(document) > share_of_headings(inner)):
-        return [{column: cells.get(key) for column, cells in document.items()} for key in inner]
+        return {key: {column: cells.get(key) for column, cells in document.items()} for key in inner}
     has_rows = all(map(str.isdecimal, document)) or share_of_headings(inner) > share_of_headings(document)
-    return values if is_shared and has_rows else []
+    return document if is_shared and has_rows else {}
 
 
 FORMAT = Format(
@@ -191,4 +200,5 @@ FORMAT = Format(
     recognises=_recognises,
     describe=lambda file: "JSON Lines" if _is_lines(file) else "JSON",
     noun="record",
+    document=keyed.JSON_DOCUMENT,
 )

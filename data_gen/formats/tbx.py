@@ -47,5 +47,6 @@ FORMAT = Format(
     _read,
     recognises=lambda file: xml_units.root_of(file) in ("martif", "tbx"),
     declared_encoding=xml_units.declared_encoding,
+    is_unmistakable=True,
     noun="entry",
 )

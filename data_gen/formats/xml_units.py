@@ -28,10 +28,9 @@ _MARKUP_SUFFIXES = (".tmx", ".xml", ".html", ".htm", ".sgm", ".sgml")
 # The inline elements of TMX, XLIFF and TBX that hold the original document's codes, not text.
 _PAIRED_CODES = {"bpt", "ept", "it", "ut", "bx", "ex", "sc", "ec"}
 _LONE_CODES = {"ph", "x"}
+_MEMOQ_CODE = re.compile(r'<mq:(?:rxt|ch)\b[^>]*?\sval="([^"]*)"')
 _BREAK = re.compile(r"(x-)?(lb|pb|cb|br)|xlf:[lp]b|<br\b.*|\\(n|line|par)\b.*", re.IGNORECASE | re.DOTALL)
-_FORMATTING = re.compile(
-    r"(x-)?(image|fmt|fnote|enote|index|font|link)|<(img|hr)\b.*|<.*[^/]>|\{?\\.*|&\w+;", re.DOTALL
-)
+_FORMATTING = re.compile(r"(x-)?(image|fmt|fnote|enote|index|font|link)|<(img|hr)\b.*|<.*[^/]>|\{?\\.*", re.DOTALL)
 
 # A unit's line, its element, and the attributes of the elements around it.
 Found = tuple[int, Element, dict[str, str]]
@@ -44,6 +43,23 @@ class Node(Element):
     start: int
     end: int
     start_tag: str
+
+    def inside(self, data: bytes) -> tuple[int, int]:
+        """The range of its content."""
+        start = self.start + len(self.start_tag.encode())
+        return start, max(start, data.rfind(b"<", start, self.end))
+
+
+class Characters:
+    """Turns positions in the bytes of a `document` into those in its text. They are asked for in order."""
+
+    def __init__(self, text: str, data: bytes) -> None:
+        self._data, self._byte, self._character = data, 0, len(text) - len(text.lstrip())
+
+    def of(self, byte: int) -> int:
+        self._character += len(self._data[self._byte : byte].decode())
+        self._byte = byte
+        return self._character
 
 
 def declared_encoding(head: bytes) -> str | None:
@@ -66,25 +82,52 @@ def refuse_other_markup(file: File) -> None:
     if found and (re.search(r"(?i)<\?|<!DOCTYPE", found[1]) or file.suffix in _MARKUP_SUFFIXES):
         root = root_of(file)[:30]
         kind = "a web page, perhaps from a failed download" if root == "html" else f"XML with the root <{root}>"
-        raise UserError(f"{file.name} is {kind}. Of markup, only TMX, XLIFF, TBX and WMT's test sets are read.")
+        raise UserError(
+            f"{file.name} is {kind}. Of markup, only TMX, XLIFF, TBX, Android's strings and WMT's test sets are read."
+        )
 
 
-def text_of(element: Element, data: Mapping[str | None, str] | None = None) -> str:
-    """The text without formatting codes. `data` has the codes that XLIFF 2 keeps apart from the text, by id."""
+def is_deleted(element: Element) -> bool:
+    """Whether it holds what was deleted while Trados or memoQ tracked the changes."""
+    return element.tag == "mrk" and (element.get("mtype") == "x-sdl-deleted" or element.get("tctype") == "del")
+
+
+def native_code(code: Element, data: Mapping[str, str]) -> str:
+    """What an inline element stands for in the original document. XLIFF 2 keeps that apart, in `data`."""
+    own = code.text if code.tag in (*_LONE_CODES, *_PAIRED_CODES) else None
+    named = (data.get(code.get(key, "")) for key in ("dataref", "datarefstart"))
+    spelt = next(filter(None, [own, *named, *map(code.get, ("equiv-text", "equiv", "disp", "dispstart"))]), "")
+    return html.unescape(found[1]) if (found := _MEMOQ_CODE.match(spelt)) else spelt
+
+
+def text_of(element: Element, data: Mapping[str, str] | None = None, with_codes: bool = False) -> str:
+    """The text without formatting codes, or `with_codes` as the original document has them."""
     pieces = [element.text or ""]
     for child in element:
+        native = native_code(child, data or {}) if with_codes else ""
         if child.tag in _LONE_CODES:
-            pieces.append(_placeholder(child, data or {}))
-        elif child.tag not in _PAIRED_CODES:
-            pieces.append(text_of(child, data))
+            pieces.append(native or _placeholder(child, data or {}))
+        elif child.tag in _PAIRED_CODES:
+            pieces.append(native)
+        elif with_codes and child.tag in ("g", "pc"):
+            closing = (data or {}).get(child.get("datarefend", "")) or child.get("dispend")
+            tags = (
+                (native, closing)
+                if native and closing
+                else (f'<{child.tag} id="{child.get("id", "")}">', f"</{child.tag}>")
+            )
+            pieces.append(text_of(child, data, with_codes).join(tags))
+        elif not is_deleted(child):
+            pieces.append(text_of(child, data, with_codes))
         pieces.append(child.tail or "")
     return "".join(pieces).replace(_MARK, UNDECODABLE)
 
 
-def _placeholder(code: Element, data: Mapping[str | None, str]) -> str:
+def _placeholder(code: Element, data: Mapping[str, str]) -> str:
     """What stands for a value, such as %s, stays in the sentence. One that the file does not spell is {its id}."""
-    spellings = code.text, data.get(code.get("dataref")), *map(code.get, ("equiv-text", "equiv", "disp"))
-    spelt = next(filter(None, spellings), "")
+    spelt = native_code(code, data)
+    if re.fullmatch(r"&#?\w+;|\s+", spelt):
+        return html.unescape(spelt)
     clues = [spelt.strip(), *(code.get(key, "") for key in ("type", "ctype", "subtype"))]
     if any(map(_BREAK.fullmatch, clues)):
         return " "

@@ -7,7 +7,7 @@ import html
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from data_gen.base.errors import UserError
 from data_gen.text.languages import Direction, Language
@@ -15,9 +15,21 @@ from data_gen.text.segment import SLOT, Code, Declared, Kind, Part, Segment
 
 # Not before punctuation that French sets off with a space, nor inside a tag or a placeholder.
 _PLACES_TO_BREAK = re.compile(r"<[^<>]*>|\{[^{}]*\}+|(?P<place> (?![:;?!»])|(?<=[぀-鿿，。、])(?=[ぁ-鿿]))")
+# ICU's plurals and choices, Java's choices, and Fluent's selectors.
+_MESSAGE = re.compile(r"\{\s*[\w.-]+\s*,\s*(?:plural|select|selectordinal|choice)\s*,|\{[^{}\n]{1,100}->")
 _UNDECLARED = Declared()
 
 Text = TypeVar("Text", str, Segment)
+Other = TypeVar("Other", str, Segment)
+Figure = TypeVar("Figure", float, "Precedent")
+
+
+class Precedent(NamedTuple):
+    """The entry of a memory that a translation was made from."""
+
+    percent: int  # Only an exact match has 100.
+    source: str
+    target: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,25 +39,26 @@ class Outcome(Generic[Text]):
     text: Text | None  # None if it stays untranslated.
     remarks: tuple[str, ...] = ()
     confidence: float | None = None
-    similarity: float | None = None  # Of the memory's entry that was used.
+    match: Precedent | None = None
 
     @classmethod
     def refused(cls, cause: str) -> "Outcome[Text]":
         return cls(None, (f"not translated: {cause}",))
 
+    def with_text(self, text: Other | None) -> "Outcome[Other]":
+        return Outcome(text, self.remarks, self.confidence, self.match)
 
-def weakest(text: str, outcomes: Sequence[Outcome[str]]) -> Outcome[str]:
+
+def weakest(text: Text, outcomes: Sequence[Outcome[Text]]) -> Outcome[Text]:
     """The outcome of a unit that was made from these. It fails if one did, and has their lowest figures."""
     failed = [each for each in outcomes if each.text is None]
     remarks = tuple(dict.fromkeys(remark for each in failed or outcomes for remark in each.remarks))
     if failed:
         return Outcome(None, remarks)
-    return Outcome(
-        text, remarks, _lowest([each.confidence for each in outcomes]), _lowest([each.similarity for each in outcomes])
-    )
+    return Outcome(text, remarks, _lowest([e.confidence for e in outcomes]), _lowest([e.match for e in outcomes]))
 
 
-def _lowest(figures: Sequence[float | None]) -> float | None:
+def _lowest(figures: Sequence[Figure | None]) -> Figure | None:
     return None if None in figures else min((each for each in figures if each is not None), default=None)
 
 
@@ -56,10 +69,12 @@ class Rewriter:
     direction: Direction
     translate_segment: Callable[[Segment], Outcome[Segment]]
     name: str = ""  # Of the document.
+    recall: Callable[[Segment], Outcome[Segment] | None] = lambda _: None  # Gives a memory's exact match.
     kept: int = 0  # Units that had a translation already.
     noted: int = 0  # Units whose remarks the format wrote into the document.
     untranslated: int = 0  # Those of them that stay without a translation.
-    finished: list[tuple[Segment, Segment]] = dataclasses.field(default_factory=list)
+    finished: list[tuple[Segment, Segment]] = dataclasses.field(default_factory=list)  # For a memory.
+    suggested: list[tuple[Segment, Segment]] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
 
     def error(self, line: int, message: str) -> UserError:
@@ -68,11 +83,16 @@ class Rewriter:
     def warn(self, line: int, message: str) -> None:
         self.warnings.append(f"line {line}: {message}")
 
+    def count(self, outcome: Outcome[str]) -> None:
+        """For a format that writes a unit's remarks into the document."""
+        self.noted += bool(outcome.remarks)
+        self.untranslated += outcome.text is None
+
     def is_source(self, language: str) -> bool:
         return Language(language).base == self.direction.source.base
 
     def is_target(self, language: str) -> bool:
-        return self.direction.target.closeness(language.partition("@")[0]) > 0
+        return self.direction.target.closeness(language) > 0
 
     def translate(
         self,
@@ -89,52 +109,53 @@ class Rewriter:
         given the text of a translation, with a SLOT for each code, to write it as another format demands.
         """
         written = []
-        for source, outcome in self._passages(parts, escaped, escape, declared):
+        for passage, outcome in self._passages(parts, escaped, escape, declared):
+            source = str(passage)
             for remark in outcome.remarks if outcome else ():
                 self.warn(line + source.count("\n", 0, len(source) - len(source.lstrip())), remark)
-            written.append(source if not outcome or outcome.text is None else outcome.text)
+            written.append(source if not outcome or outcome.text is None else str(outcome.text))
             line += source.count("\n")
         return "".join(written)
 
     def attempt(
-        self, parts: Iterable[Part], *, escaped: bool = False, declared: Declared = _UNDECLARED
-    ) -> Outcome[str]:
+        self,
+        parts: Iterable[Part],
+        *,
+        escaped: bool = False,
+        escape: Callable[[str], str] = str,
+        declared: Declared = _UNDECLARED,
+    ) -> Outcome[Segment]:
         """As `translate`, for a unit that is translated whole or not at all. The format reports the outcome."""
-        passages = list(self._passages(parts, escaped, str, declared))
-        text = "".join(outcome.text or "" if outcome else source for source, outcome in passages)
+        passages = list(self._passages(parts, escaped, escape, declared))
+        text = Segment.of((outcome.text or "") if outcome else source for source, outcome in passages)
         return weakest(text, [outcome for _, outcome in passages if outcome])
-
-    def remember(
-        self, source: Iterable[Part], target: Iterable[Part], *, escaped: bool = False, declared: Declared = _UNDECLARED
-    ) -> None:
-        """Offers a translation that the document holds to the memory."""
-        sides = [
-            [cut.segment for border, group in itertools.groupby(parts, is_border) if not border
-             and (cut := _Passage(group, escaped)).has_words]
-            for parts in (source, target)
-        ]  # fmt: skip
-        if len(sides[0]) == len(sides[1]):
-            self.finished += [
-                (dataclasses.replace(one, declared=declared), other) for one, other in zip(*sides, strict=True)
-            ]
 
     def _passages(
         self, parts: Iterable[Part], escaped: bool, escape: Callable[[str], str], declared: Declared
-    ) -> Iterator[tuple[str, Outcome[str] | None]]:
+    ) -> Iterator[tuple[Segment, Outcome[Segment] | None]]:
         """Each passage as it is written, with its outcome if it has words."""
-        for border, group in itertools.groupby(parts, is_border):
-            some = list(group)
-            passage = None if border else _Passage(some, escaped)
-            has_words = passage and passage.has_words
-            yield str(Segment.of(some)), self._outcome(passage, escape, declared) if passage and has_words else None
+        groups = [(border, list(group)) for border, group in itertools.groupby(parts, is_border)]
+        with_percent = ["%" in str(Segment.of(group)) for _, group in groups]
+        alone = dataclasses.replace(declared, has_all_placeholders=bool(declared.syntaxes) and sum(with_percent) == 1)
+        for (border, group), has_percent in zip(groups, with_percent, strict=True):
+            if not border and (passage := _Passage(group, escaped)).has_words:
+                yield Segment.of(group), self._outcome(passage, escape, alone if has_percent else declared)
+            else:
+                yield Segment.of(group), None
 
-    def _outcome(self, passage: "_Passage", escape: Callable[[str], str], declared: Declared) -> Outcome[str]:
+    def _outcome(self, passage: "_Passage", escape: Callable[[str], str], declared: Declared) -> Outcome[Segment]:
         found = self.translate_segment(dataclasses.replace(passage.segment, declared=declared))
         if found.text is None:
-            return Outcome(None, found.remarks)
+            return found
         if not found.text or not _same_codes(passage.segment.codes, found.text.codes):
             return Outcome.refused("the translation did not keep the tags or placeholders")
-        return Outcome(passage.written(found.text, escape), found.remarks, found.confidence, found.similarity)
+        return found.with_text(passage.written(found.text, escape))
+
+
+def segments_of(parts: Iterable[Part]) -> list[Segment]:
+    """Those that a rewriter would ask for."""
+    passages = (_Passage(group, False) for border, group in itertools.groupby(parts, is_border) if not border)
+    return [passage.segment for passage in passages if passage.has_words]
 
 
 class _Passage:
@@ -156,20 +177,38 @@ class _Passage:
                 inner.append(Code(part.markup, Kind.TAG))
             else:
                 inner.append(part)
-        self.segment = Segment.of(inner).edited(lambda text: re.sub(r"[ \t\n]+", " ", text))
+        self.segment = Segment.of(inner).edited(_single_spaced)
         self.has_words = any(map(str.isalpha, self.segment.text))
 
-    def written(self, translation: Segment, escape: Callable[[str], str]) -> str:
+    def written(self, translation: Segment, escape: Callable[[str], str]) -> Segment:
         if (translation.text, translation.codes) == (self.segment.text, self.segment.codes):
-            return str(Segment.of(self._parts))
+            return Segment.of(self._parts)
         translation = _wrapped(translation, self._wraps).edited(escape)
         if self._escaped:
             translation = translation.edited(lambda text: html.escape(text, quote=False))
-        return str(Segment.of([*self._parts[: self._start], translation, *self._parts[self._end :]]))
+        return Segment.of([*self._parts[: self._start], translation, *self._parts[self._end :]])
 
 
 def is_border(part: Part) -> bool:
     return isinstance(part, Code) and part.kind is Kind.BORDER
+
+
+def between_messages(text: str) -> list[str]:
+    """Text and messages in turn. A message has branches in braces, and is neither cut nor laid out anew."""
+    opened: list[int] = []
+    spans: list[tuple[int, int]] = []
+    for brace in re.finditer("[{}]", text) if "{" in text else ():
+        if brace[0] == "{":
+            opened.append(brace.start())
+        elif opened and _MESSAGE.match(text, start := opened.pop()):
+            while spans and spans[-1][0] > start:
+                spans.pop()
+            spans.append((start, brace.end()))
+    return [text[a:b] for a, b in itertools.pairwise([0, *itertools.chain.from_iterable(spans), len(text)])]
+
+
+def _single_spaced(text: str) -> str:
+    return "".join(each if n % 2 else re.sub(r"[ \t\n]+", " ", each) for n, each in enumerate(between_messages(text)))
 
 
 def _runs_on(before: str, after: str) -> bool:
@@ -229,6 +268,11 @@ def _same_codes(before: Sequence[Code], after: Sequence[Code]) -> bool:
     own, found = collections.Counter(before), collections.Counter(after)
     kept = found <= own and all(code.kind is Kind.SYMBOL for code in own - found)
     return kept and len(_partners(before)) == len(_partners(after))
+
+
+def fits(source: Segment, translation: Segment) -> bool:
+    """Whether a memory's translation of a whole unit has its codes, and has not lost its lines."""
+    return _same_codes(source.codes, translation.codes) and ("\n" in translation.text or "\n" not in source.text)
 
 
 def _wrapped(whole: Segment, wraps: Sequence[Code]) -> Segment:
