@@ -64,7 +64,8 @@ def _marian(folder, kind, rules="nmt_nfkc"):
     else:
         source = target = ["</s>", "<unk>", ">>deu<<", ">>fra<<", *sorted({*source, *target}), "<pad>"]
     files["vocab"] = _write_ids(folder / "vocab.json", source)
-    transformers.MarianTokenizer(**files, source_lang="eng", separate_vocabs=separate).save_pretrained(folder)
+    languages = {"source_lang": "eng", "target_lang": "deu" if separate else "ine"}
+    transformers.MarianTokenizer(**files, **languages, separate_vocabs=separate).save_pretrained(folder)
     pad = target.index("<pad>")
     config = transformers.MarianConfig(
         **_LAYERS,

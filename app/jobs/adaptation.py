@@ -9,13 +9,13 @@ import numpy as np
 
 from app.config.pretrained import PrefixOptions
 from app.config.training import AdaptationOptions
-from app.importing.huggingface.prefixes import directed, language_tokens
+from app.importing.huggingface.prefixes import code_for, directed, language_tokens
 from app.jobs.parent import Parent
 from data_gen.base.errors import UserError
 from data_gen.build.stages import sample_text
 from data_gen.options import DataOptions
 from data_gen.text.languages import Language
-from data_gen.vocabulary import adapting, pieces, tag_token
+from data_gen.vocabulary import Vocabulary, adapting, pieces, tag_token
 from data_gen.vocabulary.adapting import Adaptable
 from data_gen.vocabulary.pretrained import PretrainedVocabulary, Table
 
@@ -26,10 +26,21 @@ _MOST_UNSEEN = 0.03  # The share of the tokens of new text that trimming may rem
 
 
 def adapted(
-    parent: Parent, options: AdaptationOptions, prefixes: PrefixOptions, data: DataOptions, given: Collection[str]
+    parent: Parent,
+    options: AdaptationOptions,
+    prefixes: PrefixOptions,
+    data: DataOptions,
+    given: Collection[str],
+    built: Vocabulary | None = None,
 ) -> Parent:
-    """`given` names the options of `data` that the user set."""
-    if not isinstance(old := parent.vocabulary, Adaptable):
+    """Unasked, it only adds the characters that the corpus needs. It is the same parent if there are none.
+
+    `given` names the options of `data` that the user set, and `built` is the vocabulary of a dataset that exists.
+    """
+    old, is_asked = parent.vocabulary, options != AdaptationOptions()
+    if not is_asked and (not isinstance(old, Adaptable) or adapting.can_spell_all(old)):
+        return parent
+    if not isinstance(old, Adaptable):
         raise UserError(
             "--extend_vocabulary and --trim_vocabulary need a SentencePiece vocabulary, and this run has "
             "tensor2tensor's. Remove them."
@@ -51,6 +62,12 @@ def adapted(
         log.info("The new token %s starts from %s.", token.lstrip("▁"), "".join(origins).lstrip("▁"))
     if options.new_pieces or options.trim_vocabulary:
         vocabulary = _fitted(vocabulary, options, data, given)
+    elif built:
+        vocabulary = built if isinstance(built, Adaptable) and _adds_only_characters(vocabulary, built) else vocabulary
+    elif data.train or data.download:
+        vocabulary = _spelling(vocabulary, *sample_text(data, given))
+    if vocabulary.sha256 == old.sha256:
+        return parent
 
     source, target = zip(adapting.tables(old), adapting.tables(vocabulary), strict=True)
     if "embedding/source_table" not in parent.weights and source[1].pieces != target[1].pieces:
@@ -77,15 +94,35 @@ def _new_token(
         return token, [names[number] for number in ids]
     if not (tokens := language_tokens(vocabulary.definition)):
         raise UserError(f"{flag}: this model has no language tokens, and needs none. Give a number of pieces.")
-    if known := language.closest_in_script(tokens):
+    if known := code_for(language, tokens):
         raise UserError(f"{flag}: the model has the token {tokens[known]} already. Remove the flag.")
-    if not (relative_code := relative.closest_in_script(tokens)):
+    if not (relative_code := code_for(relative, tokens)):
         examples = ", ".join(list(tokens)[:3])
         raise UserError(f"{flag}: the model has no token for {relative}. Name a language that it has: {examples}...")
     if not language.iso639:
         raise UserError(f"{flag}: {language} is not a language code. For a language without one, use qaa.")
     code = f"{language.three_letters}_{language.script}" if vocabulary.definition.tokenizer == "nllb" else language
     return tokens[relative_code].replace(relative_code, code), [tokens[relative_code]]
+
+
+def _spelling(vocabulary: Adaptable, sources: Sequence[str], targets: Sequence[str]) -> Adaptable:
+    whole = adapting.with_characters(vocabulary, sources, targets)
+    if added := sorted(_pieces(whole) - _pieces(vocabulary)):
+        log.info("The vocabulary gains %d characters that the corpus needs: %s", len(added), " ".join(added[:20]))
+    return whole
+
+
+def _pieces(vocabulary: Adaptable) -> set[str]:
+    return {piece for table in adapting.tables(vocabulary) for piece in table.pieces}
+
+
+def _adds_only_characters(old: Adaptable, new: Adaptable) -> bool:
+    """Whether `new` may be what an earlier run made of `old` for the same dataset."""
+    prefixes = [
+        [[side.pieces()[token] for token in side.prefix] for side in (each.source, each.target)] for each in (old, new)
+    ]
+    is_superset = _pieces(old) < _pieces(new) and all(len(piece) == 1 for piece in _pieces(new) - _pieces(old))
+    return is_superset and old.kind == new.kind and prefixes[0] == prefixes[1]
 
 
 def _fitted(vocabulary: Adaptable, options: AdaptationOptions, data: DataOptions, given: Collection[str]) -> Adaptable:
@@ -104,6 +141,7 @@ def _fitted(vocabulary: Adaptable, options: AdaptationOptions, data: DataOptions
             "The vocabulary gains %s pieces. The two sides of %s pairs now take %s tokens, in place of %s.",
             *(f"{vocabulary.size - before.size:,}", f"{len(sources):,}", tokens(vocabulary), tokens(before)),
         )
+    vocabulary = _spelling(vocabulary, sources, targets)
     if options.trim_vocabulary:
         size, keep = vocabulary.size, []
         if isinstance(vocabulary, PretrainedVocabulary):

@@ -23,6 +23,8 @@ def spelling_warnings(
     for tag in tags:
         if source.decode(source.encode([tag])) != [tag] and not any(each.endswith(tag) for each in source.pieces()):
             raise UserError(f"{name} cannot spell the tag {tag}. Make it a user-defined symbol.")
+    if vocabulary.kind == "pretrained":  # Its normalisation is the model's own, and what it lacks is added or dropped.
+        return []
     changed = tried = 0
     for column, side in enumerate((source, vocabulary.target)):
         texts = [pair[column] for pairs in samples.values() for pair in pairs if pair[column]]

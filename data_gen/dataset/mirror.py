@@ -61,6 +61,8 @@ def _pull(store: BucketStore) -> None:
 
 def _push(store: BucketStore) -> None:
     written, removed = store.changes(_local_files(store.path))
+    if any(re.fullmatch(_PAIRS, name) for name in removed):
+        store.require_unused()  # A job may have started during the build.
     for name in (name for pattern in _FILES for name in written if re.fullmatch(pattern, name)):
         store.bucket.upload(name, store.path / name)
     for name in removed:

@@ -67,7 +67,7 @@ class Fetched:
     test: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, train: Path | None = None, dev: Path | None = None, test: Path | None = None) -> "Fetched":
+    def of(cls, train: Path | None = None, dev: Path | str | None = None, test: Path | str | None = None) -> "Fetched":
         return cls(*((str(prefix),) if prefix else () for prefix in (train, dev, test)))
 
 

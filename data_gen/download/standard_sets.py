@@ -1,6 +1,5 @@
 """The standard test sets that sacreBLEU knows. It gives the addresses, the checksums and the text."""
 
-import logging
 import os
 import shutil
 import subprocess
@@ -21,11 +20,9 @@ for path in sacrebleu.get_source_file(*sys.argv[1:]), *sacrebleu.get_reference_f
     print(os.path.relpath(path, sacrebleu.SACREBLEU_DIR))
 """
 
-_log = logging.getLogger(__name__)
 
-
-def fetch_test_set(name: str, source_lang: str, target_lang: str, root: Path) -> Path:
-    """Returns the prefix of two files that hold the set as the `sacrebleu` command reads it."""
+def fetch_test_set(name: str, source_lang: str, target_lang: str, root: Path) -> str:
+    """Returns the set as --test takes it, with all the references that the `sacrebleu` command reads."""
     pair = f"{source_lang}-{target_lang}"
     if pair not in DATASETS[name].langpairs:
         raise UserError(
@@ -41,15 +38,17 @@ def fetch_test_set(name: str, source_lang: str, target_lang: str, root: Path) ->
         source, *references = (work / path for path in listing.splitlines())
         if not references:
             raise UserError(f"--download=sacrebleu:{name} has no reference for {pair}. Choose another set.")
-        if len(references) > 1:
-            _log.warning("%s has %d references, and only the first is used.", name, len(references))
         source.replace(folder / f"test.{source_lang}")
         references[0].replace(folder / f"test.{target_lang}")
+        for number, reference in enumerate(references[1:], start=2):
+            reference.replace(folder / f"reference-{number}.{target_lang}")
         shutil.rmtree(work)
 
     folder = root / "sacrebleu" / name.replace("/", "_") / pair
     build_once(folder, fill)
-    return folder / "test"
+    if others := sorted(folder.glob("reference-*")):
+        return ",".join(map(str, [folder / f"test.{source_lang}", folder / f"test.{target_lang}", *others]))
+    return str(folder / "test")
 
 
 def _fill_cache(name: str, pair: str, cache: Path, root: Path) -> None:

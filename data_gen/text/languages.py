@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 # The usual codes that CLDR lacks, or replaces by those of Filipino and Akan.
 _PREFERRED = {"pes": "fa", "lvs": "lv", "tl": "tl", "tgl": "tl", "tw": "tw", "twi": "tw"}
-_SAME = {"nb": "no", "pes": "fa", "lvs": "lv"}
+# Each is the variety that usually stands for a language of several.
+_SAME = {"nb": "no", "pes": "fa", "lvs": "lv", "pbt": "ps", "quy": "qu", "fuv": "ff"}
 _SIDES = ("src", "tgt", "trg")  # Registered too, but corpora mean their two sides by them.
 _CHARSET = re.compile(r"\.(utf-?8|iso-?8859-\d+)", re.IGNORECASE)  # In the name of a locale.
 _MODIFIERS = {"Latn": "latin", "Cyrl": "cyrillic", "Deva": "devanagari", "Arab": "arabic"}
@@ -71,6 +72,18 @@ class Language(str):
         return self.tag if self.iso639 else None
 
     @property
+    def is_one_language(self) -> bool:
+        """Whether it is a registered language, and not a group such as roa or mul."""
+        return bool(self.iso639) and self.iso639 not in _groups()
+
+    @property
+    def macrolanguage(self) -> str | None:
+        """The code of the wider language that it counts as part of: zh for yue."""
+        from langcodes.data_dicts import MACROLANGUAGES
+
+        return MACROLANGUAGES.get(self.iso639)
+
+    @property
     def english_name(self) -> str:
         """Without script or region: Portuguese for pt-BR. A user's own code is its own name."""
         import langcodes
@@ -96,8 +109,13 @@ class Language(str):
         return 2 if found == own else 1.5 if found.script and own.script else 1
 
     def closest(self, labels: Iterable[str]) -> str | None:
-        """The label that stands best for this language, if any does. Its own spelling wins a tie."""
-        best = max(labels, key=lambda label: (self.closeness(label), label == self), default=None)
+        """The label that stands best for this language, if any does. Its own spelling wins a tie, then its code."""
+
+        def fit(label: str) -> tuple[float, bool, bool]:
+            closeness = self.closeness(label)
+            return closeness, label == self, bool(closeness) and Language(label).iso639 == self.iso639
+
+        best = max(labels, key=fit, default=None)
         return best if best is not None and self.closeness(best) else None
 
     def closest_in_script(self, labels: Iterable[str]) -> str | None:
@@ -152,6 +170,13 @@ class _Subtags(NamedTuple):
     region: str
     variants: list[str]
     private: list[str]
+
+
+@functools.cache
+def _groups() -> frozenset[str]:
+    from langcodes.registry_parser import parse_registry
+
+    return frozenset(entry["Subtag"] for entry in parse_registry() if entry.get("Scope") in ("collection", "special"))
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import msgspec
 
 from data_gen.vocabulary import pieces
 from data_gen.vocabulary.pretrained import PretrainedVocabulary, Table, is_filler
-from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
+from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary, parse_model
 
 Adaptable = SentencePieceVocabulary | PretrainedVocabulary
 
@@ -25,7 +25,7 @@ def with_token(vocabulary: Adaptable, token: str, like: str) -> Adaptable:
     def added(table: Table) -> Table:
         if like in source.special:
             return Table(table.model, _inserted(table, [token]), [*table.special, token])
-        return Table(pieces.with_token(table.model, token), _inserted(table, [token]), table.special)
+        return Table(pieces.with_tokens(table.model, [token]), _inserted(table, [token]), table.special)
 
     return _rebuilt(vocabulary, added(source), added(target) if target.pieces == source.pieces else target)
 
@@ -42,6 +42,30 @@ def extended(vocabulary: Adaptable, sources: Sequence[str], targets: Sequence[st
         )
         share = count * source_splits // (source_splits + target_splits)
         models = [pieces.extended(source.model, sources, share), pieces.extended(target.model, targets, count - share)]
+    return _with_models(vocabulary, models, sources, targets)
+
+
+def can_spell_all(vocabulary: Adaptable) -> bool:
+    return all(parse_model(table.model).trainer_spec.byte_fallback for table in tables(vocabulary))
+
+
+def with_characters(vocabulary: Adaptable, sources: Sequence[str], targets: Sequence[str]) -> Adaptable:
+    """Can spell these texts. It is the same vocabulary if that could."""
+    source, target = tables(vocabulary)
+    if isinstance(vocabulary, PretrainedVocabulary):
+        sources, targets = vocabulary.source.plain(sources), vocabulary.target.plain(targets)
+    if source.model == target.model:
+        models = [pieces.with_characters(source.model, [*sources, *targets])] * 2
+    else:
+        models = [pieces.with_characters(source.model, sources), pieces.with_characters(target.model, targets)]
+    changed = _with_models(vocabulary, models, sources, targets)
+    return vocabulary if changed.sha256 == vocabulary.sha256 else changed
+
+
+def _with_models(
+    vocabulary: Adaptable, models: Sequence[bytes], sources: Sequence[str], targets: Sequence[str]
+) -> Adaptable:
+    source, target = tables(vocabulary)
     new = list(map(_without_row, models, (source, target), (sources, targets)))
     if source.pieces == target.pieces:
         new = [new[0] + new[1]] * 2

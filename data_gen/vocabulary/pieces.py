@@ -16,10 +16,22 @@ _CHUNK = 10_000  # Sentences that are encoded at once.
 _STAND_INS = range(0xF0000, 0x10FFFE)
 
 
-def with_token(content: bytes, token: str) -> bytes:
-    """Adds a piece that is never split or merged."""
+def with_tokens(content: bytes, tokens: Sequence[str]) -> bytes:
+    """Adds pieces that are never split or merged."""
     model = ModelProto.FromString(content)
-    return _with_pieces(model, [*model.pieces, _Piece(piece=token, score=0, type=_Piece.USER_DEFINED)])
+    return _with_pieces(
+        model, [*model.pieces, *(_Piece(piece=each, score=0, type=_Piece.USER_DEFINED) for each in tokens)]
+    )
+
+
+def with_characters(content: bytes, texts: Sequence[str]) -> bytes:
+    """Adds the characters that the model would make unknown. It is the same content if there are none."""
+    model, processor = ModelProto.FromString(content), sentencepiece.SentencePieceProcessor(model_proto=content)
+    missing = sorted(set().union(*map(processor.normalize, texts)).difference(entry.piece for entry in model.pieces))
+    if not missing or model.trainer_spec.byte_fallback:
+        return content
+    lowest = min(entry.score for entry in model.pieces)
+    return _with_pieces(model, [*model.pieces, *(_Piece(piece=each, score=lowest) for each in missing)])
 
 
 def extended(content: bytes, texts: Sequence[str], count: int) -> bytes:

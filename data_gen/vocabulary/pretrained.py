@@ -15,6 +15,18 @@ import sentencepiece
 from data_gen.storage.stored import INVALID
 
 FIRST_BYTES = b'{"tokenizer":'
+# OPUS-MT and NLLB were trained on text in which such punctuation had been made plain, so they have no pieces for it.
+_PLAIN = {
+    "'": "‘’‚‛‹›′",
+    '"': "“”„‟«»《》「」『』",
+    "-": "‐‑‒–―−━",
+    " - ": "—",
+    "...": "…",
+    ". ": "。．",
+    ",": "、，",
+    ":": "∶：",
+    **dict(zip("?!;()[]<>%~", "？！；（）【】〈〉％～", strict=True)),
+}
 
 
 class Table(msgspec.Struct, frozen=True):
@@ -66,6 +78,10 @@ class _Codec:
             raise ValueError("a piece comes twice")
         self.text_ids = {piece: token for piece, token in self.ids.items() if piece not in self.special}
 
+    def spells(self, text: str) -> bool:
+        is_known = self.processor.unk_id() not in self.processor.encode(text)
+        return is_known and self.text_ids.keys() >= set(self.processor.encode(text, out_type=str))
+
     def id_of(self, piece: str) -> int:
         if piece not in self.ids:
             raise ValueError(f"it lacks the token {piece}")
@@ -74,17 +90,29 @@ class _Codec:
 
 class PretrainedSide:
     def __init__(self, codec: _Codec, unknown: str, prefix: str) -> None:
-        self._codec, self.unknown_id, self.size = codec, codec.id_of(unknown), len(codec.pieces)
+        self._codec, self.size = codec, len(codec.pieces)
+        self._unknown = codec.id_of(unknown)
+        self.unknown_id: int | None = self._unknown
+        self._plain = {
+            ord(mark): plain
+            for plain, marks in _PLAIN.items()
+            for mark in marks
+            if not codec.spells(mark) and codec.spells(plain)
+        }
         words = ([codec.id_of(word)] if word in codec.special else self.encode([word])[0] for word in prefix.split())
         self.prefix: Sequence[int] = [token for ids in words for token in ids]
 
     def pieces(self) -> list[str]:
         return list(self._codec.pieces)
 
+    def plain(self, texts: Sequence[str]) -> list[str]:
+        """As they are encoded: with plain punctuation in place of what the vocabulary lacks."""
+        return [text if text.isascii() else text.translate(self._plain) for text in texts]
+
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         # As pieces, because Marian's list may have a character that only the other side's model knows.
-        rows = self._codec.processor.encode(list(texts), out_type=str, num_threads=1)
-        find, unknown = self._codec.text_ids.get, self.unknown_id
+        rows = self._codec.processor.encode(self.plain(texts), out_type=str, num_threads=1)
+        find, unknown = self._codec.text_ids.get, self._unknown
         return [[find(piece, unknown) for piece in row] for row in rows]
 
     def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
@@ -110,7 +138,7 @@ class PretrainedVocabulary:
         self.source = PretrainedSide(source, definition.unknown, definition.source_prefix)
         self.target = PretrainedSide(target, definition.unknown, definition.target_prefix)
         self.pieces, self.encode, self.decode = self.target.pieces, self.target.encode, self.target.decode
-        self.prefix = self.target.prefix
+        self.prefix, self.unknown_id = self.target.prefix, self.target.unknown_id
         self.size = max(self.source.size, self.target.size)
         self.eos_id = target.id_of(definition.eos)
         if source.id_of(definition.eos) != self.eos_id:

@@ -45,7 +45,7 @@ class Family:
 
     model_type: str
     architecture: str  # The name of the class.
-    read_config: Callable[[Config], ModelOptions]  # Which tables are tied shows only in the weights.
+    read_config: Callable[[Config], ModelOptions]  # Tables that it leaves untied may still prove equal.
     write_config: Callable[[ModelOptions], dict[str, Any]]
     # For the name of a block, such as `encoder_0_feed_forward`, the modules of each of its parts: `norm`, `output`...
     # A fused kernel is made of several.

@@ -81,20 +81,25 @@ class ModelFiles:
 
     def card(self) -> dict[str, str]:
         """The plain values in the header of the model card."""
+        first = {key: value[0] if value and isinstance(value, list) else value for key, value in self._header().items()}
+        return {key: " ".join(value.split()) for key, value in first.items() if isinstance(value, str)}
+
+    def card_languages(self) -> list[str]:
+        listed = self._header().get("language")
+        return [each for each in (listed if isinstance(listed, list) else [listed]) if isinstance(each, str)]
+
+    def _header(self) -> dict[str, Any]:
         text = self.path("README.md").read_text("utf-8-sig", "replace") if self.has("README.md") else ""
         with contextlib.suppress(yaml.YAMLError):
             match = re.match(r"\s*---\n(.*?)\n---", text, re.DOTALL)
             if match and isinstance(header := yaml.load(match[1], yaml.BaseLoader), dict):
-                first = {key: value[0] if value and isinstance(value, list) else value for key, value in header.items()}
-                return {key: " ".join(value.split()) for key, value in first.items() if isinstance(value, str)}
+                return header
         return {}
 
     def tensors(self) -> Tensors:
         """From safetensors if the model has them, or else from PyTorch's files."""
         if paths := self._weight_files(_SAFETENSORS):
             return {name: tensor for path in paths for name, tensor in _read_safetensors(path).items()}
-        if self.repository or self.has(_PICKLE) or self.has(f"{_PICKLE}.index.json"):
-            require("torch", "torch", f"{self.name} has no safetensors, and reading its {_PICKLE}")
         if paths := self._weight_files(_PICKLE):
             return {name: tensor for path in paths for name, tensor in _read_pickle(path).items()}
         raise UserError(f"{self.name} has neither {_SAFETENSORS} nor {_PICKLE}. Save it with `save_pretrained`.")
@@ -156,17 +161,17 @@ def _read_safetensors(path: Path) -> Tensors:
 
 
 def _read_pickle(path: Path) -> Tensors:
-    import torch
+    from app.importing.huggingface.torch_file import read_tensors
 
     def read(name: str) -> np.ndarray:
-        if not stored[name].is_floating_point():
-            raise _quantised(path, name, stored[name].dtype)
-        return stored[name].detach().float().numpy()
+        with _reading(path, Exception):
+            array = stored[name]()
+        if array.dtype.kind in "biu":
+            raise _quantised(path, name, array.dtype)
+        return array.astype(np.float32)
 
-    with _reading(path, Exception):  # The loader fails in many ways.
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-        if not isinstance(stored, dict) or not all(isinstance(value, torch.Tensor) for value in stored.values()):
-            raise ValueError("it holds more than tensors")
+    with _reading(path, Exception):  # A pickle fails in many ways.
+        stored = read_tensors(path)
     return {name: functools.partial(read, name) for name in stored}
 
 
@@ -177,7 +182,6 @@ def _reading(path: Path, failure: type[Exception]) -> Iterator[None]:
     except (PermissionError, MemoryError):
         raise
     except failure as error:
-        # The loader's own message is not shown, since it advises running the file's code.
         raise UserError(
             f"{path} is damaged, or holds something other than weights ({type(error).__name__}). {_AGAIN}"
         ) from None

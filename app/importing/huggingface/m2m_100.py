@@ -22,6 +22,7 @@ def read_layers(config: Config, activation: str, **options: Any) -> ModelOptions
         activation=_ACTIVATIONS[config.choice("activation_function", activation, _ACTIVATIONS)],
         norm_epsilon=1e-5,
         biases="all",
+        tied_output=config.get("tie_word_embeddings", True),
         **options,
     )
 

@@ -1,6 +1,7 @@
 """How a model is told its languages: T5 by words, the multilingual models by a token."""
 
 import re
+from collections.abc import Collection
 
 import msgspec
 
@@ -16,6 +17,25 @@ _TOKENS = {
     "m2m_100": re.compile(r"__(\w+)__"),
     "nllb": re.compile(r"([a-z]{2,3}_[A-Z][a-z]{3})"),
 }
+# What a model means by a code that is not the standard's. NLLB's Santali is not in the script that its code names.
+_MEANT = {"pob": "pt-BR", "ns": "nso", "sat_Beng": "sat"}
+
+
+def language_of(code: str) -> Language:
+    """Of a code that a model's files give."""
+    return Language(_MEANT.get(code, code))
+
+
+def code_for(language: Language, codes: Collection[str]) -> str | None:
+    """The model's code for a language, if it has one."""
+    if language in codes:
+        return language
+    by_language: dict[str, str] = {language_of(code): code for code in codes}
+    found = language.closest_in_script(by_language)
+    # NLLB names a script for every language, so where it has only one, a code without a script means that.
+    if not found and language.tag == language.iso639 and all(map(_TOKENS["nllb"].fullmatch, codes)):
+        found = language.closest(by_language)
+    return by_language[found] if found else None
 
 
 def language_tokens(definition: Definition) -> dict[str, str]:
@@ -29,7 +49,7 @@ def directed(definition: Definition, source_lang: str, target_lang: str, given: 
     tokens, both_sides = language_tokens(definition), definition.tokenizer in ("m2m_100", "nllb")
 
     def token(flag: str, language: str, by_hand: str) -> str:
-        if code := Language(language).closest_in_script(tokens):
+        if code := code_for(Language(language), tokens):
             return tokens[code]
         raise UserError(
             f"--{flag}={language}: the model has no token for this language. Its {len(tokens)} tokens include "

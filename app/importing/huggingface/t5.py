@@ -16,6 +16,8 @@ def _read_config(config: Config) -> ModelOptions:
     function = "gelu_new" if projection == "gated-gelu" else projection.removeprefix("gated-")
     config.require(**_FIXED, dense_act_fn=function, is_gated_act=projection.startswith("gated-"))
     layers = config.get("num_layers", 8 if is_mt5 else 6)
+    # Transformers 5 writes that every T5 is tied. Only the scaling, which went with the tie, still tells.
+    is_tied = not is_mt5 and config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
     return ModelOptions(
         encoder_layers=layers,
         decoder_layers=config.get("num_decoder_layers", layers),
@@ -30,8 +32,8 @@ def _read_config(config: Config) -> ModelOptions:
         biases="none",
         scale_attention=False,
         scale_embedding=False,
-        # Before transformers 5, the tie also meant the scaling.
-        scale_output=not is_mt5 and config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)),
+        scale_output=is_tied,
+        tied_output=is_tied,
     )
 
 

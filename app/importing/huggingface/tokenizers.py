@@ -1,7 +1,6 @@
 """Reads the four kinds of tokenizer as one kind of vocabulary."""
 
 import base64
-import logging
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,11 +11,9 @@ from google.protobuf.message import DecodeError
 from app.importing.huggingface.family import Config
 from app.importing.huggingface.files import ModelFiles
 from data_gen.base.errors import UserError
-from data_gen.vocabulary.pieces import names
+from data_gen.vocabulary.pieces import names, with_tokens
 from data_gen.vocabulary.pretrained import Definition, Table, filler
 from data_gen.vocabulary.sentence_piece import parse_model
-
-log = logging.getLogger(__name__)
 
 # M2M-100's tokenizer numbers these after its vocab.json. Its files need not list them.
 M2M_LANGUAGES = {
@@ -131,12 +128,8 @@ def _from_tokenizer_file(files: ModelFiles, config: Config, original: str) -> Ta
     model = files.path(original).read_bytes() if files.has(original) else b""
     if not model or not scores.keys() <= set(_pieces_of(files, model)):
         model = _sentencepiece_model(files, file, scores)
-    if added := [token.content for token in file.added_tokens if token.content not in special | scores.keys()]:
-        log.warning(
-            "%s has %d tokens that were added as text, such as %r. The model can write them, but input is split "
-            "without them.",
-            *(files.name, len(added), added[0]),
-        )
+    if added := {token.content for token in file.added_tokens} - special - scores.keys():
+        model = with_tokens(model, sorted(added.difference(_pieces_of(files, model))))
     return _table(files, model, ids, _rows(config), special)
 
 

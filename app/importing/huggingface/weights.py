@@ -78,15 +78,26 @@ def _table_names(family: Family) -> list[str]:
 
 
 def _take_embedding(model: str, left: Tensors, family: Family, options: ModelOptions) -> Arrays:
-    """A checkpoint holds a tied table under any of its names, or under all of them."""
+    """A checkpoint holds a tied table under any of its names, or under all of them.
+
+    Where the configuration ties them, only the first counts: some OPUS-MT files have random numbers as their lm_head.
+    """
     shared, source, target = _table_names(family)
-    found = {name: left.pop(name) for name in (target, shared, source, _OUTPUT_TABLE) if name in left}
+    all_tied = options.tied_source and options.tied_output
+    order = (shared, target, source, _OUTPUT_TABLE) if all_tied else (target, shared, source, _OUTPUT_TABLE)
+    found = {name: left.pop(name) for name in order if name in left}
     if not found:
         raise _missing(model, shared)
     first = next(iter(found))
     weights = {"embedding/table": found[first]()}
     for key, name in (("source", source if source in found else shared), ("output", _OUTPUT_TABLE)):
-        if name in found and name != first and not np.array_equal(own := found[name](), weights["embedding/table"]):
+        is_tied = all_tied if key == "source" else options.tied_output
+        if (
+            not is_tied
+            and name in found
+            and name != first
+            and not np.array_equal(own := found[name](), weights["embedding/table"])
+        ):
             weights[f"embedding/{key}_table"] = own
     if not options.tied_source and "embedding/source_table" not in weights:
         weights["embedding/source_table"] = weights["embedding/table"]

@@ -20,7 +20,7 @@ from app.planning.planner import Planner
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
 from data_gen.base.errors import UserError
-from data_gen.dataset import EvalSet
+from data_gen.dataset import Dataset, EvalSet
 from data_gen.text.directions import Task
 from tests import huggingface_models
 from tests.huggingface_models import Judge
@@ -52,6 +52,20 @@ def case(request, published, tmp_path_factory):
     flags = {"extend_vocabulary": ("60", "bzd:de") if TOKENS[kind] else ("60",), "trim_vocabulary": True}
     parent = open_parent(Settings({"warm_start_from": str(published(kind))}), undirected=False)
     return kind, parent, started(published(kind), folder, **flags), flags
+
+
+@pytest.mark.parametrize("kind", ["t5", "marian", "marian_separate", "nllb"])
+def test_letters_that_the_model_lacks_are_added_unasked_and_a_second_run_shares_the_dataset(published, kind, tmp_path):
+    flags = {"target_lang": "fr", "data_dir": str(tmp_path / "data")}
+    model = started(published(kind), tmp_path, **flags)
+    vocabulary, targets = model.run.vocabulary, [target for _, target in PAIRS]
+    assert vocabulary.decode(vocabulary.encode(targets)) == targets
+    assert len(model.weights["embedding/table"]) == vocabulary.target.size
+    (corpus,) = Dataset.open(tmp_path / "data").corpora
+    assert vocabulary.target.unknown_id not in corpus.target.ids and len(corpus.target.ids) > 10 * len(PAIRS)
+    (tmp_path / "again").mkdir()
+    again = started(published(kind), tmp_path / "again", **flags, train=())
+    assert again.checkpoint.weights_sha256 == model.checkpoint.weights_sha256
 
 
 def rows(vocabulary, model, side):

@@ -126,6 +126,22 @@ def test_sacrebleu_sets_in_xml_give_their_default_reference(serve_test_set, tmp_
     assert (fetched.train, fetched.dev, pairs(fetched.test)) == ((), (), [("Cat", "Kater")])
 
 
+def test_a_sacrebleu_set_keeps_all_of_its_references(serve_test_set, tmp_path):
+    texts = [
+        ("src", "en", "", "Cat"),
+        ("ref", "de", "A", "Katze"),
+        ("ref", "de", "C", "Kater"),
+        ("ref", "de", "D", "Mieze"),
+    ]
+    sides = "".join(
+        f'<{t} lang="{c}" translator="{who}"><p><seg id="1">{text}</seg></p></{t}>' for t, c, who, text in texts
+    )
+    xml = f'<dataset><doc id="a" origlang="en">{sides}</doc></dataset>'
+    serve_test_set("wmt21/AC", tar_of({"test/newstest2021.en-de.xml": xml.encode()}))
+    (files,) = fetch_corpus("sacrebleu:wmt21/AC", "en", "de", str(tmp_path)).test
+    assert [Path(file).read_text() for file in files.split(",")] == ["Cat\n", "Katze\n", "Kater\n"]
+
+
 def test_sacrebleu_sets_in_columns_and_in_loose_files(serve_test_set, tmp_path):
     serve_test_set("mtnt2019", tar_of({"MTNT2019/en-fr.final.tsv": b"1\t2\tCat\tChat\n"}))
     english = tar_of({"test_2018_flickr.en": "real", "real": b"Cat\n"})

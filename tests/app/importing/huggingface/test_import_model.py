@@ -1,7 +1,8 @@
-"""The files that models come in, their languages, and what is refused. None of this needs TensorFlow."""
+"""The files that models come in, their languages, and what is refused."""
 
+import contextlib
 import json
-import pickle
+import re
 import shutil
 import sys
 
@@ -14,13 +15,15 @@ from app.config.pretrained import PrefixOptions
 from app.config.settings import Settings
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.importing import read_model
+from app.importing.huggingface.prefixes import code_for
 from app.importing.huggingface.tokenizers import M2M_LANGUAGES
 from app.jobs.parent import open_parent
 from app.runs.checkpoints import weights_sha256
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
 from data_gen.text.languages import Language
-from data_gen.vocabulary import load_vocabulary
+from data_gen.vocabulary import adapting, load_vocabulary
+from tests.huggingface_models import Judge
 from tests.processes import lockstep, refusal
 
 
@@ -113,26 +116,101 @@ def test_half_precision_is_read_as_float32(copy, published):
         assert array.dtype == np.float32 and np.array_equal(array, exact[name].astype(ml_dtypes.bfloat16))
 
 
-def test_a_pytorch_file_gives_the_same_weights_and_cannot_run_code(copy, published, tmp_path, monkeypatch):
+def as_pytorch_file(folder, change=lambda tensors: tensors, **options):
+    """With every tied table and the sinusoids, as the published OPUS-MT files have them."""
     import torch
     import transformers
 
+    tensors = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder).state_dict()
+    for file in folder.glob("model*.safetensors*"):
+        file.unlink()
+    torch.save(change(tensors), folder / "pytorch_model.bin", **options)
+    return folder / "pytorch_model.bin"
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_pytorch_file_is_read_as_pytorch_reads_it(tmp_path, zipped):
+    import torch
+
+    base = torch.arange(60.0).reshape(6, 10) / 7
+    tensors = {"whole": base, "turned": base.T, "part": base[2:5, 1::3], "one": base[1, 1], "none": torch.zeros(0, 3)}
+    tensors |= {
+        "half": base.half(),
+        "brain": base.bfloat16(),
+        "double": base.double(),
+        "own": torch.nn.Parameter(-base),
+    }
+    torch.save(tensors, tmp_path / "pytorch_model.bin", _use_new_zipfile_serialization=zipped)
+    found = ModelFiles(str(tmp_path)).tensors()
+    assert {name: each().tolist() for name, each in found.items()} == {
+        name: tensor.float().tolist() for name, tensor in tensors.items()
+    }
+    content, draw = (tmp_path / "pytorch_model.bin").read_bytes(), np.random.default_rng(0)
+    for place in draw.integers(len(content), size=150):
+        for damaged in (content[:place], content[:place] + draw.bytes(1) + content[place + 1 :]):
+            (tmp_path / "pytorch_model.bin").write_bytes(damaged)
+            with contextlib.suppress(UserError):
+                assert [each() for each in ModelFiles(str(tmp_path)).tensors().values()]
+                assert len(damaged) == len(content)
+
+
+@pytest.mark.parametrize("kind", ["t5", "marian_separate", "nllb"])
+def test_a_stray_output_table_is_left_out_where_the_configuration_ties_it(copy, published, kind):
+    as_pytorch_file(folder := copy(kind), with_stray_table)
+    assert weights_sha256(read(folder).weights) == weights_sha256(read(published(kind)).weights)
+
+
+def with_stray_table(tensors):
+    return tensors | {"lm_head.weight": tensors["lm_head.weight"].clone().normal_(0, 0.02)}
+
+
+def test_a_model_with_a_stray_table_translates_as_transformers_does_when_it_ties_it(copy, tmp_path):
+    as_pytorch_file(folder := copy("marian"), with_stray_table)
+    judge = Judge(folder, ">>deu<< ")
+    judge.model.tie_weights()  # Since version 5, loading leaves tables untied if they differ.
+    printed = lockstep("import_model", f"--model={folder}", f"--output_dir={tmp_path}/run", before=hide_torch).stdout
+    sources, translations = zip(*re.findall(r"  '(.*)' -> '(.*)'", printed), strict=True)
+    assert len(set(translations)) == 2 and list(translations) == judge.greedy(sources)
+
+
+def hide_torch():
+    sys.modules["torch"] = None
+
+
+def test_an_output_table_of_its_own_is_used_where_the_configuration_says_so(copy):
+    as_pytorch_file(folder := copy("marian"), with_stray_table)
+    (folder / "config.json").write_text(
+        (folder / "config.json").read_text().replace('word_embeddings": true', 'word_embeddings": false')
+    )
+    assert 0.01 < read(folder).weights["embedding/output_table"].std() < 0.03
+
+
+def test_a_model_that_finishes_no_sample_is_not_imported(published, tmp_path):
+    flags = ("import_model", f"--model={published('marian')}", f"--output_dir={tmp_path}/run")
+    assert "does not translate: it turns 'The children" in refusal(*flags, before=take_all_for_trained)
+    assert not (tmp_path / "run").exists()
+
+
+def take_all_for_trained():
+    from app.importing.huggingface import trial
+
+    trial._SMALLEST_TRAINED = 0
+
+
+def test_a_pytorch_file_gives_the_same_weights_and_cannot_run_code(copy, published, tmp_path):
     class Code:
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")
 
-    folder = copy("marian")
-    # With every tied table and the sinusoids, as the published OPUS-MT files have them.
-    torch.save(transformers.MarianMTModel.from_pretrained(folder).state_dict(), folder / "pytorch_model.bin")
-    (folder / "model.safetensors").unlink()
+    as_pytorch_file(folder := copy("marian"))
     assert weights_sha256(read(folder).weights) == weights_sha256(read(published("marian")).weights)
-    (folder / "pytorch_model.bin").write_bytes(pickle.dumps(Code(), protocol=2))
-    with pytest.raises(UserError, match="something other than weights"):
-        read(folder)
+    import torch
+
+    for zipped in (True, False):
+        torch.save({"weight": Code()}, folder / "pytorch_model.bin", _use_new_zipfile_serialization=zipped)
+        with pytest.raises(UserError, match="something other than weights"):
+            read(folder)
     assert not (tmp_path / "ran").exists()
-    monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(UserError, match=r"\[torch\]"):
-        read(folder)
 
 
 @pytest.mark.parametrize(
@@ -178,11 +256,84 @@ def test_a_language_finds_its_own_script_and_region(language, codes, expected):
     assert Language(language).closest_in_script(codes) == expected
 
 
-def test_every_code_of_nllb_and_m2m_100_finds_itself():
+# Where the usual code is not the shortest that means the same as the model's.
+USUAL = {"pbt_Arab": "ps", "quy_Latn": "qu", "fuv_Latn": "ff", "sat_Beng": "sat", "prs_Arab": "prs", "ns": "nso"}
+USUAL |= {code: code.replace("_", "-") for code in ("ace_Arab", "bjn_Arab", "knc_Arab", "taq_Tfng")}
+USUAL |= {"kas_Deva": "ks-Deva", "zho_Hant": "zh-TW"}
+
+
+def test_every_language_of_nllb_and_m2m_100_is_reached_by_its_own_code_and_by_its_usual_one():
     from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
 
-    for codes in (FAIRSEQ_LANGUAGE_CODES, M2M_LANGUAGES["m2m100"].split()):
-        assert [Language(code).closest_in_script(codes) for code in codes] == codes
+    for codes, count in ((FAIRSEQ_LANGUAGE_CODES, 202), (M2M_LANGUAGES["m2m100"].split(), 100)):
+        usual = [USUAL.get(code) or Language(code).iso639 for code in codes]
+        assert len(set(usual)) == count
+        for spellings in (codes, usual):
+            assert [code_for(Language(each), codes) for each in spellings] == codes
+    named = {"ko": "kor_Hang", "Korean": "kor_Hang", "ps-AF": "pbt_Arab", "tw": "twi_Latn", "ak": "aka_Latn"}
+    named |= {"azb": "azb_Arab", "az": "azj_Latn", "sq": "als_Latn", "sr-Latn": None, "br": None}
+    assert {name: code_for(Language(name), FAIRSEQ_LANGUAGE_CODES) for name in named} == named
+
+
+def test_opus_mts_own_code_for_brazil_is_found():
+    found = [code_for(Language(each), ["por", "pob", "ind"]) for each in ("pt-BR", "pt", "pt-PT", "ms")]
+    assert found == ["pob", "por", "por", None]
+
+
+@pytest.mark.parametrize(
+    ("named", "card", "flags", "outcome"),
+    [
+        ("en de", "", {}, "en to de"),
+        ("eng deu", "", {"source_lang": "en-GB", "target_lang": "German"}, "en-GB to German"),
+        ("en de", "", {"target_lang": "fr"}, "--target_lang=fr, but .* translates en to de"),
+        ("en de", "", {"source_lang": "de", "target_lang": "en"}, "--source_lang=de, but .* translates en to de"),
+        ("zh en", "", {"source_lang": "zh-TW"}, "zh-TW to en"),
+        ("zh en", "", {"source_lang": "yue"}, "yue to en"),
+        ("en zh", "", {"target_lang": "zh-TW"}, "--target_lang=zh-TW, but"),
+        ("roa en", "[fr, es, roa, en]", {"source_lang": "es"}, "es to en"),
+        ("roa en", "[fr, es, roa, en]", {"source_lang": "de"}, "--source_lang=de, but .* Give fr, es"),
+        ("fi+et en", "", {"source_lang": "et"}, "et to en"),
+        ("ROMANCE en", "", {"source_lang": "it"}, "it to en"),
+        ("mul en", "", {}, "--source_lang is missing"),
+    ],
+)
+def test_opus_mt_is_imported_only_for_its_own_languages(copy, named, card, flags, outcome):
+    source, target = named.split()
+    folder = copy("marian_separate", "tokenizer_config.json", source_lang=source, target_lang=target)
+    (folder / "README.md").write_text(f"---\nlanguage: {card}\n---\n")
+    try:
+        found = str(read_model(ModelFiles(str(folder)), flags, PrefixOptions(), as_it_is=True).record.directions)
+    except UserError as error:
+        found = str(error)
+    assert re.match(outcome, found)
+
+
+def test_other_languages_are_refused_for_an_import_but_not_for_fine_tuning(published, copy, tmp_path):
+    tasks = {"translation_en_to_de": {"prefix": "translate English to German: "}}
+    for folder in (published("marian_separate"), t5 := copy("t5", task_specific_params=tasks)):
+        message = refusal("import_model", f"--model={folder}", "--target_lang=es", f"--output_dir={tmp_path}/run")
+        assert re.search("translates (en to de|eng to deu)", message) and not (tmp_path / "run").exists()
+        assert read(folder, target_lang="es").record.directions == (("en", "es"),)
+    assert read_model(ModelFiles(str(t5)), {"target_lang": "es"}, PrefixOptions("In Spanish:"), as_it_is=True)
+
+
+@pytest.mark.parametrize("kind", ["t5", "marian", "nllb"])
+def test_punctuation_that_a_model_lacks_is_read_as_the_plain_kind(published, kind):
+    vocabulary = adapting.with_characters(read(published(kind)).vocabulary, *[["'\"-"]] * 2)
+    for side in (vocabulary.source, vocabulary.target):
+        typeset, plain = side.encode(["“a man’s dog” — „a“…", '"a man\'s dog" - "a"...'])
+        assert typeset == plain and side.unknown_id not in plain
+    extended = adapting.extended(vocabulary, ["’"], ["’"], 2)
+    assert extended.decode(extended.encode(["a’s"])) == ["a’s"]
+
+
+def test_a_token_that_was_added_as_text_is_read_whole(copy):
+    folder = copy("nllb")
+    content = json.loads((folder / "tokenizer.json").read_bytes())
+    last = max(content["added_tokens"], key=lambda token: token["id"])
+    content["added_tokens"].append(last | {"id": last["id"] + 1, "content": "ЖЖ", "special": False})
+    (folder / "tokenizer.json").write_text(json.dumps(content))
+    assert read(folder).vocabulary.source.encode(["aЖЖ"])[0][-1] == last["id"] + 1
 
 
 @pytest.mark.parametrize(
