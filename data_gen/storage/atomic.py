@@ -5,29 +5,61 @@ Each write is on the disk, under its name, when it returns. So the caller may th
 
 import contextlib
 import errno
+import fcntl
 import json
 import os
 import shutil
 import stat
 import sys
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from data_gen.base.errors import UserError
+from data_gen.storage.decompression import compressing
 
 _PARTIAL = ".partial-"
 
 
 @contextlib.contextmanager
-def scratch_in(folder: Path) -> Iterator[Path]:
+def scratch_in(folder: Path, prefix: str = _PARTIAL) -> Iterator[Path]:
     """Yields an unused path. The file or folder that is there when the block ends is deleted."""
-    scratch = folder / f"{_PARTIAL}{uuid.uuid4().hex[:12]}"
+    scratch = folder / f"{prefix}{uuid.uuid4().hex[:12]}"
     try:
         yield scratch
     finally:
         _delete(scratch)
+
+
+@contextlib.contextmanager
+def _draft_of(path: Path, is_folder: bool = False) -> Iterator[Path]:
+    """Yields an empty file or folder beside `path`, and deletes the drafts of it that killed writers left.
+
+    A live writer holds a lock on its draft. Some file systems lock for one machine only, so the drafts of other paths
+    are never touched.
+    """
+    make_directory(path.parent)
+    prefix = f"{_PARTIAL}{zlib.crc32(os.fsencode(path.name)):08x}-"
+    for other in path.parent.glob(f"{prefix}*"):
+        with contextlib.suppress(OSError), _locked(other, os.O_RDONLY, fcntl.LOCK_SH):
+            _delete(other)
+    with scratch_in(path.parent, prefix) as draft, contextlib.ExitStack() as stack:
+        draft.mkdir() if is_folder else draft.touch()
+        with contextlib.suppress(OSError):  # Where nothing can be locked, nothing is deleted either.
+            stack.enter_context(_locked(draft, os.O_RDONLY if is_folder else os.O_WRONLY, fcntl.LOCK_EX))
+        yield draft
+
+
+@contextlib.contextmanager
+def _locked(path: Path, mode: int, kind: int) -> Iterator[None]:
+    descriptor = os.open(path, mode | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _delete(path: Path) -> None:
@@ -82,13 +114,11 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 @contextlib.contextmanager
 def atomic_directory(path: Path) -> Iterator[Path]:
     """Yields a folder that becomes `path`, which must be absent or empty, once the block has ended."""
-    make_directory(path.parent)
-    with scratch_in(path.parent) as scratch:
-        scratch.mkdir()
-        yield scratch
-        for entry in (*scratch.rglob("*"), scratch):
+    with _draft_of(path, is_folder=True) as draft:
+        yield draft
+        for entry in (*draft.rglob("*"), draft):
             _sync(entry)
-        _rename(scratch, path)
+        _rename(draft, path)
 
 
 def is_stream(path: Path) -> bool:
@@ -112,7 +142,8 @@ def output_file(path: Path, flag: str = "output") -> Iterator[BinaryIO]:
     """Yields the file that the user named with `--flag`.
 
     A regular file is replaced only once all is written, so it may also be the input. It keeps its mode, and a
-    symbolic link to it stays a link. A pipe, a device or an open descriptor is appended to.
+    symbolic link to it stays a link. A pipe, a device or an open descriptor is appended to. A suffix such as .gz
+    compresses it.
     """
     with contextlib.ExitStack() as stack:
         try:
@@ -123,12 +154,36 @@ def output_file(path: Path, flag: str = "output") -> Iterator[BinaryIO]:
             elif is_stream(path) or is_descriptor(path):
                 file = stack.enter_context(path.open("ab"))
             else:
-                file = stack.enter_context(atomic_file(Path(os.path.realpath(path))))
-                if path.exists():
-                    os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+                file = stack.enter_context(_replacing(Path(os.path.realpath(path)), flag))
         except OSError as error:
             raise UserError(f"--{flag}={path} cannot be written: {error.strerror}. Give another path.") from None
-        yield file
+        yield stack.enter_context(compressing(file, path, flag))
+
+
+@contextlib.contextmanager
+def _replacing(path: Path, flag: str) -> Iterator[BinaryIO]:
+    """If somebody changes the file meanwhile, it stays, and the new one gets another name."""
+    before = _version(path)
+    with _draft_of(path) as draft:
+        with draft.open("wb") as file:
+            if before:
+                os.fchmod(file.fileno(), stat.S_IMODE(path.stat().st_mode))
+            yield file
+        _sync(draft)
+        if _version(path) not in (before, None):
+            _rename(draft, aside := path.with_name(f"new-{draft.name[-6:]}-{path.name[-60:]}"))
+            raise UserError(
+                f"--{flag}={path} was changed while this command ran, so it was not replaced. "
+                f"The output is in {aside}. Merge the two, or run the command again."
+            )
+        _rename(draft, path)
+
+
+def _version(path: Path) -> tuple[int, int, int] | None:
+    with contextlib.suppress(FileNotFoundError):
+        found = path.stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns
+    return None
 
 
 def write_bytes(path: Path, content: bytes) -> None:

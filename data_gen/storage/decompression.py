@@ -15,7 +15,15 @@ from backports import zstd
 
 from data_gen.base.errors import UserError
 
-SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd")
+_WRITERS: dict[str, Callable[..., Any]] = {
+    ".gz": lambda file, mode: gzip.GzipFile("", mode, fileobj=file, mtime=0),  # The same text gives the same bytes.
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstd.open,
+    ".zstd": zstd.open,
+}
+SUFFIXES = tuple(_WRITERS)
+_NEVER_WRITTEN = r"\.(zip|tar|tgz|7z|rar|lz4|lzma|xlsx?|ods|docx?|odt|pdf|parquet|mo)(\.(gz|bz2|xz|zstd?))?$"
 
 _READERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -70,12 +78,27 @@ def uncompressed(file: Any) -> contextlib.AbstractContextManager[Any]:
     return (_by_magic(_READERS, file.peek(16)) or contextlib.nullcontext)(file)
 
 
+def compressing(file: Any, path: Path, flag: str) -> contextlib.AbstractContextManager[Any]:
+    """What writes to `file` as the name of the output promises."""
+    if found := re.search(_NEVER_WRITTEN, path.name.lower()):
+        raise UserError(
+            f"--{flag}={path} would hold text, which a {found[0]} file does not. "
+            "Give another suffix; .gz, .bz2, .xz or .zst compresses the text."
+        )
+    writer = _WRITERS.get(path.suffix.lower())
+    return writer(file, "wb") if writer else contextlib.nullcontext(file)
+
+
 @contextlib.contextmanager
 def reporting_damage(name: str, *others: type[BaseException]) -> Iterator[None]:
     """Turns the errors of reading and decompressing, and `others`, into a message."""
     errors: tuple[type[BaseException], ...] = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, OSError, *others)
     try:
         yield
+    except MemoryError:  # Arrow's is also one of its other errors.
+        raise UserError(
+            f"There is not enough memory to read {name}. Give the command more, or split the file."
+        ) from None
     except errors as error:
         if isinstance(error, OSError) and error.strerror:
             raise UserError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
