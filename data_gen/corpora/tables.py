@@ -1,5 +1,6 @@
 """Gives the rows of a table their labels: those of its header, which the first rows decide, or else their positions."""
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +25,7 @@ class Table:
     def __init__(self, rows: Iterator[Unit], name: str, selection: Selection, place: str) -> None:
         self.name, self._selection, self._place = name, selection, place
         ahead, self._rows = itertools.tee(rows)
-        filled = (row for row in itertools.islice(ahead, _MOST_BLANK_ROWS) if _filled(row))
+        filled = filter(_filled, map(_as_shown, itertools.islice(ahead, _MOST_BLANK_ROWS)))
         self.sample = list(itertools.islice(filled, SAMPLE_ROWS))
         self.named_header = self._named_header()
         titles = self._titles()
@@ -122,7 +123,8 @@ class Table:
         # Some programs leave out the empty cells at the end of a row.
         fewest, may_recur = min(width, usual), self._may_recur or width == 1
         for row in self._rows:
-            cells = row.texts
+            is_whole = None not in row.texts
+            cells = row.texts if is_whole else _as_shown(row).texts
             if header and cells[0] in header and sorted(cells) == sorted(header):
                 if row.line == start or (cells == header and not may_recur):
                     continue
@@ -132,7 +134,7 @@ class Table:
                         "columns change places here. Give the parts as separate files."
                     )
             is_blank = not cells[0][:1].isalnum() and not any(map(normalise, cells))  # The first test is for speed.
-            if is_blank and (width != 1 or row.line < start):
+            if is_blank and is_whole and (width != 1 or row.line < start):
                 continue
             if row.line <= start:
                 row.state = State.ABOVE_HEADER if self._selection.scored and _is_pair(row) else State.TITLE
@@ -141,7 +143,7 @@ class Table:
             elif len(cells) < fewest or any(map(normalise, cells[width:])):
                 row.state = State.MALFORMED
             else:
-                row.labels, row.texts = labels, [*cells, *[None] * width][:width]
+                row.labels, row.texts = labels, [*row.texts, *[None] * width][:width]
             yield row
 
 
@@ -156,6 +158,11 @@ def choose_sheets(sheets: dict[str, Table], name: str, selection: Selection) -> 
             f"Name one, as in '{name}{SEPARATOR}{chosen[0]}', and repeat the flag for others."
         )
     return chosen
+
+
+def _as_shown(row: Unit) -> Unit:
+    """A cell whose value the file lacks is None, and looks blank."""
+    return dataclasses.replace(row, texts=[cell or "" for cell in row.texts])
 
 
 def _filled(row: Unit) -> int:

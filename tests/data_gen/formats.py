@@ -63,6 +63,15 @@ def as_xlsx(hidden=(), **sheets):
     return content.getvalue()
 
 
+def as_workbook(rows, shared=()):
+    """With the XML of its rows as given."""
+    with zipfile.ZipFile(io.BytesIO(as_xlsx(S=[]))) as empty:
+        members = {name: empty.read(name) for name in empty.namelist()}
+    members["xl/worksheets/sheet1.xml"] = f"<worksheet><sheetData>{rows}</sheetData></worksheet>"
+    members["xl/sharedStrings.xml"] = "<sst>" + "".join(f"<si><t>{text}</t></si>" for text in shared) + "</sst>"
+    return as_zip(members)
+
+
 def as_zip(members, method=zipfile.ZIP_DEFLATED):
     with zipfile.ZipFile(content := io.BytesIO(), "w", method) as archive:
         for name, data in members.items():

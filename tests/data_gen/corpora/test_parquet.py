@@ -1,10 +1,11 @@
 import gzip
 
 import pyarrow
+import pyarrow.parquet
 import pytest
 
 from data_gen.base.errors import UserError
-from tests.data_gen.formats import PAIRS, as_parquet, as_zip, outcome, saved
+from tests.data_gen.formats import PAIRS, as_parquet, as_zip, dev_set, outcome, saved
 from tests.data_gen.samples import make_pairs, read
 
 NESTED = [{"id": str(n), "translation": {"de": de, "en": en}} for n, (en, de) in enumerate(PAIRS)]
@@ -52,3 +53,22 @@ def test_a_missing_library_is_a_message_with_the_command(tmp_path, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(UserError, match=r"needs pyarrow.*pip install '\.\[formats\]'"):
         read(tmp_path / "c.parquet", b"PAR1\x15")
+
+
+def test_a_column_that_is_not_used_is_never_read(tmp_path):
+    content = bytearray(as_parquet([{"page": "<p>" * 99, "id": n, **row} for n, row in enumerate(NESTED)]))
+    unused = pyarrow.parquet.read_metadata(pyarrow.BufferReader(content)).row_group(0).column(0)
+    content[5 : 4 + unused.total_compressed_size] = bytes(unused.total_compressed_size - 1)
+    path = saved(tmp_path / "c.parquet", bytes(content))
+    assert dev_set(path).pairs() == dev_set(f"{path},{path}").pairs() == PAIRS
+    with pytest.raises(UserError, match="damaged"):
+        dev_set(path, columns="page,translation.de")
+
+
+def test_a_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise pyarrow.ArrowMemoryError("malloc of size 1073741824 failed")
+
+    monkeypatch.setattr(pyarrow.parquet.ParquetFile, "iter_batches", fail)
+    with pytest.raises(UserError, match="not enough memory to read"):
+        read(tmp_path / "c.parquet", as_parquet(NESTED))

@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 from data_gen.base.errors import UserError
-from tests.data_gen.formats import PAIRS, SKIPPED, SWAPPED, as_xlsx, as_zip, dev_set, outcome, saved
+from tests.data_gen.formats import PAIRS, SKIPPED, SWAPPED, as_workbook, as_xlsx, as_zip, dev_set, outcome, saved
 from tests.data_gen.samples import options, read, read_pairs
 
 TABLE = [("English", "Deutsch"), *PAIRS]
@@ -62,3 +62,31 @@ def test_two_workbooks_are_two_sides_in_which_a_blank_row_keeps_its_place(tmp_pa
 def test_a_workbook_that_cannot_be_held_or_read_is_refused(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path / "c.xlsx", content())
+
+
+def test_a_row_whose_formulas_have_no_stored_value_is_counted(tmp_path):
+    table = [*TABLE[:2], ("=A2", "=B2"), ("A cat", "=B2"), ("#N/A", "#N/A"), *TABLE[2:], ("=A2", "=B2")]
+    path = saved(tmp_path / "c.xlsx", as_xlsx(S=table))
+    assert outcome(path)[0] == [(f"row {row} of sheet 'S'", "formula_without_value") for row in (3, 4, 5, 9)]
+    with pytest.raises(UserError, match="row 3 of sheet 'S': formula without value"):
+        dev_set(path)
+
+
+def test_formulas_without_values_matter_only_in_the_columns_that_are_read(tmp_path):
+    table = [("en", "de", "length"), *((*pair, "=LEN(A2)") for pair in PAIRS)]
+    assert read(tmp_path / "c.xlsx", as_xlsx(S=table)) == PAIRS
+    with pytest.raises(UserError, match=r"row 2: a formula has no stored value\. Open the workbook"):
+        read(tmp_path / "c.xlsx", as_xlsx(S=[TABLE[0], *((en, "=A2") for en, _ in PAIRS)]))
+
+
+def test_the_stored_value_of_a_formula_is_read_even_if_it_is_empty(tmp_path):
+    def cells(*values):
+        return "<row>" + "".join(f'<c t="str"><f>A1</f><v>{value}</v></c>' for value in values) + "</row>"
+
+    assert read(tmp_path / "c.xlsx", as_workbook(cells("en", "de") + cells("", "") + cells(*PAIRS[0]))) == PAIRS[:1]
+
+
+def test_many_cells_that_share_a_long_text_are_refused(tmp_path):
+    content = as_workbook('<row><c t="s"><v>0</v></c></row>' * 4000, shared=["word " * 6000])
+    with pytest.raises(UserError, match="over 100 MB of text in its cells"):
+        read(tmp_path / "c.xlsx", content)

@@ -257,3 +257,22 @@ def test_language_cells_are_no_header_below_a_title_or_among_dirty_cells(tmp_pat
     assert read(tmp_path / "c.tsv", "Export\t\t\t\n\n" + content) == [SKIPPED, *formats.PAIRS]
     with pytest.raises(UserError, match="found no columns for en and de"):
         read(tmp_path / "c.tsv", content + formats.rows("not known {n}\teng\t{1}\t{0}\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "lines"),
+    [
+        ('A dog\r\n"Yes, please."\r\n', ["A dog", "Yes, please."]),
+        ('A dog\n"A ""big"" one"\n\n"Two\nlines"\n"Yes, sir"\n', ["A dog", 'A "big" one', "", "Two lines", "Yes, sir"]),
+        ('Ja, gut\r\n"Groß; alt"\r\n', ["Ja, gut", "Groß; alt"]),
+        ('"a, b"\n"c, d"\n"e, f"\ng\n', ["a, b", "c, d", "e, f", "g"]),
+        ('A dog\n"Yes, please."\n', None),
+        ('A dog, a cat\r\n"Yes, please."\r\n', None),
+        ('"Go."\r\n"Yes, please."\r\nA dog\r\n', None),
+        ('"Yes," he said.\r\n"No, sir."\r\nA dog\r\n', None),
+    ],
+    ids=range(8),
+)
+def test_plain_text_loses_the_quotes_that_a_spreadsheet_added_and_keeps_those_of_dialogue(tmp_path, content, lines):
+    path = formats.saved(tmp_path / "c.txt", content.encode("utf-16"))
+    assert dev_set(f"{path},{path}").sources == (lines or content.splitlines())
