@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO
 
+from data_gen.base.errors import UserError
 from data_gen.storage.decompression import refuse_other_formats
 from data_gen.text.lines import decode, normalise, split_lines
 
@@ -61,6 +62,17 @@ class File:
 
     def lines(self) -> Iterator[tuple[int, str]]:
         return enumerate(itertools.chain.from_iterable(self.line_blocks), 1)
+
+    def whole_lines(self, most_characters: int) -> list[str]:
+        """For a format that is held in memory."""
+        lines, size = list[str](), 0
+        for block in self.line_blocks:
+            lines += (line.rstrip("\r") for line in block)
+            if (size := size + len(block) + sum(map(len, block))) > most_characters:
+                raise UserError(
+                    f"{self.name} has more than {most_characters >> 20} MiB, the limit for its format. Split it."
+                )
+        return lines
 
     @functools.cached_property
     def first_lines(self) -> list[tuple[int, str]]:

@@ -2,9 +2,12 @@
 
 import html
 import re
+from collections.abc import Callable
+
+from data_gen.formats.templates import FILLER
 
 _NAME = re.compile(r"</?([^\s/>]*)")
-_ATTRIBUTE = re.compile(r"""([^\s/>=]+)(?:(\s*=\s*)(?:(["']).*?\3|[^\s>]*))?""", re.DOTALL)
+_ATTRIBUTE = re.compile(rf"""([^\s/>={FILLER}]+)(?:(\s*=\s*)(?:(["'])(.*?)\3|([^\s>]*)))?""", re.DOTALL)
 
 
 def name_of(tag: str) -> str:
@@ -12,10 +15,17 @@ def name_of(tag: str) -> str:
 
 
 def with_attribute(tag: str, name: str, value: str) -> str:
+    return with_value(
+        tag, tag, name, lambda _, quote: html.escape(value, quote=False).replace(quote, html.escape(quote))
+    )
+
+
+def with_value(tag: str, shown: str, name: str, rewrite: Callable[[str, str], str]) -> str:
+    """`rewrite` gets the value as it is written, and its quote. `shown` is the tag as the parser is to see it."""
+    matches = [each for each in _ATTRIBUTE.finditer(shown, 1 + len(name_of(shown))) if each[1].lower() == name.lower()]
+    for found in reversed(matches):  # Each branch of a template may have one.
+        value, quote = tag[slice(*found.span(4 if found[3] else 5))], found[3] or '"'
+        if (new := rewrite(value, quote)) != value:
+            tag = tag[: found.end(1)] + (found[2] or "=") + quote + new + quote + tag[found.end() :]
     end = len(tag.removesuffix(">").removesuffix("/").rstrip())
-    before, after, quote = f"{tag[:end]} {name}=", tag[end:], '"'
-    for found in _ATTRIBUTE.finditer(tag, 1 + len(name_of(tag))):
-        if found[1].lower() == name.lower():
-            before, after, quote = tag[: found.end(1)] + (found[2] or "="), tag[found.end() :], found[3] or quote
-            break
-    return before + quote + html.escape(value, quote=False).replace(quote, html.escape(quote)) + quote + after
+    return tag if matches else f'{tag[:end]} {name}="' + rewrite("", '"') + f'"{tag[end:]}'
