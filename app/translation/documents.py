@@ -60,7 +60,11 @@ def format_of(name: str | None, head: bytes = b"") -> str:
             return found.document.name
         known = [found]
     if known or suffix in _UNWRITTEN:
-        what, remedy = (known[0].name, "Take its sentences out") if known else (f"a {suffix} file", _UNWRITTEN[suffix])
+        what, remedy = (
+            (f"a corpus ({known[0].name})", "Take its sentences out")
+            if known
+            else (f"a {suffix} file", _UNWRITTEN[suffix])
+        )
         raise UserError(
             f"{name} is {what}, which is not translated as a document. {remedy}, "
             "or give --input_format=text to translate each of its lines as plain text."
@@ -179,7 +183,8 @@ def _outcome(text: Segment, translation: Translation[Segment], min_confidence: f
         return Outcome.refused("the translation reached the length limit")
     if translation.failed:
         return Outcome.refused("no translation kept all that must stay")
-    if translation.confidence is not None and translation.confidence < min_confidence:
+    is_exact = translation.match and translation.match.similarity == 1
+    if not is_exact and translation.confidence is not None and translation.confidence < min_confidence:
         return Outcome.refused(f"its confidence of {translation.confidence:.2f} is below {min_confidence:g}")
     repairs = ", ".join(f"{repair.kind} {repair.text}".strip() for repair in translation.repairs)
     remarks = (f"repaired: {' '.join(repairs.replace(SLOT, '').split())}",) if repairs else ()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from data_gen.base.errors import UserError
 from data_gen.corpora.labels import direction
+from data_gen.formats.catalogue import are_keys
 from data_gen.formats.headings import Role, could_be_language, heading_of, is_language
 from data_gen.text.languages import Direction, Language
 from data_gen.text.lines import normalise
@@ -170,9 +171,10 @@ def closeness(label: str, sought: str) -> float:
 
 
 def key_column(labels: Sequence[str], rows: Rows, choice: Choice) -> int | None:
-    """The column of ids: one that is called so, or else a first column of numbers."""
+    """The column of ids: one that is called so, or else a first column of numbers or keys."""
     for index, label in enumerate(labels):
         is_key = label.casefold() in _KEYS or (label == "1" and _kind(rows, index) == "number")
+        is_key = is_key or (index == 0 and index not in choice.texts and are_keys(row[0] or "" for row in rows))
         if is_key and _kind(rows, index) != "blank" and index not in choice.texts:
             return index
     return None

@@ -13,6 +13,7 @@ from data_gen.corpora.files import InputFile
 from data_gen.corpora.labels import UNKNOWN, direction_in
 from data_gen.corpora.tables import SAMPLE_ROWS
 from data_gen.formats import BILINGUAL, Format, State, Unit
+from data_gen.formats.catalogue import are_keys
 from data_gen.text.languages import Direction, Language
 from data_gen.text.lines import normalise
 
@@ -45,6 +46,8 @@ class Picker:
         self._choice = self._by_label(self._labels) or selection.by_content(self._labels, rows)
         if format_.is_table and rows and not self._choice:  # No later row has other labels.
             raise self._refusal(next(unit for unit in sample if unit.labels), None)
+        if self._choice and not self._choice.is_named and self._labels != BILINGUAL and selection.side is None:
+            self._refuse_keys([[row[index] or "" for index in self._choice.texts] for row in rows])
         self._width = len(selection.labels) if selection.side is None else 1
         if self._choice:
             last = self._labels[self._choice.texts[-1]]
@@ -62,19 +65,37 @@ class Picker:
         batches = gather(self._rows(), self._width, self._place, within)
         if not (choice := self._choice):
             return Reading("by language" if self._examples else "it is empty", batches)
-        labels, selection, row = self._labels, self._selection, self._examples[self._labels][0]
+        selection, row = self._selection, self._examples[self._labels][0]
         names = [self._name(index) for index in choice.texts][:: selection.step(choice, row) or 1]
         if selection.side is not None:
             name = names[selection.position if choice.languages else 0]
-            return Reading(f"the text is {name}", batches, keyed=self._is_keyed, numbered=self._is_numbered)
+            how = "by key" if self._is_keyed and not self._is_numbered and name == "'text'" else f"the text is {name}"
+            return Reading(how, batches, keyed=self._is_keyed, numbered=self._is_numbered)
         how = f"the source is {names[0]} and the target {', '.join(names[1:])}"
         opposite = Selection(Direction(*selection.direction).reversed)
         if selection.step(choice, row) != 1 or opposite.step(choice, row) != 1:
             return Reading(f"{how}, by the languages that the file states for each pair", batches)
-        chosen = [labels[index] for index in choice.texts]
+        chosen = self._chosen
         if choice.is_named or any(map(closeness, chosen, selection.direction)):
             return Reading(how, batches)
         return Reading(how, batches, warning_of_name(self._file, selection, selection.flag(*chosen[::-1])))
+
+    def _refuse_keys(self, rows: list[list[str]]) -> None:
+        """A term that is the same in both languages is no sign of a key."""
+        rows = [row for row in rows if row[0] != row[1]]
+        for column in zip(*rows, strict=True):
+            if are_keys(column):
+                raise self._has_keys(column[-1], f", or if they are text, {self._selection.flag(*self._chosen)}")
+
+    @property
+    def _chosen(self) -> list[str]:
+        return [self._labels[index] for index in self._choice.texts] if self._choice else []
+
+    def _has_keys(self, example: str, other_remedy: str = "") -> UserError:
+        return UserError(
+            f"{self._file.name} is text in one language, with keys such as {normalise(example[:60])!r} in place of "
+            f"the other. Give the catalogues of both languages as SOURCE,TARGET{other_remedy}."
+        )
 
     def _name(self, index: int) -> str:
         label = self._labels[index]
@@ -126,10 +147,13 @@ class Picker:
                 f"{place}: a formula has no stored value. "
                 "Open the workbook in Excel or LibreOffice, mend any errors, and save it."
             )
-        if labels == BILINGUAL and unit.texts[2] is None and selection.side is None:
+        if labels == BILINGUAL and selection.side is None and unit.texts[2] is None:
+            return self._has_keys(unit.key)
+        if labels == BILINGUAL and selection.side is not None and not selection.columns:
             return UserError(
-                f"{self._file.name} is text in one language, with keys such as {normalise(unit.key[:60])!r} in "
-                "place of sources. Give the catalogues of both languages, as SOURCE,TARGET."
+                f"{place}: the text is in {normalise(unit.texts[1][:30])}, but this file is to give "
+                f"{selection.direction[selection.position]}. Give SOURCE,TARGET in that order, and check "
+                "--source_lang and --target_lang."
             )
         if choice and not selection.step(choice, unit.texts):
             stated = [normalise((unit.texts[i] or "?")[:30]) for i in choice.languages if i is not None]

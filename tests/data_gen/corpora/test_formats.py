@@ -45,7 +45,7 @@ def test_another_format_of_the_same_text_is_the_same_dataset_with_its_own_places
         ("c.tsv", POINTER, "Git LFS pointer.*git lfs pull"),
         ("c.parquet", POINTER.replace("\n", "\r\n"), "Git LFS pointer"),
         ("c.zip", "<!DOCTYPE html>\n<html><body>Not found", "a web page"),
-        ("c.xml", "<resources><string>a</string></resources>", "XML with the root <resources>"),
+        ("c.xml", "<project><string>a</string></project>", "XML with the root <project>"),
         ("c.mo", b"\xde\x12\x04\x95\0\0\0\0", "not text but a binary file"),
         ("mt.eng", rows("{0}\n"), "text in one language.*by their prefix.*backtranslate"),
         ("c.csv", rows("{0}\n"), "text in one language"),
