@@ -23,15 +23,41 @@ from app.config.training import StartOptions
 from app.hooks.callbacks import Callback, Hooks, Metric, check_metric_names, imported
 from app.hooks.caller import train_in_child
 from app.runs.history import Event, History
-from app.translation.pipeline import SECTIONS, PairScore
-from app.translation.pipeline import Pipeline as Model
+from app.translation.pipeline import SECTIONS, LimitCounts, PairScore, Pipeline
+from app.translation.results import Translation
 from data_gen.base.errors import RunFailure, TemporaryError, UserError
-from data_gen.corpora.in_memory import corpus_values
+from data_gen.corpora.in_memory import corpus_values, kept_files
 from data_gen.options import DataOptions
 
-__all__ = ["Model", "PairScore", "RunFailure", "TemporaryError", "Trained", "UserError", "load", "train"]
+__all__ = ["Model", "PairScore", "RunFailure", "TemporaryError", "Trained", "Translated", "UserError", "load", "train"]
 
 _CORPORA = ("train", "dev", "test")
+
+
+class Translated(str):
+    """The text of a translation, with the fields of its `Translation`: `failed`, `repairs`, `confidence` and more."""
+
+    _translation: Translation[str]
+
+    @classmethod
+    def of(cls, translation: Translation[str]) -> "Translated":
+        text = cls(translation.text)
+        text._translation = translation
+        return text
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._translation, name)
+
+
+class Model(Pipeline):
+    def translate(self, lines: Iterable[str], source_tag: str | None = None) -> list[str]:
+        """A `Translated` for each line. The logger `app` is told how many failed or were repaired."""
+        limits = LimitCounts()
+        limits.add(found := self.n_best(lines, source_tag))
+        limits.warn("translate", "Each result has `failed` and `repairs`")
+        return [Translated.of(best) for best, *_ in found]
 
 
 class Trained(NamedTuple):
@@ -61,10 +87,11 @@ def train(
     check_metric_names([name for name, _ in named])
     hooks.metrics = dict(named)
 
-    given = {"flagfile": flagfile} if flagfile else {}
-    given |= {name: corpus_values(name, value) if name in _CORPORA else value for name, value in flags.items()}
-    given["output_dir"] = output_dir
-    train_in_child(Settings({name: _flag_value(name, value) for name, value in given.items()}).arguments(), hooks)
+    with kept_files() as held:
+        given = {"flagfile": flagfile} if flagfile else {}
+        given |= {name: corpus_values(name, each, held) if name in _CORPORA else each for name, each in flags.items()}
+        given["output_dir"] = output_dir
+        train_in_child(Settings({name: _flag_value(name, value) for name, value in given.items()}).arguments(), hooks)
 
     model = load(output_dir, **({"device": flags["device"]} if "device" in flags else {}))
     return Trained(model, History(model.trained[0].run.path).read())
@@ -106,4 +133,4 @@ def load(run: str | os.PathLike[str], **options: Any) -> Model:
     # Through the parser of flags, which checks each value's type.
     ensemble = tuple(_listed(options.get("ensemble")))
     arguments = Settings({**options, "ensemble": ensemble, "output_dir": os.fspath(run)}).arguments()
-    return Model.open(Parser((*SECTIONS, LocationOptions, DataOptions)).parse(arguments)[1])
+    return typing.cast(Model, Model.open(Parser((*SECTIONS, LocationOptions, DataOptions)).parse(arguments)[1]))

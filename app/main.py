@@ -28,6 +28,7 @@ from data_gen.storage.copies import remove_copies, with_urls
 
 log = logging.getLogger("app")
 
+_CHANGE_TRANSLATIONS = {"ensemble", "glossary", "memory", "placeholder", "sampling", "min_confidence", "source_tag"}
 _USER_ERRNOS = (errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.EROFS, errno.ENAMETOOLONG)
 
 
@@ -59,7 +60,15 @@ def _dispatch(arguments: Sequence[str]) -> None:
         prepare_process(general.verbose)
         commands.check_flags(command, settings)
         if unused := sorted(settings.typed - commands.flags_of(command)):
+            if lost := sorted({*unused} & _CHANGE_TRANSLATIONS):
+                raise UserError(
+                    f"{name} does not use --{lost[0]}, so its result would not be what you ask for. Remove it."
+                )
             log.warning("%s does not use --%s.", name, ", --".join(unused))
+        for each in (each for each in settings.replaced if each.name in commands.flags_of(command)):
+            log.info(
+                "%s--%s=%s is not used: a list that is given again replaces it.", each.place, each.name, each.value
+            )
         if name != "import_t2t":
             refuse_originals(settings.given)
         command.run(settings)

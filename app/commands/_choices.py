@@ -1,15 +1,16 @@
 """What several commands resolve from their flags in the same way: runs, weights, sets and scoring."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 
 from app.config.cluster import DeviceOptions
 from app.config.decoding import BARE_MODEL, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
-from app.config.settings import Settings, section_of
+from app.config.scoring import ScoringOptions
+from app.config.settings import Settings, names_of, section_of
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
+from app.runs.training_data import marked, training_data
 from app.translation.directions import chosen_direction
 from app.translation.pipeline import Pipeline
 from data_gen.base.schema import Section, option
@@ -17,8 +18,6 @@ from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions, direction_flags
 from data_gen.text.languages import Direction
-
-log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,33 +29,20 @@ class RunListOptions(Section):
     )
 
 
-@dataclasses.dataclass(frozen=True)
-class PathChoice(Section):
-    """What is scored."""
-
-    text_path: bool = option(
-        False, "Score what `translate` writes, in place of the bare model's output. --glossary implies it."
-    )
-
-
 # How `evaluate` and `compare` translate.
-DECODING = (SearchOptions, PathChoice, TextOptions, TagOptions, DeviceOptions)
+DECODING = (SearchOptions, TextOptions, TagOptions, DeviceOptions)
 
 
 def scored_pipeline(settings: Settings, trained: TrainedModel) -> Pipeline:
     """Each set has its own tag, and --columns is about the sets, not about a glossary."""
-    flags = settings.given_of(*DECODING) | vars(scored_path(settings)) | {"encoding": settings.given.get("encoding")}
+    flags = settings.given_of(*DECODING) | vars(_scored_path(settings)) | {"encoding": settings.given.get("encoding")}
     return Pipeline([trained], Settings(flags).without("source_tag"))
 
 
-def scored_path(settings: Settings) -> TextOptions:
-    """The bare model, as in training, unless the flags ask for the text path."""
-    if settings.section(PathChoice).text_path or "glossary" in settings.typed:
-        return settings.section(TextOptions)
-    for flag in ("protect", "split_sentences"):
-        if flag in settings.typed and settings.given[flag]:
-            log.warning("--%s has no effect without --text_path.", flag)
-    return BARE_MODEL
+def _scored_path(settings: Settings) -> TextOptions:
+    """A flag of the text path on the command line asks for it."""
+    is_asked = any(settings.given[flag] for flag in settings.typed & {*names_of(TextOptions)})
+    return settings.section(TextOptions) if is_asked or settings.section(ScoringOptions).text_path else BARE_MODEL
 
 
 def listed_runs(settings: Settings, others_given: bool = False) -> list[str]:
@@ -83,8 +69,24 @@ def chosen_sets(settings: Settings, run: Run, roles: Sequence[str] = ("test",)) 
 
 def named_sets(settings: Settings, run: Run, roles: Sequence[str]) -> list[EvalSet]:
     options = section_of(DataOptions, settings.values | direction_flags(_scored_directions(settings, run)))
+    if tag := run.directions.task_of(settings.section(TagOptions).source_tag).tag:
+        options = dataclasses.replace(options, corpus_tag=(*(f"{role}:{tag}" for role in roles), *options.corpus_tag))
     sets = [each for role in roles for each in read_eval_sets(getattr(options, role), role, options)]
     return _tagged(settings, run, sets)
+
+
+def as_known_to(run: Run, sets: Sequence[EvalSet]) -> list[EvalSet]:
+    """With the sentences that this run was trained on. It has stored those of its own sets."""
+    stored = [each for role in ("dev", "test") for each in run.sets(role)]
+
+    def known(new: EvalSet) -> EvalSet:
+        same = (each for each in stored if (each.sources, each.references) == (new.sources, new.references))
+        return dataclasses.replace(new, trained_on=next((each.trained_on for each in same), None))
+
+    found = list(map(known, sets))
+    if any(each.trained_on is None for each in found):
+        return marked(found, training_data(run), run.record.parent)
+    return found
 
 
 def _scored_directions(settings: Settings, run: Run) -> Sequence[Direction]:

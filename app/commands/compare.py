@@ -6,12 +6,15 @@ system and set.
 """
 
 import dataclasses
+import functools
+import itertools
 import json
 import logging
 from collections.abc import Iterator
 
-from app.commands._choices import DECODING, RunListOptions, chosen_sets, listed_runs, scored_pipeline
+from app.commands._choices import DECODING, RunListOptions, as_known_to, chosen_sets, listed_runs, scored_pipeline
 from app.config.general import CheckpointOptions, LocationOptions
+from app.config.hooks import MetricOptions
 from app.config.scoring import ScoringOptions, TextFileOptions
 from app.config.settings import Settings
 from app.runs.trained_model import TrainedModel
@@ -39,6 +42,7 @@ SECTIONS = (
     TextFileOptions,
     BootstrapOptions,
     ScoringOptions,
+    MetricOptions,
     CheckpointOptions,
     *DECODING,
 )
@@ -47,8 +51,10 @@ MAIN_FLAGS = "runs test hypotheses references checkpoint"
 
 
 def run(settings: Settings) -> None:
-    from app.evaluation.significance import as_table, paired_bootstrap
+    from app.evaluation.set_scores import trained_share
+    from app.evaluation.significance import add_metric, as_table, paired_bootstrap
     from app.evaluation.text_scores import TextScorer, read_aligned, read_matching
+    from app.hooks.callbacks import users_metrics, value_of
 
     files = settings.section(TextFileOptions)
     names = listed_runs(settings, others_given=len(files.hypotheses) > 1)
@@ -66,15 +72,21 @@ def run(settings: Settings) -> None:
         raise UserError(f"--{flag} is for runs to translate. Score files alone against --references, without it.")
     else:
         texts, references = read_aligned(files, data)
-        sets = [EvalSet(files.references[0], [], references, data.direction)]
-    models = [scored_pipeline(settings, each) for each in trained]
-    for each in sets:
+        sets = [EvalSet(files.references[0], [""] * len(references[0]), references, data.direction)]
+    models = [scored_pipeline(as_first, each) for each in trained]
+    known, resamples = [as_known_to(each.run, sets) for each in trained], settings.section(BootstrapOptions).resamples
+    for number, each in enumerate(sets):
         scorer = TextScorer(scoring, each.direction.target)
         scorer.check_references(each.name, each.references)
         translations = [*_translations(models, each), *texts] if models else texts
         systems = list(zip([*names, *files.hypotheses], translations, strict=True))
-        rows = paired_bootstrap(scorer, systems, each.references, settings.section(BootstrapOptions).resamples)
-        console.print(as_table(f"{each.name}: {len(each.references[0]):,} sentences", rows))
+        rows = paired_bootstrap(scorer, systems, each.references, resamples)
+        metrics = users_metrics(settings.section(MetricOptions))
+        for name, metric in metrics.items():
+            add_metric(rows, name, systems, each, functools.partial(value_of, name, metric), resamples)
+        for row, own in itertools.zip_longest(rows, known):
+            row["trained_on"] = own and trained_share(own[number])
+        console.print(as_table(f"{each.name}: {len(each.references[0]):,} sentences", rows, metrics))
         for row in rows:
             print(json.dumps({"set": each.name, **row}, ensure_ascii=False), flush=True)
 

@@ -39,22 +39,27 @@ _HEADINGS = ("RUN", "STATE", "STEP", "ETA", "BEST", "DIFFERENCES")
 
 
 def run(settings: Settings) -> None:
-    names = {store_at("runs", name): name for name in expand_patterns(listed_runs(settings))}
-    if not names:
+    if not (names := expand_patterns(listed_runs(settings))):
         raise UserError("no run is given. Name one or more, as in `lockstep status runs/*`.")
-    runs, statuses, faults, others = {}, {}, [], []
-    for store, name in names.items():
-        runs[name] = Run(store)
+    runs: dict[str, Run] = {}
+    statuses, faults, others = {}, [], []
+    for name in names:
         try:
-            statuses[name] = RunStatus.read(runs[name])
+            if (store := store_at("runs", name)) not in [each.store for each in runs.values()]:
+                runs[name] = Run(store)
+                statuses[name] = RunStatus.read(runs[name])
+        except (OSError, RuntimeError) as fault:  # `Path.resolve` raises the second for a link that loops.
+            runs.pop(name, None)
+            faults.append(f"{name} cannot be read: {getattr(fault, 'strerror', None) or fault}.")
         except UserError as fault:
-            if len(names) > 1 and store.path.exists() and not runs[name].exists():  # A shell's runs/* matches anything.
+            # A shell's runs/* matches anything.
+            if len(names) > 1 and name in runs and runs[name].path.exists() and not runs[name].exists():
                 others.append(name)
             else:
                 faults.append(str(fault))
     if others:
-        log.warning("left out, as they have no run.json: %s.", ", ".join(others))
-    recorded = [name for name, status in statuses.items() if status.state != "starting"]
+        log.info("Left out, as they have no run.json: %s.", ", ".join(others))
+    recorded = [name for name, status in statuses.items() if runs[name].exists()]
     differing = dict(zip(recorded, differences(options_of([runs[name] for name in recorded])), strict=True))
     if settings.section(StatusOptions).json:
         for name, status in statuses.items():
@@ -69,6 +74,8 @@ def run(settings: Settings) -> None:
 def _row(name: str, status: RunStatus, differing: Mapping[str, Any]) -> list[str]:
     step = f"{status.step:,}" + (f"/{status.train_steps:,}" if status.train_steps else "")
     eta = "-" if status.eta_seconds is None else str(datetime.timedelta(seconds=status.eta_seconds))
+    if status.state == "stalled":
+        eta = f"no step for {datetime.timedelta(seconds=status.silent_seconds or 0)}"
     best = "-"
     if status.best_score is not None:
         digits = 3 if abs(status.best_score) < 10 else 2

@@ -11,6 +11,7 @@ from app.cluster.group import WorkerGroup
 from app.cluster.local_workers import follow_launcher, run_local_workers
 from app.cluster.topology import Topology
 from app.config import cluster, training
+from app.config.fine_tuning import ReplayOptions
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.hooks import HookOptions, named_function
 from app.config.pretrained import PrefixOptions
@@ -26,6 +27,7 @@ SECTIONS = (
     DataOptions,
     *RUN_SECTIONS,
     training.StartOptions,
+    ReplayOptions,
     PrefixOptions,
     CheckpointOptions,
     HookOptions,
@@ -62,7 +64,10 @@ def run(settings: Settings) -> None:
         if topology.rank:
             log.info("This is %s. The chief's log shows the progress.", topology.name)
         if "checkpoint" in settings.typed and "warm_start_from" not in settings.given:
-            log.warning("--checkpoint has no effect without --warm_start_from: a run resumes from its newest one.")
+            raise UserError(
+                "a run resumes from its newest checkpoint. Remove --checkpoint, or start from that one with "
+                "--warm_start_from and a new --output_dir."
+            )
         # Where and on what the run is trained does not change it, and nothing stored may name code to import.
         flags = Settings(settings.given_of(*SECTIONS)).without(
             "output_dir", *names_of(cluster.ClusterOptions, cluster.DeviceOptions, HookOptions)

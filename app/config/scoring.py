@@ -1,4 +1,4 @@
-"""The options that are passed to sacreBLEU."""
+"""The options of scoring."""
 
 import dataclasses
 
@@ -16,6 +16,7 @@ class ScoringOptions(Section):
     )
     lowercase: bool = option(False, "Compute BLEU without regard to case, as `sacrebleu -lc` does.")
     ter: bool = option(False, "Also compute the translation edit rate, which is slow.")
+    text_path: bool = option(True, "Score a run by what `translate` writes. --notext_path scores the bare model.")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -68,6 +68,9 @@ class Settings:
     given: Mapping[str, Any]
     typed: frozenset[str] = frozenset()
     beneath: Mapping[Layer, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    replaced: tuple[
+        Assignment, ...
+    ] = ()  # The items of flagfiles' lists that the command line or a later file replaced.
 
     @property
     def values(self) -> dict[str, Any]:
@@ -98,7 +101,7 @@ class Settings:
     def with_typed(self, name: str, values: Sequence[str]) -> "Settings":
         """As if the command line began with these values of a repeatable flag."""
         later = self.given[name] if name in self.typed else ()
-        return Settings({**self.given, name: (*values, *later)}, self.typed | {name}, self.beneath)
+        return dataclasses.replace(self, given={**self.given, name: (*values, *later)}, typed=self.typed | {name})
 
     def arguments(self) -> list[str]:
         """A command line, without flagfiles, that gives these settings again."""
@@ -128,19 +131,25 @@ class Parser:
         """Returns the words that are not flags, and the settings."""
         words, assignments = split_arguments(arguments, self.takes_value)
         given: dict[str, Any] = {}
-        latest: dict[str, Assignment] = {}
-        typed = set()
+        lists: dict[str, list[Assignment]] = {}
+        typed, replaced = set(), []
         for assignment in map(self._spell_out, assignments):
             name, value = assignment.name, self._convert(assignment)
             if typing.get_origin(self._types[name]) is tuple:
                 if name in typed and assignment.flagfile:
+                    replaced.append(assignment)
                     continue
-                adds = name in latest and latest[name].flagfile == assignment.flagfile
-                value = () if value is None else (*(given[name] if adds else ()), value)
-            given[name], latest[name] = value, assignment
+                items = lists.setdefault(name, [])
+                if value is None or (items and items[-1].flagfile != assignment.flagfile):
+                    replaced += items
+                    items.clear()
+                items += [] if value is None else [assignment]
+                value = tuple(map(self._convert, items))
+            given[name] = value
             if not assignment.flagfile:
                 typed.add(name)
-        return words, Settings(given, frozenset(typed))
+        lost = (each for each in replaced if each.flagfile and each.value and each.value not in given[each.name])
+        return words, Settings(given, frozenset(typed), replaced=tuple(lost))
 
     def _item_type(self, name: str) -> type:
         return (typing.get_args(self._types[name]) or (self._types[name],))[0]

@@ -11,6 +11,7 @@ from data_gen.base.errors import UserError
 
 # Any other name of this form may be that of a user's metric, which a stored run names without having it.
 USER_METRIC = re.compile(r"(?!\d)\w{1,60}")
+PARENT_PREFIX = "parent."  # Of the dev sets that only show what a fine-tuned run forgets.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,12 +44,15 @@ def parse_stop_metric(text: str) -> list[Term]:
 def stop_score(text: str, metrics: Mapping[str, Mapping[str, Any]], main_sets: Sequence[str]) -> float | None:
     """The value of a stop metric, given one step's metrics by set. None if one that it needs is absent.
 
-    A term that names no set is the mean over `main_sets`.
+    A term that names no set is the mean over `main_sets`, or 0 without any. Sentences that were trained on never count.
     """
     total = 0.0
     for term in parse_stop_metric(text):
         names = [term.set_name] if term.set_name else main_sets
         if any(term.metric not in metrics.get(name, {}) for name in names):
             return None
-        total += sum(term.weight / len(names) * metrics[name][term.metric] for name in names)
+        scores = [metrics[name].get("unseen", metrics[name]) for name in names if metrics[name].get("trained_on") != 1]
+        if any(term.metric not in each for each in scores):
+            return None
+        total += sum(term.weight / len(scores) * each[term.metric] for each in scores)
     return total

@@ -45,24 +45,29 @@ class SetScorer:
         """Every worker must call this."""
         group, text = self.group, TextScorer(self.scoring, eval_set.direction.target)
         shares = group.all_gather(lambda: self._own_share(eval_set, slice(group.rank, None, group.size)))
-        hypotheses = [""] * len(eval_set.sources)
-        for rank, share in enumerate(shares):
-            hypotheses[rank :: group.size] = share["hypotheses"]
-        sums = token_metrics.add(share["sums"] for share in shares)
+        hypotheses, sums = (_merged([share[key] for share in shares]) for key in ("hypotheses", "sums"))
         split, cut_off = (sum(share[key] for share in shares) for key in ("split", "cut_off"))
         LimitCounts(split).warn(eval_set.name)
+
+        def metrics(numbers: Sequence[int]) -> dict[str, Any]:
+            added, lines = token_metrics.add(sums[n] for n in numbers), [hypotheses[n] for n in numbers]
+            teacher_forced = token_metrics.divide(added, self.run.options.regularization.label_smoothing)
+            return teacher_forced | group.on_chief(lambda: text.score(lines, eval_set.part(numbers).references))
+
         event = {
             "event": "eval",
             "step": step,
             "set": eval_set.name,
-            **token_metrics.divide(sums, self.run.options.regularization.label_smoothing),
-            **group.on_chief(lambda: text.score(hypotheses, eval_set.references)),
+            **metrics(range(len(hypotheses))),
+            "trained_on": trained_share(eval_set),
+            **({"unseen": metrics(eval_set.unseen)} if eval_set.trained_on and eval_set.unseen else {}),
             "cut_off": cut_off,
             "basis": scoring_id(self.search, self.scoring, [eval_set], self.run.directions),
         }
         if self.text != BARE_MODEL:
             repairs = sum((collections.Counter(share["repairs"]) for share in shares), collections.Counter())
             event |= {"text_path": dataclasses.asdict(self.text), "repairs": dict(repairs)}
+        if self.text != usual_text(self.scoring):
             del event["basis"]  # It would say that this score can be compared with those of training.
         return Result(event, hypotheses)
 
@@ -74,5 +79,23 @@ class SetScorer:
 
         limits.add(found := self.translate(lines, tag, check))
         scores = self.translator.score(lines, eval_set.references[0][own], tag, check)
-        sums = token_metrics.add(map(token_metrics.sentence_sums, scores))
+        sums = list(map(token_metrics.sentence_sums, scores))
         return {"hypotheses": [str(best.text) for best, *_ in found], "sums": sums, **dataclasses.asdict(limits)}
+
+
+def usual_text(scoring: ScoringOptions) -> TextOptions:
+    """The options of the text path in training."""
+    return TextOptions() if scoring.text_path else BARE_MODEL
+
+
+def trained_share(eval_set: EvalSet) -> float | None:
+    """None where the training data is not at hand."""
+    return None if eval_set.trained_on is None else len(eval_set.trained_on) / len(eval_set.sources)
+
+
+def _merged(shares: Sequence[list[Any]]) -> list[Any]:
+    """The workers' values for every nth sentence, in the order of the set."""
+    whole: list[Any] = [None] * sum(map(len, shares))
+    for rank, share in enumerate(shares):
+        whole[rank :: len(shares)] = share
+    return whole

@@ -1,15 +1,18 @@
 """Whether one system really beats another: sacreBLEU's paired bootstrap, and what it says in words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from rich.table import Table
 from sacrebleu.significance import PairedTest
 
 from app.config.metrics import METRIC_SIGNS, TITLES
 from app.evaluation.text_scores import TextScorer
+from data_gen.dataset import EvalSet
 
 _LEVEL = 0.05
+_SEED = 12345  # sacreBLEU's.
 
 Row = dict[str, Any]
 
@@ -37,18 +40,46 @@ def paired_bootstrap(
     return rows
 
 
+def add_metric(
+    rows: Sequence[Row],
+    name: str,
+    systems: Sequence[tuple[str, Sequence[str]]],
+    eval_set: EvalSet,
+    measure: Callable[[EvalSet, Sequence[str]], float],
+    resamples: int,
+) -> None:
+    """Adds a user's metric to each row, by the test that sacreBLEU makes of its own. More of it counts as better."""
+    count, random = len(eval_set.sources), np.random.default_rng(_SEED)
+    scores = np.array([measure(eval_set, lines) for _, lines in systems])
+    draws = (random.choice(count, count).tolist() for _ in range(resamples))
+    drawn = np.array(
+        [[measure(eval_set.part(each), [lines[n] for n in each]) for _, lines in systems] for each in draws]
+    )
+    for number, (row, own) in enumerate(zip(rows, drawn.T, strict=True)):
+        difference, gaps = float(scores[number] - scores[0]), np.abs(own - drawn[:, 0])
+        p_value = (int(np.sum(gaps - gaps.mean() > abs(difference))) + 1) / (resamples + 1)
+        low, high = np.quantile(own, [_LEVEL / 2, 1 - _LEVEL / 2])
+        row[name] = {
+            "score": float(scores[number]),
+            "mean": float(own.mean()),
+            "ci": float(high - low) / 2,
+            **_against_baseline(name, difference, p_value if number else None),
+        }
+
+
 def _against_baseline(metric: str, difference: float, p_value: float | None) -> Row:
     if p_value is None:
         return {"p_value": None, "verdict": "baseline"}
     # For two systems with the same text sacreBLEU gives its smallest p-value, since no resample differs by more.
     p_value = p_value if difference else 1.0
-    direction = "better" if difference * METRIC_SIGNS[metric] > 0 else "worse"
+    direction = "better" if difference * METRIC_SIGNS.get(metric, 1) > 0 else "worse"
     return {"p_value": p_value, "verdict": direction if p_value < _LEVEL else "no significant difference"}
 
 
-def as_table(title: str, rows: Sequence[Row]) -> Table:
+def as_table(title: str, rows: Sequence[Row], own: Iterable[str] = ()) -> Table:
+    """`own` names the user's metrics."""
     table = Table(title=title, title_justify="left", box=None, pad_edge=False)
-    metrics = [metric for metric in TITLES if metric in rows[0]]
+    metrics = [metric for metric in (*TITLES, *own) if metric in rows[0]]
     for heading in ("Metric", "System", "Score ± 95%", "p", "Verdict"):
         table.add_column(heading, justify="right" if heading in ("Score ± 95%", "p") else "left", overflow="fold")
     for metric in metrics:
@@ -56,5 +87,6 @@ def as_table(title: str, rows: Sequence[Row]) -> Table:
             found = row[metric]
             p_value = "" if found["p_value"] is None else f"{found['p_value']:.3f}"
             score = f"{found['score']:.2f} ± {found['ci']:.2f}"
-            table.add_row(TITLES[metric], row["system"], score, p_value, found["verdict"])
+            system = row["system"] + (f" ({row['trained_on']:.1%} trained on)" if row.get("trained_on") else "")
+            table.add_row(TITLES.get(metric, metric), system, score, p_value, found["verdict"])
     return table

@@ -14,6 +14,7 @@ from app.config.scoring import ScoringOptions, TextFileOptions
 from data_gen.base.errors import UserError
 from data_gen.checks.health import blank_warnings
 from data_gen.corpora.corpus import selection_for
+from data_gen.corpora.files import is_synthetic, machine_reference
 from data_gen.corpora.labels import UNKNOWN
 from data_gen.corpora.scored_files import read_scored
 from data_gen.options import DataOptions
@@ -71,8 +72,8 @@ class TextScorer:
                 *(name, found.script, given, found.tokenizer),
             )
         else:
-            log.warning(
-                "the references of %s look %s, which BLEU's usual tokenizer does not split. It is computed with "
+            log.info(
+                "The references of %s look %s, which BLEU's usual tokenizer does not split. It is computed with "
                 "--tokenize=%s, and can be compared only with scores whose signature has tok:%s.",
                 *(name, found.script, found.tokenizer, found.tokenizer),
             )
@@ -91,6 +92,8 @@ def read_aligned(files: TextFileOptions, data: DataOptions) -> tuple[list[list[s
     if not files.references:
         raise UserError("--references is missing: give the file of reference translations.")
     paths = [local_path("references", part) for value in files.references for part in _listed(value)]
+    if synthetic := next(filter(is_synthetic, paths), None):
+        raise machine_reference(synthetic, "references")
     systems, references = _read(files, paths, data)
     if not references[0]:
         raise UserError(f"{paths[0]} is empty, so there is nothing to score.")

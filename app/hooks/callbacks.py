@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from app.cluster.exits import cause_of
-from app.config.hooks import HookOptions, named_function
+from app.cluster.exits import StopRequest, cause_of
+from app.config.hooks import HookOptions, MetricOptions, named_function
 from app.config.metrics import METRIC_SIGNS
 from app.config.stop_metric import USER_METRIC, parse_stop_metric
+from app.hooks.abandoning import Abandoned, abandoned_after
 from app.hooks.mlflow_tracker import MlflowTracker
 from app.runs.directory import Run
 from app.runs.history import Event
@@ -30,8 +31,13 @@ log = logging.getLogger(__name__)
 Callback = Callable[[Event], Any]
 Metric = Callable[[list[str], list[str], list[str]], Any]  # Of sources, hypotheses and references.
 
+_PATIENCE_SECONDS = 3.0
+
 # The other keys of an `eval` event.
-_TAKEN = "event step set role sentences tokens signature cut_off basis best_step best_score"
+_TAKEN = """
+    event step set role sentences tokens signature cut_off trained_on unseen basis text_path
+    repairs bands best_step best_score
+"""
 
 
 class HookFailure(Exception):
@@ -78,6 +84,27 @@ def imported(flag: str, name: str) -> Callable[..., Any]:
     return function
 
 
+def users_metrics(options: MetricOptions) -> dict[str, Metric]:
+    named = list(map(named_function, options.metrics))
+    check_metric_names([name for name, _ in named])
+    if named:
+        _search_working_folder()
+    return {name: imported("metrics", path) for name, path in named}
+
+
+def _search_working_folder() -> None:
+    if (folder := str(Path.cwd())) not in sys.path:
+        sys.path.append(folder)  # Last, so that a file there hides no library.
+
+
+def value_of(name: str, metric: Metric, eval_set: EvalSet, hypotheses: Sequence[str]) -> float:
+    """For a command whose only job is to score, so that a metric which fails ends it."""
+    try:
+        return measured(metric, list(eval_set.sources), list(hypotheses), list(eval_set.references[0]))
+    except HookFailure as failure:
+        raise UserError(f"the metric {name} failed on the set {eval_set.name}: {failure}. Mend it.") from None
+
+
 def check_metric_names(names: Sequence[str], stop_metric: str | None = None) -> None:
     """Refuses names that users' metrics cannot have, and a stop metric that none of them computes."""
     taken = {name.lower() for name in (*METRIC_SIGNS, *_TAKEN.split())}
@@ -104,32 +131,50 @@ class Hooks:
         self.callbacks: list[tuple[str, Callback]] = []
         self.metrics: dict[str, Metric] = {}
         self.stop_reason: str | None = None  # Once a callback has asked.
+        self.stop = StopRequest()  # The job's, once it has one.
         self._reported: set[str] = set()
+        self._abandoned: list[Callable[..., Any]] = []
         self._scores = DevScores()
 
-    def load(self, run: Run) -> None:
-        options = self._options
+    def load(self, run: Run, stop: StopRequest) -> None:
+        options, self.stop = self._options, stop
         if options.callbacks or options.metrics:
             load_tensorflow()  # A module that imported it first would get it untuned, and change the weights.
-            sys.path.append(str(Path.cwd()))  # Last, so that a file there hides no library.
+            _search_working_folder()
+        self.metrics |= users_metrics(options)
         self.callbacks += [(name, imported("callbacks", name)) for name in options.callbacks]
-        self.metrics |= {name: imported("metrics", path) for name, path in map(named_function, options.metrics)}
         if self._add_more:
             self._add_more(self)
         if options.mlflow_uri:  # Last, since it may wait for the server at the end.
             self.callbacks.append(("MLflow", MlflowTracker(options.mlflow_uri, options.mlflow_experiment, run)))
 
+    def call(self, function: Callable[..., Any], *arguments: Any, patience: float = _PATIENCE_SECONDS) -> Any:
+        """Calls a callback with its event, or a metric with its texts. After a stop signal it gets only `patience`.
+
+        That does not hold for what it is told once the run is saved.
+        """
+        if function in self._abandoned:
+            raise HookFailure("it did not return after the stop signal")
+        is_callback = len(arguments) == 1
+        is_saved = is_callback and self.stop.signal_number and arguments[0]["event"] in ("checkpoint", "end")
+        try:
+            with abandoned_after(patience, lambda: self.stop.signal_number and not is_saved):
+                return asks_to_stop(function, *arguments) if is_callback else measured(function, *arguments)
+        except Abandoned:
+            self._abandoned.append(function)
+            return self.call(function, *arguments)
+
     def notify(self, event: Event) -> None:
         event = event | {"best_step": self._scores.best_step, "best_score": self._scores.best_score}
         for name, callback in self.callbacks:
             try:
-                if asks_to_stop(callback, copy.deepcopy(event)):
+                if self.call(callback, copy.deepcopy(event)):
                     self.stop_reason = self.stop_reason or f"the callback {name}"
             except HookFailure as failure:
                 if (key := f"{name}/{event['event']}") not in self._reported:
                     self._reported.add(key)
                     log.warning(
-                        "the callback %s failed on the %s event of step %d, and training goes on: %s. "
+                        "the callback %s failed on the %s event of step %d, and is passed over: %s. "
                         "Its later failures on such events are not shown.",
                         *(name, event["event"], event["step"], failure),
                     )
@@ -139,8 +184,9 @@ class Hooks:
         values = {}
         for name, metric in self.metrics.items():
             try:
-                values[name] = measured(metric, list(eval_set.sources), list(hypotheses), list(eval_set.references[0]))
+                values[name] = self.call(metric, list(eval_set.sources), list(hypotheses), list(eval_set.references[0]))
             except HookFailure as failure:
+                self.stop.check()  # The step is then scored after the resume.
                 log.warning("the metric %s failed on the set %s: %s.", name, eval_set.name, failure)
         return values
 

@@ -22,12 +22,14 @@ from typing import Any
 
 from app.cluster.children import Failure, Message, parent_connection, receive, start_train, when_orphaned
 from app.cluster.local_workers import is_local_worker
-from app.hooks.callbacks import HookFailure, Hooks, asks_to_stop, measured
+from app.hooks.abandoning import Abandoned
+from app.hooks.callbacks import HookFailure, Hooks
 from data_gen.base.errors import RETRY, RunFailure, TemporaryError, UserError
 from data_gen.storage.stored import INVALID
 
 _VARIABLE = "LOCKSTEP_CALLER"
 _POLL_SECONDS = 0.2
+_PATIENCE_SECONDS = 1.5  # Less than the child has, so that it gets its reply.
 
 
 class _Call(Message):
@@ -69,6 +71,9 @@ class Caller:
                 reply = receive(connection, _Reply)
             except (OSError, EOFError):
                 raise HookFailure("the program that called train() no longer answers") from None
+            except Abandoned:
+                connection.close()  # Its late reply would be taken for that to the next call.
+                raise
             if reply.failure:
                 raise HookFailure(reply.failure)
             return reply.value
@@ -120,11 +125,11 @@ class _Child:
     def taking_interrupts(self) -> Iterator[None]:
         """The first lets the child save, which may need answers from here. The second kills it."""
 
-        def interrupt(_number: int, _frame: object) -> None:
+        def interrupt(number: int, _frame: object) -> None:
             if self.interrupted:
                 self._process.kill()
                 raise KeyboardInterrupt
-            self.interrupted = True
+            self.interrupted, self._hooks.stop.signal_number = True, number
             self._process.terminate()
 
         earlier = signal.getsignal(signal.SIGINT)
@@ -168,8 +173,8 @@ class _Child:
 
     def _answer(self, call: _Call) -> _Reply:
         try:
-            if isinstance(call.function, str):
-                return _Reply(measured(self._hooks.metrics[call.function], *call.arguments))
-            return _Reply(asks_to_stop(self._hooks.callbacks[call.function][1], *call.arguments))
+            hooks, name = self._hooks, call.function
+            function = hooks.metrics[name] if isinstance(name, str) else hooks.callbacks[name][1]
+            return _Reply(hooks.call(function, *call.arguments, patience=_PATIENCE_SECONDS))
         except HookFailure as failure:
             return _Reply(failure=str(failure))

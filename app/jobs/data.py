@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from app.config.run_options import RunOptions
 from app.config.settings import Layer, Settings, names_of
-from app.config.stop_metric import parse_stop_metric
+from app.config.stop_metric import PARENT_PREFIX, parse_stop_metric
 from app.config.training import SelectionOptions
 from app.evaluation.text_scores import TextScorer
 from app.runs.directory import Run
 from app.runs.record import Record
+from app.runs.training_data import marked
 from data_gen.base.errors import UserError
 from data_gen.build.stages import ensure_dataset
 from data_gen.dataset import Dataset, EvalSet
+from data_gen.matching.pairs import matches_of
 from data_gen.options import DataOptions
 from data_gen.storage.store import Store
 from data_gen.vocabulary import Vocabulary
@@ -80,28 +82,49 @@ def record_of(options: RunOptions, dataset: Dataset, run: Run) -> Record:
         longest_source=max(corpus.source.longest for corpus in dataset.corpora),
         data_dir=run.data_dir_for(dataset.store),
         data_fingerprint=dataset.fingerprint,
+        matches_sha256=matches_of(dataset).sha256 if options.matches.with_matches else "",
         data_summary=dataset.summary(),
         data_warnings=dataset.manifest["warnings"],
     )
 
 
-def check_scoring(options: RunOptions, data: RunData) -> None:
+def with_overlap(data: RunData, record: Record, run: Run) -> RunData:
+    """Marks the sentences of the sets that the weights are trained on, here or in a run before."""
+    if not (sets := data.dev + data.test):
+        return data
+    is_marked = all(each.trained_on is not None for each in sets)
+    if not (is_marked and run.record.data_fingerprint == record.data_fingerprint):
+        sets = marked(sets, data.dataset, record.parent)
+    for each in (each for each in sets if each.trained_on):
+        counts = len(each.trained_on or ()), len(each.sources)
+        log.info("Set %s: %d of its %d sentences are in the training data, and choose nothing.", each.name, *counts)
+    return RunData(data.dataset, sets[: len(data.dev)], sets[len(data.dev) :])
+
+
+def check_scoring(record: Record, data: RunData) -> None:
     """Refuses a stopping rule that no evaluation would feed, and sets that cannot be scored."""
+    options, own = record.options, [each for each in data.dev if not each.name.startswith(PARENT_PREFIX)]
     stop_metric, patience = options.selection.stop_metric, options.limits.patience
     names = [each.name for each in data.dev]
     if patience and not options.intervals.eval_every:
         raise UserError("--patience counts evaluations, and --eval_every=0 makes none. Give an interval.")
-    if not names and (patience or stop_metric != SelectionOptions.stop_metric):
+    terms = parse_stop_metric(stop_metric)
+    can_choose = (own and own[0].unseen) or (names and all(term.set_name for term in terms))
+    if not can_choose and (patience or (not names and stop_metric != SelectionOptions.stop_metric)):
         flag = "--patience" if patience else "--stop_metric"
-        raise UserError(f"{flag} needs a dev set to score. Give --dev, or remove it.")
-    for term in parse_stop_metric(stop_metric):
+        raise UserError(f"{flag} needs a dev set that is not trained on. Give --dev, or remove it.")
+    for term in terms:
         if term.set_name and term.set_name not in names:
             raise UserError(f"--stop_metric names the set {term.set_name!r}. The dev sets are {', '.join(names)}.")
         if term.metric == "ter" and not options.scoring.ter:
             raise UserError("--stop_metric names ter, which is not computed. Add --ter.")
     for each in data.dev + data.test:
+        if not record.directions.source_tag(each.task) and each.task not in record.tasks:
+            tags = sorted({task.tag for task in record.tasks if task.tag})
+            raise UserError(
+                f"the set {each.name} has no tag, but every corpus has one, so the model never reads such text. "
+                f"Give --corpus_tag={each.name}:TAG with one of the tags: {', '.join(tags)}."
+            )
         TextScorer(options.scoring, each.direction.target).check_references(each.name, each.references)
-    if not names:
-        log.warning(
-            "there is no --dev set, so nothing is scored during training and the last checkpoint counts as best."
-        )
+    if not can_choose:
+        log.info("There is no --dev set that could choose a checkpoint, so the last one counts as best.")

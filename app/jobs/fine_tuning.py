@@ -1,6 +1,6 @@
-"""The defaults of a run that starts from pretrained weights. Those of training from scratch would wipe them out."""
+"""The defaults of a run that starts from trained weights. Those of training from scratch would wipe them out."""
 
-import logging
+import dataclasses
 import math
 import statistics
 from collections.abc import Mapping
@@ -8,26 +8,69 @@ from typing import Any
 
 import numpy as np
 
+from app.config.cluster import ExecutionOptions
 from app.config.model import RegularizationOptions
-from app.config.settings import names_of, section_of
-from app.config.training import BatchOptions, LimitOptions
+from app.config.settings import Layer, Settings, names_of, section_of
+from app.config.training import (
+    AdaptationOptions,
+    BatchOptions,
+    IntervalOptions,
+    LimitOptions,
+    OptimizerOptions,
+    ScheduleOptions,
+    SelectionOptions,
+)
 from app.inputs.plan import BatchPlan
 from app.jobs.parent import Parent
 from app.planning.budget import rounded
+from app.runs.record import Record
 from data_gen.dataset import Dataset
+from data_gen.text.languages import closest_direction
 
-log = logging.getLogger(__name__)
-
-_PASSES, _PASSES_WITH_NEW_TOKENS = 3, 10
+_PASSES, _MORE_PASSES = 3, 10  # A published model needs the fewer, unless it has new tokens.
 _FEWEST_STEPS, _MOST_STEPS = 100, 20_000
 _EVALUATIONS = 5
+_RATE_SHARE = 0.3  # Of the peak rates at which the parent learnt from scratch.
+
+# What belongs to the parent's own course of training, and not to its model.
+_NOT_INHERITED = (OptimizerOptions, ScheduleOptions, LimitOptions, SelectionOptions, IntervalOptions, ExecutionOptions)
 
 
-def pretrained_defaults(parent: Parent, dataset: Dataset, given: Mapping[str, Any], budgeted: bool) -> dict[str, Any]:
-    """A value for each option that is not `given` and whose usual default is unfit.
+def inherited(parent: Record) -> dict[str, Any]:
+    """The parent's options that hold for the new run too. Of a published model, only its architecture."""
+    if parent.base_model and not parent.data_fingerprint:
+        return dataclasses.asdict(parent.options.model)
+    own = {*names_of(*_NOT_INHERITED, AdaptationOptions), "corpus_weight", "row_length", "seed"}
+    flags = parent.options.flags() | vars(parent.final_search)
+    return {name: value for name, value in flags.items() if name not in own}
+
+
+def chosen_defaults(parent: Parent, dataset: Dataset, settings: Settings, budgeted: bool) -> dict[str, Any]:
+    """A value for each option that the user has not set, and whose usual default is unfit.
 
     If the run is `budgeted`, its length and what follows from that are left to --time_budget.
     """
+    given = {name: value for name, value in settings.values.items() if settings.layer_of(name) > Layer.PLAN}
+    defaults = _for_pretrained(parent, dataset, given) if parent.record.base_model else _rates(parent, dataset)
+    if not budgeted:
+        batch = section_of(BatchOptions, settings.values | defaults | given)
+        is_quick = bool(parent.record.base_model) and not given.get("extend_vocabulary")
+        defaults |= _schedule(_steps_of_a_pass(dataset, batch), _PASSES if is_quick else _MORE_PASSES, given)
+        if not parent.record.base_model:
+            defaults.pop("dropout", None)
+    return {name: value for name, value in defaults.items() if name not in given}
+
+
+def _rates(parent: Parent, dataset: Dataset) -> dict[str, Any]:
+    """Other languages are learnt at the parent's rates. So is anything, where those were lowered already."""
+    optimizer = parent.record.options.optimizer
+    is_lowered = not parent.record.parent and closest_direction(dataset.directions, *parent.record.directions[0])
+    names = ["learning_rate", *(["muon_learning_rate"] if optimizer.optimizer == "muon" else [])]
+    rates = {name: rounded(getattr(optimizer, name) * (_RATE_SHARE if is_lowered else 1)) for name in names}
+    return {"optimizer": optimizer.optimizer, **rates}
+
+
+def _for_pretrained(parent: Parent, dataset: Dataset, given: Mapping[str, Any]) -> dict[str, Any]:
     assert parent.record.base_model
     is_t5 = parent.record.base_model.type.endswith("t5")
     # T5 was pretrained at relative rates of this order, and without smoothing. A wider model needs a lower rate.
@@ -46,24 +89,17 @@ def pretrained_defaults(parent: Parent, dataset: Dataset, given: Mapping[str, An
     tokens = sum(len(corpus.target.ids) for corpus in dataset.corpora)
     longest = max(corpus.target.longest for corpus in dataset.corpora)
     defaults["batch_tokens"] = max(longest, 1024 if tokens < 10**6 else 2048 if tokens < 10**7 else 4096)
-    if budgeted:  # Dropout goes into plan.flags, or a repeat would take that of `_schedule`.
-        defaults["dropout"] = RegularizationOptions.dropout
-    else:
-        defaults |= _schedule(_steps_of_a_pass(dataset, section_of(BatchOptions, {**defaults, **given})), given)
-    if defaults := {name: value for name, value in defaults.items() if name not in given}:
-        flags = " ".join(f"--{name}={value}" for name, value in defaults.items())
-        log.info("Chosen for pretrained weights: %s", flags)
-    return defaults
+    # Dropout goes into plan.flags, or a repeat would take that of `_schedule`.
+    return defaults | {"dropout": RegularizationOptions.dropout}
 
 
-def _schedule(pass_steps: int, given: Mapping[str, Any]) -> dict[str, Any]:
+def _schedule(pass_steps: int, passes: int, given: Mapping[str, Any]) -> dict[str, Any]:
     """The length of the run, and what follows from it."""
     schedule: dict[str, Any] = {}
     steps = given.get("decay_steps") or given.get("train_steps")
     if not steps and given.get("max_epochs"):
         steps = given["max_epochs"] * pass_steps
     if not any(given.get(name) for name in names_of(LimitOptions)):
-        passes = _PASSES_WITH_NEW_TOKENS if given.get("extend_vocabulary") else _PASSES
         usual = int(rounded(min(max(passes * pass_steps, _FEWEST_STEPS), _MOST_STEPS)))
         steps = schedule["train_steps"] = steps or usual
     if not steps:  # The clock or the dev score ends the run, so no decay can be fitted to it.

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from app.cluster.exits import StopRequest
 from app.cluster.group import WorkerGroup
 from app.config.cluster import ClusterOptions, DeviceOptions, EvaluatorOptions
+from app.config.fine_tuning import ReplayOptions
 from app.config.general import CheckpointOptions
 from app.config.run_options import RUN_SECTIONS, RunOptions
 from app.config.settings import Settings
@@ -22,6 +23,7 @@ from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice
 from app.runs.record import Record
 from app.runs.state import TrainState
+from app.runs.training_data import with_replay
 from app.training.dev_scoring import DevScorer, EvaluatorClient
 from app.training.schedule import announce_end
 from data_gen.base.errors import UserError
@@ -58,7 +60,7 @@ class TrainingJob:
             # The chief takes the run and sets it up, which changes nothing in it yet.
             group.on_chief(lambda: held.enter_context(_claimed(run, self.cluster, group.stop)))
             self._require_same_flags()
-            group.on_chief(lambda: self.hooks.load(run))
+            group.on_chief(lambda: self.hooks.load(run, group.stop))
             self._await_chiefs_files(run)
             planner = self._planner(run, start.budget_seconds())
             stored_record, stored_state, finished_by = group.on_chief(lambda: self._set_up(run, planner))
@@ -87,7 +89,8 @@ class TrainingJob:
             started, speed = time.perf_counter(), trainer.rehearse(planner.trial_seconds if planner else 0)
             if planner:
                 options = RunOptions.of(group.on_chief(lambda: self._plan(planner, time.perf_counter() - began, speed)))
-            announce_end(options.limits, options.schedule, progress, *speed, bool(options.augmentation.subword_dropout))
+            varied = bool(options.augmentation.subword_dropout or (record.parent and record.parent.replay))
+            announce_end(options.limits, options.schedule, progress, *speed, varied)
             self._commit(run)
 
             # Train.
@@ -126,7 +129,7 @@ class TrainingJob:
         self._await_chiefs_files(run)
 
     def _require_same_flags(self) -> None:
-        flags = self.flags.given_of(*RUN_SECTIONS, DataOptions, StartOptions, CheckpointOptions)
+        flags = self.flags.given_of(*RUN_SECTIONS, DataOptions, StartOptions, ReplayOptions, CheckpointOptions)
         shared = {f"--{name}": value for name, value in flags.items()}
         # Workers may mount the same folder in different places.
         shared["--output_dir"] = self.store.location if isinstance(self.store, BucketStore) else "a folder"
@@ -162,7 +165,7 @@ class TrainingJob:
                 f"the dataset in {dataset.path} differs from the chief's. Give every worker the same --data_dir."
             )
         held.enter_context(dataset.in_use())
-        self._dataset = dataset
+        self._dataset = with_replay(dataset, run, record.parent)
 
     def _report(self, run: Run, options: RunOptions, state: TrainState) -> None:
         """Tells the evaluator that the run has finished, and prints the test scores."""

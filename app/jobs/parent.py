@@ -11,6 +11,7 @@ from app.importing.huggingface.files import ModelFiles, is_model
 from app.importing.huggingface.importing import describe, read_model
 from app.importing.huggingface.prefixes import directed
 from app.runs.checkpoints import Arrays
+from app.runs.directory import Run
 from app.runs.record import Origin, Record
 from app.runs.trained_model import TrainedModel
 from data_gen.base.errors import UserError
@@ -29,6 +30,7 @@ class Parent:
     vocabulary: Vocabulary
     weights: Arrays
     vocabulary_file: Path | None = None  # None once the vocabulary has been changed for the new run.
+    run: Run | None = None  # None for a published model.
 
 
 def open_parent(settings: Settings, undirected: bool) -> Parent:
@@ -48,7 +50,7 @@ def open_parent(settings: Settings, undirected: bool) -> Parent:
     trained = TrainedModel.open(store_at("warm_start_from", name), settings.section(CheckpointOptions).checkpoint)
     run, own = trained.run, trained.run.directions[0]
     origin = Origin(run.store.location, trained.checkpoint.path.name.removeprefix("step-"))
-    parent = Parent(origin, run.record, run.vocabulary, trained.weights, run.path / run.record.vocabulary_file)
+    parent = Parent(origin, run.record, run.vocabulary, trained.weights, run.path / run.record.vocabulary_file, run)
     if not isinstance(run.vocabulary, PretrainedVocabulary):
         if given_prefixes != PrefixOptions():
             raise UserError(f"--source_prefix and --target_prefix are for pretrained models, and {name} is not one.")
@@ -57,4 +59,5 @@ def open_parent(settings: Settings, undirected: bool) -> Parent:
     if prefixes == PrefixOptions() and direction == own:
         return parent
     record = run.record.turned_to(Directions([direction]))
-    return Parent(origin, record, directed(run.vocabulary.definition, *direction, given=prefixes), trained.weights)
+    vocabulary = directed(run.vocabulary.definition, *direction, given=prefixes)
+    return Parent(origin, record, vocabulary, trained.weights, run=run)

@@ -6,7 +6,6 @@ import math
 
 from app.config.run_options import RunOptions
 from app.config.settings import Layer, Settings
-from app.inputs.augmentation import Augmenter
 from app.inputs.plan import BatchPlan
 from app.jobs.data import RunData
 from app.runs.directory import Run
@@ -15,6 +14,7 @@ from app.runs.state import TrainState, limit_reached
 from app.training.dev_scoring import carried_over
 from data_gen.base.errors import DamagedCheckpoint, UserError
 from data_gen.dataset import Dataset
+from data_gen.matching.pairs import matches_of
 from data_gen.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -56,9 +56,11 @@ def with_first_data_flags(settings: Settings, record: Record, store: Store) -> S
     limit = dataset.provenance.options.limit if dataset.provenance else None
     if not limit or "limit" in settings.given or dataset.fingerprint != record.data_fingerprint:
         return settings
-    log.warning(
-        "this run goes on with its --limit=%d. To train on all pairs, give another --output_dir and --data_dir.", limit
-    )
+    if settings.given.get("train") or settings.given.get("download"):
+        raise UserError(
+            f"this run has only the first {limit:,} pairs of each corpus. Give --limit={limit} to go on with those. "
+            "To train on all pairs, give another --output_dir and --data_dir."
+        )
     return settings.with_layer(Layer.PLAN, {"limit": limit})
 
 
@@ -66,6 +68,8 @@ def check_changes(options: RunOptions, run: Run, dataset: Dataset, state: TrainS
     changes = options.changes_from(run.options.flags())
     if dataset.fingerprint != run.record.data_fingerprint:
         changes.append(f"the training data in {dataset.path} is not what it was")
+    elif options.matches.with_matches and run.record.matches_sha256 not in ("", matches_of(dataset).sha256):
+        changes.append(f"the matches of the pairs in {dataset.path} are not what they were")
     if changes and not allowed:
         raise UserError(
             f"this would alter the run in {run.path}: {'; '.join(changes)}. "
@@ -80,13 +84,13 @@ def check_changes(options: RunOptions, run: Run, dataset: Dataset, state: TrainS
 def state_for(state: TrainState, record: Record, data: RunData, kept: set[int]) -> TrainState:
     """The stored state as it holds for the data and the dev sets of this command."""
     options, dataset = record.options, data.dataset
-    plan = BatchPlan(
-        dataset.corpora, options.batch, options.seed, Augmenter.of(options.augmentation, dataset.vocabulary)
-    )
+    plan = BatchPlan.of(dataset, options)
     progress, key = state.progress, f"{dataset.fingerprint}/{plan.key}"
     if progress.data_key != key:  # The cursor counts rows of other data or of another shape, so a new epoch begins.
         progress = dataclasses.replace(progress, cursor=plan.start(math.ceil(progress.epoch)), data_key=key)
     scoring_id = f"{record.scoring_id(data.dev)}/{options.selection.stop_metric}" if data.dev else ""
+    if trained_on := sum(len(each.trained_on or ()) for each in data.dev):
+        scoring_id += f"/{trained_on}"
     if scoring_id != state.dev.scoring_id:
         progress = dataclasses.replace(progress, stopped_by="")
     return TrainState(progress, carried_over(state.dev, scoring_id, kept))

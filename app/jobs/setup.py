@@ -9,16 +9,19 @@ import uuid
 from typing import Any
 
 from app.config.decoding import TUNED
+from app.config.fine_tuning import ReplayOptions
+from app.config.general import store_at
 from app.config.model import ModelOptions
 from app.config.pretrained import PrefixOptions
 from app.config.run_options import RUN_SECTIONS, UPDATE_SECTIONS, RunOptions
 from app.config.settings import Layer, Settings, names_of
 from app.config.training import AdaptationOptions, LimitOptions
+from app.importing.huggingface.files import is_model
+from app.inputs.matches import Matcher
 from app.inputs.rows import quickest_row_length
-from app.jobs import data, resuming
+from app.jobs import data, fine_tuning, replanning, replay, resuming
 from app.jobs.adaptation import adapted
 from app.jobs.data import RunData
-from app.jobs.fine_tuning import pretrained_defaults
 from app.jobs.parent import Parent, open_parent
 from app.planning.planner import Planner
 from app.runs.checkpoints import WEIGHTS, Checkpoint
@@ -26,14 +29,18 @@ from app.runs.directory import Run
 from app.runs.history import History
 from app.runs.record import Record
 from app.runs.state import DevScores, TrainState
+from app.runs.training_data import with_replay
 from app.training.freezing import frozen_weights
 from app.training.memory import check_model_fits
 from data_gen.base.errors import UserError
+from data_gen.corpora.stated_languages import LANGUAGE_FLAGS, stated_languages
 from data_gen.dataset import Dataset
 from data_gen.options import DataOptions, direction_flags
-from data_gen.storage.atomic import write_bytes
+from data_gen.storage.store import Store
 
 log = logging.getLogger(__name__)
+
+_FEWEST_HELD_OUT = 100  # Fewer could not choose a checkpoint, and would only be corrections that are not learnt.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,19 +56,27 @@ class Setup:
 
 def set_up(flags: Settings, run: Run, planner: Planner | None = None) -> Setup:
     """The caller holds the run's lock. A new run with a time budget has a `planner`."""
-    settings = _with_implied(flags)
     # A run that never saved has nothing to protect, so a command that describes a run replaces its record.
     describes_run = flags.given.keys() & {*names_of(*UPDATE_SECTIONS), "train", "download"}
     if not run.exists():
-        _refuse_foreign_files(settings, run)
-    if run.steps() or (run.exists() and not describes_run):
+        _refuse_foreign_files(flags, run)
+    continues = run.steps() or (run.exists() and not describes_run)
+    if continues and planner:
+        log.info("This run never saved, so it is planned afresh. It keeps the options that you gave.")
+        limits = names_of(LimitOptions) if flags.given_of(LimitOptions) else []
+        earlier = Settings(replanning.users_options(run)).without(*limits)
+        flags = planner.flags = dataclasses.replace(flags, given={**earlier.given, **flags.given})
+    settings = _with_implied(flags)
+    if continues:
         settings = settings.with_layer(Layer.STORED, _stored_flags(run.record, flags, replanned=bool(planner)))
     if run.steps():
         setup = _resumed_run(settings, run)
     else:
         start = _fine_tuned_run if settings.values.get("warm_start_from") else _new_run
-        setup = start(settings, run, planner)
-    data.check_scoring(setup.record.options, setup.data)
+        with replanning.fresh_dataset(flags, run, planner):
+            setup = start(settings, run, planner)
+    setup = dataclasses.replace(setup, data=data.with_overlap(setup.data, setup.record, run))
+    data.check_scoring(setup.record, setup.data)
     for line in setup.record.data_summary:
         log.info("%s", line)
     kept = {*run.steps(), *([0] if setup.parent else [])} - {*setup.damaged}
@@ -85,10 +100,10 @@ def _new_run(settings: Settings, run: Run, planner: Planner | None) -> Setup:
 
 def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Setup:
     store, adaptation = data.store_of(settings, run), settings.section(AdaptationOptions)
-    languages = direction_flags(Dataset.open(store).directions) if Dataset.exists(store) else {}
-    parent = open_parent(settings.with_layer(Layer.PARENT, languages), undirected=bool(adaptation.new_languages))
-    inherited = dataclasses.asdict(parent.record.options.model)
-    settings = settings.with_layer(Layer.PARENT, inherited | direction_flags(parent.record.directions[:1]))
+    settings, parent = _with_parent(settings, store, undirected=bool(adaptation.new_languages))
+    inherited = fine_tuning.inherited(parent.record)
+    parent_run, replays = parent.run, settings.section(ReplayOptions).replay
+    settings = settings.with_layer(Layer.PARENT, inherited)
     options = RunOptions.of(settings.values)
     _refuse_other_model(options.changes_from(inherited, ModelOptions))
     frozen = frozen_weights(options.optimizer.freeze, parent.weights)
@@ -98,21 +113,55 @@ def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Se
 
     if planner:
         settings = planner.plan_data(settings, store, learns_vocabulary=False)
-    if adaptation != AdaptationOptions():
+        if parent.run and (held := planner.choices.get("hold_out")) and held.value < _FEWEST_HELD_OUT:
+            del planner.choices["hold_out"]
+            settings = settings.with_layer(Layer.PLAN, {"hold_out": 0})
+    if adaptation != AdaptationOptions() or "embedding/table" not in frozen:
+        built = Dataset.open(store).vocabulary if Dataset.exists(store) else None
         prefixes, text = settings.section(PrefixOptions), settings.section(DataOptions)
-        parent = adapted(parent, adaptation, prefixes, text, data.chosen_flags(settings))
+        parent = adapted(parent, adaptation, prefixes, text, data.chosen_flags(settings), built)
     found = data.prepare(settings, run, parent.vocabulary)
     data.require_vocabulary(found.dataset, parent.vocabulary, parent.origin.location, parent.vocabulary_file)
-    if parent.record.base_model:
-        defaults = pretrained_defaults(parent, found.dataset, settings.values, budgeted=bool(planner))
-        settings = settings.with_layer(Layer.PLAN, defaults)
+    origin, has_dev, chosen = parent.origin, bool(found.dev), {}
+    if parent_run and settings.given.get("dev") != ():
+        found = found._replace(dev=found.dev + replay.parent_sets(parent_run, found))
+    if parent_run and replays and (written := replay.write_replay(parent_run, run, found, settings)):
+        origin = dataclasses.replace(origin, replay=written.fingerprint)
+        found = found._replace(dataset=with_replay(found.dataset, run, origin))
+        chosen = {} if "corpus_weight" in settings.given else {"corpus_weight": written.weights}
+    chosen |= fine_tuning.chosen_defaults(parent, found.dataset, settings.with_layer(Layer.PLAN, chosen), bool(planner))
+    if planner and not has_dev and "tune_search" not in settings.given:
+        chosen["tune_search"] = 0
+    if chosen and not planner:
+        log.info(
+            "Chosen for %s: %s",
+            "pretrained weights" if parent.record.base_model else "fine-tuning",
+            " ".join(Settings(chosen).arguments()),
+        )
+    settings = settings.with_layer(Layer.PLAN, chosen)
     if planner:
-        settings = planner.plan_training(settings, found.dataset, bool(found.dev), parent.record)
+        settings = planner.plan_training(settings, found.dataset, has_dev, parent.record)
 
     record = _with_history_of(parent.record, _first_record(settings, run, found.dataset, planner))
     # Scoring step 0 shows the user what fine-tuning gains and forgets.
     state = TrainState(dev=DevScores(pending=[0]))
-    return Setup(settings, dataclasses.replace(record, parent=parent.origin), found, state, parent)
+    return Setup(settings, dataclasses.replace(record, parent=origin), found, state, parent)
+
+
+def _with_parent(settings: Settings, store: Store, undirected: bool) -> tuple[Settings, Parent]:
+    """The languages are those of the flags, of a built dataset or of the files, or else the parent's own."""
+    name = settings.values["warm_start_from"]
+    if Dataset.exists(store):
+        settings = settings.with_layer(Layer.PARENT, direction_flags(Dataset.open(store).directions))
+        parent = open_parent(settings, undirected)
+        return settings.with_layer(Layer.PARENT, direction_flags(parent.record.directions[:1])), parent
+    own = {} if is_model(name) else direction_flags(Run.open(store_at("warm_start_from", name)).directions[:1])
+    stated = stated_languages(settings.with_layer(Layer.PARENT, own).section(DataOptions), settings.given)
+    parent = open_parent(settings := dataclasses.replace(settings, given={**stated, **settings.given}), undirected)
+    languages = dict(zip(LANGUAGE_FLAGS, parent.record.directions[0], strict=True))
+    if parent.run or (parent.record.base_model and parent.record.base_model.type == "marian"):
+        return dataclasses.replace(settings, given={**languages, **settings.given}), parent
+    return settings.with_layer(Layer.PARENT, languages), parent  # A model of many languages has none of its own.
 
 
 def _resumed_run(settings: Settings, run: Run) -> Setup:
@@ -123,6 +172,7 @@ def _resumed_run(settings: Settings, run: Run) -> Setup:
     settings = resuming.with_first_data_flags(settings, earlier, data.store_of(settings, run))
     found = data.prepare(settings, run, run.vocabulary if earlier.parent else None)
     data.require_vocabulary(found.dataset, run.vocabulary, str(run.store), run.path / earlier.vocabulary_file)
+    found = found._replace(dataset=with_replay(found.dataset, run, earlier.parent))
     resuming.check_changes(options, run, found.dataset, state, settings.given.get("allow_changes", False))
     record = _with_history_of(earlier, data.record_of(options, found.dataset, run))
     record = dataclasses.replace(
@@ -148,8 +198,8 @@ def commit(setup: Setup, run: Run) -> None:
         log.warning("%s is damaged, so %s. It is kept as %s.", path, outcome, aside.name)
     run.write_record(setup.record, vocabulary)
     run.write_sets(setup.data.dev, setup.data.test)
-    if setup.plan:
-        write_bytes(run.path / "plan.flags", setup.plan.encode(errors="surrogateescape"))
+    if setup.plan or (not run.steps() and Layer.STORED not in setup.settings.beneath):
+        replanning.write_plan(run, setup.plan)
     History(run.path).rewind(state.progress.history_bytes)
     if setup.parent:
         Checkpoint.write(run.checkpoint_path(0), 0, vocabulary.sha256, {WEIGHTS: setup.parent.weights}, state.as_dict())
@@ -171,8 +221,6 @@ def _with_implied(flags: Settings) -> Settings:
 def _stored_flags(record: Record, flags: Settings, replanned: bool) -> dict[str, Any]:
     replaced = set()
     if replanned:
-        # Which of them an earlier plan chose is not known, and plan.flags must be able to repeat the run.
-        log.warning("this run never saved, so it is planned afresh. Of its earlier options it keeps those of the data.")
         replaced = {*names_of(*RUN_SECTIONS)}
     elif flags.given_of(LimitOptions):
         # A command that names any limit replaces them all, but for the length of a time budget's plan.
@@ -185,7 +233,8 @@ def _first_record(settings: Settings, run: Run, dataset: Dataset, planner: Plann
     if planner:
         return dataclasses.replace(data.record_of(options, dataset, run), planned_data=planner.data_flags)
     if options.batch.row_length is None:
-        length = quickest_row_length(dataset.corpora, options.batch.batch_tokens, options.model.hidden_size)
+        tokens, matcher = options.batch.batch_tokens, Matcher.of(dataset, options)
+        length = quickest_row_length(dataset.corpora, tokens, options.model.hidden_size, matcher=matcher)
         options = RunOptions.of(settings.values | {"row_length": length})
     return data.record_of(options.with_length(), dataset, run)
 

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from app.config.flagfiles import as_line
 from app.config.run_options import RunOptions
-from app.config.settings import Settings, as_typed
+from app.config.settings import Settings
 from data_gen.base.errors import UserError
+
+GIVEN_HEADING = "# Given."  # In plan.flags, above the user's own flags.
 
 _USED = 0.93  # The share of the budget that is planned. Input, saving, logging and leaving take most of the rest.
 _SCORING_SHARE, _MOST_EVALUATIONS = 0.04, 10
@@ -106,10 +108,11 @@ def choose(
 
 
 def explained(choices: Mapping[str, Choice]) -> list[str]:
-    return [f"--{name}={as_typed(choice.value)}  # {choice.reason}" for name, choice in choices.items()]
+    flags = ((Settings({name: choice.value}).arguments(), choice.reason) for name, choice in choices.items())
+    return [f"{argument}  # {reason}" for arguments, reason in flags for argument in arguments]
 
 
 def as_flagfile(choices: Mapping[str, Choice], others: Mapping[str, Any]) -> str:
     """The choices with their reasons, then the command's `others` flags."""
     heading = "# Chosen for --time_budget. With a new --output_dir, this file repeats the run."
-    return "\n".join([heading, *explained(choices), "", "# Given.", *map(as_line, Settings(others).arguments()), ""])
+    return "\n".join([heading, *explained(choices), "", GIVEN_HEADING, *map(as_line, Settings(others).arguments()), ""])

@@ -1,20 +1,26 @@
 """Where a run stands, from its files alone. It only reads, and a live run may change under it."""
 
 import dataclasses
+import itertools
+import math
+import time
 from collections.abc import Sequence
 
 from app.config.stop_metric import parse_stop_metric, stop_score
 from app.config.training import LimitOptions
 from app.runs.directory import Run
 from app.runs.history import Event, History
+from app.runs.patterns import was_started
 from app.runs.state import Progress, TrainState, share_done
+
+_GAPS, _LEAST_SILENCE, _FIRST_SILENCE = 10, 60, 3600
 
 
 @dataclasses.dataclass(frozen=True)
 class RunStatus:
     """Its fields are the keys of `status --json`."""
 
-    state: str  # starting, running, finished, stopped or imported.
+    state: str  # starting, running, stalled, finished, stopped or imported.
     alive: bool
     step: int = 0  # The last that was logged or saved.
     saved_step: int | None = None
@@ -25,6 +31,7 @@ class RunStatus:
     stop_metric: str | None = None
     best_score: float | None = None
     best_step: int | None = None
+    silent_seconds: int | None = None  # For a live run, since it last logged a step or a score.
 
     @classmethod
     def read(cls, run: Run) -> "RunStatus":
@@ -33,6 +40,8 @@ class RunStatus:
             return cls("starting", alive)
         if not alive:
             run.refresh()
+            if not run.exists() and was_started(run.path):
+                return cls("stopped", alive)
         run.require()
         stored, options, saved = run.latest_progress(), run.options, max(run.steps(), default=None)
         if not alive and saved is not None and "cursor" not in stored:
@@ -40,19 +49,40 @@ class RunStatus:
         state, metric = TrainState.from_dict(stored), options.selection.stop_metric
         logged = [event for event in History(run.path).read() if event["event"] == "train"]
         finished_by = None if alive else state.finished_by(run.record, run.sets("dev"), run.sets("test"))
+        silent = _silent_seconds(run) if alive else None
+        is_stalled = silent is not None and silent > longest_silence(logged, options.intervals.log_every)
         return cls(
-            "running" if alive else "finished" if finished_by else "stopped",
+            "stalled" if is_stalled else "running" if alive else "finished" if finished_by else "stopped",
             alive,
             step=max([saved or 0, *(event["step"] for event in logged[-1:])]),
             saved_step=saved,
             train_steps=options.limits.train_steps,
             minutes=max([state.progress.minutes, *(event["minutes"] for event in logged[-1:])]),
-            eta_seconds=seconds_left(options.limits, logged) if alive else None,
+            eta_seconds=seconds_left(options.limits, logged) if alive and not is_stalled else None,
             finished_by=finished_by,
             stop_metric=metric,
             best_score=_score(run, metric, state.dev.best_step),
             best_step=state.dev.best_step,
+            silent_seconds=silent,
         )
+
+
+def _silent_seconds(run: Run) -> int:
+    """Each start writes the record again."""
+    names = ("run.json", "metrics.jsonl")
+    if run.mirror:
+        times = [entry.modified for name, entry in run.mirror.store.bucket.listing().items() if name in names]
+    else:
+        times = [path.stat().st_mtime for name in names if (path := run.path / name).exists()]
+    return round(max(0, time.time() - max(times, default=time.time())))
+
+
+def longest_silence(logged: Sequence[Event], log_every: int) -> float:
+    """The seconds after which a run counts as stalled. Its longest gap so far includes evaluations and saves."""
+    if not logged:
+        return _FIRST_SILENCE if log_every else math.inf
+    gaps = (60 * (now - before) for before, now in itertools.pairwise([0, *(event["minutes"] for event in logged)]))
+    return max(_LEAST_SILENCE, _GAPS * max(gaps))
 
 
 def seconds_left(limits: LimitOptions, logged: Sequence[Event]) -> int | None:
@@ -70,5 +100,7 @@ def _score(run: Run, metric: str, step: int | None) -> float | None:
     if step is None or not (by_set := run.dev_scores().get(step)):
         return None
     term, *others = parse_stop_metric(metric)
-    score = stop_score(metric, by_set, [each.name for each in run.main_sets()])
+    if not (main := [each.name for each in run.main_sets()]) and not term.set_name:
+        return None
+    score = stop_score(metric, by_set, main)
     return score if others or score is None else score / term.weight

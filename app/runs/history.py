@@ -1,7 +1,6 @@
 """Scores, and their history in `metrics.jsonl`: one JSON object a line, each with `event` and `step`."""
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import os
@@ -43,7 +42,8 @@ def scoring_id(search: SearchOptions, scoring: ScoringOptions, sets: Sequence[Ev
     An `eval` event has it as `basis`. Stored runs hold these hashes, so a new option counts only where it is set.
     """
     searched = {name: value for name, value in vars(search).items() if value or name in _ALWAYS_HASHED}
-    parts: list[Any] = [searched | {"decode_batch_size": 1}, dataclasses.asdict(scoring)]
+    scored = {name: value for name, value in vars(scoring).items() if value or name != "text_path"}
+    parts: list[Any] = [searched | {"decode_batch_size": 1}, scored]
     for each in sets:
         text = {"name": each.name, "sources": each.sources, "references": each.references}
         parts.append(text | {"tag": directions.source_tag(each.task)})

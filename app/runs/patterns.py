@@ -8,7 +8,6 @@ from pathlib import Path
 
 from data_gen.base.errors import UserError
 from data_gen.base.paths import checked_bucket, expand_home, is_bucket, refuse_url
-from data_gen.storage import locks
 from data_gen.storage.bucket import BucketFolder
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -31,7 +30,12 @@ def expand_patterns(values: Iterable[str]) -> list[str]:
 
 def _on_disk(pattern: str) -> list[str]:
     found = glob.glob(str(expand_home(pattern)), recursive=True)  # noqa: PTH207
-    return [each for each in found if Path(each, "run.json").is_file() or locks.is_held(Path(each, ".lock"))]
+    return [each for each in found if Path(each, "run.json").is_file() or was_started(Path(each))]
+
+
+def was_started(folder: Path) -> bool:
+    """Whether a job has taken the folder for a run. It writes run.json only once it has tried a step."""
+    return (folder / "evaluator").is_dir() and any((folder / name).exists() for name in (".lock", "evaluator/job.json"))
 
 
 def _in_bucket(pattern: str) -> list[str]:

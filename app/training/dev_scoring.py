@@ -141,6 +141,7 @@ class DevScorer:
             scores.last_gain_score, scores.evaluations_without_gain = score, 0
         else:
             scores.evaluations_without_gain += 1
-        # A tie goes to the later step: early on, every step may score zero.
-        if scores.best_score is None or score >= scores.best_score:
+        # A tie goes to the later step: early on, every step may score zero. Step 0 is the parent, which has learnt none
+        # of the new pairs.
+        if step and (scores.best_score is None or score >= scores.best_score):
             scores.best_step, scores.best_score = step, score

@@ -84,6 +84,8 @@ class Display:
                 f"{event[key]:>{max(10, len(title))}.{2 if key in TITLES else 3}f}" for key, title in columns.items()
             )
             notes = ["best so far"] if best else []
+            if event.get("trained_on"):
+                notes.append(f"{event['trained_on']:.1%} trained on")
             if event["cut_off"]:
                 notes.append(f"{event['cut_off']} cut off")
             log.info("%8d  %s%s  %s", event["step"], event["set"].ljust(width), cells, ", ".join(notes))

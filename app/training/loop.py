@@ -125,7 +125,7 @@ class TrainingLoop:
 
     def _tune_search(self) -> None:
         """Stores the search options that suit the best weights."""
-        run, state, dev = self._run, self._state, self._scorer.sets
+        run, state, dev = self._run, self._state, self._run.main_sets()
         if not (dev and state.awaits_tuning(run.record)):
             return
         self._display.evaluating([state.step_to_test], dev[:1])
@@ -201,6 +201,9 @@ class TrainingLoop:
         """The chief computes them from the translations, so neither the workers nor an evaluator need their code."""
         for (event, hypotheses), each in zip(results, sets, strict=True):
             event |= self._group.on_chief(functools.partial(self._hooks.measure, each, hypotheses))
+            if "unseen" in event:
+                unseen = each.part(each.unseen), [hypotheses[number] for number in each.unseen]
+                event["unseen"] |= self._group.on_chief(functools.partial(self._hooks.measure, *unseen))
 
     def _notify_scores(self, results: Sequence[Result], role: str) -> None:
         for event, _ in results:

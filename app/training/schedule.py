@@ -29,11 +29,11 @@ def announce_end(
     progress: Progress,
     step_seconds: float,
     step_epochs: float,
-    resampled: bool = False,
+    varied: bool = False,
 ) -> None:
     """States the limit and the expected time, given what one step takes, and warns where they make no sense.
 
-    A corpus whose pieces are `resampled` differs in each pass.
+    The passes are `varied` if their pieces are drawn anew, or a parent's pairs are mixed in.
     """
     per_step = {"train_steps": 1, "max_epochs": step_epochs, "max_minutes": step_seconds / 60}
     ends = [
@@ -52,7 +52,7 @@ def announce_end(
         *(flag, " at the latest" if limits.patience else "", f"{steps:,}", f"{epochs:,.1f}"),
         _about(steps * step_seconds),
     )
-    if epochs > _MANY_EPOCHS and steps > 1000 and not (limits.patience or resampled):
+    if epochs > _MANY_EPOCHS and steps > 1000 and not (limits.patience or varied):
         log.warning(
             "%s is %s passes over this corpus, and the model will learn it by heart long before. "
             "Give --time_budget, a lower limit such as --max_epochs=50, or --patience=5.",

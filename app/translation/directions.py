@@ -3,11 +3,10 @@
 from app.config.settings import Layer, Settings
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
+from data_gen.corpora.stated_languages import LANGUAGE_FLAGS
 from data_gen.options import direction_flags
 from data_gen.text.directions import Task
 from data_gen.text.languages import Direction, closest_direction
-
-LANGUAGE_FLAGS = ("source_lang", "target_lang")
 
 
 def _asked(settings: Settings) -> dict[str, str]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from app.config.decoding import TUNED
-from app.runs.checkpoints import weights_sha256
 from app.translation.pipeline import LimitCounts, Pipeline
 from data_gen.base.console import progress
 from data_gen.base.errors import UserError
@@ -51,7 +50,7 @@ def synthesize(
     """
     (trained,) = pipeline.trained
     # The checkpoint's own hash is of the live weights, but a run with EMA translates with their average.
-    model = hashlib.sha256(f"{weights_sha256(trained.weights)}/{trained.run.record.vocabulary_sha256}".encode())
+    model = hashlib.sha256(f"{trained.sha256}/{trained.run.record.vocabulary_sha256}".encode())
     corpus = SyntheticCorpus(text, encoding, output, options.chunk_lines, model.hexdigest(), _flags(pipeline, backward))
     if not options.join:
         left = corpus.to_do(*options.share(), options.redo_chunks)
@@ -64,7 +63,10 @@ def synthesize(
         if options.shard and (unfinished := corpus.unfinished()):
             log.info("This shard is done. The last to finish joins the corpus; %d chunks are left.", unfinished)
             return None
-    return {"output": str(corpus.output), "pairs": corpus.join(), "chunks": len(corpus.chunks)}
+    pairs = corpus.join()
+    if failed := corpus.sentences - pairs:
+        log.info("%d lines could not be translated whole, and are left out of the corpus.", failed)
+    return {"output": str(corpus.output), "pairs": pairs, "failed": failed, "chunks": len(corpus.chunks)}
 
 
 def _flags(pipeline: Pipeline, backward: bool) -> dict[str, Any]:
@@ -94,7 +96,9 @@ def _translate(pipeline: Pipeline, corpus: SyntheticCorpus, chunks: list[Chunk],
 
         def make_pairs(lines: list[str], first: int) -> list[dict[str, str]]:
             limits.add(found := pipeline.n_best(lines, first_line=first, advance=advance))
-            pairs = ((line, best.text) for line, (best, *_) in zip(lines, found, strict=True) if line)
+            pairs = (
+                (line, best.text) for line, (best, *_) in zip(lines, found, strict=True) if line and not best.failed
+            )
             return [dict(zip(keys, pair[::order], strict=True)) for pair in pairs]
 
         corpus.translate(chunks, make_pairs)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
+from data_gen.base.errors import UserError
 from data_gen.formats.file import File
 from data_gen.storage import archives
 from data_gen.storage.archives import Member
@@ -12,11 +13,38 @@ from data_gen.storage.decompression import SUFFIXES, read_bytes, reporting_damag
 
 Source = Path | Member
 
+SYNTHETIC = "lockstep:synthetic"  # A value in each record of a synthetic corpus.
+
 
 def plain_name(source: Source) -> Path:
     """The file's own path without the suffix of its compression."""
     path = source if isinstance(source, Path) else source.archive if source.is_sheet else Path(source.name)
     return path.with_suffix("") if path.suffix.lower() in SUFFIXES else path
+
+
+def is_synthetic(source: Source) -> bool:
+    """Whether any record is marked, whatever the file has been named, joined to or converted to.
+
+    Before the mark, only its chunks showed what a corpus is.
+    """
+    if isinstance(source, Member) and source.is_sheet:
+        return False
+    if isinstance(source, Path) and source.with_name(f"{plain_name(source).name}.chunks").is_dir():
+        return True
+    if isinstance(source, Path) and not source.is_file():  # A pipe can be read only once.
+        return False
+    mark, end = SYNTHETIC.encode(), b""
+    for block in archives.read_member(source, None) if isinstance(source, Member) else read_bytes(source, None):
+        if mark in (text := end + block):
+            return True
+        end = text[-len(mark) :]
+    return False
+
+
+def machine_reference(file: Source, flag: str) -> UserError:
+    return UserError(
+        f"--{flag}: a model wrote {file}, so it cannot be a reference. Give translations that people made."
+    )
 
 
 class InputFile(File):

@@ -2,8 +2,8 @@
 
 import dataclasses
 import fnmatch
+import functools
 import glob
-import logging
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from pathlib import Path
 from data_gen.base.errors import UserError
 from data_gen.base.paths import refuse_url
 from data_gen.corpora import labels
-from data_gen.corpora.files import Source, plain_name
+from data_gen.corpora.files import Source, is_synthetic, plain_name
 from data_gen.formats import all_formats
 from data_gen.options import DataOptions
 from data_gen.storage import archives
@@ -23,13 +23,11 @@ from data_gen.text.languages import Direction, Language
 
 _NAMED = re.compile(r"(\w[\w.+-]{0,99})=(.*)", re.DOTALL)
 # A file with one of these suffixes seldom is a corpus by itself: it has one language, or describes the others.
-_NOT_BILINGUAL = {".json", ".xml", ".sgm", ".sgml", ".srt", ".vtt", ".pot"}
+_NOT_BILINGUAL = {".json", ".xml", ".sgm", ".sgml", ".srt", ".vtt", ".pot", ".arb", ".properties", ".strings"}
 _BILINGUAL = {suffix for each in all_formats() for suffix in each.suffixes} - _NOT_BILINGUAL
 _PACKED = "|".join(map(re.escape, SUFFIXES))
 _ENDING = rf"(\.(txt|sgml?|xml|srt|vtt|jsonl?|csv|tsv|parquet))?({_PACKED})?"
 _ABOUT = re.compile(r"(?i)_?(readme|licen[cs]e|copying|about|notice|citation|changelog)(\.\w+)?|.*\.(md|pdf|html?)")
-
-_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,11 +49,16 @@ class CorpusFiles:
         return [source.name for part in self.parts for source in part if isinstance(source, Member)]
 
     def is_synthetic(self, tag: str | None) -> bool:
-        """Whether it has back-translation's usual tag, or lies beside the chunks that a model translated for it."""
-        return tag == "bt" or any(path.with_name(f"{plain_name(path).name}.chunks").is_dir() for path in self.paths)
+        """Whether it has back-translation's usual tag, or any machine text."""
+        return tag == "bt" or self.machine_text is not None
+
+    @functools.cached_property
+    def machine_text(self) -> Source | None:
+        """The first file that a model wrote."""
+        return next((file for file, *others in self.parts if not others and is_synthetic(file)), None)
 
 
-def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[CorpusFiles]:
+def locate(specs: Sequence[str], flag: str, options: DataOptions, checks_order: bool = True) -> list[CorpusFiles]:
     """The files of each value of one flag."""
     corpora: list[CorpusFiles] = []
     in_buckets = BucketFiles(flag)
@@ -71,7 +74,11 @@ def locate(specs: Sequence[str], flag: str, options: DataOptions) -> list[Corpus
         if flag == "train" and len(parts[0]) > 2:
             raise UserError(f"--train={spec} has more than two files. Give SOURCE,TARGET, and repeat --train.")
     in_buckets.fetch(path for corpus in corpora for path in corpus.paths)
-    return [_opened(corpus, f"--{flag}={spec}", options) for corpus, spec in zip(corpora, specs, strict=True)]
+    corpora = [_opened(corpus, f"--{flag}={spec}", options) for corpus, spec in zip(corpora, specs, strict=True)]
+    # With tags, one model may learn several directions.
+    for corpus, spec in zip(corpora, specs, strict=True) if checks_order and not options.corpus_tag else ():
+        _check_order(corpus, f"--{flag}={spec}", options.direction)
+    return corpora
 
 
 def one_file(path: Path, flag: str) -> Source:
@@ -90,11 +97,17 @@ def _opened(corpus: CorpusFiles, flag: str, options: DataOptions) -> CorpusFiles
             parts.append(tuple(_only_member(source, flag) for source in part))
         else:
             parts += _parts(pattern, flag, options, archive) if pattern else _only_corpus(archive, flag, options)
-    named = [_split_name(plain_name(source).name, options.direction) for source in parts[0]]
-    stated = tuple(each[2] for each in named if each)
-    if len(stated) == len(named) == 2 and labels.direction(stated, *options.direction) < 0:
-        _log.warning("%s: by their names, the first file is the target. If so, give the source first.", flag)
     return CorpusFiles(corpus.name, parts)
+
+
+def _check_order(corpus: CorpusFiles, flag: str, direction: Direction) -> None:
+    named = [_split_name(plain_name(source).name, direction) for source in corpus.parts[0]]
+    stated = tuple(each[2] for each in named if each)
+    if len(stated) == len(named) == 2 and labels.direction(stated, *direction) < 0:
+        raise UserError(
+            f"{flag}: by their names, the first file is {direction.target} and the second {direction.source}, but "
+            f"{direction} is asked for. Give the source first, or change --source_lang and --target_lang."
+        )
 
 
 def _data_members(archive: Path) -> list[Member]:

@@ -11,13 +11,14 @@ from typing import Any, Literal
 import msgspec
 
 from data_gen.base.errors import UserError
+from data_gen.corpora.files import SYNTHETIC
 from data_gen.storage.atomic import is_descriptor, output_file, write_bytes
 from data_gen.storage.stored import INVALID
 from data_gen.text.lines import read_lines
 
 log = logging.getLogger(__name__)
 
-# Gets a chunk's lines and the number of the first, and returns a pair, by language, for each that is not blank.
+# Gets a chunk's lines and the number of the first, and returns a pair, by language, for each that it translated.
 MakePairs = Callable[[list[str], int], Sequence[dict[str, str]]]
 
 # A chunk of very long lines ends early, so that memory is bounded whatever the input.
@@ -71,7 +72,8 @@ class Chunk:
     origin: Origin
 
     def write(self, pairs: Sequence[Mapping[str, str]]) -> None:
-        records = "".join(json.dumps({"translation": pair}, ensure_ascii=False) + "\n" for pair in pairs).encode()
+        marked = ({"translation": pair, "made_by": SYNTHETIC} for pair in pairs)
+        records = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in marked).encode()
         header = _Header(self.origin, hashlib.sha256(records).hexdigest())
         write_bytes(self.path, json.dumps(dataclasses.asdict(header)).encode() + b"\n" + records)
 
@@ -132,11 +134,11 @@ class SyntheticCorpus:
         self._source, self._encoding, self._chunk_lines = source, encoding, chunk_lines
         self._model_sha256, self._settings = model_sha256, {"--chunk_lines": chunk_lines, **settings}
         self.chunks: list[Chunk] = []
-        has_text = False
+        self.sentences = 0  # The lines that are not blank.
         for chunk, lines in self._read_input():
             self.chunks.append(chunk)
-            has_text = has_text or any(lines)
-        if not has_text:
+            self.sentences += sum(map(bool, lines))
+        if not self.sentences:
             raise UserError(f"--input={source} holds no text. Give one sentence a line.")
 
     def to_do(self, shard: int, shards: int, redo: bool) -> list[Chunk]:

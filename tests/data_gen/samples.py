@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from data_gen.build.stages import ensure_dataset
 from data_gen.corpora.corpus import NOT_UNICODE, read_batches
 from data_gen.corpora.specs import locate
+from data_gen.dataset import Dataset
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise
 
@@ -67,7 +68,9 @@ def options(**flags):
 
 
 def build(data_dir, replace=False, **flags):
-    return ensure_dataset(options(**flags), flags, data_dir, replace=replace)
+    """A new dataset is from en to de unless the flags say otherwise, whatever its files state."""
+    given = {*flags} if Dataset.exists(data_dir) else {*flags, "source_lang", "target_lang"}
+    return ensure_dataset(options(**flags), given, data_dir, replace=replace)
 
 
 def read_pairs(spec, options):

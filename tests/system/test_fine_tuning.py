@@ -19,7 +19,7 @@ def test_fine_tuning_starts_from_the_parent_and_shows_what_is_gained_and_forgott
     parent_before, child = weights_hash(trained, "best"), tmp_path / "child"
     sets = (f"--train={tmp_path}/train", f"--dev=new={tmp_path}/test", f"--dev=old={corpus}/dev")
     steps = ("--train_steps=30", "--batch_tokens=512", "--optimizer=adam", "--learning_rate=0.005", "--warmup_steps=5")
-    lockstep(f"--warm_start_from={trained}", f"--output_dir={child}", *sets, *steps, "--log_every=5")
+    lockstep(f"--warm_start_from={trained}", f"--output_dir={child}", *sets, *steps, "--log_every=5", "--noreplay")
 
     scores = {(event["set"], event["step"]): event for event in events(child, "eval")}
     parent = next(e for e in events(trained, "eval") if e["step"] == Run(trained).checkpoint("best").step)
@@ -29,6 +29,17 @@ def test_fine_tuning_starts_from_the_parent_and_shows_what_is_gained_and_forgott
     assert events(child, "train")[0]["step"] == 5
     assert weights_hash(child, 0) == weights_hash(trained, "best") == parent_before
     assert Run(child).vocabulary.sha256 == Run(trained).vocabulary.sha256
+
+
+def test_corrections_are_learnt_and_the_rest_is_kept_with_no_further_flag(trained, corpus, tmp_path):
+    sources, targets = ((corpus / f"three.{side}").read_text().splitlines() for side in ("en", "de"))
+    corrected = [sources[0], *(f"Also {target[0].lower()}{target[1:]}" for target in targets[1:])]
+    (tmp_path / "new.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in zip(sources, corrected, strict=True)))
+    child = f"--output_dir={tmp_path}/child"
+    lockstep(f"--warm_start_from={trained}", f"--train={tmp_path}/new.tsv", child)
+    assert lockstep("translate", child, stdin="\n".join(sources)).stdout.splitlines() == corrected
+    before, *_, after = events(tmp_path / "child", "eval")
+    assert (before["step"], after["set"]) == (0, "parent.dev") and after["chrf"] > before["chrf"] - 3
 
 
 def test_a_dataset_with_another_vocabulary_is_refused(trained, dataset, tmp_path):
@@ -46,6 +57,7 @@ def test_frozen_weights_keep_their_bits_through_a_restart_and_on_two_workers(tra
     flags = [f"--warm_start_from={trained}", f"--data_dir={data}", f"--dev={corpus}/three", "--test="]
     flags += ["--freeze=embedding", "--freeze=encoder", "--optimizer=adam", "--relative_learning_rate=0.01"]
     flags += ["--ema_decay=0.9", "--warmup_steps=2", "--batch_tokens=256", "--beam_size=1", "--log_every=1"]
+    flags += ["--schedule=inverse_sqrt"]
     straight, resumed, shared = (tmp_path / name for name in ("straight", "resumed", "shared"))
     lockstep(*flags, "--train_steps=4", f"--output_dir={straight}")
     lockstep(*flags, "--train_steps=2", f"--output_dir={resumed}")

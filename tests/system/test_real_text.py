@@ -36,15 +36,15 @@ def test_json_lines_list_the_repairs_of_each_of_the_n_best(trained, tmp_path):
     assert "Wauwau" in second["text"] and "needed repairs (1 replaced)" in done.stderr
 
 
-def test_evaluate_scores_the_bare_model_unless_it_is_asked_for_the_text_path(trained, corpus, tmp_path):
+def test_evaluate_scores_the_text_path_unless_it_is_asked_for_the_bare_model(trained, corpus, tmp_path):
     for language in ("en", "de"):
         lines = (corpus / f"test.{language}").read_text(encoding="utf-8").splitlines()[:6]
         (tmp_path / f"long.{language}").write_text(f"{' '.join(lines[:3])}\n{' '.join(lines[3:])}\n", encoding="utf-8")
     flags = ("evaluate", f"--output_dir={trained}", f"--test={tmp_path}/long")
-    (bare,), (full,) = lockstep(*flags).json, lockstep(*flags, "--text_path").json
+    (bare,), (full,) = lockstep(*flags, "--notext_path").json, lockstep(*flags).json
     assert full["bleu"] > bare["bleu"] + 20 and full["loss"] == bare["loss"]
     assert full["repairs"] == {} and "repairs" not in bare
-    assert "--watch scores the bare model" in refusal(*flags, "--text_path", "--watch")
+    assert "--watch scores as the run's training does" in refusal(*flags, "--notext_path", "--watch")
 
 
 def test_a_run_whose_corpora_all_had_a_tag_needs_one(corpus, trained, tmp_path):

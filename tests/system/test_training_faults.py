@@ -74,11 +74,11 @@ def test_allowed_changes_that_do_not_fit_in_memory_leave_the_run_as_it_was(run):
     assert stored(run) == before
 
 
-def test_a_trial_resumes_without_its_limit_and_says_that_it_is_one(corpus, tmp_path):
+def test_a_trial_is_not_taken_for_the_run_on_all_pairs(corpus, tmp_path):
     flags = [TEST_FLAGS, f"--train={corpus}/train", "--train_steps=1", f"--output_dir={tmp_path}/run"]
     lockstep(*flags, "--limit=50")
-    message = lockstep(*flags).stderr
-    assert "goes on with its --limit=50" in message and "already finished" in message
+    assert "only the first 50 pairs" in refusal(*flags)
+    assert "already finished" in lockstep(flags[-1]).stderr
     assert "--limit was 50 and is now 60" in refusal(*flags, "--limit=60")
     new_run = (f"--data_dir={tmp_path}/run/data", f"--output_dir={tmp_path}/new")
     assert "--limit was 50 and is now unset" in refusal(*flags, *new_run)

@@ -7,7 +7,8 @@ import pytest
 
 from data_gen.base.errors import UserError
 from data_gen.build.eval_sets import read_eval_sets
-from data_gen.corpora.in_memory import corpus_values
+from data_gen.corpora.in_memory import corpus_values as held_values
+from data_gen.corpora.in_memory import kept_files
 from data_gen.options import DataOptions
 
 PAIRS = [("A dog runs.", "Ein Hund läuft."), ('She said "no",\tloudly.', "Sie sagte „nein“, laut."), ("42", "42")]
@@ -19,8 +20,14 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "lockstep" / "corpora"
 
 
+def corpus_values(flag, corpus):
+    with kept_files() as held:
+        return held_values(flag, corpus, held)
+
+
 def read(corpus, **options):
-    sets = read_eval_sets(corpus_values("dev", corpus), "dev", DataOptions(**options))
+    with kept_files() as held:
+        sets = read_eval_sets(held_values("dev", corpus, held), "dev", DataOptions(**options))
     return {each.name: [(source.split(), target) for source, target in each.pairs()] for each in sets}
 
 
@@ -51,9 +58,20 @@ def test_paths_stay_paths():
     assert corpus_values("dev", None) == corpus_values("dev", []) == []
 
 
-def test_the_same_text_is_stored_once_and_other_text_apart(cache):
+def test_the_same_text_has_the_same_name_and_other_text_another():
     assert corpus_values("train", PAIRS) == corpus_values("train", iter(PAIRS)) != corpus_values("train", PAIRS[1:])
-    assert len(list(cache.iterdir())) == 2
+
+
+def test_text_is_private_and_gone_when_no_call_needs_it(cache):
+    cache.mkdir(parents=True)
+    (cache / "train-of-a-killed-call.jsonl").write_text("{}")
+    with kept_files() as held:
+        path = Path(*held_values("train", PAIRS, held))
+        assert (path.stat().st_mode & 0o777, cache.stat().st_mode & 0o777) == (0o600, 0o700)
+        corpus_values("train", PAIRS)
+        corpus_values("dev", PAIRS)
+        assert list(cache.iterdir()) == [path] and len(path.read_text().splitlines()) == 3
+    assert not list(cache.iterdir())
 
 
 @pytest.mark.parametrize("missing", [None, math.nan])
