@@ -8,7 +8,7 @@ LIBRARY_TESTS := $(addprefix tests/data_gen/,text storage corpora dataset downlo
 SNAPSHOT := git --git-dir=build/source.git --work-tree=. -c user.name=check -c user.email= -c commit.gpgsign=false
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test test-slow lint bench flags check-wheel check-lowest pins
+.PHONY: demo test test-slow lint bench flags check-wheel check-runtime check-lowest pins
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
@@ -38,7 +38,7 @@ flags: $(INSTALLED)
 	$(BIN)/python -m docs.flag_reference
 
 # With this folder on the path, pip would take Lockstep for installed.
-check-wheel check-lowest: export PYTHONPATH :=
+check-wheel check-runtime check-lowest: export PYTHONPATH :=
 
 # Builds the wheel into dist/, installs it in a clean environment, and uses it from an empty folder.
 # Then does the same from a git URL, with a repository of the files as they are now, and asks for each extra.
@@ -57,13 +57,23 @@ check-wheel:
 	PIP_CONSTRAINT="$(CURDIR)/constraints.txt" .ci/check-extras build/venv
 	rm -rf build
 
+# Installs Lockstep without TensorFlow in a clean environment, and uses an export there.
+check-runtime: $(INSTALLED)
+	rm -rf build runtime/build
+	$(PYTHON) -m venv build/venv
+	build/venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt ./runtime
+	$(BIN)/python -m app.main export --output_dir=tests/compatibility/samples/run-3-dataset-3/run \
+		--format=ctranslate2 --export_dir=build/export
+	.ci/check-runtime build/venv build/export
+	rm -rf build runtime/build
+
 # Installs the lowest version of each library that pyproject.toml allows, and runs commands and tests that use each one.
 check-lowest:
 	rm -rf build
 	$(PYTHON) -m venv build/venv
 	build/venv/bin/python .ci/lowest-versions > build/lowest.txt
 	build/venv/bin/python -m pip install --quiet --no-compile --constraint build/lowest.txt \
-		'.[ctranslate2,documents,formats,serve]' hypothesis openpyxl pytest
+		'.[argos,documents,formats,serve]' hypothesis openpyxl pytest
 	.ci/check-install build/venv
 	build/venv/bin/python -m pytest --quiet $(LIBRARY_TESTS)
 	rm -rf build

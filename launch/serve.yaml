@@ -96,6 +96,8 @@ metadata:
     app.kubernetes.io/name: lockstep
     app.kubernetes.io/component: server
 spec:
+  # A translated file is downloaded from the pod that made it.
+  sessionAffinity: ClientIP
   selector:
     app.kubernetes.io/name: lockstep
     app.kubernetes.io/component: server

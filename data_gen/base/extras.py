@@ -1,11 +1,21 @@
 """Libraries that only some commands need."""
 
+import contextlib
 import importlib.util
 import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from data_gen.base.errors import UserError
+
+_TRAINING = (
+    "keras",
+    "matplotlib",
+    "tensorboard",
+    "tensorflow",
+    "tensorflow_text",
+)  # runtime/setup.py leaves these out.
 
 
 def how_to_install(extra: str) -> str:
@@ -20,3 +30,17 @@ def require(module: str, extra: str, purpose: str) -> None:
     """Refuses `purpose` unless `module`, which the extra installs, can be imported."""
     if not importlib.util.find_spec(module):
         raise UserError(f"{purpose} needs {module}. {how_to_install(extra)}")
+
+
+@contextlib.contextmanager
+def needing_the_trainer() -> Iterator[None]:
+    """Explains a failure to import what an installation for exports lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING:
+            raise
+        raise UserError(
+            f"this needs {error.name}, and this installation only runs exports (`export --format=ctranslate2`). "
+            "For the whole of Lockstep, run `pip install .` in its folder."
+        ) from None
