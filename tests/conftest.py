@@ -101,3 +101,10 @@ def published(tmp_path_factory):
     """`published(kind)` is the folder of a small model. Treat it as read-only."""
     base = tmp_path_factory.mktemp("published")
     return lambda kind: base / kind if (base / kind).exists() else huggingface_models.build(base / kind, kind)
+
+
+@pytest.fixture(scope="session")
+def exported(made_once, trained):
+    """Of `trained` at step 200, where it is unsure enough for the search to matter."""
+    flags = ("export", f"--output_dir={trained}", "--format=ctranslate2", "--checkpoint=200")
+    return made_once("exported", lambda path: lockstep(*flags, f"--export_dir={path}"))

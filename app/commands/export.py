@@ -1,6 +1,8 @@
-"""Export a run as a TensorFlow SavedModel, a CTranslate2 or a Hugging Face model.
+"""Export a run for CTranslate2, Argos Translate, Hugging Face or as a SavedModel.
 
-The export is loaded back and compared with its source; if they differ, nothing is written. Its README.md
+`translate`, `serve` and `evaluate` take a CTranslate2 export as --output_dir, and then need no TensorFlow.
+
+An export is loaded back and compared with its source; if they differ, nothing is written. Its README.md
 says how to call it, and gives its own scores on the sets that --test names, or else on the run's.
 """
 
@@ -8,22 +10,26 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from app.cluster.group import WorkerGroup
 from app.commands._choices import chosen_sets, trained_model
 from app.config.cluster import DeviceOptions
-from app.config.decoding import SearchOptions, TagOptions
+from app.config.decoding import TUNED, SearchOptions, TagOptions
 from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions
-from app.config.settings import Settings, names_of
+from app.config.settings import Settings
 from app.runs.directory import Run
-from app.runtime.startup import start_tensorflow
 from app.translation.directions import chosen_task, over_run
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
 from data_gen.base.schema import Section, option
 from data_gen.storage.atomic import atomic_directory
+
+if TYPE_CHECKING:
+    from app.export.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +39,14 @@ class ExportOptions(Section):
     """The export."""
 
     export_dir: str | None = option(None, "The folder to create.")
-    format: str = option("saved_model", "What to write.", choices=("saved_model", "ctranslate2", "huggingface"))
+    format: str = option(
+        "saved_model", "What to write.", choices=("saved_model", "ctranslate2", "argos", "huggingface")
+    )
     quantization: str = option("float32", "The type of CTranslate2's weights.", choices=("float32", "int8"))
 
     def check(self) -> None:
-        if self.quantization != "float32" and self.format != "ctranslate2":
-            raise UserError(f"--quantization={self.quantization} needs --format=ctranslate2.")
+        if self.quantization != "float32" and self.format not in ("ctranslate2", "argos"):
+            raise UserError(f"--quantization={self.quantization} needs --format=ctranslate2 or --format=argos.")
 
 
 SECTIONS = (LocationOptions, CheckpointOptions, ExportOptions, SearchOptions, TagOptions, ScoringOptions)
@@ -51,10 +59,10 @@ def run(settings: Settings) -> None:
 
     options = settings.section(ExportOptions)
     folder, trained = _free_folder(options.export_dir), trained_model(settings)
+    _ = trained.weights  # An export has none.
     _check_format(options.format, trained.run)
     settings = over_run(settings, trained.run)
     search, scoring = settings.section(SearchOptions), settings.section(ScoringOptions)
-    _warn_of_other_search(options.format, search, settings.typed)
     task, sets = chosen_task(trained.run, settings), chosen_sets(settings, trained.run)
     scorers = {each.name: TextScorer(scoring, each.direction.target) for each in sets}
     for tag in (task.tag, *(each.tag for each in sets)):
@@ -64,12 +72,15 @@ def run(settings: Settings) -> None:
         scorers[each.name].check_references(each.name, each.references)
     log.info("Converting step %d, and checking the result against it.", step)
     with _filling(folder) as scratch:
-        start_tensorflow(DeviceOptions(device="cpu"))
+        (group := WorkerGroup()).start(DeviceOptions(device="cpu"))
         from app.export.exporting import write_export
         from app.export.source import Source
 
+        source = Source(trained, search, task, sets)
+        if options.format == "huggingface":
+            source.search = _for_transformers(source, group, settings)
         scores = write_export(
-            Source(trained, search, task, sets),
+            source,
             options.format,
             options.quantization,
             scratch,
@@ -92,6 +103,9 @@ def _free_folder(value: str | None) -> Path:
 def _check_format(kind: str, run: Run) -> None:
     if kind == "ctranslate2":
         require("ctranslate2", "ctranslate2", "--format=ctranslate2")
+    if kind == "argos":
+        for module in ("ctranslate2", "onnx"):
+            require(module, "argos", "--format=argos")
     is_pretrained = bool(run.record.base_model)
     if kind == "huggingface" and not is_pretrained:
         raise UserError(
@@ -105,22 +119,27 @@ def _check_format(kind: str, run: Run) -> None:
             "a SavedModel cannot hold a pretrained model's tokenizer, with its own numbering and prefixes. "
             "Give --format=huggingface or --format=ctranslate2."
         )
-    if kind == "saved_model" and (vocabulary_kind := run.vocabulary.kind) != "sentencepiece":
+    if kind != "ctranslate2" and not is_pretrained and run.vocabulary.kind != "sentencepiece":
         raise UserError(
-            f"--format=saved_model needs a SentencePiece vocabulary, and this run's is of the kind {vocabulary_kind}, "
-            "which no graph operation applies. Give --format=ctranslate2."
+            f"--format={kind} needs a SentencePiece vocabulary, and this run's is of the kind {run.vocabulary.kind}. "
+            "Give --format=ctranslate2."
         )
 
 
-def _warn_of_other_search(kind: str, search: SearchOptions, typed: Set[str]) -> None:
-    if kind == "ctranslate2" and (idle := typed & {*names_of(SearchOptions)} - {"beam_size", "no_repeat"}):
-        log.warning("CTranslate2 has its own search, so the export ignores --%s.", ", --".join(sorted(idle)))
-    if kind != "saved_model" and search.beam_size > 1 and search.penalty_ratio:
-        log.warning(
-            "--format=%s cannot hold this run's length penalty (--alpha=%s --penalty_ratio=%s), so its translations "
-            "may be shorter and score less than those of `translate`.",
-            *(kind, search.alpha, search.penalty_ratio),
-        )
+def _for_transformers(source: "Source", group: WorkerGroup, settings: Settings) -> SearchOptions:
+    """Its beam search is that of --beam_patience=1. A search that was tuned in another form is tuned again."""
+    from app.evaluation.search_tuning import best_search
+
+    search, run = source.search, source.run
+    held = dataclasses.replace(search, beam_patience=1, penalty_ratio=None)
+    if search.beam_size == 1 or held == search:
+        return search
+    for flag in sorted(settings.typed & {"beam_patience", "penalty_ratio"}):
+        if getattr(held, flag) != getattr(search, flag):
+            raise UserError(f"transformers has no search with --{flag}={getattr(search, flag)}. Remove that flag.")
+    if run.record.final_search != run.options.search and run.main_sets() and not settings.typed & {*TUNED}:
+        return dataclasses.replace(search, **best_search(source.model, run, group))
+    return held
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from app.engines.engine import length_penalty
 from app.engines.search import (
     IMPOSSIBLE,
     Hypotheses,
@@ -13,7 +14,6 @@ from app.engines.search import (
     forbid_early_end,
     forbid_repeats,
     gather,
-    length_penalty,
     likeliest_tokens,
     loop,
 )
@@ -28,6 +28,7 @@ class _State(NamedTuple):
     ids: tf.Tensor  # [A * beams, position + 1], after a first column of zeros.
     log_probabilities: tf.Tensor  # [A * beams]
     shown: tf.Tensor  # [A * beams]: visible tokens so far.
+    ended: tf.Tensor  # [A, 1]: how many hypotheses have ended.
     per_sentence: Any
     per_hypothesis: Any
     best: Hypotheses  # Of every sentence, active or not.
@@ -46,26 +47,36 @@ def beam_search(
     """`limits` [sentences] bounds each output, EOS included. `per_hypothesis` starts with `beams` for each.
 
     Each step looks at the best 2 x beams extensions. At most half of them end, so `beams` always go on.
+    With a patience, this is CTranslate2's search: only the best `beams` may end, and so many beams' worth end it.
     `penalties` take the place of the rules' own. With several, the result holds the best hypothesis under each.
     """
     sentences, longest = tf.size(limits), tf.reduce_max(limits)
-    alphas, most_tokens = penalties or (tf.constant([rules.alpha], tf.float32), tf.cast(limits, tf.float32)[:, None])
+    own = tf.constant([rules.alpha], tf.float32), tf.cast(limits, tf.float32)[:, None], tf.constant([rules.patience])
+    alphas, most_tokens, patiences = penalties or own
+    may_end = tf.range(2 * beams) < (beams if rules.patience else 2 * beams)
     several = alphas.shape[0] > 1
     n_best = alphas.shape[0] if several else n_best
 
     def penalty(tokens: tf.Tensor, active: tf.Tensor) -> tf.Tensor:
-        return length_penalty(tf.minimum(tf.cast(tokens, tf.float32), tf.gather(most_tokens, active)), alphas)
+        counted = tf.minimum(tf.cast(tokens, tf.float32), tf.gather(most_tokens, active))
+        return length_penalty(counted, alphas, rules.patience)
+
+    def is_open(ended: tf.Tensor) -> tf.Tensor:
+        return (patiences == 0) | (ended < patiences * beams)
 
     def advance(state: _State) -> _State:
         active, length, limit = tf.size(state.active), state.position + 1, tf.gather(limits, state.active)
         following, cache = step(state.ids[:, -1], state.position, state.per_sentence, state.per_hypothesis)
         following = forbid_early_end(following, state.shown, state.position, rules)
         following = forbid_repeats(following, state.ids[:, 1:], rules.no_repeat)
+        if rules.no_repeat and rules.patience:  # CTranslate2 shares out the probability of what it forbids.
+            following = tf.nn.log_softmax(following)
         totals, tokens, parents = _extensions(following, state.log_probabilities, active, beams)  # [A, 2 x beams]
 
         ends, at_limit = tokens == rules.eos_id, (length >= limit)[:, None]
         ids = tf.concat([tf.gather(state.ids, parents), tokens[:, :, None]], axis=2)
-        closed = (ends | at_limit) & (totals > IMPOSSIBLE / 2)
+        closed = (ends | at_limit) & (totals > IMPOSSIBLE / 2) & may_end
+        ended = state.ended + tf.reduce_sum(tf.cast(closed, tf.int32), axis=1, keepdims=True)
         candidates = Hypotheses(
             tf.pad(ids[:, :, 1:], [[0, 0], [0, 0], [0, longest - length]]),
             length - tf.cast(ends, tf.int32),
@@ -76,13 +87,15 @@ def beam_search(
         if several:  # The candidates are equally long, so one of them is the best under every penalty.
             candidates, _ = _ranked(candidates, 1)
         scores = candidates.scores / penalty(length, state.active)
-        candidates = candidates._replace(scores=tf.where(candidates.scores > IMPOSSIBLE / 2, scores, IMPOSSIBLE))
+        counts = (candidates.scores > IMPOSSIBLE / 2) & is_open(state.ended)
+        candidates = candidates._replace(scores=tf.where(counts, scores, IMPOSSIBLE))
         old = gather(state.best, state.active)
         best, worst_ranks = _keep_each(old, candidates) if several else _keep_best(old, candidates, n_best)
 
         alive_totals, alive = tf.math.top_k(tf.where(ends, IMPOSSIBLE, totals), beams)
         # A log-probability only falls, and its penalty is greatest at the limit.
-        hopeful = tf.reduce_any(alive_totals[:, :1] / penalty(limit[:, None], state.active) > worst_ranks, axis=1)
+        could_win = alive_totals[:, :1] / penalty(limit[:, None], state.active) > worst_ranks
+        hopeful = tf.reduce_any(could_win & is_open(ended), axis=1)
         staying = tf.cast(tf.where(hopeful & ~at_limit[:, 0])[:, 0], tf.int32)
         chosen = tf.reshape(tf.gather(alive, staying) + 2 * beams * staying[:, None], [-1])
         parents, tokens = (tf.gather(tf.reshape(part, [-1]), chosen) for part in (parents, tokens))
@@ -92,6 +105,7 @@ def beam_search(
             tf.gather(tf.reshape(ids, [-1, length + 1]), chosen),
             tf.reshape(tf.gather(alive_totals, staying), [-1]),
             tf.gather(state.shown, parents) + tf.cast(tf.gather(rules.visible, tokens), tf.int32),
+            tf.gather(ended, staying),
             tf.cond(tf.size(staying) < active, lambda: gather(state.per_sentence, staying), lambda: state.per_sentence),
             gather(cache, parents),
             tf.nest.map_structure(
@@ -106,6 +120,7 @@ def beam_search(
         tf.zeros([sentences * beams, 1], tf.int32),
         tf.tile([0.0] + [IMPOSSIBLE] * (beams - 1), [sentences]),  # The beams start alike, so only one counts.
         tf.zeros([sentences * beams], tf.int32),
+        zeros[:, :1],
         per_sentence,
         per_hypothesis,
         Hypotheses(tf.zeros([sentences, n_best, longest], tf.int32), zeros, nothing, nothing, zeros),

@@ -1,11 +1,16 @@
 """All that translating needs of a model and of the library that runs it."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 Ids = Sequence[int]  # A sentence, without EOS and without the vocabulary's prefix. An engine adds both.
+
+
+def length_penalty(tokens: Any, alpha: Any, beam_patience: int) -> Any:
+    """What a log-probability is divided by, for numbers or tensors. `tokens` include EOS."""
+    return (tokens if beam_patience else (5 + tokens) / 6) ** alpha
 
 
 class Hypothesis(NamedTuple):

@@ -6,7 +6,10 @@ from app.cluster.group import WorkerGroup
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions
 from app.engines.engine import Engine
+from app.runs.exported import Export
 from app.runs.trained_model import TrainedModel
+from data_gen.base.errors import UserError
+from data_gen.base.extras import needing_the_trainer, require
 
 
 def load_engine(
@@ -18,9 +21,16 @@ def load_engine(
     lines_at_once: int | None = None,
 ) -> Engine:
     """Several models are an ensemble. A process that only translates gives `lines_at_once`, to be tuned for that."""
-    batches = lines_at_once and lines_at_once / search.decode_batch_size
+    if export := next((each.run for each in trained if isinstance(each.run, Export)), None):
+        if len(trained) > 1:
+            raise UserError(f"--ensemble: {export.path} is an export, which translates only alone. Give runs.")
+        require("ctranslate2", "ctranslate2", f"the export in {export.path}")
+        from app.engines.ctranslate2_engine import CTranslate2Engine
+
+        return CTranslate2Engine(export, devices, search, sampling, n_best)
     group = WorkerGroup()
-    group.start(devices, decoding_batches=batches)
+    with needing_the_trainer():
+        group.start(devices, decoding_batches=lines_at_once and lines_at_once / search.decode_batch_size)
     from app.engines.tensorflow_engine import TensorFlowEngine, load_model
 
     models = [load_model(each.run, each.weights, group.strategy) for each in trained]

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from app.config.decoding import SamplingOptions
+from app.engines.engine import length_penalty
 from app.engines.search import (
     Hypotheses,
     Rules,
     StepFunction,
     forbid_early_end,
     gather,
-    length_penalty,
     likeliest_tokens,
     loop,
 )
@@ -99,5 +99,5 @@ def single_search(
     )
     end = loop(advance, start)
     ended = tf.cast(tf.gather(end.ids, end.tokens - 1, batch_dims=1) == rules.eos_id, tf.int32)
-    scores = end.log_probabilities / length_penalty(end.tokens, rules.alpha)
+    scores = end.log_probabilities / length_penalty(tf.cast(end.tokens, tf.float32), rules.alpha, rules.patience)
     return Hypotheses(*(part[:, None] for part in (end.ids, end.tokens - ended, end.log_probabilities, scores, ended)))

@@ -21,6 +21,7 @@ class Rules(NamedTuple):
     min_length: int  # In visible tokens.
     alpha: float
     no_repeat: int = 0
+    patience: int = 0  # As --beam_patience.
 
 
 class Penalties(NamedTuple):
@@ -28,6 +29,7 @@ class Penalties(NamedTuple):
 
     alphas: tf.Tensor  # [penalties]
     most_tokens: tf.Tensor  # [sentences, penalties]: a longer hypothesis has the penalty of this length.
+    patiences: tf.Tensor  # [penalties]: all are 0, or none.
 
 
 class Hypotheses(NamedTuple):
@@ -38,10 +40,6 @@ class Hypotheses(NamedTuple):
     log_probabilities: tf.Tensor
     scores: tf.Tensor
     ended: tf.Tensor  # 1 with EOS, 0 where the length limit cut it off.
-
-
-def length_penalty(tokens: tf.Tensor, alpha: float | tf.Tensor) -> tf.Tensor:
-    return ((5 + tf.cast(tokens, tf.float32)) / 6) ** alpha
 
 
 def forbid_early_end(log_probabilities: tf.Tensor, shown: tf.Tensor, position: tf.Tensor, rules: Rules) -> tf.Tensor:

@@ -45,13 +45,13 @@ class TensorFlowEngine:
         options: SearchOptions,
         sampling: SamplingOptions | None = None,
         n_best: int = 1,
-        penalties: Sequence[tuple[float, float | None]] = (),
+        penalties: Sequence[SearchOptions] = (),
     ) -> None:
-        """With `penalties`, which are alphas and penalty ratios, a search gives the best hypothesis under each."""
+        """With `penalties`, which differ from `options` in penalty and patience, a search gives the best of each."""
         self.models, self.vocabulary, self.options = models, vocabulary, options
         self._sampling, self._n_best = sampling or SamplingOptions(), n_best
         self._beams = 1 if self._sampling.sampling else options.beam_size
-        self._penalties = penalties or [(options.alpha, options.penalty_ratio)]
+        self._penalties = penalties or [options]
         self._search = DeviceMap(self.search_batch, [*_PADDED, tf.TensorSpec([None], tf.int64)], devices)
         self._score = DeviceMap(self._score_batch, _PADDED + _PADDED, devices)
         # One call spreads its batches over the GPUs. On a CPU, a search is a chain of small operations on one core.
@@ -113,12 +113,21 @@ class TensorFlowEngine:
         limits = tf.maximum(limits, search.min_length + 1)
         texts = self.vocabulary.target.decode([[token] for token in range(self.vocabulary.target.size)])
         visible = [token != self.vocabulary.eos_id and bool(normalise(text)) for token, text in enumerate(texts)]
-        rules = Rules(self.vocabulary.eos_id, tf.constant(visible), search.min_length, search.alpha, search.no_repeat)
+        rules = Rules(
+            self.vocabulary.eos_id,
+            tf.constant(visible),
+            search.min_length,
+            search.alpha,
+            search.no_repeat,
+            search.beam_patience,
+        )
         step = functools.partial(self._step, kernels)
         if self._beams > 1:
-            alphas, ratios = zip(*self._penalties, strict=True)
-            most_tokens = own[:, None] * [ratio or math.inf for ratio in ratios]
-            penalties = Penalties(tf.constant(alphas, tf.float32), most_tokens)
+            penalties = Penalties(
+                tf.constant([each.alpha for each in self._penalties], tf.float32),
+                own[:, None] * [each.penalty_ratio or math.inf for each in self._penalties],
+                tf.constant([each.beam_patience for each in self._penalties]),
+            )
             return beam_search(step, encoded, caches, limits, rules, self._beams, self._n_best, penalties)
         choose = sampler(self._sampling, keys) if self._sampling.sampling else likeliest
         return single_search(step, encoded, caches, limits, rules, choose)

@@ -1,15 +1,20 @@
 """Lays a checkpoint's weights out as CTranslate2's Transformer."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ctranslate2 import specs
 
 from app.config.model import RELATIVE_DISTANCE, ModelOptions
+from app.engines.batches import SCORED_AT_ONCE
+from app.engines.ctranslate2_engine import piece_names
 from app.model.positions import sinusoids
 from app.runs.checkpoints import Arrays
+from app.runs.directory import Run
+from app.runs.trained_model import TrainedModel
 from data_gen.vocabulary import Vocabulary
-from data_gen.vocabulary.sides import Side
 
 _ACTIVATIONS = {
     "relu": specs.Activation.RELU,
@@ -24,10 +29,27 @@ _POSITIONS: dict[str, dict[str, Any]] = {
     "relative": {"relative_attention_bias": True},
 }
 _UNKNOWN_PIECES = ("<unk>", "<UNK>", "UNK")
+_NEVER = np.float32(-1e4)  # A logit.
 
 
-def transformer_spec(options: ModelOptions, weights: Arrays, vocabulary: Vocabulary, positions: int) -> Any:
-    """`positions` is the length of the sinusoid table, which bounds a sentence."""
+def positions_for(run: Run) -> int:
+    """The length of the sinusoid table, which bounds a sentence."""
+    return max(2 * SCORED_AT_ONCE, 4 * run.record.longest_source)
+
+
+def write_model(trained: TrainedModel, folder: Path, quantization: str, never: Sequence[int] = ()) -> None:
+    """The model gives the tokens in `never` no probability."""
+    run = trained.run
+    spec = _transformer_spec(run.options.model, trained.weights, run.vocabulary, positions_for(run))
+    if never:
+        bias = trained.weights.get("embedding/output_bias", np.zeros(run.vocabulary.target.size, np.float32))
+        spec.decoder.projection.bias = np.where(np.isin(np.arange(len(bias)), never), _NEVER, bias)
+    spec.validate()
+    spec.optimize(quantization)
+    spec.save(str(folder))
+
+
+def _transformer_spec(options: ModelOptions, weights: Arrays, vocabulary: Vocabulary, positions: int) -> Any:
     shared = {
         "activation": _ACTIVATIONS[options.activation],
         "ffn_glu": options.gated,
@@ -58,7 +80,6 @@ def transformer_spec(options: ModelOptions, weights: Arrays, vocabulary: Vocabul
     spec = specs.TransformerSpec(encoder, decoder)
     _register(spec, vocabulary)
     spec.config.layer_norm_epsilon = options.norm_epsilon
-    spec.validate()
     return spec
 
 
@@ -102,13 +123,6 @@ def _fill_feed_forward(spec: Any, options: ModelOptions, weights: Arrays, block:
     _fill_norm(spec, weights, block)
     _fill_linear([spec.linear_0, spec.linear_0_noact] if options.gated else [spec.linear_0], weights, f"{block}/input")
     _fill_linear([spec.linear_1], weights, f"{block}/output")
-
-
-def piece_names(side: Side) -> list[str]:
-    """CTranslate2 knows a token by its text, so a piece that a vocabulary repeats is told apart by its id."""
-    pieces = side.pieces()
-    used = {piece: token for token, piece in enumerate(pieces)}
-    return [piece if used[piece] == token else f"{piece}<{token}>" for token, piece in enumerate(pieces)]
 
 
 def _register(spec: Any, vocabulary: Vocabulary) -> None:

@@ -22,9 +22,13 @@ Row = dict[str, Any]
 def write_export(source: Source, kind: str, quantization: str, folder: Path, score: Callable[..., Row]) -> list[Row]:
     """Returns the export's scores on each of the source's sets. `score` takes hypotheses and their set."""
     if kind == "ctranslate2":
-        from app.export.ctranslate2_model import CTranslate2Export  # Its library is an extra, as is the next one's.
+        from app.export.ctranslate2_model import CTranslate2Export  # Its library is an extra, as are the next ones'.
 
         export: Any = CTranslate2Export(source, folder, quantization)
+    elif kind == "argos":
+        from app.export.argos_package import ArgosExport
+
+        export = ArgosExport(source, folder, quantization)
     elif kind == "huggingface":
         from app.export.huggingface_model import HuggingFaceExport
 
@@ -34,7 +38,7 @@ def write_export(source: Source, kind: str, quantization: str, folder: Path, sco
     log.info("%s", check := export.check())
     scores = []
     for each in source.sets:
-        found = score(export.translate(each.sources, source.run.directions.source_tag(each.task)), each)
+        found = score(export.translate(each.sources, each.task), each)
         scores.append({"set": each.name, "sentences": len(each.sources), **found})
     card = model_card(kind, source, scores=scores, check=check, **export.facts)
     (folder / "README.md").write_text(card, encoding="utf-8")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from app.config.model import ModelOptions
 from app.config.pretrained import PrefixOptions
@@ -19,6 +19,7 @@ from app.importing.huggingface.importing import FAMILIES, read_model
 from app.importing.huggingface.weights import as_tensors
 from data_gen.options import direction_flags
 from data_gen.storage.atomic import write_json
+from data_gen.text.directions import Task
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 
@@ -34,8 +35,8 @@ class HuggingFaceExport:
         write_json(folder / "generation_config.json", self._generation_config() | tokens)
         write_tokenizer(folder, self._vocabulary, source.direction)
         # Transformers reads only files that say they are PyTorch's.
-        save_file(as_tensors(self._weights, self._family, options), folder / "model.safetensors", {"format": "pt"})
-        (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)  # It is written as private.
+        tensors = save(as_tensors(self._weights, self._family, options), {"format": "pt"})
+        (folder / "model.safetensors").write_bytes(tensors)
         self.facts = {
             "architecture": self._family.architecture,
             # A language token on both sides is the tokenizer's work. Any other prefix is the caller's.
@@ -43,8 +44,9 @@ class HuggingFaceExport:
             "is_on_hub": bool(re.fullmatch(r"[\w.-]+/[\w.-]+", base.name)),
         }
 
-    def translate(self, lines: Sequence[str], tag: str | None) -> list[str]:
+    def translate(self, lines: Sequence[str], task: Task) -> list[str]:
         """With Lockstep's own search, since transformers need not be installed."""
+        tag = self._source.run.directions.source_tag(task)
         return [best.text for best, *_ in self._translator.translate(lines, tag=tag)]
 
     def check(self) -> str:
@@ -95,8 +97,12 @@ class HuggingFaceExport:
         vocabulary, search = self._vocabulary, self._source.search
         longest = int(self._source.run.record.longest_source * search.max_length_ratio) + search.extra_length
         config: dict[str, Any] = {"num_beams": search.beam_size, "max_length": min(longest, 1024)}
+        if search.beam_size > 1:
+            config |= {"length_penalty": search.alpha, "early_stopping": True}
         if search.forbidden_run:
-            config["no_repeat_ngram_size"] = search.forbidden_run
+            config |= {"no_repeat_ngram_size": search.forbidden_run, "renormalize_logits": True}
+        if search.min_length:
+            config["min_new_tokens"] = search.min_length + len(vocabulary.target.prefix)
         if vocabulary.banned_ids:
             config["bad_words_ids"] = [[token] for token in vocabulary.banned_ids]
         if vocabulary.target.prefix:

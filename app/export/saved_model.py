@@ -1,5 +1,7 @@
 """A SavedModel that takes strings and gives strings: tokenizer, batching and beam search are all in its graph."""
 
+import errno
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,11 +12,13 @@ from app.engines.batches import TOKENS_PER_SENTENCE
 from app.engines.tensorflow_engine import TensorFlowEngine
 from app.export.source import Source, failed_check
 from app.translation.translator import Splitter
+from data_gen.text.directions import Task
 from data_gen.vocabulary import tag_token
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")
 _TAG = tf.TensorSpec([], tf.string, name="tag")
 _TIE = 1e-3
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _Outputs = dict[str, tf.Tensor]
 _NORMALISATION = (
@@ -33,8 +37,8 @@ class SavedModelExport:
         self._loaded = tf.saved_model.load(str(folder))
         self.facts = {"piece_length": translator.splitter.longest}
 
-    def translate(self, lines: Sequence[str], tag: str | None) -> list[str]:
-        return [text for text, _ in self._call(lines, tag)]
+    def translate(self, lines: Sequence[str], task: Task) -> list[str]:
+        return [text for text, _ in self._call(lines, self._source.run.directions.source_tag(task))]
 
     def check(self) -> str:
         """Compares the model as it was loaded back with `translate`'s own path, and says what was found."""
@@ -69,7 +73,12 @@ def _save(graph: "_Graph", default_tag: str, folder: Path) -> None:
     if graph.tags:
         module.translate_tagged = signatures["translate_tagged"] = tagged
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(module, str(folder), signatures, options)
+    try:
+        tf.saved_model.save(module, str(folder), signatures, options)
+    except tf.errors.OpError as error:  # It has the system's error only as text.
+        if code := next((code for code in _NO_ROOM if os.strerror(code) in error.message), None):
+            raise OSError(code, os.strerror(code), str(folder.parent)) from None
+        raise
 
 
 class _Graph:

@@ -1,8 +1,11 @@
 """The model that is exported, and the sentences on which an export is compared with it."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from app.config.decoding import SearchOptions
@@ -17,6 +20,8 @@ from data_gen.vocabulary import add_tag
 
 _MOST_PROBES = 200
 _LONGEST_PROBE = 128  # In tokens. `Translator` never splits a line this short.
+_FLOAT_TOLERANCE = 1e-3  # Of any one token's log-probability.
+_INT8_TOLERANCE = 0.25  # Of the mean over tokens. Rounding costs a tenth of this, and a wrong layout far more.
 # Any text shows whether two implementations compute the same, whatever language the model expects.
 _SPARE_PROBES = (
     ("A man rides a bicycle down the street.", "Ein Mann fährt mit dem Fahrrad die Straße hinunter."),
@@ -25,20 +30,55 @@ _SPARE_PROBES = (
 )
 
 
+class Agreement(NamedTuple):
+    """How a CTranslate2 model compares with its source."""
+
+    pairs: int
+    largest_gap: float  # In a token's teacher-forced log-probability.
+    mean_gap: float
+    same_text: int | None
+
+    def checked(self, exact: bool) -> str:
+        """Says what was found, and fails if that is too little."""
+        finding = (
+            f"on {self.pairs} pairs, a token's log-probability differs by {self.mean_gap:.1e} on average and "
+            f"{self.largest_gap:.1e} at most"
+        )
+        is_same = self.largest_gap <= _FLOAT_TOLERANCE
+        if self.same_text is not None:
+            finding += f", and greedy search gives the same text for {self.same_text}"
+            # One near tie may fall either way, however few the probes.
+            is_same &= self.pairs - self.same_text <= max(1, self.pairs / 100)
+        if not (is_same if exact else self.mean_gap <= _INT8_TOLERANCE):
+            raise failed_check(finding)
+        return f"Compared with its source {finding}."
+
+
 class Source:
     def __init__(self, trained: TrainedModel, search: SearchOptions, task: Task, sets: Sequence[EvalSet]) -> None:
         self.trained, self.run, self.search, self.sets = trained, trained.run, search, sets
-        self.direction, self.tag = task.direction, self.run.directions.source_tag(task)
+        self.task, self.direction, self.tag = task, task.direction, self.run.directions.source_tag(task)
         # Plain variables: mirrored ones would tie a SavedModel to this machine's devices.
         self.model = load_model(trained.run, trained.weights, tf.distribute.get_strategy())
-        pairs = (pair for each in sets for pair in zip(each.sources, map(normalise, each.references[0]), strict=True))
-        usable = (pair for pair in pairs if self._has_ordinary_length(*pair))
+        pairs = (pair for each in sets for pair in zip(each.sources, each.references[0], strict=True))
+        usable = (pair for pair in (tuple(map(normalise, each)) for each in pairs) if self._has_ordinary_length(*pair))
         self.probes = list(itertools.islice(usable, _MOST_PROBES)) or list(_SPARE_PROBES)
 
     def translator(self, search: SearchOptions) -> Translator:
         """On the CPU, where both sides of a check compute in full float32."""
         engine = TensorFlowEngine([self.model], self.run.vocabulary, ["CPU:0"], search)
         return Translator(engine, self.run.vocabulary, self.run.record.longest_source)
+
+    def agreement(self, scores: Sequence[np.ndarray], texts: Sequence[str] | None = None) -> Agreement:
+        """With an export's log-probabilities of the probes, and its texts by greedy search."""
+        lines, targets = zip(*self.probes, strict=True)
+        translator = self.translator(dataclasses.replace(self.search, beam_size=1))
+        own = np.concatenate([each.log_probabilities for each in translator.score(lines, targets, self.tag)])
+        gaps, same = np.abs(own - np.concatenate(scores)), None
+        if texts is not None:
+            found = translator.translate(lines, tag=self.tag)
+            same = sum(best.text == text for (best, *_), text in zip(found, texts, strict=True))
+        return Agreement(len(lines), float(gaps.max()), float(gaps.mean()), same)
 
     def _has_ordinary_length(self, source: str, target: str) -> bool:
         vocabulary = self.run.vocabulary

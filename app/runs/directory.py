@@ -31,6 +31,12 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+EXPORT_FILE = "lockstep.json"  # An export has it in place of run.json.
+
+
+def not_for_exports(path: Path) -> UserError:
+    return UserError(f"{path} is an export, which can only translate and be scored. Give the run that it came from.")
+
 
 class _Sets(msgspec.Struct):
     dev: list[EvalSet]
@@ -60,6 +66,8 @@ class Run:
         return run
 
     def require(self) -> None:
+        if not self.exists() and (self.path / EXPORT_FILE).is_file():
+            raise not_for_exports(self.path)
         if not self.exists():
             raise UserError(f"{self.path} is not a run: it has no run.json. Give the --output_dir that you trained in.")
 
@@ -142,9 +150,13 @@ class Run:
             raise UserError(f"{file} is damaged ({error}). {remedy}") from None
 
     def main_sets(self) -> list[EvalSet]:
-        """The first dev set, in each direction. It picks the best checkpoint and tunes the search."""
-        dev = self.sets("dev")
-        return [each for each in dev if each.name in self.directions.names(dev[0].name)]
+        """The first dev set, in each direction, without the sentences that were trained on. It chooses for the run.
+
+        The sets that a fine-tuned run takes from its parent only show what it forgets.
+        """
+        dev = [each for each in self.sets("dev") if not each.name.startswith("parent.")]
+        own = (each for each in dev if each.name in self.directions.names(dev[0].name))
+        return [each.part(each.unseen) for each in own if each.unseen]
 
     def scores(self, role: str) -> list[Event]:
         """The history's scores on the `dev` or `test` sets as they are now, by today's search and scoring options."""

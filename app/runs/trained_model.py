@@ -1,4 +1,4 @@
-"""A run together with the weights of one of its checkpoints."""
+"""A run together with the weights of one of its checkpoints, or an export."""
 
 import dataclasses
 import re
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from app.config.general import store_at
 from app.runs.checkpoints import Arrays, Checkpoint, weights_sha256
-from app.runs.directory import Run
+from app.runs.directory import Run, not_for_exports
+from app.runs.exported import Export
 from data_gen.storage.store import Store
 
 
@@ -16,16 +17,25 @@ class TrainedModel:
 
     run: Run
     checkpoint: Checkpoint
-    weights: Arrays
+    arrays: Arrays | None  # None for an export, whose weights only CTranslate2 reads.
+
+    @property
+    def weights(self) -> Arrays:
+        if self.arrays is None:
+            raise not_for_exports(self.run.path)
+        return self.arrays
 
     @property
     def sha256(self) -> str:
-        """Of the weights that translate. The checkpoint's own hash is of the live ones, and not of their average."""
-        return weights_sha256(self.weights)
+        """Of the weights that translate. A checkpoint's own hash is of the live ones, and not of their average."""
+        return self.checkpoint.weights_sha256 if self.arrays is None else weights_sha256(self.arrays)
 
     @classmethod
     def open(cls, location: Store | Path, choice: str) -> "TrainedModel":
-        run = Run.open(location)
+        run = Run(location)
+        if not run.exists():
+            export = Export.open(run.store)
+            return cls(export, export.checkpoint(choice), None)
         _ = run.vocabulary
         return cls(run, *run.load(choice, Checkpoint.inference_weights))
 

@@ -61,9 +61,17 @@ def test_a_tensor2tensor_vocabulary_goes_to_ctranslate2_but_not_into_a_graph(tmp
     random_run(tmp_path / "run", TokenListVocabulary(["<pad>", "<EOS>", "UNK", *"abcdefa"]), {"source_bias": True})
     flags = ("export", f"--output_dir={tmp_path}/run", f"--export_dir={tmp_path}/export")
     assert "needs a SentencePiece vocabulary" in refusal(*flags)
-    assert "ignores --alpha." in lockstep(*flags, "--format=ctranslate2", "--alpha=1", "--beam_size=2").stderr
+    assert "needs a SentencePiece vocabulary" in refusal(*flags, "--format=argos")
+    lockstep(*flags, "--format=ctranslate2", "--alpha=1", "--beam_size=2")
     (text,) = as_the_card_says(tmp_path / "export", ["a b z"], preamble="")
-    assert text
+    assert [text] == load(tmp_path / "export", protect=False).translate(["a b z"]) != [""]
+
+
+@pytest.mark.parametrize("kind", ["saved_model", "ctranslate2", "argos"])
+def test_a_full_disk_is_named_and_leaves_nothing(trained, tmp_path, kind):
+    flags = ("export", f"--output_dir={trained}", f"--export_dir={tmp_path}/export", f"--format={kind}")
+    message = lockstep(*flags, code=1, file_size_limit=50_000).stderr
+    assert "the disk is full" in message and "Traceback" not in message and not list(tmp_path.iterdir())
 
 
 def test_nothing_is_overwritten_or_left_behind_by_a_refusal(trained, tmp_path):

@@ -20,13 +20,15 @@ def toy_table(sentences, bias=(0, 0, 0, 0)):
     return tf.nn.log_softmax(logits.astype(np.float32)).numpy()
 
 
-def search(table, limits, beams, min_length=0, alpha=0.6, n_best=1, choose=likeliest, no_repeat=0, penalties=None):
+def search(
+    table, limits, beams, min_length=0, alpha=0.6, n_best=1, choose=likeliest, no_repeat=0, penalties=None, patience=0
+):
     def step(previous, position, sentence, before):
         at = tf.stack([tf.repeat(sentence, beams), tf.fill(tf.shape(previous), position), before, previous], axis=1)
         return tf.gather_nd(table, at), previous
 
     arguments = (step, tf.range(len(limits)), tf.zeros(len(limits) * beams, tf.int32), tf.constant(limits))
-    rules = Rules(EOS, tf.constant(VISIBLE), min_length, alpha, no_repeat)
+    rules = Rules(EOS, tf.constant(VISIBLE), min_length, alpha, no_repeat, patience)
     found = (
         beam_search(*arguments, rules, beams, n_best, penalties)
         if beams > 1
@@ -62,7 +64,7 @@ def test_a_wide_beam_equals_brute_force(alpha):
 
 def penalties_of(pairs, sentences):
     alphas, most_tokens = zip(*pairs, strict=True)
-    return Penalties(tf.constant(alphas), tf.constant([most_tokens] * sentences))
+    return Penalties(tf.constant(alphas), tf.constant([most_tokens] * sentences), tf.zeros(len(pairs), tf.int32))
 
 
 def test_one_search_gives_the_best_under_each_penalty():
@@ -76,6 +78,16 @@ def test_one_search_gives_the_best_under_each_penalty():
     narrow = [search(table, limits, beams=2, penalties=penalties_of([pair], 6))[0] for pair in pairs]
     together = search(table, limits, beams=2, penalties=penalties_of(pairs, 6))[0]
     assert together == [[best for (best,) in each] for each in zip(*narrow, strict=True)]
+
+
+def test_one_search_gives_the_best_under_each_patience():
+    table, limits, patiences = toy_table(12, (0, 0.5, 0, 0)), [6] * 12, (1, 2, 4)
+    penalties = Penalties(tf.fill([3], 3.0), tf.fill([12, 3], 99.0), tf.constant(patiences))
+    together = search(table, limits, beams=2, penalties=penalties, patience=1)[0]
+    alone = [search(table, limits, beams=2, alpha=3.0, patience=patience)[0] for patience in patiences]
+    assert together == [[best for (best,) in each] for each in zip(*alone, strict=True)]
+    lengths = [sum(len(best) for (best,) in texts) for texts in alone]
+    assert lengths[0] < lengths[1] <= lengths[2]
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])

@@ -1,12 +1,16 @@
 import dataclasses
 import re
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
+from app.api import load
 from app.commands import export
 from app.config.decoding import SearchOptions
 from app.config.model import ModelOptions
+from app.config.run_options import RunOptions
 from app.config.settings import Settings
 from app.export import ctranslate2_spec
 from app.export.ctranslate2_model import CTranslate2Export
@@ -68,27 +72,26 @@ def test_a_lines_text_does_not_depend_on_the_lines_beside_it(trained, tmp_path, 
     card = model_card("ctranslate2", source, scores=[], check="", **export.facts)
     monkeypatch.chdir(tmp_path)
     lines = ["A dog.", "", "The old dog sees the small cat in the garden today.", "A cat."]
-    for translate in (example_of(card), lambda lines: export.translate(lines, None)):
+    for translate in (example_of(card), lambda lines: export.translate(lines, Task(EN_DE))):
         together = translate(lines)
         assert together == [translate([line])[0] for line in lines] and 0 < len(together[0]) < len(together[2])
     assert "bare model" in card
 
 
-def test_an_export_keeps_a_tuned_ban_on_repeats_and_names_the_penalty_that_it_loses(
-    trained, tmp_path, monkeypatch, caplog
-):
-    run = random_run(tmp_path / "run", Run(trained).vocabulary, {"tune_search": 20})  # It repeats itself.
-    tuning = Tuning({"alpha": 2.0, "penalty_ratio": 1.1, "no_repeat": 2}, "")
-    run.write_record(dataclasses.replace(run.record, tuning=tuning), run.vocabulary)
-    run.write_sets([], [])
-    export.run(settings_for(run.path, tmp_path / "export"))
-    assert "cannot hold this run's length penalty (--alpha=2.0 --penalty_ratio=1.1)" in caplog.text
-
-    def translated(**search):
-        source = Source(TrainedModel.open(run.path, "last"), SearchOptions(**search), Task(EN_DE), [])
-        return CTranslate2Export(source, tmp_path, "float32").translate(["A dog."], None)
-
+@pytest.mark.parametrize(
+    "tuned",
+    [
+        {"alpha": 2.2, "beam_patience": 4, "penalty_ratio": None, "no_repeat": 2},
+        {"alpha": 3.0, "penalty_ratio": 1.1, "no_repeat": 0},  # As earlier releases tuned.
+    ],
+)
+def test_an_export_and_its_card_keep_the_tuned_search(trained, tmp_path, monkeypatch, tuned):
+    run = Run(shutil.copytree(trained, tmp_path / "run"))
+    options = RunOptions.of(run.options.flags() | {"tune_search": 20})
+    run.write_record(dataclasses.replace(run.record, options=options, tuning=Tuning(tuned, "")), run.vocabulary)
+    export.run(Settings(settings_for(run.path, tmp_path / "export").given | {"checkpoint": "200"}))
+    lines, bare = run.sets("test")[0].sources, {"protect": False, "split_sentences": False}
+    expected = load(run.path, checkpoint="200", **bare).translate(lines)
     monkeypatch.chdir(tmp_path / "export")
-    from_card = example_of((tmp_path / "export/README.md").read_text())(["A dog."])
-    assert from_card == translated(no_repeat=2) != translated()
-    assert translated(beam_size=1, no_repeat=2) == translated(beam_size=1)
+    assert example_of(Path("README.md").read_text())(lines) == load(".", **bare).translate(lines) == expected
+    assert load(".", alpha=0.6, beam_patience=0, no_repeat=0, **bare).translate(lines) != expected
