@@ -1,4 +1,7 @@
-"""Chooses the length penalty on a dev set, and whether repeats are forbidden. One search serves every penalty."""
+"""Chooses the length penalty on a dev set, and whether repeats are forbidden. One search serves every penalty.
+
+Every choice is a search that CTranslate2 has too, so that an export keeps it.
+"""
 
 import dataclasses
 import itertools
@@ -16,12 +19,12 @@ from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
-from data_gen.vocabulary.sides import Side
 
 log = logging.getLogger(__name__)
 
-_ALPHAS = (1.0, 1.4, 2.0, 3.0)
-_LENGTHS = (1.0, 1.1, 1.2, 1.4)  # Where the penalty stops growing, against the length of a usual reference.
+_ALPHAS = (0.6, 1.0, 1.3, 1.7, 2.2, 3.0)
+_PATIENCES = (1, 2, 4, 8)
+_SHORTEST, _LONGEST = 0.9, 1.05  # Of the references' length. Other text than the dev set's may come out longer.
 _RUN = 4  # Tokens.
 _LOOPING = 0.02  # The share of repeated runs, beyond that of the references, at which a ban is tried.
 _CLOSE = 0.99  # Of the best score.
@@ -30,71 +33,71 @@ _CLOSE = 0.99  # Of the best score.
 class Trial(NamedTuple):
     score: float
     search: SearchOptions
-    lines: list[str]
+    lengths: list[float]  # Of each set's translations, over that of its references.
+    lines: Sequence[str] = ()
 
 
-def winner(trials: Sequence[Trial], references: Sequence[str]) -> Trial:
-    """The shortest text among those that score about the best.
+def winner(trials: Sequence[Trial]) -> Trial:
+    """The quickest search, and then the shortest text, among those that score about the best.
 
-    chrF rewards padding, so no text may be longer than both the references and the first trial. A penalty that
-    is too high for other text costs much more than one that is too low.
+    chrF rewards padding, so only the trials count whose lengths are like the references', or else come nearest.
     """
-    longest = max(_length(references), _length(trials[0].lines))
-    fair = [trial for trial in trials if _length(trial.lines) <= longest]
-    least = max(trials[0].score, _CLOSE * max(trial.score for trial in fair))
-    return min((trial for trial in fair if trial.score >= least), key=lambda trial: _length(trial.lines))
+
+    def miss(trial: Trial) -> float:
+        return max(max(_SHORTEST - length, length - _LONGEST, 0) for length in trial.lengths)
+
+    fair = [trial for trial in trials if miss(trial) == min(map(miss, trials))]
+    least = _CLOSE * max(trial.score for trial in fair)
+    good = (trial for trial in fair if trial.score >= least)
+    return min(good, key=lambda trial: (trial.search.beam_patience, sum(trial.lengths)))
 
 
 def best_search(model: Transformer, run: Run, group: WorkerGroup) -> dict[str, Any]:
     """The values of the options in `TUNED` that suit the model, by BLEU plus chrF. Every worker must call this."""
     sets = run.main_sets()
     sets = [_sample(each, math.ceil(run.options.selection.tune_search / len(sets))) for each in sets]
-    usual, vocabulary = run.options.search, run.vocabulary
-    # One search serves both directions, and must not cut the one with the longer translations short.
-    ratio = max(
-        _tokens(vocabulary.target, each.references[0]) / _tokens(vocabulary.source, each.sources) for each in sets
-    )
-    penalties = [(usual.alpha, usual.penalty_ratio)]
-    penalties += [(alpha, min(max(round(ratio * length, 2), 0.01), 100)) for alpha in _ALPHAS for length in _LENGTHS]
-
-    def trials(no_repeat: int) -> list[Trial]:
-        search = dataclasses.replace(usual, no_repeat=no_repeat)
-        engine = TensorFlowEngine([model], vocabulary, group.devices, search, penalties=penalties)
-        translator = Translator(engine, vocabulary, run.record.longest_source)
-        by_penalty = list(
-            zip(*(_translate(translator, run, each, len(penalties), group) for each in sets), strict=True)
-        )
-        scores = group.on_chief(lambda: _scores(run, sets, by_penalty))
-        searches = (dataclasses.replace(search, alpha=alpha, penalty_ratio=own) for alpha, own in penalties)
-        return list(map(Trial, scores, searches, ([*itertools.chain(*texts)] for texts in by_penalty)))
-
-    found = trials(usual.no_repeat)
+    usual, vocabulary = dataclasses.replace(run.options.search, penalty_ratio=None), run.vocabulary
     references = [line for each in sets for line in each.references[0]]
-    best = winner(found, references)
+
+    def trials(patiences: Sequence[int], no_repeat: int) -> list[Trial]:
+        searches = [
+            dataclasses.replace(usual, alpha=alpha, beam_patience=patience, no_repeat=no_repeat)
+            for patience in patiences
+            for alpha in _ALPHAS
+        ]
+        engine = TensorFlowEngine([model], vocabulary, group.devices, searches[0], penalties=searches)
+        translator = Translator(engine, vocabulary, run.record.longest_source)
+        by_search = list(zip(*(_translate(translator, run, each, len(searches), group) for each in sets), strict=True))
+        scores = group.on_chief(lambda: _scores(run, sets, by_search))
+        return [
+            Trial(score, search, list(map(_length_ratio, texts, sets)), [*itertools.chain(*texts)])
+            for score, search, texts in zip(scores, searches, by_search, strict=True)
+        ]
+
+    # A model from Hugging Face may go back there, and transformers has only a patience of 1.
+    patiences = _PATIENCES[:1] if run.record.base_model else _PATIENCES
+    found = trials(patiences, usual.no_repeat)
+    best = winner(found)
     if _repeated(vocabulary.target.encode(best.lines)) > _repeated(vocabulary.target.encode(references)) + _LOOPING:
-        best = winner([*found, *trials(_RUN)], references)
+        best = winner([*found, *trials(patiences, _RUN)])
     chosen = {name: getattr(best.search, name) for name in TUNED}
     log.info(
-        "Testing and translating use %s. On %d sentences of %s, that takes BLEU plus chrF from %.1f to %.1f.",
+        "Testing and translating use %s. On %d sentences of %s, that takes BLEU plus chrF from %.1f to %.1f, "
+        "with %s times the references' length.",
         " ".join(f"--{name}={as_typed(value)}" for name, value in chosen.items() if value is not None),
-        *(len(references), sets[0].name, found[0].score, best.score),
+        *(len(references), sets[0].name, found[0].score, best.score, " and ".join(f"{n:.2f}" for n in best.lengths)),
     )
     return chosen
 
 
 def _sample(whole: EvalSet, most: int) -> EvalSet:
     count = min(most, len(whole.sources))
-    spread = [number * len(whole.sources) // count for number in range(count)]
-    sources, *references = ([lines[place] for place in spread] for lines in (whole.sources, *whole.references))
-    return dataclasses.replace(whole, sources=sources, references=references)
+    return whole.part([number * len(whole.sources) // count for number in range(count)])
 
 
-def _length(lines: Sequence[str]) -> int:
-    return sum(map(len, lines))
-
-
-def _tokens(side: Side, lines: Sequence[str]) -> int:
-    return len(lines) + sum(map(len, side.encode(lines)))
+def _length_ratio(lines: Sequence[str], dev: EvalSet) -> float:
+    """In characters."""
+    return sum(map(len, lines)) / max(1, sum(map(len, dev.references[0])))
 
 
 def _translate(

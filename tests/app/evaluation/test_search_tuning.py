@@ -7,13 +7,22 @@ from app.evaluation.search_tuning import Trial, winner
 @pytest.mark.parametrize(
     ("scores_and_lengths", "expected"),
     [
-        ([(15, 60), (19, 95), (21, 120)], 1),  # The last gains by padding.
-        ([(100, 90), (101.5, 94), (102, 97)], 1),  # The last gains too little for its length.
-        ([(100, 90), (99.5, 85)], 0),  # Nothing worse than the default is taken.
-        ([(20, 130), (22, 110), (25, 140)], 1),  # The default is too long itself.
-        ([(0, 90), (0, 90)], 0),
+        ([(15, 0.6), (19, 0.95), (21, 1.2)], 1),  # The last gains by padding.
+        ([(100, 0.9), (101.5, 0.94), (102, 0.97)], 1),  # The last gains too little for its length.
+        ([(100, 0.9), (99.5, 0.85)], 0),
+        ([(30, 0.8), (29, 0.92)], 1),  # The first leaves too much out.
+        ([(20, 1.3), (22, 1.1), (25, 1.4)], 1),  # None is like the references, and this is nearest.
+        ([(21, 0.5), (20, 0.7)], 1),
+        ([(0, 0.9), (0, 0.9)], 0),
+        ([(25, 0.95, 1.5), (22, 0.91, 1.0)], 1),  # Each direction counts.
     ],
 )
-def test_the_winner_is_the_shortest_of_the_best_that_do_not_pad(scores_and_lengths, expected):
-    trials = [Trial(score, SearchOptions(), ["a" * length]) for score, length in scores_and_lengths]
-    assert winner(trials, ["b" * 100]) is trials[expected]
+def test_the_winner_is_the_shortest_of_the_best_whose_length_is_like_the_references(scores_and_lengths, expected):
+    trials = [Trial(score, SearchOptions(), lengths) for score, *lengths in scores_and_lengths]
+    assert winner(trials) is trials[expected]
+
+
+def test_more_patience_must_earn_its_time():
+    quick = Trial(100, SearchOptions(beam_patience=1), [0.98])
+    assert winner([Trial(100.5, SearchOptions(beam_patience=4), [0.95]), quick]) is quick
+    assert winner([Trial(103, SearchOptions(beam_patience=4), [0.95]), quick]) is not quick
