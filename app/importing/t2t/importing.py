@@ -20,6 +20,9 @@ from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
+# A problem that names no languages is taken for English and German only if its vocabulary has these.
+_COMMONEST_WORDS = {"en": {"the", "and"}, "de": {"der", "und"}}
+
 
 def import_all(options: ImportOptions, location: LocationOptions, given: Mapping[str, Any]) -> list[str]:
     """`given` has those of `DATA_FLAGS` that the user set. Returns a summary of what is now stored."""
@@ -36,7 +39,7 @@ def import_all(options: ImportOptions, location: LocationOptions, given: Mapping
         )
     dataset = Dataset.open(location.dataset) if location.data_dir and not shards else None
     vocabulary = _vocabulary(chosen.vocab_file, problem, data, train, dataset)
-    direction = _direction(given, problem, dataset)
+    direction = _direction(given, problem, dataset, vocabulary)
 
     if train and hparams:  # Now, and not after the data has been imported.
         check_free(Run(location.run), vocabulary, read_checkpoints(train, hparams, vocabulary.size, options))
@@ -90,8 +93,9 @@ def _problem(options: ImportOptions, data: DataFolder | None, train: TrainFolder
     if data and len(names) > 1:
         raise UserError(f"{data.path} has several problems: {', '.join(names)}. Choose one with --t2t_problem.")
     if train and names:
-        log.warning(
-            "%s names no problem, so it is taken as %s. If it was _rev, give --t2t_problem.", train.path, *names
+        raise UserError(
+            f"{train.path} names no problem, so its direction is not known. "
+            f"Give --t2t_problem={names[0]}, or {names[0]}_rev if it was trained the other way."
         )
     return Problem(names[0]) if names else None
 
@@ -116,13 +120,21 @@ def _vocabulary(
     return vocabulary
 
 
-def _direction(given: Mapping[str, Any], problem: Problem | None, dataset: Dataset | None) -> Direction:
+def _direction(
+    given: Mapping[str, Any], problem: Problem | None, dataset: Dataset | None, vocabulary: Vocabulary
+) -> Direction:
     """That of the dataset that the model joins, or else of the flags, or else of the problem's name."""
     assumed = (problem or Problem("")).languages()
     named = assumed if problem and problem.names_languages else {}
     named = named | {flag: given[flag] for flag in assumed if flag in given}
-    if not (dataset or named):
-        log.info("Taking the languages as %s to %s. --source_lang and --target_lang name others.", *assumed.values())
+    if not dataset and (missing := [flag for flag in assumed if flag not in named]):
+        words = {piece.removesuffix("_") for piece in vocabulary.pieces()}
+        if unlike := [flag for flag in missing if not words >= _COMMONEST_WORDS[assumed[flag]]]:
+            raise UserError(f"the problem's name does not give its languages. Give --{' and --'.join(unlike)}.")
+        log.info(
+            "Taking the languages as %s to %s. --source_lang and --target_lang name others.",
+            *(assumed | named).values(),
+        )
     if not dataset:
         return Direction.of(*(assumed | named).values())
     own = dataset.directions[0]

@@ -159,7 +159,8 @@ def _problem_data(line: CommandLine) -> tuple[Store, Problem]:
 def _dataset_options(line: CommandLine, data_dir: Store, problem: Problem) -> dict[str, Any]:
     """For a problem without shards: a dataset that is there, or the text to build one from."""
     if line.native.get("train") or line.native.get("download"):
-        return {"data_dir": data_dir, **problem.languages()}
+        # Otherwise the corpus gives its own languages.
+        return {"data_dir": data_dir, **(problem.languages() if problem.names_languages or problem.is_reversed else {})}
     manifest = read_manifest(data_dir.path) if Dataset.exists(data_dir) else None
     # Given the download's flags again, `datagen` checks that the existing dataset was built from them.
     was_downloaded = manifest and manifest.get("recipe", {}).get("download")

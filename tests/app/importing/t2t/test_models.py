@@ -44,6 +44,19 @@ def test_a_model_joins_data_that_was_imported_before_unless_the_direction_differ
     assert [len(each.sources) for each in Run(tmp_path / "run").sets("dev")] == [200]
 
 
+def test_languages_and_a_direction_that_nothing_gives_are_asked_for(train, tmp_path):
+    (other := tmp_path / VOCABULARY).write_bytes(
+        original(f"data/{VOCABULARY}").read_bytes().replace(b"'und_'", b"'ena_'")
+    )
+    with pytest.raises(UserError, match=r"Give --target_lang\."):
+        import_model(train, vocab_file=other)
+    assert Run(import_model(train, vocab_file=other, target_lang="bzd")).directions == (("en", "bzd"),)
+    for file in train.glob("flags*.txt"):
+        file.unlink()
+    with pytest.raises(UserError, match="Give --t2t_problem=translate_m30k, or translate_m30k_rev"):
+        import_model(train, "unnamed", t2t_data_dir=original("data"))
+
+
 def test_all_checkpoints_are_imported_or_the_latest_or_one(train):
     write_checkpoint(train / "model.ckpt-900", original_variables())
     assert Run(import_model(train, "all")).steps() == [900, 1500]
