@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from data_gen.base.errors import UserError
-from data_gen.download.transfer import Remote, download, locked
+from data_gen.download.transfer import Remote, download, locked, set_aside
 from data_gen.storage import archives, atomic
 from data_gen.storage.decompression import reporting_damage
 from data_gen.storage.stored import read_stored
@@ -67,8 +67,7 @@ def build_once(folder: Path, fill: Callable[[Path], None]) -> None:
             fill(scratch)
             atomic.write_json(scratch / _SIZES, {path.name: path.stat().st_size for path in scratch.iterdir()})
             if folder.exists():
-                _log.warning("Files in %s were missing or changed, so they are unpacked again.", folder)
-                atomic.remove_directory(folder)
+                set_aside(folder)
 
 
 def _is_whole(folder: Path) -> bool:

@@ -13,7 +13,7 @@ from data_gen.base.paths import cache_folder, expand_home, refuse_url
 from data_gen.download import demo
 from data_gen.download.archives import fetch_pairs
 from data_gen.download.standard_sets import fetch_test_set
-from data_gen.download.transfer import Remote, download
+from data_gen.download.transfer import Remote, download, set_aside
 from data_gen.storage import atomic, mounts
 
 NAMES = "demo, multi30k, wmt14, opus:CORPUS/VERSION (opus:Europarl/v8) or sacrebleu:SET (sacrebleu:wmt14/full)"
@@ -114,7 +114,9 @@ def _demo(name: str, source_lang: str, target_lang: str, root: Path) -> Fetched:
         for side, language in enumerate(("en", "de")):
             text = "".join(f"{pair[side]}\n" for pair in pairs[:size]).encode()
             path = folder / f"{split}.{language}"
-            if not path.is_file() or path.read_bytes() != text:
+            if path.is_file() and path.read_bytes() != text:
+                set_aside(path)
+            if not path.is_file():
                 atomic.write_bytes(path, text)
         del pairs[:size]
     return Fetched.of(folder / "train", folder / "dev", folder / "test")

@@ -36,6 +36,7 @@ def fetch_test_set(name: str, source_lang: str, target_lang: str, root: Path) ->
         command = [sys.executable, "-P", "-c", _LIST_FILES, name, pair]
         listing = subprocess.check_output(command, env=os.environ | {"SACREBLEU": str(work)}, text=True)
         source, *references = (work / path for path in listing.splitlines())
+        references.sort()  # sacreBLEU lists them in an order that differs from run to run.
         if not references:
             raise UserError(f"--download=sacrebleu:{name} has no reference for {pair}. Choose another set.")
         source.replace(folder / f"test.{source_lang}")

@@ -6,6 +6,7 @@ import hashlib
 import logging
 import os
 import time
+import uuid
 from http import HTTPStatus
 from pathlib import Path
 
@@ -71,7 +72,7 @@ def download(remote: Remote, path: Path) -> None:
         if path.is_file():
             if remote.matches(path):
                 return
-            _log.warning("%s does not match its checksum, so it is downloaded again.", path)
+            set_aside(path)
         url, partial = _address(remote), _hidden(path, "part")
         _log.info("Downloading %s", without_secrets(url))
         try:
@@ -83,6 +84,14 @@ def download(remote: Remote, path: Path) -> None:
             ) from None
         atomic.move_file(partial, path)
         _hidden(partial, "version").unlink(missing_ok=True)
+
+
+def set_aside(path: Path) -> None:
+    """Makes room for the original of a file or a folder that has changed. Somebody may have edited it."""
+    aside = path.parent / f"changed-{uuid.uuid4().hex[:8]}" / path.name
+    aside.parent.mkdir()
+    path.rename(aside)
+    _log.warning("%s has changed, so it is moved to %s, and the original is used.", path, aside)
 
 
 def _hidden(path: Path, kind: str) -> Path:

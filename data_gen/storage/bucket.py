@@ -14,8 +14,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import tenacity
-
 from data_gen.base.errors import AccessDenied, TemporaryError, UserError
 from data_gen.base.extras import how_to_install, require
 from data_gen.base.paths import without_secrets
@@ -32,7 +30,6 @@ _KEYS = {
 _BROKEN_OFF = ("RequestTimeout", "IncompleteBody", "BadDigest")  # S3 gives these the status 400.
 # The codes of S3, and the errors of botocore's single sign-on.
 _EXPIRED = {"ExpiredToken", "TokenRefreshRequired", "TokenRetrievalError", "UnauthorizedSSOTokenError"}
-_PAUSES = tenacity.wait_exponential(multiplier=0.2, max=5)
 _MOST_BYTES_AT_ONCE = 32 << 20
 
 
@@ -219,8 +216,11 @@ def _waiting_out(attempt: Callable[[], T], verb: str, url: str, patience: float)
         return attempt()
     except _Outage as outage:
         _log.warning("could not %s %s: %s. Trying again for up to %g s.", verb, url, outage, patience)
+    import tenacity  # Slow to import, and seldom needed.
+
+    pauses = tenacity.wait_exponential(multiplier=0.2, max=5)
     outages, stop = tenacity.retry_if_exception_type(_Outage), tenacity.stop_after_delay(patience)
-    result = tenacity.Retrying(retry=outages, stop=stop, wait=_PAUSES, reraise=True)(attempt)
+    result = tenacity.Retrying(retry=outages, stop=stop, wait=pauses, reraise=True)(attempt)
     _log.info("%s answers again.", url)
     return result
 

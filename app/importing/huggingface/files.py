@@ -13,6 +13,7 @@ import numpy as np
 import yaml
 
 from app.config.pretrained import HUB
+from app.runs.directory import EXPORT_FILE
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
 from data_gen.base.paths import expand_home
@@ -39,7 +40,8 @@ def is_model(value: str) -> bool:
     """Whether a flag that takes a run names a Hugging Face model instead."""
     if value.startswith(HUB):
         return True
-    return (expand_home(value) / "config.json").is_file() and not (expand_home(value) / "run.json").exists()
+    folder = expand_home(value)
+    return (folder / "config.json").is_file() and not any((folder / own).exists() for own in ("run.json", EXPORT_FILE))
 
 
 class ModelFiles:

@@ -159,12 +159,13 @@ def test_opus_serves_both_directions_and_concurrent_jobs_from_one_download(mirro
     assert len(mirror.requests) == 1
 
 
-def test_changed_text_is_unpacked_again(mirror, tmp_path):
+def test_changed_text_is_kept_aside_and_unpacked_again(mirror, tmp_path):
     mirror.put(EUROPARL, zip_of(EUROPARL_FILES))
     english = Path(fetch_corpus("opus:Europarl/v8", "en", "de", str(tmp_path)).train[0] + ".en")
     english.write_text("Hel")
     fetch_corpus("opus:Europarl/v8", "en", "de", str(tmp_path))
     assert english.read_text() == "Hello\nWorld\n"
+    assert [file.read_text() for file in tmp_path.glob(f"**/changed-*/*/{english.name}")] == ["Hel"]
 
 
 def test_no_name_in_an_archive_reaches_the_disk(mirror, tmp_path):

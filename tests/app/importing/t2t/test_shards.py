@@ -90,7 +90,7 @@ def test_damage_is_an_error_that_names_the_file_and_stores_nothing(tmp_path, nam
     else:
         file.unlink()
     with pytest.raises(UserError, match=message):
-        import_t2t(t2t_data_dir=file.parent, data_dir=tmp_path / "out")
+        import_t2t(t2t_data_dir=file.parent, data_dir=tmp_path / "out", source_lang="en", target_lang="de")
     assert not Dataset.exists(tmp_path / "out")
 
 
