@@ -107,7 +107,46 @@ HTML = """<!DOCTYPE html>
 </html>
 """
 
+JSON = r"""{
+	"menu": {"open": "Open the café", "depth": 3, "none": null},
+	"tips": ["Say \"hi\"\nThen go", {"text": "A {{dog}} runs"}],
+	"dog_one": "One dog",
+	"dog_other": "Many dogs"
+}
+"""
+
+ANDROID = r"""<?xml version="1.0" encoding="UTF-8"?>
+<resources xmlns:xliff="urn:oasis:names:tc:xliff:document:1.2">
+  <!-- The café. -->
+  <string name="name" translatable="false">Kennel</string>
+  <string name="alias">@string/name</string>
+  <string name="sees">The <b>dog\'s</b> café
+      sees <xliff:g id="who">%1$s</xliff:g> &amp; runs</string>
+  <string name="link"><![CDATA[Read <a href="x">this</a>]]></string>
+  <string name="spaced">"Dog: "</string>
+  <string-array name="pets"><item>Dog</item><item>Cat</item></string-array>
+  <plurals name="dogs">
+    <item quantity="one">%d dog</item>
+    <item quantity="other">%d dogs</item>
+  </plurals>
+</resources>
+"""
+
+STRINGS = r"""/* "not" = "this"; */
+"door.open" = "Open the \"caf\U00e9\""; // "nor" = "this";
+bark = "Bark\nLoudly"; "Sit";
+"""
+
+PROPERTIES = r"""# The kennel.
+door.open = Open the \
+    caf\u00e9: now
+a\:b  Sit down
+empty
+sees:{0} sees it
+"""
+
 SAMPLES = {"a.po": PO, "a.xlf": XLIFF_1, "b.xliff": XLIFF_2, "a.srt": SRT, "a.html": HTML}
+SAMPLES |= {"a.json": JSON, "a.xml": ANDROID, "a.strings": STRINGS, "a.properties": PROPERTIES}
 
 
 def shout(line):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from data_gen.corpora.corpus import ReadReport, read_strictly, selection_for
 from data_gen.corpora.files import InputFile, Source
-from data_gen.corpora.pairs import warning_of_name
+from data_gen.corpora.pairs import check_name
 from data_gen.corpora.parts import format_of
 from data_gen.corpora.specs import locate
 from data_gen.options import DataOptions
@@ -55,8 +55,7 @@ class GivenPairs:
                 return False
             if number == 1 and self._selection.find(line.split("\t"), f"{part[0]}, line 1"):
                 return False
-        if warning := warning_of_name(file, self._selection, self._selection.flag(2, 1)):
-            log.warning("%s: %s", file.name, warning[0])
+        check_name(file, self._selection, [1, 2])
         return True
 
 

@@ -76,9 +76,9 @@ class Picker:
         if selection.step(choice, row) != 1 or opposite.step(choice, row) != 1:
             return Reading(f"{how}, by the languages that the file states for each pair", batches)
         chosen = self._chosen
-        if choice.is_named or any(map(closeness, chosen, selection.direction)):
-            return Reading(how, batches)
-        return Reading(how, batches, warning_of_name(self._file, selection, selection.flag(*chosen[::-1])))
+        if not choice.is_named and not any(map(closeness, chosen, selection.direction)):
+            check_name(self._file, selection, chosen)
+        return Reading(how, batches)
 
     def _refuse_keys(self, rows: list[list[str]]) -> None:
         """A term that is the same in both languages is no sign of a key."""
@@ -202,12 +202,12 @@ def _one_side(unit: Unit, selection: Selection) -> Unit:
     return Unit(unit.line, ("text",), [target or ""], state, unit.key, unit.context or unit.key)
 
 
-def warning_of_name(file: InputFile, selection: Selection, swap: str) -> list[str]:
-    """For a file that does not say which side is which language. `swap` is the flag that exchanges them."""
+def check_name(file: InputFile, selection: Selection, columns: Sequence[object]) -> None:
+    """For a file that does not say which of its `columns` is which language. Its name must fit their order."""
     source, target = selection.direction
-    if direction_in(file.plain_name.name, source, target) >= 0:
-        return []
-    return [
-        f"the file's name has {target} before {source}, but nothing in it says which side is which, and its first "
-        f"side is read as {source}. If that is {target}, pass {swap}."
-    ]
+    if direction_in(file.plain_name.name, source, target) < 0:
+        raise UserError(
+            f"{file.name}: its name has {target} before {source}, but nothing in it says which side is which. Give "
+            f"{selection.flag(*columns[::-1])} if its first side is {target}, "
+            f"or {selection.flag(*columns)} if it is {source}."
+        )

@@ -112,9 +112,10 @@ def _properties(text: str, name: str) -> Iterator[_Message]:
     require("javaproperties", "documents", "A .properties file")
     import javaproperties
 
-    def write(separator: str, value: str) -> str:
+    def write(value: str) -> str:
         # Java 8 reads these files as Latin-1, and every version reads escapes.
-        return separator + re.sub(r"\\([:=#!])|(\\.)", r"\1\2", javaproperties.join_key_value("", value, "", is_ascii))
+        escaped = javaproperties.join_key_value("", value, "", ensure_ascii=is_ascii)
+        return re.sub(r"(?!^)\\([:=#!])|(\\.)", r"\1\2", escaped)
 
     position, line, is_ascii = 0, 1, text.isascii()
     try:
@@ -127,7 +128,7 @@ def _properties(text: str, name: str) -> Iterator[_Message]:
                     line,
                     entry.value,
                     *span,
-                    functools.partial(write, ""),
+                    write,
                     Declared(entry.key, None, syntaxes),
                 )
             position, line = position + len(entry.source), line + entry.source.count("\n")

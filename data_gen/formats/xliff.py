@@ -85,9 +85,18 @@ class _Translation:
         # Some tools fill every target with its source, and give it no state.
         if len(pairs) > 1 and all(p.source_text == p.target_text and not (p.state or p.status) for p in filled):
             filled = []
-        self._filled, self._has_keys = set(filled), catalogue.are_keys(pair.source_text for pair in pairs)
+        self._filled = set(filled)
+        self._has_keys = catalogue.are_keys(xml_units.text_of(pair.source, pair.data, True) for pair in pairs)
         # The catalogue of the source language has the text of each key, and becomes that of the target language.
-        self._has_sources = is_monolingual and self._has_keys and bool(filled)
+        self._has_sources = is_monolingual and bool(filled)
+        copies = sum(pair.source_text.casefold() == pair.target_text.casefold() for pair in filled)
+        if self._has_sources and not self._has_keys and 2 * copies <= len(filled):
+            source, target = rewriter.direction
+            raise rewriter.error(
+                file.line,
+                f"the file says that its targets are in {source}, but they differ from its sources. If they are in "
+                f"{target}, mend its target language. Otherwise remove them.",
+            )
         empty = [pair for pair in pairs if not (pair in self._filled or pair.is_locked or pair.is_approved)]
         if self._has_keys and empty and not self._has_sources:
             raise catalogue.ask_for_sources(rewriter, empty[0].unit.line, empty[0].source_text)

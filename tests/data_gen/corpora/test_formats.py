@@ -13,7 +13,7 @@ POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'c' * 64}\ns
 
 
 def test_the_summary_says_how_each_corpus_and_set_was_read(tmp_path):
-    train = saved(tmp_path / "news.de-en.tsv", rows("0.{n}\t{0}\t{1}\n", pairs := make_pairs(9)))
+    train = saved(tmp_path / "news.en-de.tsv", rows("0.{n}\t{0}\t{1}\n", pairs := make_pairs(9)))
     dev = saved(tmp_path / "dev.xlsx", as_xlsx(Dev=[["Title"], ["de", "en"], ["Tür", "door"]]))
     build(tmp_path / "data", train=train, dev=dev)
     summary = build(tmp_path / "data", test=saved(tmp_path / "test.xml", as_wmt_xml(PAIRS))).summary()
@@ -25,7 +25,6 @@ def test_the_summary_says_how_each_corpus_and_set_was_read(tmp_path):
         "  read as WMT test set; the source is 'source_en' and the target 'reference_de'",
         "  line 4: A dog runs. -> Ein Hund läuft.",
     ]
-    assert any(line.startswith("Warning: Corpus train: the file's name has de before en") for line in summary)
 
 
 def test_another_format_of_the_same_text_is_the_same_dataset_with_its_own_places(tmp_path):

@@ -3,6 +3,9 @@
 import pytest
 
 from data_gen.base.errors import UserError
+from data_gen.corpora.columns import Selection
+from data_gen.corpora.parts import open_part
+from data_gen.text.languages import Direction
 from tests.data_gen.formats import PAIRS, SWAPPED, as_po, as_xliff, dev_set, outcome, saved, xliff_1, xliff_2
 from tests.data_gen.samples import make_pairs, read
 
@@ -137,3 +140,49 @@ def test_a_term_base_gives_the_preferred_term_of_each_language(tmp_path, root, e
 def test_no_entity_is_expanded(tmp_path, root):
     with pytest.raises(UserError, match=r"the entity word .* is never expanded"):
         read(tmp_path / "c.xml", f'<!DOCTYPE {root} [<!ENTITY word "inside">]><{root}>&word;</{root}>')
+
+
+@pytest.mark.parametrize(
+    ("unit", "target", "after", "reason"),
+    [
+        ("", 'state="translated" state-qualifier="leveraged-mt"', "", "machine_translated"),
+        ("", 'state-qualifier="mt-suggestion"', "", "machine_translated"),
+        ("", 'state="final" state-qualifier="mt-suggestion"', "", None),
+        ('approved="yes"', 'state="translated" state-qualifier="mt-suggestion"', "", None),
+        ('mq:status="PreTranslated" mq:percent="68"', "", "", "fuzzy"),
+        ('mq:status="Rejected"', "", "", "fuzzy"),
+        ('mq:status="MachineTranslated"', "", "", "machine_translated"),
+        ('mq:status="ManuallyConfirmed"', 'state="needs-review-translation"', "", None),
+        ('m:confirmed="0" m:trans-origin="tm"', "", "", "fuzzy"),
+        ('m:confirmed="1" m:trans-origin="mt"', "", "", None),
+        ("", "", '<sdl:seg id="1" conf="RejectedTranslation"/>', "fuzzy"),
+        ("", "", '<sdl:seg id="1" origin="tm" percent="71"/>', "fuzzy"),
+        ("", "", '<sdl:seg id="1" conf="Draft" origin="nmt"/>', "machine_translated"),
+        ("", "", '<sdl:seg id="1" conf="Translated" origin="mt"/>', None),
+    ],
+)
+def test_only_what_a_person_confirmed_is_read(tmp_path, unit, target, after, reason):
+    mark = '<mrk mtype="seg" mid="1">{}</mrk>'.format
+    body = f"""<trans-unit {unit}><source>A dog</source><seg-source>{mark("A dog")}</seg-source>
+      <target {target}>{mark("Ein Hund")}</target><sdl:seg-defs>{after}</sdl:seg-defs></trans-unit>"""
+    assert [why for _, why in outcome(saved(tmp_path / "c.xlf", xliff_1(body)))[0]] == ([reason] if reason else [])
+
+
+def test_deleted_text_is_left_out(tmp_path):
+    body = """<trans-unit><source>It is open.</source><target>Es ist <mrk mtype="x-sdl-deleted">nicht </mrk><mrk
+      mtype="x-mq-tc" mq:tctype="del">zu</mrk><mrk mtype="x-mq-tc" mq:tctype="ins">offen</mrk>.</target></trans-unit>"""
+    assert read(tmp_path / "c.xlf", xliff_1(body)) == [("It is open.", "Es ist offen.")]
+
+
+def test_a_key_or_credits_among_sentences_are_not_read(tmp_path):
+    others = [("translator-credits", "Anna"), ("row.delete", "Zeile löschen"), ("example.txt", "Die example.txt")]
+    assert read(tmp_path / "c.po", as_po([*PAIRS, *others])) == [*PAIRS, ("", ""), ("", ""), others[2]]
+
+
+def test_a_memory_gets_contexts_and_inline_codes(tmp_path):
+    body = """<trans-unit resname="go"><source><g id="1">Go</g> <bpt>&lt;b></bpt>on<ept>&lt;/b></ept></source>
+      <target>Los <ph>&lt;br/></ph></target></trans-unit>"""
+    selection = Selection(Direction.of("en", "de"), with_codes=True)
+    saved(path := tmp_path / "c.xlf", xliff_1(body))
+    (batch,) = open_part([path], selection, None).batches
+    assert (batch.columns, batch.keys) == ([['<g id="1">Go</g> <b>on</b>'], ["Los <br/>"]], ["go"])

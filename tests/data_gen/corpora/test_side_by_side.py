@@ -164,3 +164,60 @@ def test_subtitles_are_paired_by_time(tmp_path):
 def test_subtitles_that_cannot_be_paired_are_refused_by_name(tmp_path, target, message):
     with pytest.raises(UserError, match=message):
         dev_set(both(tmp_path, cues((1, 3, "a"), (6, 8, "b")), target))
+
+
+def template(each, whole="{}"):
+    return lambda messages, language: whole.replace("LANGUAGE", language).format(
+        "\n".join(each.format(*m) for m in messages)
+    )
+
+
+CATALOGUES = {
+    ".po": lambda messages, language: as_po(messages, f"Language: {language}\\n"),
+    ".pot": lambda messages, _: as_po(messages, ""),
+    ".json": lambda messages, _: json.dumps(dict(messages) | {"@depth": 1, "@none": None}, indent=1),
+    ".arb": lambda messages, language: json.dumps(
+        {"@@locale": language, **dict(messages), "@a": {"description": "No"}}
+    ),
+    "-chrome.json": lambda messages, _: json.dumps({k: {"message": text, "description": "No"} for k, text in messages}),
+    ".properties": template("{} = {}"),
+    ".strings": template('"{}" = "{}"; // A comment'),
+    ".xml": template('<string name="{}">{}</string>', "<resources>{}</resources>"),
+    ".csv": template('{},"{}"', "key,LANGUAGE\n{}"),
+    "-named.csv": template('{},"{}"', "name,LANGUAGE\n{}"),
+    ".xlf": template(
+        "<trans-unit><source>{}</source><target>{}</target></trans-unit>",
+        '<xliff><file source-language="en" target-language="LANGUAGE"><body>{}</body></file></xliff>',
+    ),
+}
+KEYS = ["dog.runs", "yes.please", "menu.third", "menu.fourth"]
+
+
+@pytest.mark.parametrize("suffix", CATALOGUES)
+def test_catalogues_are_paired_by_key_however_few_they_share(tmp_path, suffix):
+    write, english, german = CATALOGUES[suffix], *(list(zip(KEYS, texts, strict=True)) for texts in (EN, DE))
+    assert dev_set(both(tmp_path, write(english[:2], "en"), write(german[1::-1], "de"), suffix)).pairs() == PAIRS[:2]
+    others = [("old.one", "Alt"), ("old.two", "Älter"), german[1]]
+    spec = both(tmp_path, write([*english[:2], ("new.one", "New")], "en"), write(others, "de"), suffix)
+    assert list(read_pairs(spec, options())) == [SKIPPED, PAIRS[1], SKIPPED, SKIPPED, SKIPPED]
+    with pytest.raises(UserError, match=r"has the id 'dog\.runs', but .* has 'old\.one'"):
+        dev_set(both(tmp_path, write(english[:2], "en"), write(others[:2], "de"), suffix))
+
+
+@pytest.mark.parametrize("suffix", CATALOGUES)
+def test_keys_are_never_read_as_sources(tmp_path, suffix):
+    path = saved(tmp_path / f"de{suffix}", CATALOGUES[suffix](list(zip(KEYS[:2], DE, strict=False)), "de"))
+    with pytest.raises(UserError, match="is text in one language"):
+        dev_set(path)
+
+
+def test_catalogues_in_the_wrong_order_are_refused(tmp_path):
+    german, english = (CATALOGUES[".arb"]([("a.b", "Text")], language) for language in ("de", "en"))
+    with pytest.raises(UserError, match="the text is in de, but this file is to give en"):
+        dev_set(both(tmp_path, german, english, ".arb"))
+
+
+def test_two_translations_of_one_template_are_paired_through_their_sources(tmp_path):
+    french = as_po([(EN[1], "Oui"), (EN[0], "Un chien")], "Language: fr\\n")
+    found = read_pairs(both(tmp_path, as_po(PAIRS[:2]), french, ".po"), options(source_lang="de", target_lang="fr"))
+    assert list(found) == [(DE[0], "Un chien"), (DE[1], "Oui")]

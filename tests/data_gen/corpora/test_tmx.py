@@ -74,6 +74,9 @@ def test_an_unusable_file_is_refused_with_the_cause(tmp_path, content, message):
         ('<ph x="1">{name}</ph>', "{name}"),
         ('<ph x="1"/>', "{1}"),
         ('<ph x="2">&lt;var name="user"/></ph>', "{2}"),
+        ('<ph>&lt;mq:rxt displaytext="%s" val="%s" /></ph>', "%s"),
+        ('you<ph>&lt;mq:ch val="\t" /></ph>two', "you two"),
+        ("<ph>&amp;amp;</ph>", "&"),
         ("you<ph>&lt;br/></ph>two", "you two"),
         ('you<ph type="image"/><ph>{\\b }</ph>', "you"),
     ],
@@ -97,3 +100,11 @@ def test_a_shift_is_reported_at_the_lines_of_its_units(tmp_path):
     first, last = map(int, re.match(r"train: lines (\d+)-(\d+) ", warning).groups())
     assert abs(first - 3000) < 100 and abs(last - 7000) < 100
     assert tmx(*units).split("\n")[first - 1].startswith("<tu>")
+
+
+@pytest.mark.parametrize(
+    ("authors", "is_read"), [('creationid="MT!"', False), ('creationid="MT!" changeid="anna"', True), ("", True)]
+)
+def test_a_machines_unit_is_left_out_until_a_person_changes_it(tmp_path, authors, is_read):
+    content = tmx(unit(("en", "dog"), ("de", "Hund")).replace("<tu>", f"<tu {authors}>"))
+    assert read(tmp_path / "c.tmx", content) == [("dog", "Hund") if is_read else ("", "")]

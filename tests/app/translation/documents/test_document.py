@@ -6,11 +6,13 @@ import pytest
 
 from app.translation import documents as module
 from app.translation.documents import Document, format_of
+from app.translation.results import Repair, Translation
 from data_gen.base.errors import UserError
 from data_gen.formats import subtitles
 from data_gen.formats.file import File
 from data_gen.text.languages import Direction
-from tests.documents import SAMPLES, translated, written
+from data_gen.text.segment import Segment
+from tests.documents import SAMPLES, document, segments_of, translated, written
 
 
 def through_a_file(path, data, encoding=None):
@@ -34,10 +36,49 @@ def test_the_suffix_gives_the_format(name, kind):
     assert format_of(name) == kind
 
 
+@pytest.mark.parametrize("name", ["a.tmx", "a.csv", "a.tsv.gz", "a.jsonl", "a.xlsx", "a.ass", "a.yml", "a.docx"])
+def test_a_format_that_cannot_be_written_back_is_refused_by_name(name):
+    with pytest.raises(UserError, match=f"{name} is a .*not translated as a document.*--input_format=text"):
+        format_of(name)
+
+
+def test_the_content_gives_the_format_where_the_suffix_does_not(tmp_path):
+    for name, sample, kind in [("a.txt", "a.po", "po"), ("a.xml", "a.xlf", "xliff"), ("a", "b.xliff", "xliff")]:
+        (tmp_path / name).write_bytes(gzip.compress(SAMPLES[sample].encode("utf-16")))
+        assert module.format_of_file(str(tmp_path / name)) == kind
+    with pytest.raises(UserError, match=r"a corpus \(TMX\)"):
+        format_of("a.txt", b'<?xml version="1.0"?><tmx>')
+    assert format_of("a.txt", b'domain "a" was not found\n{"a": 1}\tb\n') == "text"
+
+
+def test_plain_text_goes_by_line_but_a_message_of_several_lines_stays_whole():
+    message = "{n, plural,\n  one {A dog}\n  other {Dogs}\n}"
+    assert segments_of(f"A {{cat\nruns}}\n{message}", "text") == ["A {cat", "runs}", message]
+
+
+def test_a_failed_passage_stays_and_is_named_by_its_line():
+    opened = document("One\n\nTwo\nThree\nOne", "text")
+    output = opened.translated(
+        [
+            Translation(Segment("Eins"), repairs=(Repair("inserted", "%s"),)),
+            Translation(Segment("Zw"), cut_off=True),
+            Translation(Segment("Drei"), confidence=0.3),
+        ],
+        min_confidence=0.5,
+    )
+    assert (output, opened.repeats) == ("Eins\n\nTwo\nThree\nEins", [2, 1, 1])
+    assert opened.warnings == [
+        "line 1: repaired: inserted %s",
+        "line 3: not translated: the translation reached the length limit",
+        "line 4: not translated: its confidence of 0.30 is below 0.5",
+        "line 5: repaired: inserted %s",
+    ]
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_file_as_it_is_really_saved_gives_the_same_translation(name, tmp_path):
     text, path = SAMPLES[name], tmp_path / name
-    clean, mark = translated(text, format_of(name)), "" if name.endswith(".po") else "\ufeff"
+    clean, mark = translated(text, format_of(name)), "" if name.endswith((".po", ".properties")) else "\ufeff"
     for end in ("\r\n", "\r"):
         assert through_a_file(path, text.replace("\n", end).encode()) == clean.replace("\n", end)
     for encoding in ("utf-8-sig", "utf-16"):
@@ -88,8 +129,8 @@ def test_a_damaged_document_is_refused_or_gives_one_that_can_be_read_again(name)
         try:
             output = translated(damaged, kind)
         except UserError as error:
-            assert "file, line " in str(error)
+            assert "file, line " in str(error) or "twice" in str(error)
             refused += 1
         else:
-            translated(output, kind)
-    assert 0 < refused < 300
+            translated(output.replace('lang="de"', 'lang="en"') if kind == "html" else output, kind)
+    assert refused < 300 and (refused or kind == "properties")

@@ -1,9 +1,13 @@
 import re
+from xml.etree import ElementTree
 
 import pytest
 from translate.storage import xliff, xliff2
 
+from app.translation.results import Match, Repair, Translation
 from data_gen.base.errors import UserError
+from data_gen.text.segment import Segment
+from tests.data_gen.samples import read
 from tests.documents import XLIFF_1, XLIFF_2, changed, document, segments_of, translated
 
 MARKED = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
@@ -72,6 +76,13 @@ def test_a_target_is_filled_if_it_is_empty_or_a_copy_that_awaits_translation(tar
         ("\n    A dog\n    Runs\n  ", ["A dog Runs"]),
         ("A dog.\nA cat.", ["A dog.", "A cat."]),
         ('<g id="1"> A dog </g>', ["A dog"]),
+        ('<g ctype="x-html-UL"><g ctype="x-html-LI">Dog</g><g ctype="x-html-LI">Cat</g></g>', ["Dog", "Cat"]),
+        ('<bpt id="1">&lt;h2></bpt>Dog<ept id="1"/>Cat<ph>&lt;hr/></ph>Cow', ["Dog", "Cat", "Cow"]),
+        ('<pc id="1" dispStart="&lt;td>">Dog</pc><pc id="2" dispStart="&lt;b>">A</pc> cat', ["Dog", "‹1›A‹/1› cat"]),
+        ('<x id="START_BLOCK_IF"/>Dog<x id="CLOSE_BLOCK_IF"/>Cat', ["Dog", "Cat"]),
+        ('<x id="START_TAG_MAT_ICON"/>delete<x id="CLOSE_TAG_MAT_ICON"/> Remove', ["‹#1› Remove"]),
+        ('It is <mrk mtype="x-sdl-deleted">not </mrk>open', ["It is open"]),
+        ('{n, plural,\n =1 {<x id="A"/> dog}\n other {Dogs}}', ["{n, plural,\n =1 {‹#1› dog}\n other {Dogs}}"]),
     ],
 )
 def test_inline_codes_stay_in_their_sentence(source, lines):
@@ -118,3 +129,133 @@ def test_a_translation_that_spoils_the_codes_is_left_out(translation, caplog):
 def test_a_broken_file_is_refused_with_its_line(text, message):
     with pytest.raises(UserError, match=f"file, {message}"):
         document(text, "xliff")
+
+
+def several(*units, target="de"):
+    body = "".join(f"<trans-unit>{each}</trans-unit>" for each in units)
+    return (
+        f'<xliff version="1.2"><file source-language="en" target-language="{target}"><body>{body}</body></file></xliff>'
+    )
+
+
+def targets(text):
+    return ["".join(each.itertext()) for each in ElementTree.fromstring(text).iterfind(".//trans-unit/target")]
+
+
+def test_filler_is_replaced_and_a_note_keeps_it():
+    output = translated(first_version('<source>a dog</source><target state="new">[TODO]</target>'), "xliff")
+    assert targets(output) == ["A DOG"] and "marked as new: [TODO]</note>" in output
+
+
+def test_copies_are_filler_only_in_a_file_without_any_translation():
+    copy = "<source>{0}</source><target>{0}</target>".format
+    assert targets(translated(several(copy("a dog"), copy("a cat")), "xliff")) == ["A DOG", "A CAT"]
+    partly = several(copy("a dog"), "<source>a cat</source><target>eine Katze</target>")
+    assert translated(partly, "xliff") == partly
+
+
+@pytest.mark.parametrize("has_target", [True, False])
+def test_trados_files_go_by_segment_and_locked_ones_stay(has_target, tmp_path):
+    mark = '<mrk mtype="seg" mid="{}">{}</mrk>'.format
+    first = "Eins." if has_target else ""
+    target = f'<target>{mark(1, first)} <mrk mtype="seg" mid="2"/> {mark(3, "")}</target>' if has_target else ""
+    states = '<s:seg id="1" conf="Translated" locked="true"/><s:seg id="2"/><s:seg id="3" locked="true"/>'
+    text = first_version(
+        f"<source>One. Two. Three.</source><seg-source>{mark(1, 'One.')} {mark(2, 'Two.')} {mark(3, 'Three.')}"
+        f'</seg-source>{target}<s:seg-defs xmlns:s="s">{states}</s:seg-defs>'
+    )
+    output = translated(text, "xliff")
+    assert f"<target>{mark(1, first)} {mark(2, 'TWO.')} {mark(3, '')}</target>" in output
+    assert changed(states, ('"2"', '"2" conf="Draft" origin="mt" origin-system="Lockstep"')) in output
+    assert translated(output, "xliff") == output
+    assert read(tmp_path / "a.sdlxliff", output) == [("One.", "Eins.") if has_target else ("", ""), ("", ""), ("", "")]
+
+
+def test_memoq_gets_its_own_state_and_locked_rows_stay():
+    row = '<trans-unit xmlns:mq="q" mq:status="NotStarted"{}><source>a dog</source><target/></trans-unit>'.format
+    output = translated(
+        first_version("").replace("<trans-unit></trans-unit>", row("") + row(' mq:locked="locked"')), "xliff"
+    )
+    assert targets(output) == ["A DOG", ""] and output.count('mq:status="MachineTranslated"') == 1
+
+
+RESULT = Translation(
+    Segment("Ein Hund"), repairs=(Repair("removed", "<"),), confidence=0.83, match=Match("A & B", "C", 0.6)
+)
+
+
+def test_version_1_has_remarks_in_notes_and_figures_in_suggestions(tmp_path):
+    text = first_version("<source>A dog</source>").replace("<trans-unit", '<trans-unit maxwidth="5" size-unit="char"')
+    output = document(text, "xliff").translated([RESULT])
+    assert output == changed(
+        text,
+        (
+            "</source>",
+            f'</source><target {MARKED}>Ein Hund</target><note from="lockstep">repaired: removed &lt;</note>'
+            '<note from="lockstep">too long: 8 characters for a limit of 5</note>'
+            '<alt-trans match-quality="83%" origin="lockstep:mt"><target>Ein Hund</target></alt-trans>'
+            '<alt-trans match-quality="60%" origin="lockstep:tm"><source>A &amp; B</source><target>C</target></alt-trans>',
+        ),
+    )
+    assert read(tmp_path / "a.xlf", output) == [("", "")] and not document(output, "xliff").finished
+    reviewed = output.replace("needs-review-translation", "translated")
+    assert read(tmp_path / "a.xlf", reviewed) == [("A dog", "Ein Hund")]
+
+
+def test_version_2_has_them_in_notes_and_matches_before_its_segments(tmp_path):
+    text = (
+        '<xliff version="2.0" srcLang="en"><file><unit><segment><source>A dog</source></segment></unit></file></xliff>'
+    )
+    failed = document(text, "xliff").translated([Translation(Segment("Ein"), cut_off=True)])
+    assert "<target" not in failed and 'category="lockstep">not translated: the translation reached' in failed
+    assert "<note" not in translated(failed, "xliff")
+    output = document(failed, "xliff").translated([RESULT])
+    matches, notes, segment = ElementTree.fromstring(output).find(".//unit")
+    reference = "#" + segment.get("id")
+    assert [each.attrib for each in matches] == [
+        {"ref": reference, "type": "mt", "matchQuality": "83", "origin": "lockstep"},
+        {"ref": reference, "type": "tm", "similarity": "60", "origin": "lockstep"},
+    ]
+    assert [each.text for each in notes] == ["repaired: removed <"]
+    assert read(tmp_path / "a.xlf", output) == [("", "")]
+    assert read(tmp_path / "a.xlf", output.replace('"translated"', '"reviewed"')) == [("A dog", "Ein Hund")]
+
+
+def test_finished_units_and_a_memorys_suggestions_are_offered_with_their_contexts():
+    suggestions = (
+        '<alt-trans match-quality="80"><source>A cat</source><target>Eine Katze</target></alt-trans>'
+        '<alt-trans match-quality="100%"><target>Ein Hund</target></alt-trans>'
+        '<alt-trans match-quality="70"><target>Of an unknown source</target></alt-trans>'
+        '<alt-trans origin="MT"><source>A dog</source><target>By a machine</target></alt-trans>'
+        '<alt-trans alttranstype="rejected"><source>A dog</source><target>Turned down</target></alt-trans>'
+        '<alt-trans><source>A dog</source><target xml:lang="fr">Un chien</target></alt-trans>'
+    )
+    text = several(
+        '<source>Go <x id="1"/></source><target><x id="1"/> los</target>', f"<source>A dog</source>{suggestions}"
+    )
+    finished = document(text.replace("<trans-unit", '<trans-unit resname="go"', 1), "xliff").finished
+    assert [(str(source), source.declared.context, str(target)) for source, target in finished] == [
+        ("A cat", "", "Eine Katze"),
+        ("A dog", "", "Ein Hund"),
+        ('Go <x id="1"/>', "go", '<x id="1"/> los'),
+    ]
+
+
+def test_keys_are_translated_from_the_catalogue_of_the_source_language():
+    with pytest.raises(UserError, match=r"the sources are keys, such as 'row\.delete'"):
+        document(several("<source>row.delete</source><target/>"), "xliff")
+    output = translated(several("<source>row.delete</source><target>Delete it</target>", target="en"), "xliff")
+    assert targets(output) == ["DELETE IT"] and 'target-language="de"' in output
+
+
+def test_targets_in_the_source_language_are_never_relabelled_as_translations():
+    unit = "<source>{}</source><target>{}</target>".format
+    english = several(unit("A dog", "A dog"), unit("A cat", "A cat"), unit("A cow", "One cow"), target="en")
+    assert targets(translated(english, "xliff")) == ["A DOG", "A CAT", "ONE COW"]
+    with pytest.raises(UserError, match="says that its targets are in en, but they differ"):
+        document(several(unit("A dog", "Ein Hund"), target="en"), "xliff")
+
+
+@pytest.mark.parametrize(("target", "tag"), [("German", "de"), ("zho_Hant", "zh-Hant"), ("pt_BR", "pt-BR")])
+def test_the_target_language_is_a_tag(target, tag):
+    assert f'trgLang="{tag}"' in translated(XLIFF_2, "xliff", target=target)
