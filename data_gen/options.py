@@ -13,7 +13,10 @@ from data_gen.text.lines import check_encoding
 
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
-REPAIRS = ("colour_codes", "pieces", "entities", "mojibake", "c1_controls", "unicode_form")
+REPAIRS = ("colour_codes", "pieces", "entities", "mojibake", "c1_controls", "unicode_form", "tokenised")
+CERTAIN = "certain"
+# One line is enough to be certain of these. The other kinds need a look at the whole corpus.
+_PLAIN_DAMAGE = ("colour_codes", "entities", "mojibake", "c1_controls")
 ACCELERATORS = "accelerators"
 
 
@@ -54,14 +57,21 @@ class DataOptions(Section):
     length_ratio: float = option(
         4.0, "Drop training pairs with one side this many times as long as the other; 0 keeps all.", minimum=0
     )
-    keep_copies: bool = option(False, "Keep training pairs whose two sides are the same text.")
+    keep_copies: bool = option(
+        False, "Keep pairs with the same text on both sides, even in words that others translate."
+    )
     keep_duplicates: bool = option(False, "Keep repeats of a training pair.")
     keep_overlap: bool = option(False, "Keep training pairs that share a sentence with a dev or test set.")
     repair: str = option(
-        "none", f"What to repair in the training text: all, none, or some of {', '.join(REPAIRS)}, joined by commas."
+        CERTAIN,
+        f"What to repair in the training text: what is certain, all, none, or some of {', '.join(REPAIRS)}, "
+        "joined by commas.",
     )
     strip_accelerators: bool = option(False, "Take the marks of menus' keys, as in _Open, out of the training pairs.")
-    allow_misaligned: bool = option(False, "Accept a corpus whose two sides do not look parallel.")
+    filter: bool = option(
+        True, "Learn from each corpus which pairs are misaligned, incomplete or in another language, and drop them."
+    )
+    allow_misaligned: bool = option(False, "Train on pairs, ranges and corpora that look misaligned or swapped.")
     vocab_size: int = option(
         8000, "The most pieces in the joint vocabulary. A small corpus gets fewer.", minimum=1, maximum=10**6
     )
@@ -90,8 +100,8 @@ class DataOptions(Section):
         for entry in self.columns:
             if not _COLUMNS.fullmatch(entry):
                 raise UserError(f"--columns={entry} must be [NAME:]SOURCE,TARGET, such as 2,3 or news:en,de.")
-        if not {*self._repair_names} <= {*REPAIRS, "all", "none"}:
-            raise UserError(f"--repair={self.repair} must be all, none, or some of {','.join(REPAIRS)}.")
+        if not {*self._repair_names} <= {*REPAIRS, "all", "none", CERTAIN}:
+            raise UserError(f"--repair={self.repair} must be certain, all, none, or some of {','.join(REPAIRS)}.")
         if self.encoding is not None:
             check_encoding(self.encoding)
 
@@ -109,8 +119,9 @@ class DataOptions(Section):
 
     @property
     def repairs(self) -> tuple[str, ...]:
-        named = tuple(kind for kind in REPAIRS if {kind, "all"} & {*self._repair_names})
-        return (*named, ACCELERATORS) if self.strip_accelerators else named
+        names = {*self._repair_names, *([ACCELERATORS] if self.strip_accelerators else [])}
+        names |= {*(REPAIRS if "all" in names else ()), *(_PLAIN_DAMAGE if CERTAIN in names else ())}
+        return tuple(kind for kind in (*REPAIRS, CERTAIN, ACCELERATORS) if kind in names)
 
     @property
     def tags(self) -> dict[str, str]:

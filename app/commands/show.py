@@ -1,6 +1,7 @@
 """Show what is stored: the pairs of a dataset, or the step and weights of a run.
 
-With --split, prints every stored pair as source<TAB>target, in stored order. Otherwise prints JSON about
+With --split, prints every stored pair as source<TAB>target, in stored order. With --dropped, prints every dropped
+pair as corpus<TAB>line<TAB>reason<TAB>source<TAB>target. Otherwise prints JSON about
 the run in --output_dir (its last checkpoint, unless --checkpoint is given), or the manifest of --data_dir.
 """
 
@@ -15,6 +16,7 @@ from app.runs.directory import Run
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 from data_gen.dataset import Dataset
+from data_gen.dataset.manifest import in_order
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import add_tag
@@ -25,6 +27,7 @@ class InspectOptions(Section):
     """What to show."""
 
     split: str | None = option(None, "`train`, or the name of a corpus or of a dev or test set.")
+    dropped: bool = option(False, "Show the training pairs that were dropped, and why. --split chooses a corpus.")
     ids: bool = option(False, "Show token ids in place of text.")
 
 
@@ -35,18 +38,27 @@ BORROWED = ("limit",)
 
 def run(settings: Settings) -> None:
     location, options = settings.section(LocationOptions), settings.section(InspectOptions)
-    if options.split:
+    if options.split or options.dropped:
         if location.output_dir and (stored := Run(location.run)).exists():
             location = settings.with_layer(Layer.STORED, stored.record.flags()).section(LocationOptions)
         dataset = Dataset.open(location.dataset)
         limit = settings.section(DataOptions).limit if "limit" in settings.typed else None
-        for source, target in itertools.islice(_pairs(dataset, options.split, options.ids), limit):
-            print(f"{source}\t{target}")
+        split = options.split or "train"
+        rows = _dropped(dataset, split) if options.dropped else _pairs(dataset, split, options.ids)
+        for row in itertools.islice(rows, limit):
+            print(*row, sep="\t")
     elif location.output_dir:
         choice = settings.given.get("checkpoint", "last")
         print(json.dumps(Run.open(location.run).describe(choice)))
     else:
         print(json.dumps(Dataset.open(location.dataset).manifest, ensure_ascii=False))
+
+
+def _dropped(dataset: Dataset, split: str) -> Iterator[tuple[str, str]]:
+    corpora = in_order(dataset.manifest["corpora"])
+    if split not in ("train", *corpora):
+        raise UserError(f"--split={split} is no corpus of {dataset.path}. It has: {', '.join(corpora)}.")
+    return ((name, line) for name in corpora if split in ("train", name) for line in dataset.dropped(name))
 
 
 def _pairs(dataset: Dataset, split: str, as_ids: bool) -> Iterator[tuple[str, str]]:

@@ -7,16 +7,20 @@ import json
 import operator
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from data_gen.base.errors import UserError
-from data_gen.checks.health import Health, repaired
+from data_gen.checks.filter.judge import INCOMPLETE, MISALIGNED, SHIFTED, UNTRANSLATED, VERDICTS, WRONG_LANGUAGE
+from data_gen.checks.health import Health
+from data_gen.checks.repairs import repaired
 from data_gen.corpora.batch import Batch, Places
-from data_gen.corpora.corpus import NOT_UNICODE, ReadReport
+from data_gen.corpora.corpus import NOT_UNICODE, ReadReport, printable
 from data_gen.dataset import EvalSet
-from data_gen.options import ACCELERATORS, DataOptions
+from data_gen.options import ACCELERATORS, CERTAIN, DataOptions
 from data_gen.text.accelerators import without_accelerators
+from data_gen.text.languages import Language
 from data_gen.text.lines import CONTROL, normalise
 
 EMPTY, TOO_LONG, DUPLICATE, HELD_OUT = "empty", "too_long", "duplicate", "held_out"
@@ -24,11 +28,14 @@ EMPTY, TOO_LONG, DUPLICATE, HELD_OUT = "empty", "too_long", "duplicate", "held_o
 _REMEDIES = {
     TOO_LONG: "raise --max_length",
     "length_ratio": "raise --length_ratio",
-    "untranslated": "pass --keep_copies if the two sides are meant to be the same text",
+    UNTRANSLATED: "pass --keep_copies if the two sides are meant to be the same text",
     DUPLICATE: "pass --keep_duplicates",
     HELD_OUT: "lower --hold_out",
     "overlap": "pass --keep_overlap to train on dev and test sentences",
     "undecodable": "name the --encoding",
+    "lost_characters": "convert the original file again, from its true encoding",
+    "unknown_characters": "use a vocabulary that has them",
+    **dict.fromkeys((WRONG_LANGUAGE, MISALIGNED, INCOMPLETE), "pass --nofilter to keep such pairs"),
 }
 _LARGE_SHARE = 0.2
 _EXAMPLES = 3
@@ -43,6 +50,7 @@ _HEADWORD = re.compile(r"(?=.*[^\W\d_])[^ ]+(?: [^ ]+)?(?<![.!?:;,…。！？])
 _DEFINITION_WORDS, _DEFINITION_CHARACTERS = 12, 120
 # Han, kana and Hangul say in one character what an alphabet says in about three.
 _DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")
+_LOST = re.compile(r"\w\ufffd|\ufffd\w")  # Alone, the character may be what the text is about.
 _SUSPECT = re.compile(f"{CONTROL.pattern[:-1]}{NOT_UNICODE.pattern[1:]}")
 
 
@@ -54,6 +62,12 @@ def example(place: str, source: str, target: str) -> dict[str, str]:
     return {"where": place, "source": source, "target": target}
 
 
+def list_line(reason: str, place: str, source: str, target: str) -> str:
+    """A pair as `inspect --dropped` shows it. A line of a single file is just its number."""
+    place = place[5:] if place.startswith("line ") and place[5:].isdecimal() else normalise(place)
+    return printable(f"{place}\t{reason}\t{normalise(source)}\t{normalise(target)}\n")
+
+
 @dataclasses.dataclass
 class Tally:
     """Counts pairs by reason, and keeps the first few examples of each."""
@@ -61,7 +75,7 @@ class Tally:
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     examples: dict[str, list[dict[str, str]]] = dataclasses.field(default_factory=dict)
 
-    def add(self, reason: str, rows: Sequence[int] | np.ndarray, show: Callable[[int], dict[str, str]]) -> None:
+    def add(self, reason: str, rows: Sequence[Any] | np.ndarray, show: Callable[[Any], dict[str, str]]) -> None:
         if len(rows):
             self.counts[reason] += len(rows)
             examples = self.examples.setdefault(reason, [])
@@ -83,9 +97,24 @@ class CorpusReport:
     text_digest: str = ""
     reading: ReadReport = dataclasses.field(default_factory=ReadReport)
     places: Places = dataclasses.field(default_factory=Places)
-    # Of the main pass alone.
-    warnings: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)  # Of the main pass alone.
+
+
+@dataclasses.dataclass
+class Survey:
+    """What is known of a corpus as a whole before it is cleaned."""
+
+    repairs: Sequence[Collection[str]] = ((), ())  # For each side.
+    verdicts: np.ndarray | None = None  # The filter's, for each row.
     health: Health = dataclasses.field(default_factory=Health)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)  # Lines of the summary.
+
+    def part(self, start: int, stop: int) -> "Survey":
+        """What a batch needs of it. A file that has grown meanwhile is refused later."""
+        if self.verdicts is None or stop > len(self.verdicts):
+            return Survey(self.repairs)
+        return Survey(self.repairs, self.verdicts[start:stop])
 
 
 @dataclasses.dataclass
@@ -96,17 +125,28 @@ class Pairs:
     sources: list[str]
     targets: list[str]
     digests: np.ndarray  # [pairs, 2]: 128 bits of each pair's hash.
+    content: bytes  # The hashes of the pairs that have text, before repairs. They are the same for any file format.
     kept: np.ndarray
+    verdicts: np.ndarray | None = None
+    reasons: dict[int, str] = dataclasses.field(default_factory=dict)  # Of the pairs that are not kept.
     dropped: Tally = dataclasses.field(default_factory=Tally)
     repaired: Tally = dataclasses.field(default_factory=Tally)
 
     def show(self, index: int) -> dict[str, str]:
+        return example(*self._as_read(index))
+
+    def listed(self) -> dict[int, str]:
+        """The dropped pairs, as lines of the stored list."""
+        return {index: list_line(reason, *self._as_read(index)) for index, reason in self.reasons.items()}
+
+    def _as_read(self, index: int) -> tuple[str, str, str]:
         fault = self.batch.faults.get(index)
         source, target = (fault.text, "") if fault else (column[index] for column in self.batch.columns[:2])
-        return example(self.batch.place(self.batch.lines[index]), source, target)
+        return self.batch.place(self.batch.lines[index]), source, target
 
     def drop(self, reason: str, among_kept: np.ndarray) -> None:
         self.dropped.add(reason, self.kept[among_kept], self.show)
+        self.reasons |= dict.fromkeys(self.kept[among_kept].tolist(), reason)
         self.kept = self.kept[~among_kept]
 
     def kept_text(self) -> tuple[list[str], list[str]]:
@@ -119,10 +159,6 @@ class Pairs:
         digests = self.digests[self.kept]
         return digests[:, 0] + digests[:, 1] * np.uint64(seed)
 
-    def content(self) -> bytes:
-        """The hashes of the pairs that have text. They do not depend on the file's format or encoding."""
-        return self.digests[(self.digests != _digests([""], [""])).any(axis=1)].tobytes()
-
 
 def _digests(sources: list[str], targets: list[str]) -> np.ndarray:
     lines = map(str.encode, map("\n".join, zip(sources, targets, strict=True)))
@@ -130,29 +166,41 @@ def _digests(sources: list[str], targets: list[str]) -> np.ndarray:
     return np.frombuffer(joined, "<u8").reshape(-1, 2)
 
 
-def normalised(batch: Batch, repairs: Collection[str] = ()) -> Pairs:
-    """Repairs and normalises a batch, and drops only the rows that hold no readable pair."""
-    (raw_sources, in_sources), (raw_targets, in_targets) = (repaired(side, repairs) for side in batch.columns[:2])
-    sources, targets = list(map(normalise, raw_sources)), list(map(normalise, raw_targets))
-    reasons = {index: fault.reason for index, fault in batch.faults.items()}
-    controlled = []
-    if _SUSPECT.search("".join(raw_sources + raw_targets)):
-        for index, pair in enumerate(map(operator.add, raw_sources, raw_targets)):
+def normalised(
+    batch: Batch, repairs: Sequence[Collection[str]] = ((), ()), languages: Sequence[str] = ("", "")
+) -> Pairs:
+    """Normalises a batch, repairs each side, and drops only the rows that hold no readable pair."""
+    columns, reasons = batch.columns[:2], {index: fault.reason for index, fault in batch.faults.items()}
+    sides, suspects = [list(map(normalise, texts)) for texts in columns], []
+    if _SUSPECT.search("".join(columns[0] + columns[1])):
+        for index, pair in enumerate(map(operator.add, *columns)):
             if NOT_UNICODE.search(pair):
                 reasons[index] = "undecodable"
-                sources[index] = targets[index] = ""
+                sides[0][index] = sides[1][index] = ""
             elif CONTROL.search(pair):
-                controlled.append(index)
-    unmarked = []
-    for index, pair in enumerate(zip(sources, targets, strict=True) if ACCELERATORS in repairs else ()):
-        sources[index], targets[index] = bare = without_accelerators(*pair)
-        if bare != pair:
-            unmarked.append(index)
-    pairs = Pairs(batch, sources, targets, _digests(sources, targets), np.arange(len(batch)))
-    pairs.repaired.add(ACCELERATORS, unmarked, pairs.show)
-    for kind in in_sources:
-        pairs.repaired.add(kind, sorted({*in_sources[kind], *in_targets[kind]} - reasons.keys()), pairs.show)
-    pairs.repaired.add("control_characters", controlled, pairs.show)
+                suspects.append(index)
+    digests = _digests(*sides)
+    content = digests[(digests != _digests([""], [""])).any(axis=1)].tobytes()
+
+    changes, controlled = collections.defaultdict[str, set[int]](set), set()
+    for side, texts, kinds, language in zip(sides, columns, repairs, languages, strict=True):
+        texts, changed = repaired(texts, kinds, language and Language(language).base)
+        controlled |= {index for index in suspects if CONTROL.search(texts[index])}
+        for kind, indices in changed.items():
+            for index in set(indices) - reasons.keys():
+                side[index] = normalise(texts[index])
+                changes[kind].add(index)
+    for index, both in enumerate(zip(*sides, strict=True) if ACCELERATORS in repairs[0] else ()):
+        if (bare := without_accelerators(*both)) != both:
+            sides[0][index], sides[1][index] = bare
+            changes[ACCELERATORS].add(index)
+    if rows := sorted(set().union(*changes.values())):
+        digests = digests.copy()
+        digests[rows] = _digests(*([side[row] for row in rows] for side in sides))
+
+    pairs = Pairs(batch, sides[0], sides[1], digests, content, np.arange(len(batch)))
+    for kind, found in (changes | {"control_characters": controlled}).items():
+        pairs.repaired.add(kind, sorted(found), pairs.show)
     for reason in sorted(set(reasons.values())):
         pairs.drop(reason, np.isin(pairs.kept, [index for index in reasons if reasons[index] == reason]))
     return pairs
@@ -165,8 +213,13 @@ def as_trained(texts: list[str], repairs: Collection[str]) -> list[str]:
 
 
 def _sentences(sets: Sequence[EvalSet], repairs: Collection[str]) -> tuple[set[str], set[str]]:
-    sources = {text for each in sets for text in as_trained(each.sources, repairs)}
-    return sources, {text for each in sets for lines in each.references for text in as_trained(lines, repairs)}
+    """Each in every form that the repairs of some corpus may give it."""
+    forms = [repairs, {*repairs, "pieces", "unicode_form"} - {CERTAIN}] if CERTAIN in repairs else [repairs]
+
+    def in_all_forms(columns: Iterable[list[str]]) -> set[str]:
+        return {text for lines in columns for form in forms for text in as_trained(lines, form)}
+
+    return in_all_forms(each.sources for each in sets), in_all_forms(x for each in sets for x in each.references)
 
 
 class Cleaner:
@@ -183,6 +236,7 @@ class Cleaner:
         """Two cleaners with the same digest keep the same pairs."""
         options = self._options
         rules = [options.max_length, float(options.length_ratio), options.keep_copies, *options.repairs]
+        rules += [options.filter, options.allow_misaligned]
         held = [sorted(side) for sides in self._held.values() for side in sides]
         return hashlib.sha256(json.dumps([rules, held]).encode()).hexdigest()
 
@@ -198,16 +252,23 @@ class Cleaner:
         for reason, (held_sources, held_targets) in self._held.items():
             if held_sources:
                 drop(reason, (s in held_sources or t in held_targets for s, t in zip(sources, targets, strict=True)))
-        if not options.keep_copies:
-            drop("untranslated", map(operator.eq, sources, targets))
-        if options.length_ratio:
-            lopsided = self._lopsided(lengths)
-            for index in np.flatnonzero(lopsided):
-                dense = [len(_DENSE.findall(side[index])) for side in (sources, targets)]
-                weighted = lengths[:, index] + 2 * np.array(dense)
-                is_entry = weighted.max() <= _DEFINITION_CHARACTERS and _is_entry(sources[index], targets[index])
-                lopsided[index] = self._lopsided(weighted) and not is_entry
-            drop("length_ratio", lopsided)
+        if CERTAIN in options.repairs and "\ufffd" in "".join(sources + targets):
+            drop("lost_characters", (bool(_LOST.search(f"{s} {t}")) for s, t in zip(sources, targets, strict=True)))
+        verdicts = np.zeros(len(sources), np.uint8) if pairs.verdicts is None else pairs.verdicts.copy()
+        for reason in (SHIFTED,) if options.keep_copies else (SHIFTED, UNTRANSLATED):
+            drop(reason, verdicts == VERDICTS.index(reason))
+        lopsided = self._lopsided(lengths) & bool(options.length_ratio)
+        uneven = lengths.max(axis=0) > 3 * lengths.min(axis=0)
+        for index in np.flatnonzero(lopsided | uneven & (verdicts >= VERDICTS.index(MISALIGNED))):
+            pair = sources[index], targets[index]
+            weighted = lengths[:, index] + [2 * len(_DENSE.findall(text)) for text in pair]
+            is_entry = weighted.max() <= _DEFINITION_CHARACTERS and _is_entry(*pair)
+            if is_entry and (lopsided[index] or min(pair, key=len)[0].islower()):
+                verdicts[index] = 0  # To the filter, a headword looks like a sentence that was cut short.
+            lopsided[index] &= self._lopsided(weighted) and not is_entry
+        drop("length_ratio", lopsided)
+        for reason in (WRONG_LANGUAGE, MISALIGNED, INCOMPLETE):
+            drop(reason, verdicts == VERDICTS.index(reason))
 
     def _lopsided(self, lengths: np.ndarray) -> np.ndarray:
         return lengths.max(axis=0) > self._options.length_ratio * (lengths.min(axis=0) + _RATIO_SLACK)

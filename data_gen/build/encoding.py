@@ -1,20 +1,18 @@
-"""The main pass: cleans and encodes a corpus into a spool, checks it, then stores it without its repeats."""
+"""The main pass: cleans and encodes a corpus into a spool, then stores it without its repeats."""
 
 import dataclasses
 import functools
 import itertools
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from data_gen.build import cleaning
-from data_gen.build.cleaning import DUPLICATE, EMPTY, TOO_LONG, Cleaner, CorpusReport, Pairs
+from data_gen.build.cleaning import DUPLICATE, EMPTY, TOO_LONG, Cleaner, CorpusReport, Pairs, Survey, list_line
 from data_gen.build.duplicates import DuplicateFinder
 from data_gen.build.workers import workers
-from data_gen.checks import alignment, health
-from data_gen.corpora.batch import Places
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type
@@ -70,32 +68,36 @@ class BulkEncoder:
 @dataclasses.dataclass
 class _Encoded:
     # Of the kept pairs: source ids and lengths, target ids and lengths, and their indices in the batch.
+    # Then the indices of the dropped pairs, and the bytes of their lines in the list.
     arrays: list[np.ndarray]
     digests: np.ndarray
-    # Of all pairs read.
-    features: np.ndarray
+    read: int
 
 
 def encode_corpora(
-    corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions, writer: DatasetWriter
+    corpora: Sequence[CorpusFiles],
+    surveys: Mapping[str, Survey],
+    cleaner: Cleaner,
+    options: DataOptions,
+    writer: DatasetWriter,
 ) -> dict[str, CorpusReport]:
     """Adds each corpus to the writer. With --both_directions, each real one is read again and added turned round."""
     reports: dict[str, CorpusReport] = {}
     job = functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), options)
-    with workers("Encoding", corpora, options, job) as results:
+    with workers("Encoding", corpora, options, job, surveys) as results:
         for files in corpora:
             name, task = files.name, Task(options.direction, options.tags.get(files.name))
-            reports[name] = report = CorpusReport(reading=(reading := health.SampledReading()))
+            reports[name], survey = (report := CorpusReport()), surveys[name]
             _store(name, task, results(files, task, report), report, options, writer)
+            writer.corpora[name]["notes"] = list(survey.notes)
             for back in map(Task, options.directions[1:]):
                 if files.is_synthetic(task.tag):
-                    report.warnings.append(f"Corpus {name} is synthetic, so it is used only in its own direction.")
+                    writer.corpora[name]["notes"].append("it is synthetic, so it is used only in its own direction")
                 else:
                     _store(name, back, results(files, back, again := CorpusReport()), again, options, writer)
-            report.health = health.examine(name, reading.sample, is_set=False, repairs=options.repairs)
-            reading.sample.rows.clear()  # Many corpora would fill the memory.
-            report.warnings += [f"Corpus {name}: {text}" for text in reading.warnings[:_MOST_FILE_WARNINGS]]
-            report.warnings += report.health.warnings + cleaning.loss_warnings(name, report.read, report.dropped)
+            report.warnings += survey.warnings
+            report.warnings += [f"Corpus {name}: {text}" for text in report.reading.warnings[:_MOST_FILE_WARNINGS]]
+            report.warnings += survey.health.warnings + cleaning.loss_warnings(name, report.read, report.dropped)
     if not any(entry["kept"] for entry in writer.corpora.values()):
         raise cleaning.nothing_left(reports)
     return reports
@@ -104,25 +106,23 @@ def encode_corpora(
 def _store(
     name: str, task: Task, chunks: Iterator[_Encoded], report: CorpusReport, options: DataOptions, writer: DatasetWriter
 ) -> None:
-    """Holds an encoded corpus on disk until it is checked and its repeats are known, then writes what is kept."""
-    as_read = task.direction == options.direction  # The way back is neither checked nor described again.
+    """Holds an encoded corpus on disk until its repeats are known, then writes what is kept."""
+    as_read = task.direction == options.direction  # The way back is not described again.
     with tempfile.TemporaryDirectory(dir=writer.scratch) as scratch:
         folder = Path(scratch)
         duplicates, starts = DuplicateFinder(folder), [1]  # Each chunk's first row.
-        with (folder / "tokens").open("wb") as tokens, (folder / "features").open("wb") as features:
+        with (folder / "tokens").open("wb") as tokens:
             for chunk in chunks:
                 for array in chunk.arrays:
                     # np.save reports a full disk without its error number.
                     np.lib.format.write_array_header_1_0(tokens, np.lib.format.header_data_from_array_1_0(array))
                     tokens.write(array.tobytes())
-                features.write(chunk.features.tobytes())
                 duplicates.add(chunk.digests)
-                starts.append(starts[-1] + len(chunk.features))
-        if report.read and as_read:
-            report.warnings += alignment.check_corpus(name, report.read, folder / "features", report.places, options)
+                starts.append(starts[-1] + chunk.read)
         repeats = None if options.keep_duplicates else duplicates.repeats()
-        kept = _without_repeats(folder / "tokens", starts[:-1], repeats, report, writer.vocabulary)
+        kept = _without_repeats(folder, starts[:-1], repeats, report, writer.vocabulary)
         entry = writer.add_corpus(options.directions.name(name, task.direction), task, kept)
+        writer.add_dropped(entry, folder / "dropped")
     entry.update(
         read=report.read,
         reading=report.reading.lines() if as_read else [],
@@ -144,34 +144,46 @@ def _encode(cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, pairs:
     lengths = np.stack([side.lengths for side in sides])
     # A user's own model may normalise a sentence away.
     is_empty = (lengths[0] == len(source.prefix) + 1) | (lengths[1] == len(target.prefix) + 1)
-    is_long = lengths.max(axis=0) > options.max_length
-    pairs.drop(EMPTY, is_empty)
-    pairs.drop(TOO_LONG, is_long[~is_empty])
-    return _Encoded(
-        [*itertools.chain.from_iterable(side.select(~(is_empty | is_long)) for side in sides), pairs.kept],
-        pairs.digests[pairs.kept],
-        alignment.measure(pairs.sources, pairs.targets),
-    )
+    has_unknown = _holds(sides[0], source.unknown_id) | _holds(sides[1], target.unknown_id)
+    fit = np.ones(len(sources), bool)
+    rules = {EMPTY: is_empty, TOO_LONG: lengths.max(axis=0) > options.max_length, "unknown_characters": has_unknown}
+    for reason, breaks in rules.items():
+        pairs.drop(reason, breaks[fit])
+        fit &= ~breaks
+    listed = pairs.listed()
+    dropped = np.fromiter(listed, int), np.frombuffer("".join(listed.values()).encode(), np.uint8)
+    arrays = [*itertools.chain.from_iterable(side.select(fit) for side in sides), pairs.kept, *dropped]
+    return _Encoded(arrays, pairs.digests[pairs.kept], len(pairs.batch))
+
+
+def _holds(text: EncodedText, token: int | None) -> np.ndarray:
+    """Whether each sentence has that id."""
+    holds = np.zeros(len(text.lengths), bool)
+    if token is not None:
+        holds[np.searchsorted(np.cumsum(text.lengths), np.flatnonzero(text.ids == token), "right")] = True
+    return holds
 
 
 def _without_repeats(
-    spool: Path, starts: list[int], repeats: np.ndarray | None, report: CorpusReport, vocabulary: Vocabulary
+    folder: Path, starts: list[int], repeats: np.ndarray | None, report: CorpusReport, vocabulary: Vocabulary
 ) -> Iterator[list[EncodedText]]:
-    with spool.open("rb") as file:
+    """Also writes the list of dropped pairs, with the repeats in their places among the others."""
+    with (folder / "tokens").open("rb") as file, (folder / "dropped").open("wb") as dropped:
         for start in starts:
-            source_ids, source_lengths, target_ids, target_lengths, kept = (np.load(file) for _ in range(5))
+            source_ids, source_lengths, target_ids, target_lengths, kept, lost, text = (np.load(file) for _ in range(7))
             sides = [EncodedText(source_ids, source_lengths), EncodedText(target_ids, target_lengths)]
+            lines = dict(zip(lost.tolist(), text.tobytes().splitlines(keepends=True), strict=True))
             if repeats is not None:
                 here, repeats = np.array(repeats[: len(kept)]), repeats[len(kept) :]
-                show = functools.partial(_decoded_example, vocabulary, sides, report.places, start + kept)
-                report.dropped.add(DUPLICATE, np.flatnonzero(here), show)
+                texts = map(_decoded, (vocabulary.source, vocabulary.target), (side.select(here) for side in sides))
+                rows = list(zip(map(report.places.at, (start + kept[here]).tolist()), *texts, strict=True))
+                report.dropped.add(DUPLICATE, rows, lambda row: cleaning.example(*row))
+                lines.update(zip(kept[here].tolist(), (list_line(DUPLICATE, *x).encode() for x in rows), strict=True))
                 sides = [side.select(~here) for side in sides]
+            dropped.writelines(lines[index] for index in sorted(lines))
             yield sides
 
 
-def _decoded_example(
-    vocabulary: Vocabulary, sides: list[EncodedText], places: Places, kept: np.ndarray, row: int
-) -> dict[str, str]:
-    rows = [ids[lengths[:row].sum() :][: lengths[row] - 1].tolist() for ids, lengths in sides]
-    (source,), (target,) = vocabulary.source.decode(rows[:1]), vocabulary.target.decode(rows[1:])
-    return cleaning.example(places.at(kept[row]), source, target)
+def _decoded(side: Side, text: EncodedText) -> list[str]:
+    ids, ends = text.ids.tolist(), np.cumsum(text.lengths).tolist()
+    return side.decode([ids[start : end - 1] for start, end in itertools.pairwise([0, *ends])]) if ends else []

@@ -13,7 +13,7 @@ import numpy as np
 from data_gen.base.errors import AccessDenied, UserError
 from data_gen.build.cleaning import as_trained
 from data_gen.checks import health
-from data_gen.checks.languages import language_warnings
+from data_gen.checks.languages import check_agreement, copy_warnings
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.corpus import read_strictly, selection_for
 from data_gen.corpora.specs import locate
@@ -78,38 +78,38 @@ def check_not_reserved(name: str, options: DataOptions) -> None:
         raise UserError(f"--both_directions gives the tag {tag} itself. Remove the --corpus_tag of {name}.")
 
 
-def comparison_warnings(
+def check_sets(
     corpora: Mapping[str, health.Health],
     sets: Sequence[EvalSet],
     reports: Mapping[str, SetReport],
+    options: DataOptions,
     tags: Mapping[str, str],
     corpora_too: bool = False,
 ) -> list[str]:
-    """What is wrong with each set, alone or beside the corpora. `corpora_too` judges the languages of those as well."""
-    warnings, pairs = [], {}
+    """Warns of what is wrong with each set, alone or beside the corpora, and refuses one whose languages are swapped.
+
+    `corpora_too` compares the languages of those with each other as well.
+    """
+    warnings, found = [], {each.name: _examine(each, reports) for each in sets}
     for each in sets:
-        found = _examine(each, reports)
+        own = found[each.name]
         # Corpora with another tag may be meant to differ.
         alike = {name: corpus for name, corpus in corpora.items() if tags.get(name) == each.tag} or corpora
-        warnings += found.warnings + health.style_warnings(each.name, found, alike)
-        warnings += health.blank_warnings(each.name, each.references)
-        pairs[_label(each.name, corpora)] = found.pairs
-    samples = {name: corpus.pairs for name, corpus in corpora.items()} | pairs
-    return warnings + language_warnings(samples, judged=() if corpora_too else pairs)
+        warnings += own.warnings + health.style_warnings(each.name, own, alike)
+        warnings += health.blank_warnings(each.name, each.references) + copy_warnings(f"Set {each.name}", own.pairs)
+    for tag in () if options.allow_misaligned else dict.fromkeys(map(tags.get, corpora)):
+        samples = {f"Corpus {name}": corpus.pairs for name, corpus in corpora.items() if tags.get(name) == tag}
+        of_sets = {f"Set {each.name}": found[each.name].pairs for each in sets if each.tag == tag}
+        if corpora_too or of_sets:
+            check_agreement(samples | of_sets, judged=() if corpora_too else of_sets)
+    return warnings
 
 
 def _examine(eval_set: EvalSet, reports: Mapping[str, SetReport]) -> health.Health:
     """Where a set's own files were not read, its stored text is looked at."""
-    sample = reports[eval_set.name].sample if eval_set.name in reports else None
-    if sample is None:
-        numbers = range(1, len(eval_set.sources) + 1)
-        sample = health.Sample(Batch(numbers, [eval_set.sources, *eval_set.references], unit="sentence"))
-    return health.examine(eval_set.name, sample, is_set=True)
-
-
-def _label(name: str, corpora: Collection[str]) -> str:
-    """What a warning about a set's languages calls it. A corpus may have the same name."""
-    return f"Set {name}" if name in corpora else name
+    if eval_set.name in reports and (sample := reports[eval_set.name].sample):
+        return health.examine(eval_set.name, sample, is_set=True)
+    return health.of_set(eval_set.name, eval_set.sources, eval_set.references)
 
 
 def with_sets(
@@ -145,7 +145,7 @@ def _amended(
         manifest |= {other: [entry for entry in manifest[other] if entry["name"] != each.name] for other in ROLES}
         manifest[role] = list(entries.values())
         # The format stores warnings as bare text, so those of the replaced set are known by how they start.
-        starts = (f"Set {each.name} ", f"{_label(each.name, manifest['corpora'])}: ")
+        starts = (f"Set {each.name} ", f"Set {each.name}: ", f"{each.name}: its languages")
         manifest["warnings"] = [text for text in manifest["warnings"] if not text.startswith(starts)]
         if each.name in reports:
             manifest["set_readings"] = manifest["set_readings"] | {each.name: reports[each.name].reading}
@@ -169,7 +169,7 @@ def _warnings(
         for each, found in zip(sets, _overlaps(dataset, sets, options.repairs), strict=True)
         if found.any()
     ]
-    return overlaps + comparison_warnings(corpora, sets, reports, dataset.tags)
+    return overlaps + check_sets(corpora, sets, reports, options, dataset.tags)
 
 
 def _overlaps(dataset: Dataset, sets: Sequence[EvalSet], repairs: Collection[str]) -> Iterator[np.ndarray]:

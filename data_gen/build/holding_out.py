@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_gen.base.errors import UserError
-from data_gen.build.cleaning import TOO_LONG, Cleaner, Pairs, nothing_left
+from data_gen.build.cleaning import TOO_LONG, Cleaner, Pairs, Survey, nothing_left
 from data_gen.build.eval_sets import SetReport
 from data_gen.build.workers import scan
 from data_gen.corpora.specs import CorpusFiles
@@ -21,8 +21,8 @@ NAME = "held_out"
 
 class _Pair(NamedTuple):
     key: int
-    source: str  # Normalised.
-    row: tuple[str, str]  # As it was read.
+    source: str  # Both are normalised and repaired.
+    target: str
     tag: str
 
 
@@ -37,7 +37,11 @@ def eligible(corpora: Sequence[CorpusFiles], tags: Mapping[str, str]) -> list[Co
 
 
 def draw(
-    corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions, set_reports: dict[str, SetReport]
+    corpora: Sequence[CorpusFiles],
+    surveys: Mapping[str, Survey],
+    cleaner: Cleaner,
+    options: DataOptions,
+    set_reports: dict[str, SetReport],
 ) -> list[EvalSet]:
     """The clean pairs with the smallest seeded hashes, no two of one source, as one set for each tag."""
     count, corpora = options.hold_out, eligible(corpora, options.tags)
@@ -49,7 +53,8 @@ def draw(
         # Twice as many are kept, to tell whether as much is left for training.
         smallest[:] = _smallest([*smallest, *pairs], 2 * count)
 
-    reports = scan("Holding out of", corpora, options, functools.partial(_candidates, cleaner, options), collect)
+    job = functools.partial(_candidates, cleaner, options)
+    reports = scan("Holding out of", corpora, options, job, surveys, collect)
     if not smallest:
         raise nothing_left(reports)
     if len(smallest) < 2 * count:
@@ -59,7 +64,10 @@ def draw(
         )
     sets = []
     for tag in sorted({pair.tag for pair in smallest[:count]}):
-        name, rows = f"{NAME}.{tag}" if tag else NAME, [pair.row for pair in smallest[:count] if pair.tag == tag]
+        name, rows = (
+            f"{NAME}.{tag}" if tag else NAME,
+            [(pair.source, pair.target) for pair in smallest[:count] if pair.tag == tag],
+        )
         sets += EvalSet.in_each(options.directions, name, rows, tag or None)
         set_reports[name] = SetReport([f"held out of {', '.join(reports)} with --seed={options.seed}"])
     return sets
@@ -75,7 +83,6 @@ def _candidates(cleaner: Cleaner, options: DataOptions, pairs: Pairs, task: Task
     # There is no vocabulary yet, but a word is at least one token.
     words = (max(source.count(" "), target.count(" ")) + 1 for source, target in zip(*pairs.kept_text(), strict=True))
     pairs.drop(TOO_LONG, np.fromiter(words, int) >= options.max_length)
-    sources, targets = pairs.batch.columns[:2]
     keyed = zip(pairs.keys(options.seed).tolist(), pairs.kept.tolist(), strict=True)
-    found = [_Pair(key, pairs.sources[row], (sources[row], targets[row]), task.tag or "") for key, row in keyed]
+    found = [_Pair(key, pairs.sources[row], pairs.targets[row], task.tag or "") for key, row in keyed]
     return _smallest(found, 2 * options.hold_out)

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from data_gen.base.errors import UserError
 from data_gen.build import holding_out
-from data_gen.build.cleaning import Cleaner, CorpusReport
+from data_gen.build.cleaning import Cleaner, CorpusReport, Survey
 from data_gen.build.eval_sets import SetReport, check_not_reserved, read_sets
+from data_gen.build.survey import survey
 from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.dataset.manifest import ROLES
@@ -112,12 +113,16 @@ class Request:
         return [each for role in ROLES for each in self.sets.get(role, [])]
 
     @functools.cached_property
+    def surveys(self) -> dict[str, Survey]:
+        return survey(self.corpora, self.all_sets(), self.options)
+
+    @functools.cached_property
     def cleaner(self) -> Cleaner:
         """What keeps the sets out of the training text. With --hold_out, the dev sets are first drawn from it."""
         options, test = self.options, self.sets.get("test", [])
         if not (options.hold_out and self.corpora):
             return Cleaner(options, self.all_sets())
-        self.sets["dev"] = holding_out.draw(self.corpora, Cleaner(options, test), options, self.reports)
+        self.sets["dev"] = holding_out.draw(self.corpora, self.surveys, Cleaner(options, test), options, self.reports)
         return Cleaner(options, test, self.sets["dev"])
 
     def check_names(self, corpora: Collection[str]) -> None:

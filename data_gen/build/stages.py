@@ -8,7 +8,7 @@ from pathlib import Path
 from data_gen.base.errors import NewerFormatError, UserError
 from data_gen.build import holding_out, reuse, vocabulary_stage
 from data_gen.build.encoding import encode_corpora
-from data_gen.build.eval_sets import comparison_warnings, with_sets
+from data_gen.build.eval_sets import check_sets, with_sets
 from data_gen.build.request import Previous, Request
 from data_gen.checks.vocabulary_fit import fit_warnings, spelling_warnings
 from data_gen.corpora.specs import CorpusFiles
@@ -16,7 +16,7 @@ from data_gen.dataset import Dataset
 from data_gen.dataset.manifest import MANIFEST
 from data_gen.dataset.writer import DatasetWriter, has_dataset_files, workspace
 from data_gen.options import DataOptions, direction_flags
-from data_gen.storage import atomic, locks
+from data_gen.storage import atomic
 from data_gen.storage.store import Store
 from data_gen.vocabulary import Vocabulary
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
@@ -94,7 +94,8 @@ def sample_text(options: DataOptions, given: Collection[str]) -> tuple[list[str]
 
 def survey_text(options: DataOptions, given: Collection[str]) -> tuple[list[str], list[str], int]:
     """As `sample_text`, and how many different sources --hold_out could draw from: none if there is a dev set."""
-    request = Request(options, given)
+    unjudged = dataclasses.replace(options, filter=False, allow_misaligned=True)  # The build itself will judge.
+    request = Request(unjudged, given)
     sources, targets = _sampled(request, request.corpora)
     eligible = holding_out.eligible(request.corpora, options.tags)
     if request.sets.get("dev") or not eligible:
@@ -103,7 +104,7 @@ def survey_text(options: DataOptions, given: Collection[str]) -> tuple[list[str]
 
 
 def _sampled(request: Request, corpora: Sequence[CorpusFiles]) -> tuple[list[str], list[str]]:
-    sample, _ = vocabulary_stage.draw_sample(corpora, request.cleaner, request.options)
+    sample, _ = vocabulary_stage.draw_sample(request, corpora)
     sentences = list(sample.sentences())
     return sentences[::2], sentences[1::2]
 
@@ -118,8 +119,8 @@ def _replaceable(store: Store) -> Previous | None:
         if not has_dataset_files(store.path):
             raise UserError(f"{store} has a manifest.json but no dataset. Pass another --data_dir.") from None
         previous = None
-    with locks.using(store.path, exclusive=True):  # Refuses a dataset in use now, not after the whole build.
-        return previous
+    store.require_unused()  # Now, and not after the whole build.
+    return previous
 
 
 def _refuse_overwriting(data_dir: Path, own: Vocabulary | None) -> None:
@@ -142,6 +143,9 @@ def _build(request: Request, previous: Previous | None, data_dir: Path, scratch:
         request.carry_over(old, options.tags)
     cleaner = request.cleaner
     request.check_names([files.name for files in request.corpora])
+    corpora = {name: survey.health for name, survey in request.surveys.items()}
+    sets = [each for each in request.all_sets() if each.direction == options.direction]
+    set_warnings = check_sets(corpora, sets, request.reports, options, options.tags, corpora_too=True)
 
     if previous and previous.provenance and not replace and reuse.serves(previous, request, data_dir):
         vocabulary, sampled = previous.vocabulary, previous.provenance.sampled and not own
@@ -149,15 +153,13 @@ def _build(request: Request, previous: Previous | None, data_dir: Path, scratch:
         vocabulary, sampled, _ = vocabulary_stage.vocabulary_for(request)
 
     writer = DatasetWriter(data_dir, scratch, vocabulary, options.directions)
-    reports = encode_corpora(request.corpora, cleaner, options, writer)
+    reports = encode_corpora(request.corpora, request.surveys, cleaner, options, writer)
     warnings = [warning for report in reports.values() for warning in report.warnings]
     if own:
-        samples = {name: report.health.pairs for name, report in reports.items()}
+        samples = {name: corpus.pairs for name, corpus in corpora.items()}
         warnings += spelling_warnings(own, samples, vocabulary_stage.tag_tokens(request))
         warnings += fit_warnings(own, samples, options.direction)
-    corpora = {name: report.health for name, report in reports.items()}
-    sets = [each for each in request.all_sets() if each.direction == options.direction]
-    warnings += comparison_warnings(corpora, sets, request.reports, options.tags, corpora_too=True)
+    warnings += set_warnings
 
     readings = old.manifest["set_readings"] if old else {}
     readings = readings | {name: report.reading for name, report in request.reports.items()}

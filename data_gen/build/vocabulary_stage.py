@@ -17,7 +17,6 @@ from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset.manifest import FileName
 from data_gen.dataset.migration import migrate_recipe
 from data_gen.dataset.provenance import Provenance
-from data_gen.options import DataOptions
 from data_gen.storage import atomic
 from data_gen.storage.stored import INVALID, MISSHAPEN, read_stored
 from data_gen.text.directions import Task
@@ -86,11 +85,10 @@ def _unspaced(texts: list[str]) -> np.ndarray:
     return np.fromiter((len(text) - 10 * text.count(" ") for text in texts), int).clip(min=0)
 
 
-def draw_sample(
-    corpora: Sequence[CorpusFiles], cleaner: Cleaner, options: DataOptions
-) -> tuple[Sample, dict[str, CorpusReport]]:
+def draw_sample(request: Request, corpora: Sequence[CorpusFiles]) -> tuple[Sample, dict[str, CorpusReport]]:
+    options, cleaner = request.options, request.cleaner
     sample, job = Sample(options.vocab_sample), functools.partial(_candidates, cleaner, options.seed)
-    reports = scan("Sampling", corpora, options, job, lambda found: sample.add(*found))
+    reports = scan("Sampling", corpora, options, job, request.surveys, lambda found: sample.add(*found))
     if not sample:
         raise nothing_left(reports)
     sample.trim()
@@ -102,7 +100,7 @@ def vocabulary_for(request: Request) -> tuple[Vocabulary, bool, dict[str, Corpus
     if request.own_vocabulary:
         return request.own_vocabulary, False, {}
     options = request.options
-    sample, reports = draw_sample(request.corpora, request.cleaner, options)
+    sample, reports = draw_sample(request, request.corpora)
     _log.info("Learning the vocabulary from %s pairs.", f"{len(sample):,}")
     vocabulary = sentence_piece.learn(sample.sentences(), options.vocab_size, tag_tokens(request), cores(options))
     if vocabulary.size < options.vocab_size:

@@ -7,18 +7,19 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from typing import Any, TypeVar
 
 from data_gen.base.console import progress
 from data_gen.base.machine import available_cores
-from data_gen.build.cleaning import CorpusReport, Pairs, Tally, normalised
+from data_gen.build.cleaning import CorpusReport, Pairs, Survey, Tally, normalised
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.corpus import read_batches
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.options import DataOptions
 from data_gen.text.directions import Task
+from data_gen.text.languages import Direction
 
 Result = TypeVar("Result")
 # Takes a normalised batch, from which it may drop pairs, and the task that they are for.
@@ -43,11 +44,12 @@ def scan(
     corpora: Sequence[CorpusFiles],
     options: DataOptions,
     job: Job[Result] | None = None,
+    surveys: Mapping[str, Survey] | None = None,
     collect: Callable[[Result], None] = lambda _: None,
 ) -> dict[str, CorpusReport]:
     """One pass over the corpora, which hands each result of the job to `collect`."""
     reports = {files.name: CorpusReport() for files in corpora}
-    with workers(verb, corpora, options, job) as results:
+    with workers(verb, corpora, options, job, surveys or {}) as results:
         for files in corpora:
             for result in results(files, Task(options.direction, options.tags.get(files.name)), reports[files.name]):
                 collect(result)
@@ -56,23 +58,29 @@ def scan(
 
 @contextlib.contextmanager
 def workers(
-    verb: str, corpora: Sequence[CorpusFiles], options: DataOptions, job: Job[Result] | None
+    verb: str,
+    corpora: Sequence[CorpusFiles],
+    options: DataOptions,
+    job: Job[Result] | None,
+    surveys: Mapping[str, Survey],
 ) -> Iterator[Callable[[CorpusFiles, Task, CorpusReport], Iterator[Result]]]:
     """Yields a function that gives the job's results for a corpus, and fills in its report. `verb` labels the bar."""
-    is_small = sum(map(_size, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
+    is_small = sum(map(size_of, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
     count = 1 if is_small and not options.data_processes else cores(options)
     # Forking is unsafe once TensorFlow has started its threads.
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (job,)) if count > 1 else None
 
     def outcomes(files: CorpusFiles, task: Task, report: CorpusReport) -> Iterator[_Outcome]:
         running: collections.deque[Future[_Outcome]] = collections.deque()  # Executor.map would read all ahead.
-        with progress(f"{verb} {files.name}", _size(files)) as advance:
+        survey, start = surveys.get(files.name, Survey()), 0
+        with progress(f"{verb} {files.name}", size_of(files)) as advance:
             for batch in read_batches(files, options, advance, report.reading):
                 report.places.add(batch)
+                part, start = survey.part(start, start + len(batch)), start + len(batch)
                 if pool is None:
-                    yield _run(job, batch, task, options.repairs)
+                    yield _run(job, batch, task, part, options.direction)
                     continue
-                running.append(pool.submit(_work, batch, task, options.repairs))
+                running.append(pool.submit(_work, batch, task, part, options.direction))
                 if len(running) > 3 * count:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
@@ -94,7 +102,7 @@ def workers(
             pool.shutdown(cancel_futures=True)
 
 
-def _size(files: CorpusFiles) -> int:
+def size_of(files: CorpusFiles) -> int:
     return sum(path.stat().st_size for path in files.paths)
 
 
@@ -111,10 +119,11 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _work(batch: Batch, task: Task, repairs: Sequence[str]) -> _Outcome:
-    return _run(_job, batch, task, repairs)
+def _work(batch: Batch, task: Task, survey: Survey, direction: Direction) -> _Outcome:
+    return _run(_job, batch, task, survey, direction)
 
 
-def _run(job: Job[Any] | None, batch: Batch, task: Task, repairs: Sequence[str]) -> _Outcome:
-    pairs = normalised(batch, repairs)
-    return job and job(pairs, task), len(batch), pairs.content(), pairs.dropped, pairs.repaired
+def _run(job: Job[Any] | None, batch: Batch, task: Task, survey: Survey, direction: Direction) -> _Outcome:
+    pairs = normalised(batch, survey.repairs, direction)
+    pairs.verdicts = survey.verdicts
+    return job and job(pairs, task), len(batch), pairs.content, pairs.dropped, pairs.repaired

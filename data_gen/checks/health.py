@@ -4,11 +4,14 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from data_gen.checks.repairs import composed, is_escaped, repaired
 from data_gen.corpora.batch import Batch, Reading
 from data_gen.corpora.corpus import NOT_UNICODE, ReadReport
+from data_gen.options import CERTAIN, REPAIRS
 from data_gen.text.lines import normalise
 
 _SAMPLE_ROWS = 4000
@@ -22,104 +25,27 @@ _EXCERPT_CHARACTERS = 50
 _STYLE_GAP = 1 / 3
 _STYLE_LINES = 3
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-_ENTITY = re.compile(r"&(?:amp;)*#?[0-9A-Za-z]{1,24};")
-_TAG = re.compile(r"</?[A-Za-z][^<>]*>")
-_C1 = re.compile("[\x80-\x9f]")
-_CP1252 = {code: bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(0x80, 0xA0)}
-# Misread UTF-8 has two characters of a one-byte encoding in a row, unless the second, a no-break space, became a space.
-_MAYBE_MOJIBAKE = re.compile("[\x80-\u25ff\ufb01\ufb02]{2}|[ÂÃ] ")
-_BPE = re.compile(r"[^\s@]@@ ")
-_PLACEHOLDER = re.compile(r"(?<![^\s(\"'])@@\w")  # As in @@name@@.
-# A language tag may come first. The other blocks, U+2582 to U+2588, follow in a bar chart.
-_SENTENCE_PIECES = re.compile(r"\s*(?:[<>_]\S+ )?▁ ?[^\s▁-█]")
 _SPACED_PUNCTUATION = re.compile(r"\w [,.](?!\S)")  # French puts a space before the other marks.
 _ATTACHED_PUNCTUATION = re.compile(r"[^\s.][,.](?!\S)")
 
 
-def _without_colours(text: str) -> str:
-    return _COLOUR.sub("", text) if "\x1b" in text else text
-
-
-def _joined(text: str) -> str:
-    """Undoes the cuts of subword-nmt, SentencePiece, OpenNMT and WordPiece."""
-    if "@@ " in text and _BPE.search(text) and not _PLACEHOLDER.search(text):
-        return re.sub(r"(?<=\S)@@(?: |$)", "", text)
-    if "▁" in text and _SENTENCE_PIECES.match(text):
-        return text.replace(" ", "").replace("▁", " ").strip(" ")
-    if "￭" in text:
-        return re.sub(" ?￭ ?", "", text)
-    return re.sub(r"(?<=\w) ##(?=\w)", "", text) if " ##" in text else text
-
-
-def _unescaped(text: str) -> str:
-    if "&" not in text or not _ENTITY.search(text):
-        return text
-    from ftfy.fixes import unescape_html
-
-    # Between tags, these are the right way to write their characters.
-    kept = ("&lt;", "&gt;", "&amp;", "&quot;") if _TAG.search(text) else ()
-
-    def character(match: re.Match[str]) -> str:
-        if match[0] in kept:
-            return match[0]
-        return unescape_html(unescape_html(re.sub("(?:amp;)+", "amp;", match[0])))
-
-    return _ENTITY.sub(character, text)
-
-
-def _recoded(text: str) -> str:
-    if text.isascii() or not _MAYBE_MOJIBAKE.search(text):
-        return text
-    import ftfy
-
-    # ftfy's other repairs would change sound text: they straighten quotes and narrow Chinese punctuation.
-    fixed = ftfy.fix_encoding(text, ftfy.TextFixerConfig(replace_lossy_sequences=False, fix_c1_controls=False))
-    return text if fixed == _as_cp1252(text) else fixed
-
-
-def _as_cp1252(text: str) -> str:
-    return text if text.isprintable() or not _C1.search(text) else text.translate(_CP1252)
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Damage:
-    mend: Callable[[str], str]
+class _Damage(NamedTuple):
     what: str
     by_hand: str  # How to mend a set, which --repair leaves as it is.
     least_share: float = 0.001
 
 
-_LOST = "lost_characters"
-# In the order of repair: pieces can cut an entity, an entity can spell mojibake, and mojibake holds C1 controls.
 _DAMAGE = {
-    "colour_codes": _Damage(_without_colours, "terminal colour codes", "remove them"),
-    "pieces": _Damage(_joined, "words already cut into pieces", "join the pieces"),
+    "colour_codes": _Damage("terminal colour codes", "remove them"),
+    "pieces": _Damage("words already cut into pieces", "join the pieces", 0.05),
     # Sound corpora have a stray &amp; here and there.
-    "entities": _Damage(_unescaped, "HTML entities", "unescape them, as Python's html.unescape does", 0.005),
-    "mojibake": _Damage(_recoded, "mojibake (UTF-8 that was read in another encoding)", "use ftfy.fix_encoding"),
+    "entities": _Damage("HTML entities", "unescape them, as Python's html.unescape does", 0.005),
+    "mojibake": _Damage("mojibake (UTF-8 that was read in another encoding)", "use ftfy.fix_encoding"),
     "c1_controls": _Damage(
-        _as_cp1252,
         "C1 control characters where cp1252 has quotes and dashes, which training and translation remove",
         "convert the original from cp1252, not from Latin-1",
     ),
-    _LOST: _Damage(lambda text: text.replace("\ufffd", ""), "U+FFFD in place of lost characters", "", 0.005),
 }
-REPAIRS = {kind: damage.mend for kind, damage in _DAMAGE.items() if kind != _LOST} | {"unicode_form": _composed}
-
-
-def repaired(texts: list[str], kinds: Collection[str]) -> tuple[list[str], dict[str, list[int]]]:
-    """The texts after these kinds of repair, and the indices of those that each kind changed."""
-    changed = {}
-    for kind, mend in REPAIRS.items():
-        if kind in kinds:
-            before, texts = texts, list(map(mend, texts))
-            changed[kind] = [index for index, text in enumerate(texts) if text != before[index]]
-    return texts, changed
 
 
 def _is_tokenised(text: str) -> bool | None:
@@ -139,7 +65,8 @@ class _Style:
     position: Callable[[str], int]  # Where, in a line that shows it.
     name: str
     what: str
-    in_corpus: str
+    repair: str
+    least_share: float  # Of a corpus's lines, for its repair to be certain.
     in_set: str
 
 
@@ -149,43 +76,55 @@ _STYLES = (
         lambda text: next(_SPACED_PUNCTUATION.finditer(text)).start(),
         "tokenisation",
         "a comma or full stop is split from its word",
-        "Train on the untokenised text, or run it through a detokeniser such as `sacremoses detokenize`.",
+        "tokenised",
+        0.25,
         "Give the untokenised set, or run it through a detokeniser such as `sacremoses detokenize`.",
     ),
     _Style(
         _is_decomposed,
-        lambda text: _first_change(text, _composed(text)),
+        lambda text: _first_change(text, composed(text)),
         "Unicode form",
         "accented letters are not composed (NFC)",
-        "Build the dataset with --repair=unicode_form.",
+        "unicode_form",
+        0.0,
         "Convert the set's files to NFC, as `uconv -x nfc` does.",
     ),
 )
 
 
 class Sample:
-    """Rows as they were read, from all over a text of any size. It does not depend on how they were batched."""
+    """Rows as they were read, in runs from all over a text of any size. It does not depend on how they were batched."""
 
-    def __init__(self, batch: Batch | None = None) -> None:
+    def __init__(
+        self, batch: Batch | None = None, most_rows: int = _SAMPLE_ROWS, most_characters: int = 10**8, run: int = 1
+    ) -> None:
         self.rows: list[tuple[str, list[str]]] = []  # The place and the texts of each.
         self.seen = 0
+        self._most_rows, self._most_characters, self._run = most_rows, most_characters, np.uint64(run)
         self._keys: list[int] = []
+        self._characters = 0
         self._largest_key = 2**64 - 1
         if batch:
             self.add(batch)
 
+    @property
+    def columns(self) -> list[list[str]]:
+        return list(map(list, zip(*(texts for _, texts in self.rows), strict=True))) or [[], []]
+
     def add(self, batch: Batch) -> None:
-        keys = np.arange(self.seen, self.seen + len(batch), dtype=np.uint64) * _SPREAD
+        keys = np.arange(self.seen, self.seen + len(batch), dtype=np.uint64) // self._run * _SPREAD
         self.seen += len(batch)
         for index in np.flatnonzero(keys <= np.uint64(self._largest_key)).tolist():
             texts = [column[index][:_SAMPLE_CHARACTERS] for column in batch.columns]
-            if index not in batch.faults and not any(map(NOT_UNICODE.search, texts)):
+            if index not in batch.faults and not NOT_UNICODE.search(whole := "".join(texts)):
                 self._keys.append(int(keys[index]))
                 self.rows.append((batch.place(batch.lines[index]), texts))
-        while len(self.rows) > _SAMPLE_ROWS:
+                self._characters += len(whole)
+        while len(self.rows) > self._most_rows or self._characters > self._most_characters:
             self._largest_key //= 2
             self.rows = [row for key, row in zip(self._keys, self.rows, strict=True) if key <= self._largest_key]
             self._keys = [key for key in self._keys if key <= self._largest_key]
+            self._characters = sum(len(text) for _, texts in self.rows for text in texts)
 
 
 @dataclasses.dataclass
@@ -215,28 +154,33 @@ class Health:
     pairs: list[tuple[str, str]] = dataclasses.field(default_factory=list)  # Some of it, for the other checks.
     warnings: list[str] = dataclasses.field(default_factory=list)
     styles: dict[tuple[_Style, str], _Usage] = dataclasses.field(default_factory=dict)  # By style and side.
+    damage: set[str] = dataclasses.field(default_factory=set)  # The kinds that it warns of.
 
 
-def examine(name: str, sample: Sample, *, is_set: bool, repairs: Collection[str] = ()) -> Health:
-    """Looks at a corpus as it is after `repairs`, or at a set."""
-    health, places = Health(sample.seen), [place for place, _ in sample.rows]
-    columns = [repaired(list(texts), repairs)[0] for texts in zip(*(texts for _, texts in sample.rows), strict=True)]
+def examine(name: str, sample: Sample, *, is_set: bool, repairs: Sequence[Collection[str]] = ((), ())) -> Health:
+    """Looks at a corpus as it is after the repairs of each side, or at a set."""
+    health, places, columns = Health(sample.seen), [place for place, _ in sample.rows], sample.columns
+    columns[:2] = (repaired(texts, kinds)[0] for texts, kinds in zip(columns[:2], repairs, strict=True))
     health.pairs = list(zip(*(map(normalise, texts[:_KEPT_PAIRS]) for texts in columns[:2]), strict=True))
     sides = ["source", *["reference" if is_set else "target"] * (len(columns) - 1)]
     for kind, damage in _DAMAGE.items():
         found: dict[int, str] = {}
         for number, texts in enumerate(columns):
             # Each kind sees the text as the earlier ones leave it, so that one fault is not named twice.
-            columns[number] = list(map(damage.mend, texts))
-            for row, (text, mended) in enumerate(zip(texts, columns[number], strict=True)):
-                if text != mended and row not in found:
-                    found[row] = f"{places[row]}, {sides[number]}: {_excerpt(text, _first_change(text, mended))}"
+            may_be_markup = kind == "entities" and not is_escaped(texts)
+            columns[number], changed = repaired(texts, [kind, CERTAIN] if may_be_markup else [kind])
+            for row in changed[kind]:
+                excerpt = _excerpt(texts[row], _first_change(texts[row], columns[number][row]))
+                found.setdefault(row, f"{places[row]}, {sides[number]}: {excerpt}")
         if found and len(found) >= damage.least_share * len(places):
+            health.damage.add(kind)
             whole = "its" if len(places) == sample.seen else "a sample of"
+            wanted = ",".join(each for each in REPAIRS if each == kind or each in repairs[0])
+            remedy = f"Build the dataset with --repair={wanted}."
             health.warnings.append(
                 f"{'Set' if is_set else 'Corpus'} {name} has {damage.what}, in {_percent(len(found) / len(places))} "
                 f"of {whole} {len(places):,} pairs ({'; '.join(found[row] for row in sorted(found)[:_EXAMPLES])}). "
-                + _remedy(kind, is_set, repairs)
+                + (f"A set is scored as it is, so mend its files: {damage.by_hand}." if is_set else remedy)
             )
     for side, texts in zip(("source", "target"), columns, strict=False):
         for style in _STYLES:
@@ -244,12 +188,32 @@ def examine(name: str, sample: Sample, *, is_set: bool, repairs: Collection[str]
     return health
 
 
-def _remedy(kind: str, is_set: bool, repairs: Collection[str]) -> str:
-    if kind == _LOST:
-        return "Nothing can restore them: convert the original file again, from its true encoding."
-    if is_set:
-        return f"A set is scored as it is, so mend its files: {_DAMAGE[kind].by_hand}."
-    return f"Build the dataset with --repair={','.join(each for each in REPAIRS if each == kind or each in repairs)}."
+def of_set(name: str, sources: list[str], references: Sequence[list[str]]) -> Health:
+    """Looks at a set as it is stored."""
+    sample = Sample(Batch(range(1, len(sources) + 1), [sources, *references], unit="sentence"))
+    return examine(name, sample, is_set=True)
+
+
+def repairs_for(sample: Sample, sets: Sequence[Health], asked: Collection[str]) -> list[set[str]]:
+    """The repairs of each side of a corpus.
+
+    What all the sets have too is no damage, but the style that the model is meant to write.
+    """
+    found, repairs = examine("", sample, is_set=False), []
+    for side, texts in zip(("source", "target"), sample.columns, strict=True):
+        kinds = set(asked) - {"tokenised"}
+        if CERTAIN in asked and is_escaped(texts):
+            kinds.remove(CERTAIN)
+        if CERTAIN in asked and "pieces" in found.damage and not (sets and all("pieces" in x.damage for x in sets)):
+            kinds.add("pieces")
+        for style in _STYLES:
+            own, others = found.styles[style, side], [each.styles[style, side] for each in sets]
+            is_wanted = any(other.lines for other in others) and all(x.share > 0.5 for x in others if x.lines)
+            is_present = own.share > style.least_share and round(own.share * own.lines) >= _STYLE_LINES
+            if is_present and (style.repair in asked or (CERTAIN in asked and not is_wanted)):
+                kinds.add(style.repair)
+        repairs.append(kinds)
+    return repairs
 
 
 def _usage(style: _Style, places: Sequence[str], texts: Sequence[str]) -> _Usage:
@@ -273,7 +237,7 @@ def style_warnings(name: str, health: Health, corpora: Mapping[str, Health]) -> 
                 f"Set {name} differs from corpus {corpus} in the {style.name} of the {side}, which lowers its "
                 f"scores: {style.what} in {_percent(high.share)} of the lines of {has} that have any "
                 f"({high.examples}), and in {_percent(low.share)} of those of {lacks}. "
-                + (style.in_set if high is own else style.in_corpus)
+                + (style.in_set if high is own else f"Build the dataset with --repair={CERTAIN},{style.repair}.")
             )
     return warnings
 

@@ -37,6 +37,11 @@ class _Example(TypedDict):
     where: str
 
 
+class _File(TypedDict):
+    file: FileName
+    sha256: str
+
+
 class _Corpus(TypedDict):
     index: _Count
     direction: Direction
@@ -49,11 +54,8 @@ class _Corpus(TypedDict):
     examples: dict[str, list[_Example]]
     source: _Side
     target: _Side
-
-
-class _File(TypedDict):
-    file: FileName
-    sha256: str
+    notes: NotRequired[list[str]]
+    dropped_list: NotRequired[_File]
 
 
 class _Set(_File):

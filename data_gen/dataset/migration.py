@@ -3,7 +3,13 @@
 from typing import Any
 
 # How a dataset was built before each of these options was stored.
-_UNSTORED_OPTIONS = {"repair": "none", "hold_out": 0, "both_directions": False, "strip_accelerators": False}
+_UNSTORED_OPTIONS = {
+    "repair": "none",
+    "hold_out": 0,
+    "both_directions": False,
+    "strip_accelerators": False,
+    "filter": False,
+}
 
 
 def migrate_recipe(recipe: dict[str, Any]) -> dict[str, Any]:

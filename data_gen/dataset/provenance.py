@@ -20,8 +20,10 @@ _CLEANING = (
     "keep_overlap",
     "repair",
     "strip_accelerators",
+    "filter",
+    "allow_misaligned",
 )
-STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "hold_out", "seed", "corpus_tag", "allow_misaligned")
+STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "hold_out", "seed", "corpus_tag")
 
 
 @dataclasses.dataclass(frozen=True)

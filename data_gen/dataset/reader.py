@@ -14,16 +14,17 @@ import numpy as np
 
 from data_gen.base.errors import UserError
 from data_gen.dataset import mirror
-from data_gen.dataset.arrays import MOST_HASHED_BYTES, OFFSET_TYPE, CheckedFile, TokenArray
+from data_gen.dataset.arrays import MOST_HASHED_BYTES, OFFSET_TYPE, CheckedFile, TokenArray, scan
 from data_gen.dataset.manifest import MANIFEST, ROLES, SIDES, damaged, in_order, read_manifest
 from data_gen.dataset.provenance import Provenance
-from data_gen.storage import locks
 from data_gen.storage.store import Store
 from data_gen.storage.stored import INVALID
 from data_gen.text.directions import Directions, Task, convert
 from data_gen.text.languages import Direction
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
+
+_LARGE_COUNT = 100
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -146,10 +147,26 @@ class Dataset:
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         """No job can replace the dataset until the block ends."""
-        with locks.using(self.path):
+        with self.store.in_use():
             if read_manifest(self.path)["fingerprint"] != self.fingerprint:
                 raise UserError(f"The dataset in {self.path} has just been replaced. Run the command again.")
             yield
+
+    def dropped(self, corpus: str) -> Iterator[str]:
+        """Each pair that a corpus lost, as a line of TSV: its place, the reason, the source and the target."""
+        entry = self.manifest["corpora"][corpus]
+        if not entry["dropped"]:
+            return
+        if "dropped_list" not in entry:
+            raise UserError(
+                f"The dataset in {self.path} was imported or built by an earlier version, and has no list of its "
+                "dropped pairs. Build it from text in another --data_dir."
+            )
+        path = self.path / self.manifest["folder"] / entry["dropped_list"]["file"]
+        if not path.is_file() or scan(path)[0] != entry["dropped_list"]["sha256"]:
+            raise damaged(self.path, f"{path.name} is missing or has changed")
+        with path.open(encoding="utf-8", newline="\n") as file:
+            yield from (line[:-1] for line in file)
 
     def summary(self) -> list[str]:
         """What a person should know of the data before training on it."""
@@ -161,12 +178,13 @@ class Dataset:
                 f"{entry['read']:,} pairs read, {entry['kept']:,} kept; "
                 f"{entry['source']['tokens']:,} source and {entry['target']['tokens']:,} target tokens"
             )
-            lines += [f"  {line}" for line in entry["reading"]]
+            lines += [f"  {line}" for line in (*entry["reading"], *entry.get("notes", []))]
             for verb in ("dropped", "repaired"):
                 for reason, count in entry[verb].items():
                     places = [example["where"] for example in entry["examples"].get(reason, [])]
                     places += ["..."] if count > len(places) else []
-                    lines.append(f"  {verb} {count:,}: {reason.replace('_', ' ')} ({', '.join(places)})")
+                    share = f", {count / entry['read']:.1%} of all" if count >= _LARGE_COUNT else ""
+                    lines.append(f"  {verb} {count:,}: {reason.replace('_', ' ')} ({', '.join(places)}){share}")
         for role, sets in self.sets.items():
             for each in sets:
                 size = f"{len(each.sources):,} sentences"

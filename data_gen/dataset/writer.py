@@ -84,6 +84,13 @@ class DatasetWriter:
         }
         return self.corpora[name]
 
+    def add_dropped(self, entry: dict[str, Any], path: Path) -> None:
+        """Takes the list of a corpus's dropped pairs. It is no part of the fingerprint, so its name has its hash."""
+        if path.stat().st_size:
+            sha256, _ = arrays.scan(path)
+            entry["dropped_list"] = {"file": f"dropped-{sha256[:16]}.tsv", "sha256": sha256}
+            path.replace(self._folder / entry["dropped_list"]["file"])
+
     def publish(self, sets: Mapping[str, Sequence[EvalSet]], **fields: Any) -> None:
         """Makes the dataset current. `sets` are by role, and `fields` go into the manifest."""
         vocabulary = self.vocabulary

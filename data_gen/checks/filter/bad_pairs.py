@@ -1,0 +1,42 @@
+"""Bad pairs of known kinds, made from a corpus's own, to show the filter what they look like in its languages."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+MISALIGNED, INCOMPLETE = "misaligned", "incomplete"
+# What `spoilt` makes: a partner from anywhere, of the same length and from the line before, and each side cut short.
+KINDS = (MISALIGNED, MISALIGNED, MISALIGNED, INCOMPLETE, INCOMPLETE)
+
+_LONGEST_WORD = 24
+
+Pair = tuple[str, str]
+
+
+def spoilt(pairs: Sequence[Pair], chosen: np.ndarray, rng: np.random.Generator) -> Iterator[list[Pair | None]]:
+    """For each kind, what becomes of the chosen pairs. None stands for one that cannot be spoilt in that way."""
+    by_length, as_long = np.lexsort((rng.random(len(pairs)), [len(pair[1]) for pair in pairs])), np.arange(len(pairs))
+    as_long[by_length] = np.roll(by_length, 1)
+    for partners in (rng.integers(len(pairs), size=len(chosen)), as_long[chosen], chosen - 1):
+        yield [_crossed(pairs[one], pairs[other]) for one, other in zip(chosen, partners, strict=True)]
+    for side in (1, 0):
+        draws = rng.random((len(chosen), 2)).tolist()
+        yield [_cut(pairs[one], side, *draw) for one, draw in zip(chosen, draws, strict=True)]
+
+
+def _crossed(one: Pair, other: Pair) -> Pair | None:
+    return (one[0], other[1]) if one[0] != other[0] and one[1] != other[1] else None
+
+
+def _cut(pair: Pair, side: int, extent: float, way: float) -> Pair | None:
+    """Keeps a quarter to two thirds of a side: its start, its start and its last mark, or its end."""
+    text, share = pair[side], 0.25 + 0.4 * extent
+    space = " " if len(text.encode()) < _LONGEST_WORD * (text.count(" ") + 1) else ""
+    words = text.split(" ") if space else list(text)
+    if len(words) < 2:
+        return None
+    count = max(1, round(share * len(words)))
+    part = space.join(words[:count] if way < 0.85 else words[-count:]).strip()
+    if way < 0.4 and not text[-1].isalnum():
+        part = part.rstrip(",") + text[-1]
+    return (pair[0], part) if side else (part, pair[1])

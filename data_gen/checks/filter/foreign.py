@@ -1,0 +1,113 @@
+"""Finds lines in another language than the rest of their side, whether or not any identifier knows either.
+
+The lines are split in two by their letter trigrams. Subjects split a corpus too, but less far, and on both sides alike.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from data_gen.checks.filter.letters import TRIGRAMS, Letters
+from data_gen.checks.languages import identified, is_language
+from data_gen.text.languages import Language
+
+_MOST_LANGUAGES = 3
+_LEAST_LINES = 10
+_ROUNDS = 5
+# How far two groups of lines are apart, in nats a trigram.
+_APART = 1.3  # Any two languages are, and so are some subjects.
+_FAR_APART = 2.5  # No two subjects are.
+_ONE_SIDED = 0.8  # So much more than on the other side.
+_IN_RUNS = 0.8  # A dialect or another spelling comes in runs of lines, since it comes from a book of its own.
+_SURE = 15.0  # Nats, for a line to be dropped.
+
+
+class Intruder(NamedTuple):
+    """Another language."""
+
+    weights: np.ndarray  # By trigram: the log of how much likelier it is in that language.
+    usual: float  # Their mean in a line of it.
+
+    def wrote(self, letters: Letters) -> np.ndarray:
+        totals = letters.total(self.weights.take(letters.trigrams))
+        return (totals > _SURE) & (totals > 0.45 * self.usual * letters.trigram_counts)
+
+
+def intruders(texts: Sequence[str], others: Sequence[str], language: Language | None) -> Iterator[Intruder]:
+    """`texts` are some lines of a side, in their order, `others` their translations, and `language` the stated one."""
+    for _ in range(_MOST_LANGUAGES):
+        if len(texts) < 10 * _LEAST_LINES or not (found := _intruder(texts, others, language)):
+            return
+        intruder, members = found
+        yield intruder
+        texts, others = ([lines[n] for n in np.flatnonzero(~members)] for lines in (texts, others))
+
+
+def _intruder(
+    texts: Sequence[str], others: Sequence[str], language: Language | None
+) -> tuple[Intruder, np.ndarray] | None:
+    letters, translations = Letters(texts), Letters(others)
+    groups = [_settled(letters, seed) for seed in _seeds(letters)]
+    for apart, members in sorted(((_distance(letters, each), each) for each in groups), key=lambda each: -each[0]):
+        if apart < _APART or (apart < _FAR_APART and apart - _distance(translations, members) < _ONE_SIDED):
+            continue
+        members = members if members.mean() < 0.5 else ~members
+        few, many = (identified([texts[n] for n in np.flatnonzero(group)]) for group in (members, ~members))
+        if few is None and (apart < _FAR_APART or members[1:][members[:-1]].mean() > _IN_RUNS):
+            continue
+        if few and few == many:
+            continue
+        members = ~members if is_language(few, language) else members
+        weights = _contrast(letters, members, ~members)
+        return Intruder(weights, float(np.median(_held_out(letters, members)[members]))), members
+    return None
+
+
+def _seeds(letters: Letters) -> list[np.ndarray]:
+    """A rare language has unusual trigrams, and one with few letters has common ones. A large one splits the side."""
+    logs = np.log1p(np.bincount(letters.trigrams, minlength=TRIGRAMS), dtype=np.float32)
+    logs[0] = logs[letters.trigrams[letters.trigrams > 0]].sum() / (letters.trigram_counts.sum() + 1)
+    usual = letters.total((logs - logs[0]).take(letters.trigrams)) / np.sqrt(letters.trigram_counts + 5)
+    half = usual < np.median(usual)
+    for _ in range(_ROUNDS):
+        half = (scores := _held_out(letters, half)) > np.median(scores)
+    rare, unusual, common = np.quantile(usual, [0.02, 0.15, 0.95])
+    return [usual <= rare, usual <= unusual, usual >= common, half]
+
+
+def _settled(letters: Letters, members: np.ndarray) -> np.ndarray:
+    for _ in range(_ROUNDS):
+        if members.any():
+            scores = _held_out(letters, members)
+            members = scores > max(0.2, 0.35 * np.median(scores[members]))
+    return members
+
+
+def _distance(letters: Letters, members: np.ndarray) -> float:
+    if min(members.sum(), (~members).sum()) < _LEAST_LINES:
+        return 0.0
+    scores = _held_out(letters, members)
+    return float(np.median(scores[members]) - np.median(scores[~members]))
+
+
+def _held_out(letters: Letters, members: np.ndarray) -> np.ndarray:
+    """How like the members each line is, for each of its trigrams. The odd lines judge the even ones, and so back."""
+    odd = np.arange(len(letters)) % 2 == 1
+    by_odd, by_even = (
+        letters.total(_contrast(letters, members & half, ~members & half).take(letters.trigrams))
+        for half in (odd, ~odd)
+    )
+    return np.where(odd, by_even, by_odd) / (letters.trigram_counts + 5)
+
+
+def _contrast(letters: Letters, *groups: np.ndarray) -> np.ndarray:
+    counts = np.array(
+        [np.bincount(letters.trigrams[np.repeat(group, letters.sizes)], minlength=TRIGRAMS) for group in groups],
+        np.float32,
+    )
+    counts[:, 0] = 0
+    counts += 200 * (counts.sum(axis=0) + 0.01) / (counts.sum() + 0.01 * TRIGRAMS)
+    weights = np.log(counts[0] / counts[1] * (counts[1].sum() / counts[0].sum())).clip(-4, 4)
+    weights[0] = 0
+    return weights

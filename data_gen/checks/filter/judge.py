@@ -1,0 +1,122 @@
+"""Learns from a sample of a corpus, and then gives a verdict on any of its pairs."""
+
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from data_gen.checks.filter import bad_pairs
+from data_gen.checks.filter.bad_pairs import INCOMPLETE, MISALIGNED, Pair
+from data_gen.checks.filter.evidence import Evidence
+from data_gen.checks.filter.foreign import Intruder, intruders
+from data_gen.checks.filter.letters import Letters
+from data_gen.checks.filter.lexicon import BAND, OwnWords
+from data_gen.checks.filter.mixture import Mixture
+from data_gen.text.languages import Language
+
+UNTRANSLATED, SHIFTED, WRONG_LANGUAGE = "untranslated", "shifted", "wrong_language"
+# A verdict is a place in this list. The first keeps the pair.
+VERDICTS = ("", UNTRANSLATED, SHIFTED, WRONG_LANGUAGE, MISALIGNED, INCOMPLETE)
+
+LEAST_PAIRS = 500
+_MOST_LINKS = 6_000_000  # Bounds the time and the memory of learning.
+_LANGUAGE_LINES, _REAL_PAIRS, _MADE_PAIRS = 4000, 8000, 3000
+_BATCH = 2000
+# However dirty a corpus is, a pair goes only if it looks twelve times likelier to be bad than good.
+_MOST_PRIOR_ODDS = 1 / 12
+
+
+class Judge:
+    """It uses no --seed, so that one text has one set of verdicts."""
+
+    def __init__(self, pairs: Sequence[Pair], languages: Sequence[Language | None], learns: bool = True) -> None:
+        """`pairs` are normalised, and in their order. Without `learns`, only copies are judged."""
+        self.bad_share = 0.0  # Of the pairs that differ, as estimated.
+        self.power = 0.0  # The share of misaligned pairs that it could find.
+        self._intruders: list[list[Intruder]] = [[], []]
+        self._model: tuple[Evidence, Mixture] | None = None
+        different = list(dict.fromkeys(pair for pair in pairs if all(pair) and pair[0] != pair[1]))
+        self._all_copies = sum(pair[0] == pair[1] != "" for pair in pairs) > 9 * len(different)
+        self._own_words = OwnWords(*_letters(_spread(different, 20_000))) if len(different) >= LEAST_PAIRS else None
+        if learns and len(different) >= LEAST_PAIRS:
+            self._learn(_affordable(different), languages)
+
+    def _learn(self, pairs: list[Pair], languages: Sequence[Language | None]) -> None:
+        texts = list(zip(*_spread(pairs, _LANGUAGE_LINES), strict=True))
+        self._intruders = [list(intruders(texts[side], texts[1 - side], languages[side])) for side in (0, 1)]
+        if any(self._intruders):
+            foreign = self._foreign(*_letters(pairs))
+            pairs, self.bad_share = [pairs[n] for n in np.flatnonzero(~foreign)], float(foreign.mean())
+        if len(pairs) < LEAST_PAIRS:
+            return
+        rng, evidence = np.random.default_rng(0), Evidence(*_letters(pairs))
+        chosen = rng.permutation(len(pairs))[:_REAL_PAIRS]
+        made = [
+            (_measured(evidence, list(filter(None, kind))), np.flatnonzero(list(map(bool, kind))))
+            for kind in bad_pairs.spoilt(pairs, chosen[:_MADE_PAIRS], rng)
+        ]
+        mixture = Mixture.fit(_measured(evidence, [pairs[n] for n in chosen]), made)
+        self._model = evidence, mixture
+        self.bad_share += (1 - self.bad_share) * float(mixture.shares.sum())
+        found = mixture.ratios(made[0][0])[:, 0] * _MOST_PRIOR_ODDS > 1
+        self.power = found.sum() / max(len(found), 1)
+
+    @property
+    def misaligned_share(self) -> float | None:
+        """None if nothing was learnt."""
+        return float(self._model[1].shares[np.equal(bad_pairs.KINDS, MISALIGNED)].sum()) if self._model else None
+
+    def judge(self, sources: Sequence[str], targets: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Each pair's verdict, and [pairs, 3] what shows a shifted range.
+
+        That is the length of each side, and the log of how much likelier they are to be translations than unrelated.
+        """
+        verdicts, signs = np.zeros(len(sources), np.uint8), np.zeros((len(sources), 3), np.float32)
+        copies = np.fromiter(map(operator.eq, sources, targets), bool, len(sources))
+        for start in range(0, len(sources), _BATCH):
+            rows = slice(start, start + _BATCH)
+            sides = Letters(sources[rows]), Letters(targets[rows])
+            signs[rows, 0], signs[rows, 1] = (side.lengths - 1 for side in sides)
+            if self._model:
+                evidence, mixture = self._model
+                ratios, bad = mixture.ratios(evidence.measure(*sides)), mixture.shares.sum()
+                odds = ratios * mixture.shares / max(1 - bad, bad / _MOST_PRIOR_ODDS)
+                kinds = np.array([VERDICTS.index(kind) for kind in bad_pairs.KINDS])
+                verdicts[rows] = kinds[odds.argmax(axis=1)] * (odds.sum(axis=1) > 1)
+                signs[rows, 2] = -np.log(ratios[:, 0])
+            verdicts[rows][self._foreign(*sides)] = VERDICTS.index(WRONG_LANGUAGE)
+        verdicts[copies] = VERDICTS.index(UNTRANSLATED) * self._untranslated(
+            [sources[n] for n in np.flatnonzero(copies)]
+        )
+        return verdicts, signs
+
+    def _foreign(self, *sides: Letters) -> np.ndarray:
+        found = [each.wrote(side) for side, own in zip(sides, self._intruders, strict=True) for each in own]
+        return np.any([np.zeros(len(sides[0]), bool), *found], axis=0)
+
+    def _untranslated(self, copies: list[str]) -> np.ndarray:
+        """A name or a formula is rightly the same on both sides, and so is what a correction leaves as it is."""
+        if self._all_copies or not (self._own_words and copies):
+            return np.full(len(copies), self._all_copies)
+        return self._own_words.mostly_in(Letters(copies))
+
+
+def _letters(pairs: Sequence[Pair]) -> tuple[Letters, Letters]:
+    return Letters([pair[0] for pair in pairs]), Letters([pair[1] for pair in pairs])
+
+
+def _measured(evidence: Evidence, pairs: list[Pair]) -> np.ndarray:
+    starts = range(0, max(len(pairs), 1), _BATCH)
+    return np.concatenate([evidence.measure(*_letters(pairs[start : start + _BATCH])) for start in starts])
+
+
+def _spread(pairs: list[Pair], count: int) -> list[Pair]:
+    """About so many, in runs of neighbours from all over."""
+    run, rng = 8, np.random.default_rng(0)
+    taken = np.repeat(rng.random(len(pairs) // run + 1) * len(pairs) < count, run)[: len(pairs)]
+    return [pairs[n] for n in np.flatnonzero(taken)]
+
+
+def _affordable(pairs: list[Pair]) -> list[Pair]:
+    sources, targets = (side.total(side.stems()[1]) for side in _letters(_spread(pairs, _BATCH)))
+    return _spread(pairs, int(_MOST_LINKS / (1 + 1.2 * (np.minimum(sources, BAND) * targets).mean())))

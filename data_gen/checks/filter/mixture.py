@@ -1,0 +1,51 @@
+"""How much of a corpus is bad in each way, and which pairs are.
+
+Bad pairs of each kind are made from the corpus's own. A logistic regression for each kind tells those from the good
+ones, and the corpus is explained as a mixture of them all. Each of the two steps improves the other, as in any EM.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+# The first rounds assume that most pairs are bad. A start from few would take common dirt for the corpus's style.
+_WARY_ROUNDS, _WARY_SHARE = 6, 0.8
+_ROUNDS = 13
+_RIDGE = 1.0
+_SUREST = 30.0
+
+
+class Mixture(NamedTuple):
+    weights: np.ndarray  # [features, kinds]
+    shares: np.ndarray  # Of the corpus, for each kind.
+
+    @classmethod
+    def fit(cls, real: np.ndarray, made: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Mixture":
+        """`made` has, for each kind, the features of its pairs and the number of the real pair behind each."""
+        weights, shares = np.zeros((real.shape[1], len(made))), np.full(len(made), _WARY_SHARE / len(made))
+        good, inputs = np.ones(len(real)), [np.concatenate([real, features], dtype=float) for features, _ in made]
+        for number in range(_ROUNDS):
+            for kind, (_, origins) in enumerate(made):
+                bad = good[origins] * good.sum() / (good[origins].sum() + 1e-9)
+                weights[:, kind] = _newton_step(inputs[kind], good, bad, weights[:, kind])
+            ratios = cls(weights, shares).ratios(real)
+            for _ in range(10 if number >= _WARY_ROUNDS else 0):
+                chances = ratios * shares
+                shares = 0.9999 * (chances / (chances.sum(axis=1, keepdims=True) + 1 - shares.sum())).mean(axis=0)
+            # Stricter than the chance of being good, so that what is learnt of good pairs comes from sure ones.
+            good = 1 / (1 + (2 * ratios @ shares / (1 - shares.sum())) ** 2)
+        # Rounded, because the last digits depend on the machine's linear algebra.
+        return cls(weights.round(4), shares.round(5))
+
+    def ratios(self, features: np.ndarray) -> np.ndarray:
+        """[pairs, kinds]: how much likelier the features are of a bad pair than of a good one."""
+        return np.exp(np.einsum("pf,fk->pk", features, self.weights).clip(-_SUREST, _SUREST))
+
+
+def _newton_step(inputs: np.ndarray, good: np.ndarray, bad: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The inputs are good examples and then bad ones. `good` and `bad` say how much each counts."""
+    importance, chances = np.concatenate([good, bad]), 1 / (1 + np.exp(-(inputs @ weights).clip(-_SUREST, _SUREST)))
+    errors = importance * (chances - (np.arange(len(inputs)) >= len(good)))
+    curvature = (inputs.T * (importance * chances * (1 - chances))) @ inputs + _RIDGE * np.eye(len(weights))
+    return weights - np.linalg.solve(curvature, errors @ inputs + _RIDGE * weights)

@@ -1,0 +1,130 @@
+"""Mends the damage that earlier tools left in text."""
+
+import functools
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from data_gen.options import CERTAIN
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
+_ENTITY = re.compile(r"&(?:amp;)*#?[0-9A-Za-z]{1,24};")
+_TAG = re.compile(r"</?[A-Za-z][^<>]*>")
+_BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
+_LEAST_TAGGED = 0.005  # Of the lines of a text that is markup.
+_C1 = re.compile("[\x80-\x9f]")
+_CP1252 = {code: bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(0x80, 0xA0)}
+# What UTF-8's later bytes become in the one-byte encodings that ftfy knows. A no-break space may have become a space.
+_CODECS = ("latin-1", "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1257", "iso-8859-2", "mac-roman", "cp437")
+_LATER_BYTES = "".join(bytes(range(0x80, 0xC0)).decode(codec, "ignore") for codec in _CODECS)
+_MAYBE_MOJIBAKE = re.compile(f"[\x80-\u25ff\ufb01\ufb02](?:[{_LATER_BYTES}]|(?<=[ÂÃ]) )")
+_BPE = re.compile(r"[^\s@]@@ ")
+_PLACEHOLDER = re.compile(r"(?<![^\s(\"'])@@\w")  # As in @@name@@.
+# A language tag may come first. The other blocks, U+2582 to U+2588, follow in a bar chart.
+_SENTENCE_PIECES = re.compile(r"\s*(?:[<>_]\S+ )?▁ ?[^\s▁-█]")
+_LOOSE_TOKEN = re.compile(r"""(?<!\S)([,.?!:;%()\[\]{}¿¡"„“”`']+|@-@|'\w+|\w+')(?!\S)""")
+
+
+def _without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def _joined(text: str) -> str:
+    """Undoes the cuts of subword-nmt, SentencePiece, OpenNMT and WordPiece."""
+    if "@@ " in text and _BPE.search(text) and not _PLACEHOLDER.search(text):
+        return re.sub(r"(?<=\S)@@(?: |$)", "", text)
+    if "▁" in text and _SENTENCE_PIECES.match(text):
+        return text.replace(" ", "").replace("▁", " ").strip(" ")
+    if "￭" in text:
+        return re.sub(" ?￭ ?", "", text)
+    return re.sub(r"(?<=\w) ##(?=\w)", "", text) if " ##" in text else text
+
+
+def _unescaped(text: str, is_markup: bool = False) -> str:
+    """In markup, an entity is the right way to write the characters that mean something there."""
+    from ftfy.fixes import unescape_html
+
+    def character(match: re.Match[str]) -> str:
+        once = unescape_html(re.sub("(?:amp;)+", "amp;", match[0]))
+        return match[0] if once[0] in '<>&"' and (is_markup or _TAG.search(text)) else unescape_html(once)
+
+    return _ENTITY.sub(character, text)
+
+
+def is_escaped(texts: Sequence[str]) -> bool:
+    """Whether these lines are plain text that was escaped, so that even their &lt; and &amp; are damage."""
+    entities = {entity for text in texts if "&" in text for entity in _ENTITY.findall(text)}
+    if not entities or sum(bool(_TAG.search(text)) for text in texts) > _LEAST_TAGGED * len(texts):
+        return False
+    if entities == {"&amp;"}:
+        return not any(map(_BARE_AMPERSAND.search, texts))
+    return any(_unescaped(entity) != entity for entity in entities - {"&lt;", "&gt;", "&amp;"})
+
+
+def _recoded(text: str) -> str:
+    import ftfy
+
+    # ftfy's other repairs would change sound text: they straighten quotes and narrow Chinese punctuation.
+    fixed = ftfy.fix_encoding(text, ftfy.TextFixerConfig(replace_lossy_sequences=False, fix_c1_controls=False))
+    return text if fixed == _as_cp1252(text) else fixed
+
+
+def _as_cp1252(text: str) -> str:
+    return text.translate(_CP1252)
+
+
+def composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _detokenised(text: str, language: str) -> str:
+    """Moses's detokeniser is slow, so it sees a stand-in for each run of plain words, and few lines are then new."""
+    parts = [part.strip() for part in _LOOSE_TOKEN.split(text)]
+    outline = " ".join(part if number % 2 else "ǂ" for number, part in enumerate(parts) if part)
+    if outline.count("ǂ") != len(runs := list(filter(None, parts[::2]))):
+        return text
+    between = _moses(outline, language).split("ǂ")
+    return "".join(map(str.__add__, between, [*runs, ""]))
+
+
+@functools.lru_cache(1 << 16)
+def _moses(text: str, language: str) -> str:
+    from sacremoses import MosesDetokenizer
+
+    return MosesDetokenizer(language).detokenize(text.split(), unescape=False)
+
+
+class _Repair(NamedTuple):
+    mend: Callable[..., str]
+    might_need: Callable[[str], object]  # A quick look at a line.
+
+
+# In the order of repair: pieces can cut an entity, an entity can spell mojibake, and mojibake holds C1 controls.
+REPAIRS = {
+    "colour_codes": _Repair(_without_colours, lambda text: "\x1b" in text),
+    "pieces": _Repair(_joined, bool),
+    "entities": _Repair(_unescaped, lambda text: "&" in text and _ENTITY.search(text)),
+    "mojibake": _Repair(_recoded, lambda text: not text.isascii() and _MAYBE_MOJIBAKE.search(text)),
+    "c1_controls": _Repair(_as_cp1252, lambda text: not text.isascii() and _C1.search(text)),
+    "unicode_form": _Repair(composed, lambda text: not text.isascii()),
+    "tokenised": _Repair(_detokenised, _LOOSE_TOKEN.search),
+}
+
+
+def repaired(texts: list[str], kinds: Collection[str], language: str = "") -> tuple[list[str], dict[str, list[int]]]:
+    """The texts after these kinds of repair, and the indices of those that each kind changed.
+
+    With CERTAIN among the kinds, the texts may be markup.
+    """
+    texts, changed = list(texts), {}
+    arguments = {"entities": [CERTAIN in kinds], "tokenised": [language]}
+    for kind, (mend, might_need) in REPAIRS.items():
+        if kind in kinds:
+            changed[kind] = list[int]()
+            for index in itertools.compress(range(len(texts)), map(might_need, texts)):
+                if (mended := mend(texts[index], *arguments.get(kind, ()))) != texts[index]:
+                    texts[index] = mended
+                    changed[kind].append(index)
+    return texts, changed
