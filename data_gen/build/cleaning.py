@@ -105,16 +105,15 @@ class Survey:
     """What is known of a corpus as a whole before it is cleaned."""
 
     repairs: Sequence[Collection[str]] = ((), ())  # For each side.
-    verdicts: np.ndarray | None = None  # The filter's, for each row.
+    verdicts: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, np.uint8))  # The filter's, by row.
     health: Health = dataclasses.field(default_factory=Health)
     warnings: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)  # Lines of the summary.
 
     def part(self, start: int, stop: int) -> "Survey":
-        """What a batch needs of it. A file that has grown meanwhile is refused later."""
-        if self.verdicts is None or stop > len(self.verdicts):
-            return Survey(self.repairs)
-        return Survey(self.repairs, self.verdicts[start:stop])
+        """What a batch needs of it. A row that has no verdict is kept."""
+        verdicts = self.verdicts[start:stop]
+        return Survey(self.repairs, np.pad(verdicts, (0, stop - start - len(verdicts))))
 
 
 @dataclasses.dataclass
@@ -127,7 +126,7 @@ class Pairs:
     digests: np.ndarray  # [pairs, 2]: 128 bits of each pair's hash.
     content: bytes  # The hashes of the pairs that have text, before repairs. They are the same for any file format.
     kept: np.ndarray
-    verdicts: np.ndarray | None = None
+    verdicts: np.ndarray  # The filter's.
     reasons: dict[int, str] = dataclasses.field(default_factory=dict)  # Of the pairs that are not kept.
     dropped: Tally = dataclasses.field(default_factory=Tally)
     repaired: Tally = dataclasses.field(default_factory=Tally)
@@ -198,7 +197,7 @@ def normalised(
         digests = digests.copy()
         digests[rows] = _digests(*([side[row] for row in rows] for side in sides))
 
-    pairs = Pairs(batch, sides[0], sides[1], digests, content, np.arange(len(batch)))
+    pairs = Pairs(batch, sides[0], sides[1], digests, content, np.arange(len(batch)), np.zeros(len(batch), np.uint8))
     for kind, found in (changes | {"control_characters": controlled}).items():
         pairs.repaired.add(kind, sorted(found), pairs.show)
     for reason in sorted(set(reasons.values())):
@@ -254,7 +253,7 @@ class Cleaner:
                 drop(reason, (s in held_sources or t in held_targets for s, t in zip(sources, targets, strict=True)))
         if CERTAIN in options.repairs and "\ufffd" in "".join(sources + targets):
             drop("lost_characters", (bool(_LOST.search(f"{s} {t}")) for s, t in zip(sources, targets, strict=True)))
-        verdicts = np.zeros(len(sources), np.uint8) if pairs.verdicts is None else pairs.verdicts.copy()
+        verdicts = pairs.verdicts.copy()
         for reason in (SHIFTED,) if options.keep_copies else (SHIFTED, UNTRANSLATED):
             drop(reason, verdicts == VERDICTS.index(reason))
         lopsided = self._lopsided(lengths) & bool(options.length_ratio)

@@ -1,32 +1,26 @@
 """Reads dev and test sets, and adds them to a built dataset without changing its training pairs or fingerprint."""
 
-import collections
 import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from data_gen.base.errors import AccessDenied, UserError
-from data_gen.build.cleaning import as_trained
+from data_gen.build.lookup import trained_sentences
 from data_gen.checks import health
 from data_gen.checks.languages import check_agreement, copy_warnings
 from data_gen.corpora.batch import Batch
 from data_gen.corpora.corpus import read_strictly, selection_for
+from data_gen.corpora.files import machine_reference
 from data_gen.corpora.specs import locate
-from data_gen.dataset import Dataset, EvalSet, TokenArray, check_set_name, mirror
-from data_gen.dataset.arrays import EncodedText
+from data_gen.dataset import Dataset, EvalSet, check_set_name, mirror
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
 from data_gen.options import DataOptions
 from data_gen.storage import atomic
-from data_gen.vocabulary import add_tag
-from data_gen.vocabulary.sides import Side
 
-_SCAN_SENTENCES = 1 << 16
 _STORED_SAMPLE = 500  # Pairs of each corpus.
 
 _log = logging.getLogger(__name__)
@@ -54,6 +48,8 @@ def read_sets(specs: Sequence[str], role: str, options: DataOptions, reports: di
     for files in locate(specs, role, options):
         check_set_name(options.directions.names(files.name)[-1])
         check_not_reserved(files.name, options)
+        if files.machine_text:
+            raise machine_reference(files.machine_text, role)
         selection, reading = selection_for(files.name, options), health.SampledReading()
         parts = (read_strictly(part, selection, options.encoding, role, _log.warning, reading) for part in files.parts)
         rows = [row for part in parts for row in part]
@@ -140,7 +136,7 @@ def _amended(
     manifest = dict(manifest)
     for role, each in new:
         if any(entry["name"] == each.name for other in ROLES for entry in manifest[other]):
-            _log.warning("The %s set %s replaces the stored one of that name.", role, each.name)
+            _log.info("The %s set %s replaces the stored one of that name.", role, each.name)
         entries = {entry["name"]: entry for entry in manifest[role]} | {each.name: set_entry(each)[0]}
         manifest |= {other: [entry for entry in manifest[other] if entry["name"] != each.name] for other in ROLES}
         manifest[role] = list(entries.values())
@@ -155,7 +151,7 @@ def _amended(
 def _warnings(
     dataset: Dataset, sets: Sequence[EvalSet], reports: Mapping[str, SetReport], options: DataOptions
 ) -> list[str]:
-    """Of sets that are added later. The training data is gone through once for all of them."""
+    """Of sets that are added later."""
     corpora, vocabulary = {}, dataset.vocabulary
     for corpus in (each for each in dataset.corpora if dataset.task_of(each.name).direction == options.direction):
         spread = range(0, len(corpus), -(-len(corpus) // _STORED_SAMPLE))
@@ -164,43 +160,9 @@ def _warnings(
         sample = health.Sample(Batch([index + 1 for index in spread], texts, unit="stored pair"))
         corpora[corpus.name] = dataclasses.replace(health.examine(corpus.name, sample, is_set=False), rows=len(corpus))
     overlaps = [
-        f"Set {each.name} overlaps the training data in {found.sum():,} of its {len(found):,} sentences "
-        f"(first in sentence {found.argmax() + 1}), so it will score too well. `datagen --rebuild` removes them."
-        for each, found in zip(sets, _overlaps(dataset, sets, options.repairs), strict=True)
-        if found.any()
+        f"Set {each.name} overlaps the training data in {len(found):,} of its {len(each.sources):,} sentences "
+        f"(first in sentence {min(found) + 1}). They choose no checkpoint, and `datagen --rebuild` removes them."
+        for each, found in zip(sets, trained_sentences(dataset, sets), strict=True)
+        if found
     ]
     return overlaps + check_sets(corpora, sets, reports, options, dataset.tags)
-
-
-def _overlaps(dataset: Dataset, sets: Sequence[EvalSet], repairs: Collection[str]) -> Iterator[np.ndarray]:
-    """For each set, which of its sentences have their source or a reference in the training data."""
-    sources = [as_trained(each.sources, repairs) for each in sets]
-    references = [[as_trained(lines, repairs) for lines in each.references] for each in sets]
-    all_sources = {text for lines in sources for text in lines}
-    all_references = {text for columns in references for lines in columns for text in lines}
-    source_side, target_side, eos = dataset.vocabulary.source, dataset.vocabulary.target, dataset.vocabulary.eos_id
-    targets = _occurring(all_references, None, [corpus.target for corpus in dataset.corpora], target_side, eos)
-    by_tag = collections.defaultdict(list)
-    for corpus in dataset.corpora:
-        by_tag[dataset.directions.source_tag(dataset.task_of(corpus.name))].append(corpus.source)
-    seen = {text for tag, sides in by_tag.items() for text in _occurring(all_sources, tag, sides, source_side, eos)}
-    for lines, columns in zip(sources, references, strict=True):
-        rows = zip(lines, *columns, strict=True)
-        yield np.array([source in seen or not targets.isdisjoint(others) for source, *others in rows])
-
-
-def _occurring(
-    texts: Collection[str], tag: str | None, sides: Sequence[TokenArray], vocabulary: Side, eos_id: int
-) -> set[str]:
-    """The texts that are stored sentences. Only sentences with the same hash, a sum of random weights, are compared."""
-    weights = np.random.default_rng(0).integers(0, 2**64, vocabulary.size, np.uint64)
-    rows = [(*vocabulary.prefix, *ids, eos_id) for ids in vocabulary.encode([add_tag(tag, text) for text in texts])]
-    ids, lengths = EncodedText.of(rows, np.dtype(np.int64))
-    sums, present = np.unique(np.add.reduceat(weights[ids], np.cumsum(lengths) - lengths)), set()
-    for stored in sides:
-        for start in range(0, len(stored), _SCAN_SENTENCES):
-            ids, lengths = stored.take(np.arange(start, min(start + _SCAN_SENTENCES, len(stored))))
-            here = np.add.reduceat(weights[ids], np.cumsum(lengths) - lengths)
-            for index in np.flatnonzero(sums.take(np.searchsorted(sums, here), mode="clip") == here).tolist():
-                present.add(tuple(stored[start + index].tolist()))
-    return {text for text, row in zip(texts, rows, strict=True) if row in present}

@@ -15,6 +15,7 @@ from data_gen.build.cleaning import Cleaner, CorpusReport, Survey
 from data_gen.build.eval_sets import SetReport, check_not_reserved, read_sets
 from data_gen.build.survey import survey
 from data_gen.corpora.specs import CorpusFiles, locate
+from data_gen.corpora.stated_languages import with_languages
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.dataset.manifest import ROLES
 from data_gen.dataset.provenance import STORED_OPTIONS, CorpusHashes, Provenance
@@ -50,13 +51,16 @@ class Request:
         needs_text: bool = True,
     ) -> None:
         """`vocabulary` is that of weights to be fine-tuned. It stands in for --vocab_file."""
-        self._earlier = earlier = previous.provenance if previous else None
+        self._asked, earlier = options, previous.provenance if previous else None
         self.given, self.options = given, earlier.fill_in(options, given) if earlier else options
         for name in STORED_OPTIONS if needs_text else ():
             if (value := getattr(self.options, name)) != getattr(options, name):
                 _log.info("Keeping the stored --%s (%s).", name, ", ".join(value) if type(value) is tuple else value)
+        if needs_text and not earlier:
+            self.options = with_languages(options, given)
         options = self.options
 
+        self._fine_tunes = vocabulary is not None
         if options.vocab_file:
             vocabulary = load_vocabulary(input_file("vocab_file", options.vocab_file))
         elif previous and earlier and earlier.own_vocabulary and "vocab_file" not in given:
@@ -114,7 +118,7 @@ class Request:
 
     @functools.cached_property
     def surveys(self) -> dict[str, Survey]:
-        return survey(self.corpora, self.all_sets(), self.options)
+        return survey(self.corpora, self.all_sets(), self.options, self._fine_tunes)
 
     @functools.cached_property
     def cleaner(self) -> Cleaner:
@@ -131,10 +135,9 @@ class Request:
         names = dict.fromkeys([*corpora, *set_names])
         if clash := next((name for name in set_names if name == "train" or set_names.count(name) > 1), None):
             raise UserError(f"The name {clash} is taken, so a set cannot have it. Give another as NAME=PATH.")
-        for flag, used in (("corpus_tag", self.options.tags), ("columns", self.options.chosen_columns)):
-            inherited = getattr(self._earlier.options, flag) if self._earlier else ()
+        for flag, used in (("corpus_tag", self._asked.tags), ("columns", self._asked.chosen_columns)):
             for name in used:
-                if name and name not in names and not any(old.startswith(f"{name}:") for old in inherited):
+                if name and name not in names:
                     raise UserError(f"--{flag} names {name}, but the corpora and sets are: {', '.join(names)}.")
         tags = {self.options.tags.get(name) for name in corpora}
         for each in self.all_sets():

@@ -29,15 +29,20 @@ _MOST_NAMED = 12
 _LEAST_POWER = 0.5
 
 
-def survey(corpora: Sequence[CorpusFiles], sets: Sequence[EvalSet], options: DataOptions) -> dict[str, Survey]:
+def survey(corpora: Sequence[CorpusFiles], sets: Sequence[EvalSet], options: DataOptions, fine_tunes: bool) -> dict[str, Survey]:
     """Reads each corpus twice. One whose languages are swapped, or that is mostly not parallel, is refused."""
     styles = [
         health.of_set(each.name, each.sources, each.references) for each in sets if each.direction == options.direction
     ]
     surveys = {}
     for files in corpora:
-        surveys[files.name], judge = _learn(files, styles, options)
-        _judge(files, surveys[files.name], judge, options)
+        found, judge = _learn(files, styles, options)
+        _judge(files, found, judge, options)
+        if fine_tunes and found.health.rows < LEAST_PAIRS:  # Corrections, which may all say "leave this as it is".
+            found.verdicts = np.where(found.verdicts == VERDICTS.index(UNTRANSLATED), 0, found.verdicts)
+        elif not options.keep_copies:
+            found.warnings += copy_warnings(files.name, found.health.pairs)
+        surveys[files.name] = found
     return surveys
 
 
@@ -49,7 +54,6 @@ def _learn(files: CorpusFiles, sets: Sequence[health.Health], options: DataOptio
             many.add(batch)
     repairs = health.repairs_for(few, sets, options.repairs)
     found = Survey(repairs, health=health.examine(files.name, few, is_set=False, repairs=repairs))
-    found.warnings += [] if options.keep_copies else copy_warnings(files.name, found.health.pairs)
     # A tag may stand for other languages than the dataset's.
     is_stated = files.name not in options.tags or files.is_synthetic(options.tags[files.name])
     if is_stated and not options.allow_misaligned:

@@ -78,7 +78,8 @@ class Letters:
     def stems(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """At each character: a hash of the stem from there on, whether a word starts, and whether one might.
 
-        A run of signs is a word, and so is a syllable. Others hide in compounds, after prefixes, and in scripts without spaces.
+        A run of signs is a word, and so is a syllable. Others hide in compounds, after prefixes, and in scripts
+        without spaces.
         """
         is_letter = np.pad(self._kinds == _LETTER, (3, STEM))
         codes, size = np.pad(self._codes, (0, STEM)), len(self._codes)
