@@ -235,7 +235,7 @@ class Cleaner:
         """Two cleaners with the same digest keep the same pairs."""
         options = self._options
         rules = [options.max_length, float(options.length_ratio), options.keep_copies, *options.repairs]
-        rules += [options.filter, options.allow_misaligned]
+        rules += ["filter", options.allow_misaligned] if options.filter else []
         held = [sorted(side) for sides in self._held.values() for side in sides]
         return hashlib.sha256(json.dumps([rules, held]).encode()).hexdigest()
 

@@ -15,14 +15,15 @@ from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions
 from data_gen.text.directions import Task
+from data_gen.text.lines import normalise
 
 NAME = "held_out"
 
 
 class _Pair(NamedTuple):
     key: int
-    source: str  # Both are normalised and repaired.
-    target: str
+    source: str  # Normalised.
+    row: tuple[str, str]  # As it was read, or else as it was repaired.
     tag: str
 
 
@@ -66,7 +67,7 @@ def draw(
     for tag in sorted({pair.tag for pair in smallest[:count]}):
         name, rows = (
             f"{NAME}.{tag}" if tag else NAME,
-            [(pair.source, pair.target) for pair in smallest[:count] if pair.tag == tag],
+            [pair.row for pair in smallest[:count] if pair.tag == tag],
         )
         sets += EvalSet.in_each(options.directions, name, rows, tag or None)
         set_reports[name] = SetReport([f"held out of {', '.join(reports)} with --seed={options.seed}"])
@@ -84,5 +85,10 @@ def _candidates(cleaner: Cleaner, options: DataOptions, pairs: Pairs, task: Task
     words = (max(source.count(" "), target.count(" ")) + 1 for source, target in zip(*pairs.kept_text(), strict=True))
     pairs.drop(TOO_LONG, np.fromiter(words, int) >= options.max_length)
     keyed = zip(pairs.keys(options.seed).tolist(), pairs.kept.tolist(), strict=True)
-    found = [_Pair(key, pairs.sources[row], pairs.targets[row], task.tag or "") for key, row in keyed]
+    found = [_Pair(key, pairs.sources[row], _row(pairs, row), task.tag or "") for key, row in keyed]
     return _smallest(found, 2 * options.hold_out)
+
+
+def _row(pairs: Pairs, index: int) -> tuple[str, str]:
+    read, used = pairs.batch.columns[1][index], pairs.targets[index]
+    return pairs.sources[index], read if normalise(read) == used else used

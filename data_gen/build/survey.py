@@ -25,11 +25,14 @@ from data_gen.text.directions import Task
 _SAMPLE = 150_000, 12_000_000, 16
 _PART_ROWS = 500_000  # Ranges are looked for in so many rows at a time.
 _LEAST_TO_REFUSE = 100
+_MOST_CORRECTIONS = 2000
 _MOST_NAMED = 12
 _LEAST_POWER = 0.5
 
 
-def survey(corpora: Sequence[CorpusFiles], sets: Sequence[EvalSet], options: DataOptions, fine_tunes: bool) -> dict[str, Survey]:
+def survey(
+    corpora: Sequence[CorpusFiles], sets: Sequence[EvalSet], options: DataOptions, fine_tunes: bool
+) -> dict[str, Survey]:
     """Reads each corpus twice. One whose languages are swapped, or that is mostly not parallel, is refused."""
     styles = [
         health.of_set(each.name, each.sources, each.references) for each in sets if each.direction == options.direction
@@ -38,7 +41,7 @@ def survey(corpora: Sequence[CorpusFiles], sets: Sequence[EvalSet], options: Dat
     for files in corpora:
         found, judge = _learn(files, styles, options)
         _judge(files, found, judge, options)
-        if fine_tunes and found.health.rows < LEAST_PAIRS:  # Corrections, which may all say "leave this as it is".
+        if fine_tunes and found.health.rows <= _MOST_CORRECTIONS:  # A correction may say "leave this as it is".
             found.verdicts = np.where(found.verdicts == VERDICTS.index(UNTRANSLATED), 0, found.verdicts)
         elif not options.keep_copies:
             found.warnings += copy_warnings(files.name, found.health.pairs)

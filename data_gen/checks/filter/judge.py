@@ -36,7 +36,6 @@ class Judge:
         self._intruders: list[list[Intruder]] = [[], []]
         self._model: tuple[Evidence, Mixture] | None = None
         different = list(dict.fromkeys(pair for pair in pairs if all(pair) and pair[0] != pair[1]))
-        self._all_copies = sum(pair[0] == pair[1] != "" for pair in pairs) > 9 * len(different)
         self._own_words = OwnWords(*_letters(_spread(different, 20_000))) if len(different) >= LEAST_PAIRS else None
         if learns and len(different) >= LEAST_PAIRS:
             self._learn(_affordable(different), languages)
@@ -95,10 +94,8 @@ class Judge:
         return np.any([np.zeros(len(sides[0]), bool), *found], axis=0)
 
     def _untranslated(self, copies: list[str]) -> np.ndarray:
-        """A name or a formula is rightly the same on both sides, and so is what a correction leaves as it is."""
-        if self._all_copies or not (self._own_words and copies):
-            return np.full(len(copies), self._all_copies)
-        return self._own_words.mostly_in(Letters(copies))
+        """A name or a formula is rightly the same on both sides, but it takes many other pairs to tell one."""
+        return self._own_words.mostly_in(Letters(copies)) if self._own_words and copies else np.ones(len(copies), bool)
 
 
 def _letters(pairs: Sequence[Pair]) -> tuple[Letters, Letters]:
