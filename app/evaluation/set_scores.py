@@ -80,7 +80,7 @@ class SetScorer:
         limits.add(found := self.translate(lines, tag, check))
         scores = self.translator.score(lines, eval_set.references[0][own], tag, check)
         sums = list(map(token_metrics.sentence_sums, scores))
-        return {"hypotheses": [str(best.text) for best, *_ in found], "sums": sums, **dataclasses.asdict(limits)}
+        return {"hypotheses": [str(best.text) for best, *_ in found], "sums": sums, **vars(limits)}
 
 
 def usual_text(scoring: ScoringOptions) -> TextOptions:
