@@ -23,6 +23,7 @@ from app.importing.t2t.programs.dispatch import is_tensor2tensor, run_program
 from app.importing.t2t.programs.originals import refuse_originals
 from app.runtime.process import discard_output, open_closed_streams, prepare_process
 from data_gen.base.errors import RETRY, Interrupted, RunFailure, TemporaryError, UserError
+from data_gen.base.extras import needing_the_trainer
 from data_gen.storage import mounts
 from data_gen.storage.copies import remove_copies, with_urls
 
@@ -85,7 +86,7 @@ def _version(package: str) -> str:
 def run(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit code."""
     try:
-        with mounts.outages_as_temporary():
+        with mounts.outages_as_temporary(), needing_the_trainer():
             if is_tensor2tensor(arguments):
                 run_program(arguments, commands.parser(), _dispatch)
             else:
