@@ -38,7 +38,7 @@ class Tab:
         self._send(method, parameters)
         navigated = False
         for message in iter(self._receive, None):
-            navigated |= message.get("params", {}).get("frame", {}).get("url", "").startswith("http")
+            navigated |= message.get("params", {}).get("frame", {}).get("url", "").startswith(("http", "file"))
             if navigated and message.get("method") == "Page.loadEventFired":
                 return
 
@@ -50,7 +50,20 @@ class Tab:
         self.call("Input.insertText", text=text)
 
     def click(self, selector):
-        self.load("Runtime.evaluate", expression=f"document.querySelector({selector!r}).click()")
+        self.value(f"document.querySelector({selector!r}).click()")
+
+    def text(self, selector):
+        """What the first such element shows. It is empty for a hidden one."""
+        return self.value(f"((e) => e?.checkVisibility() ? e.innerText : '')(document.querySelector({selector!r}))")
+
+    def narrow(self):
+        """To a phone's width."""
+        self.call("Emulation.setDeviceMetricsOverride", width=390, height=844, deviceScaleFactor=1, mobile=False)
+
+    def cut_off(self, selector):
+        """The text of those elements that reach beyond the window, or beyond their own box."""
+        wide = "e.getBoundingClientRect().right > innerWidth || e.scrollWidth > e.clientWidth + 1"
+        return self.value(f"[...document.querySelectorAll({selector!r})].filter((e) => {wide}).map((e) => e.innerText)")
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Serve a trained run over HTTP, with LibreTranslate's API and a page to try it.
+"""Serve trained runs or exports over HTTP, with LibreTranslate's API and a page to try it.
 
 If LOCKSTEP_API_KEY is set, a request to translate must have that key. SIGTERM or Ctrl-C lets the requests in
 flight finish.
@@ -6,19 +6,20 @@ flight finish.
 
 import os
 
+from app.commands._choices import RunListOptions, listed_runs
 from app.config.decoding import SamplingOptions
 from app.config.general import LocationOptions
 from app.config.serving import KEY_VARIABLE, ServerOptions
 from app.config.settings import Settings
+from app.runs.patterns import expand_patterns
 from app.translation import pipeline
-from app.translation.directions import named_languages
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
-from data_gen.text.directions import Task
 
-SECTIONS = (LocationOptions, ServerOptions, *(each for each in pipeline.SECTIONS if each is not SamplingOptions))
+_TRANSLATING = [each for each in pipeline.SECTIONS if each is not SamplingOptions]
+SECTIONS = (LocationOptions, RunListOptions, ServerOptions, *_TRANSLATING)
 BORROWED = ("source_lang", "target_lang", "encoding", "columns")  # The last two are for the glossary.
-MAIN_FLAGS = "output_dir host port glossary checkpoint beam_size allow_origin"
+MAIN_FLAGS = "output_dir runs host port public glossary checkpoint beam_size allow_origin"
 
 
 def run(settings: Settings) -> None:
@@ -29,13 +30,9 @@ def run(settings: Settings) -> None:
     key = os.environ.get(KEY_VARIABLE)
     if key is not None and not key.strip():
         raise UserError(f"{KEY_VARIABLE} is empty. Put the key in it, or unset it to serve without one.")
+    from app.serving.models import Models
     from app.serving.server import serve
 
-    model = pipeline.Pipeline.open(settings)
-    model.tag()
-    own, directions = model.trained[0].run.directions, {model.direction: model.source_tag}
-    if not named_languages(settings):
-        shared = (way for way in own[1:] if all(way in each.run.directions for each in model.trained))
-        directions |= {way: own.source_tag(Task(way)) for way in shared}
+    runs = expand_patterns(listed_runs(settings)) or [str(settings.section(LocationOptions).run)]
     # A key that was read from a file often ends in a line break, which no client would send.
-    serve(model, directions, settings.section(ServerOptions), key and key.strip())
+    serve(Models(list(dict.fromkeys(runs)), settings), settings.section(ServerOptions), key and key.strip())

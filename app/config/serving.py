@@ -13,6 +13,7 @@ class ServerOptions(Section):
     """The server."""
 
     host: str = option("127.0.0.1", "The address to listen on. 0.0.0.0 lets other machines connect.")
+    public: bool = option(False, "Let other machines use the server without a key.")
     port: int = option(5000, "The port to listen on; 0 takes a free one.", minimum=0, maximum=65535)
     max_characters: int = option(20_000, "The most characters in a request. More get status 413.", minimum=1)
     max_queued_characters: int = option(

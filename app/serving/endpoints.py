@@ -3,12 +3,18 @@
 Clients tell errors apart by their first words, so those are LibreTranslate's.
 """
 
+import asyncio
+import dataclasses
 import hmac
 import itertools
 import logging
 import os
-from collections.abc import Mapping
+import re
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import PureWindowsPath
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 import langcodes
@@ -19,73 +25,100 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.config.serving import ServerOptions
 from app.serving.batching import Batcher, QueueFull, Ranked
-from app.serving.parameters import Parameters, read_parameters
-from app.translation.documents import Document
+from app.serving.downloads import KEPT_SECONDS, Downloads
+from app.serving.models import Models
+from app.serving.parameters import Parameters, Upload, read_parameters
+from app.translation.documents import FORMATS, Document, format_of
 from data_gen.base.errors import UserError
 from data_gen.text.languages import Direction, Language, closest_direction
 
 log = logging.getLogger(__name__)
 
-# The tag of each direction that is served. There is one pair of languages, in one or both directions.
-Served = Mapping[Direction, str | None]
-
 _MOST_TEXTS = 1000
+_MOST_FILE_BYTES = 2 << 20
+_SUFFIXES = tuple(dict.fromkeys([".txt", *(suffix for each in FORMATS.values() for suffix in each.suffixes)]))
 _BYTES_A_CHARACTER = 12  # An emoji, escaped for JSON or for a form.
 _OTHER_BYTES = 16_384
 _RETRY = {"Retry-After": "1"}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; "
-    "frame-ancestors 'none'",
-    "Cache-Control": "no-store",
-}
+_PAGE_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{}'; connect-src 'self'; form-action 'none'; "
+    "base-uri 'none'; frame-ancestors 'none'"
+)
 
 
 class Endpoints:
     """Until it is given a `batcher`, it answers that the model is loading."""
 
-    def __init__(self, directions: Served, options: ServerOptions, key: str | None, *, keeps_tags: bool) -> None:
-        self._keeps_tags = keeps_tags
+    def __init__(self, models: Models, options: ServerOptions, key: str | None) -> None:
         self.batcher: Batcher | None = None
-        self._directions, self._options, self._key = directions, options, key
-        self._first = next(iter(directions))
-        self._names = {code: _name(code) for code in self._first}
+        self._models, self._options, self._key, self._downloads = models, options, key, Downloads()
         self._most_bytes = options.max_characters * _BYTES_A_CHARACTER + _OTHER_BYTES
         templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
         self._template = templates.get_template("page.html")
 
-    def application(self) -> Starlette:
+    def application(self) -> ASGIApp:
         routes = [
-            Route("/translate", self._translate, methods=["POST"]),
-            Route("/detect", self._detect, methods=["POST"]),
+            Route("/translate", self._call(self._translate, self._most_bytes), methods=["POST"]),
+            Route("/translate_file", self._call(self._translate_file, _MOST_FILE_BYTES), methods=["POST"]),
+            Route("/detect", self._call(self._detect, self._most_bytes), methods=["POST"]),
+            Route("/download_file/{token}/{name:path}", self._download, name="download"),
             Route("/languages", self._list_languages, methods=["GET", "POST"]),
             Route("/frontend/settings", self._settings),
             Route("/healthz", self._health),
             Route("/health", self._health),
-            Route("/", self._page, methods=["GET", "POST"]),
+            Route("/", self._page),
         ]
         origins = [origin.rstrip("/") for origin in self._options.allow_origin]
         cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["GET", "POST"])
-        return Starlette(
+        routed = Starlette(
             routes=routes, middleware=[cors] if origins else [], exception_handlers={HTTPException: _error}
         )
+
+        async def with_single_slashes(scope: Scope, receive: Receive, send: Send) -> None:
+            """A client whose base URL ends in a slash asks for //translate."""
+            await routed({**scope, "path": re.sub("//+", "/", scope["path"])}, receive, send)
+
+        return with_single_slashes
+
+    def _call(
+        self, answer: Callable[[Parameters, Request], Awaitable[Any]], most_bytes: int
+    ) -> Callable[[Request], Awaitable[Response]]:
+        """An endpoint that takes text. It needs the key, and its work ends when its caller hangs up."""
+
+        async def endpoint(request: Request) -> Response:
+            tasks: list[asyncio.Future[Any]] = []
+            try:
+                given = await read_parameters(request, most_bytes)
+                self._check_key(given)
+                tasks += map(asyncio.ensure_future, (answer(given, request), request.receive()))
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                return JSONResponse(tasks[0].result()) if tasks[0].done() else Response(status_code=499)
+            except UserError as error:
+                raise HTTPException(400, f"Invalid request: {error}") from None
+            except asyncio.CancelledError:
+                raise HTTPException(503, "The server is stopping", _RETRY) from None
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+        return endpoint
 
     async def _health(self, _request: Request) -> Response:
         self._ready()
         return JSONResponse({"status": "ok"})
 
     async def _list_languages(self, _request: Request) -> Response:
-        return JSONResponse(
-            [
-                {"code": code, "name": name, "targets": [to for source, to in self._directions if source == code]}
-                for code, name in self._names.items()
-            ]
-        )
+        def targets(tag: str) -> list[str]:
+            return [target.tag for source, target in self._models.directions if source.tag == tag]
+
+        return JSONResponse([_described(each) | {"targets": targets(each.tag)} for each in self._models.languages])
 
     async def _settings(self, _request: Request) -> Response:
-        source, target = ({"code": code, "name": self._names[code]} for code in self._first)
+        source, target = map(_described, self._models.directions[0])
         return JSONResponse(
             {
                 "apiKeys": bool(self._key),
@@ -93,48 +126,71 @@ class Endpoints:
                 "charLimit": self._options.max_characters,
                 "frontendTimeout": 500,
                 "suggestions": False,
-                "filesTranslation": False,
-                "supportedFilesFormat": [],
+                "filesTranslation": self._models.keeps_tags,
+                "supportedFilesFormat": _SUFFIXES,
                 "language": {"source": source, "target": target},
             }
         )
 
-    async def _detect(self, _request: Request) -> Response:
-        raise HTTPException(501, "This server does not detect languages. /languages lists those that it translates")
+    async def _page(self, _request: Request) -> Response:
+        nonce = secrets.token_urlsafe()
+        page = self._template.render(
+            directions=[list(map(_described, each)) for each in self._models.directions],
+            needs_key=bool(self._key),
+            most_characters=self._options.max_characters,
+            most_texts=_MOST_TEXTS,
+            nonce=nonce,
+        )
+        return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY.format(nonce)})
 
-    async def _translate(self, request: Request) -> Response:
-        given = await read_parameters(request, self._most_bytes)
-        self._check_key(given)
+    async def _detect(self, given: Parameters, _request: Request) -> Any:
+        given.require("q")
+        text = "\n".join(self._texts(given))
+        ranked = await asyncio.to_thread(self._models.detector.ranked, text)
+        return [_detected(*each) for each in ranked]
+
+    async def _translate(self, given: Parameters, _request: Request) -> Any:
         given.require("q", "source", "target")
-        texts, direction = self._texts(given), self._direction(str(given.source), str(given.target))
+        texts = self._texts(given)
         if given.format not in ("text", "html"):
             raise HTTPException(400, f"{given.format:.40} format is not supported. Give text or html")
-        if given.format == "html" and not self._keeps_tags:
-            raise HTTPException(400, "html format is not supported by a server with --noprotect")
-        found = await self._translations(texts, direction, given.format, 1 + given.alternatives)
-        fields: dict[str, list[Any]] = {"translatedText": [ranked[0] for ranked in found]}
-        if (
-            given.source == "auto"
-        ):  # Clients need the field. The language follows from the target, so the confidence is 0.
-            fields["detectedLanguage"] = [{"confidence": 0.0, "language": direction.source}] * len(found)
+        read = await asyncio.to_thread(lambda: [self._read(text.encode(), given.format, "q", given) for text in texts])
+        found = await self._translations([(document, direction) for document, direction, _ in read])
+        versions = [_versions(each[0], own, 1 + given.alternatives) for each, own in zip(read, found, strict=True)]
+        fields: dict[str, list[Any]] = {"translatedText": [own[0] for own in versions]}
+        if given.source == "auto":
+            fields["detectedLanguage"] = [_detected(direction.source, share) for _, direction, share in read]
         if given.alternatives:
-            fields["alternatives"] = [ranked[1:] for ranked in found]
-        return JSONResponse(fields if isinstance(given.q, list) else {name: one for name, (one,) in fields.items()})
+            fields["alternatives"] = [own[1:] for own in versions]
+        reviews = list(map(_review, found))
+        for name in ("confidence", "match", "repairs"):
+            if any(review[name] not in (None, []) for review in reviews):
+                fields[name] = [review[name] for review in reviews]
+        return fields if isinstance(given.q, list) else {name: one for name, (one,) in fields.items()}
 
-    async def _page(self, request: Request) -> Response:
-        shown: dict[str, Any] = {"names": self._names, "directions": self._directions, "needs_key": bool(self._key)}
-        status, direction = 200, self._first
-        try:
-            if request.method == "POST":
-                shown["given"] = given = await read_parameters(request, self._most_bytes)
-                direction = self._direction("auto", given.target or direction.target)
-                self._check_key(given)
-                shown["translations"] = await self._translations(self._texts(given), direction, "text", 1)
-        except HTTPException as error:
-            shown["error"], status = error.detail, error.status_code
-        return HTMLResponse(
-            self._template.render({"given": Parameters(), "direction": direction} | shown), status, _PAGE_HEADERS
-        )
+    async def _translate_file(self, given: Parameters, request: Request) -> Any:
+        given.require("file", "source", "target")
+        assert given.file
+        name = PureWindowsPath(given.file.name).name  # It takes either slash.
+        if not name.lower().endswith(_SUFFIXES):
+            raise HTTPException(400, f"Invalid request: file format not supported. Give one of {' '.join(_SUFFIXES)}")
+        document, direction, _ = await asyncio.to_thread(self._read, given.file.content, format_of(name), name, given)
+        _check_size(sum(map(len, document.segments)), self._options.max_queued_characters, "characters")
+        (found,) = await self._translations([(document, direction)])
+        text = await asyncio.to_thread(document.translated, [best for best, *_ in found])
+        token = self._downloads.add(Upload(name, text.encode()))
+        url = request.url_for("download", token=token, name=quote(name))
+        return {"translatedFileUrl": str(url), "warnings": document.warnings}
+
+    async def _download(self, request: Request) -> Response:
+        if not (file := self._downloads.get(request.path_params["token"])):
+            raise HTTPException(404, f"There is no such file. A translation is kept for {KEPT_SECONDS // 60} minutes")
+        # As an attachment, so that a browser never runs a translated page on this site.
+        headers = {
+            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name)}",
+            "Cache-Control": "no-store",
+        }
+        return Response(file.content, headers=headers, media_type="application/octet-stream")
 
     def _ready(self) -> Batcher:
         if not self.batcher:
@@ -146,55 +202,88 @@ class Endpoints:
             return
         if not given.api_key:
             raise HTTPException(400, "Please contact the server operator to get an API key")
-        if not hmac.compare_digest(given.api_key.encode(), os.fsencode(self._key)):
+        if not hmac.compare_digest(given.api_key.strip().encode(), os.fsencode(self._key)):
             raise HTTPException(403, "Invalid API key")
 
     def _texts(self, given: Parameters) -> list[str]:
         texts = given.q if isinstance(given.q, list) else [given.q or ""]
-        sizes = (sum(map(len, texts)), self._options.max_characters, "characters"), (len(texts), _MOST_TEXTS, "texts")
-        for size, limit, unit in sizes:
-            if size > limit:
-                raise HTTPException(413, f"Invalid request: request ({size}) exceeds text limit ({limit}), in {unit}")
+        _check_size(sum(map(len, texts)), self._options.max_characters, "characters")
+        _check_size(len(texts), _MOST_TEXTS, "texts")
         return texts
 
-    def _direction(self, source: str, target: str) -> Direction:
-        # A model reads any variety of its source language.
-        for label in [None] if source == "auto" else [source, Language(source).base]:
-            if found := closest_direction(self._directions, label, target):
-                return found
-        side, code = ("target", target) if closest_direction(self._directions, label, None) else ("source", source)
-        served = " and ".join(map(str, self._directions))
-        raise HTTPException(400, f"{code:.40} is not supported as the {side}. This server translates from {served}")
+    def _read(self, content: bytes, kind: str, name: str, given: Parameters) -> tuple[Document, Direction, float]:
+        """The document, its direction, and the probability that it is in that source language."""
+        if kind != "text" and not self._models.keeps_tags:
+            raise HTTPException(400, f"{kind} format is not supported by a server with --noprotect")
+        encoding = None if given.file else "utf-8"
+        directions = directions_for(self._models.directions, str(given.source), str(given.target))
+        document = Document.of_bytes(content, kind, name, directions[0], encoding)
+        if given.source != "auto":
+            return document, directions[0], 1
+        text = "\n".join(each.text for each in document.segments)
+        source, probability = self._models.detector.among(text, [each.source for each in directions])
+        if (direction := next(each for each in directions if each.source.tag == source.tag)) != directions[0]:
+            document = Document.of_bytes(content, kind, name, direction, encoding)
+        return document, direction, probability
 
-    async def _translations(self, texts: list[str], direction: Direction, kind: str, most: int) -> list[list[str]]:
-        """Up to `most` different translations of each text."""
+    async def _translations(self, documents: Sequence[tuple[Document, Direction]]) -> list[list[Ranked]]:
+        """Of each document's segments."""
+        batcher, found = self._ready(), {}
         try:
-            documents = [Document(text, kind, "q", direction) for text in texts]
-        except UserError as error:
-            raise HTTPException(400, f"Invalid request: {error}") from None
-        batcher = self._ready()
-        try:
-            segments = [segment for document in documents for segment in document.segments]
-            found = iter(await batcher.translate(segments, self._directions[direction]))
+            for direction in dict.fromkeys(direction for _, direction in documents):
+                segments = [each for document, own in documents if own == direction for each in document.segments]
+                found[direction] = iter(await batcher.translate(segments, direction))
         except QueueFull:
             limit = self._options.max_queued_characters
             raise HTTPException(429, f"Slowdown: the queue is limited to {limit} characters", _RETRY) from None
         except Exception as error:
             log.warning("A request failed: %r", error)
             raise HTTPException(500, "Cannot translate text: the server's log has the cause") from None
-        return [_versions(each, list(itertools.islice(found, len(each.segments))), most) for each in documents]
+        return [list(itertools.islice(found[direction], len(each.segments))) for each, direction in documents]
+
+
+def directions_for(served: Sequence[Direction], source: str, target: str) -> list[Direction]:
+    """The one that a request names, or for `auto` the one from each language into the target."""
+    # A model reads any variety of its source language.
+    for label in [None] if source == "auto" else [source, Language(source).base]:
+        if found := closest_direction(served, label, target):
+            return [found] if label else [each for each in served if each.target.tag == found.target.tag]
+    side, code = ("target", target) if closest_direction(served, label, None) else ("source", source)
+    listed = ", ".join(f"{each.source.tag} to {each.target.tag}" for each in served)
+    raise HTTPException(400, f"{code:.40} is not supported as the {side}. This server translates from {listed}")
+
+
+def _check_size(size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise HTTPException(413, f"Invalid request: request ({size}) exceeds text limit ({limit}), in {unit}")
 
 
 def _versions(document: Document, found: list[Ranked], most: int) -> list[str]:
-    """Version N of a document has translation N of each segment, or the best where one has fewer."""
+    """Up to `most` different ones. Version N has translation N of each segment, or the best where one has fewer."""
     ranks = range(min(most, max(map(len, found), default=1)))
     versions = (document.translated([ranked[n if n < len(ranked) else 0] for ranked in found]) for n in ranks)
     return list(dict.fromkeys(versions))
 
 
-def _name(language: Language) -> str:
-    """With its region or script, unlike `english_name`: a client shows it in a menu."""
-    return str(langcodes.get(language).display_name()) if language.standard else language
+def _review(found: list[Ranked]) -> dict[str, Any]:
+    """What a caller needs to judge a text's translation. It is as sure as its weakest segment."""
+    best = [ranked[0] for ranked in found]
+    repairs = [dataclasses.asdict(repair) for each in best for repair in each.repairs]
+    repairs += [{"kind": "untranslated", "text": "it reached the length limit"} for each in best if each.cut_off]
+    return {
+        "confidence": min((each.confidence for each in best if each.confidence is not None), default=None),
+        "match": dataclasses.asdict(best[0].match) if len(best) == 1 and best[0].match else None,
+        "repairs": repairs,
+    }
+
+
+def _described(language: Language) -> dict[str, str]:
+    """The name has its region or script, unlike `english_name`: a client shows it in a menu."""
+    return {"code": language.tag, "name": langcodes.get(language.tag).display_name() if language.iso639 else language}
+
+
+def _detected(language: Language, probability: float) -> dict[str, Any]:
+    return {"confidence": round(100 * probability, 1), "language": language.tag}
 
 
 async def _error(_request: Request, error: Exception) -> Response:

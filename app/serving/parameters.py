@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 import msgspec
+from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
@@ -13,8 +14,14 @@ _BODY_SECONDS = 30
 _MOST_FIELDS = 1000
 
 
+class Upload(msgspec.Struct):
+    name: str
+    content: bytes
+
+
 class Parameters(msgspec.Struct):
     q: str | list[str] | None = None
+    file: Upload | None = None
     source: str | None = None
     target: str | None = None
     format: str = "text"
@@ -82,8 +89,12 @@ async def _multipart(request: Request, body: bytes, most_bytes: int) -> dict[str
     async def receive() -> Message:
         return {"type": "http.request", "body": body}
 
-    form = await Request(request.scope, receive).form(max_files=0, max_fields=_MOST_FIELDS, max_part_size=most_bytes)
-    return _gathered(form.multi_items())
+    async def read(value: UploadFile | str) -> Any:
+        return value if isinstance(value, str) else {"name": value.filename, "content": await value.read()}
+
+    parsed = Request(request.scope, receive).form(max_files=1, max_fields=_MOST_FIELDS, max_part_size=most_bytes)
+    async with parsed as form:
+        return _gathered([(name, await read(value)) for name, value in form.multi_items()])
 
 
 def _gathered(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -3,17 +3,23 @@
     python -m tests.benchmarks.serving RUN [REQUESTS [CALLERS]]
 
 The text is Multi30k's test set, repeated. The callers share the cores with the server, so they use bare sockets.
+It then times a short request behind two of the worst that are allowed, and /healthz behind 1,000 silent connections.
 """
 
 import asyncio
 import json
 import re
+import selectors
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 
+import requests
+
+from app.serving.connections import most_connections
 from app.translation.streams import CHUNK_LINES
 from data_gen.text.lines import read_lines
 from tests.benchmarks.measuring import LOCKSTEP, MULTI30K
@@ -31,9 +37,9 @@ def file_rate(run, lines, scratch):
     return rate, [line for _, line in found[: len(lines)]]
 
 
-async def load(port, lines, requests, callers, progress=lambda done: None):
+async def load(port, lines, count, callers, progress=lambda done: None):
     """The seconds that each request took, and its translation."""
-    numbers, answers = iter(range(requests)), {}
+    numbers, answers = iter(range(count)), {}
 
     async def caller():
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -49,10 +55,38 @@ async def load(port, lines, requests, callers, progress=lambda done: None):
         writer.close()
 
     await asyncio.gather(*(caller() for _ in range(callers)))
-    return [answers[number] for number in range(requests)]
+    return [answers[number] for number in range(count)]
 
 
-def main(run, requests=20_000, callers=32):
+async def behind_long_requests(port, lines):
+    """The seconds that each of ten short requests took while two long ones ran."""
+    words = " ".join(lines).split()
+    worst = " ".join("%s" if number % 3 == 2 else word for number, word in enumerate(words))[:20_000]
+    long = asyncio.create_task(load(port, [worst], 2, 2))
+    await asyncio.sleep(0.3)
+    short = [(await load(port, lines[number:], 1, 1))[0][0] for number in range(10) if not long.done()]
+    return short, max(seconds for seconds, _ in await long)
+
+
+def behind_silent_connections(port):
+    """The slowest answer of /healthz, which is asked each second, and when the server had closed them all."""
+    most_connections()
+    silent = [socket.create_connection(("127.0.0.1", port)) for _ in range(1000)]
+    started, slowest = time.perf_counter(), 0
+    for connection in silent[::2]:
+        connection.sendall(b"POST /translate HTTP/1.1\r\nHo")
+    with selectors.DefaultSelector() as closed:
+        for connection in silent:
+            closed.register(connection, selectors.EVENT_READ)
+        while len(closed.select(0)) < len(silent):
+            response = requests.get(f"http://127.0.0.1:{port}/healthz")
+            response.raise_for_status()
+            slowest = max(slowest, response.elapsed.total_seconds())
+            time.sleep(1)
+    return slowest, time.perf_counter() - started
+
+
+def main(run, count=20_000, callers=32):
     lines = list(read_lines(MULTI30K / "test_2016_flickr.en.gz"))
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as scratch:
         rate, expected = file_rate(run, lines, scratch)
@@ -63,13 +97,17 @@ def main(run, requests=20_000, callers=32):
             port = int(next(line for line in server.stderr if line.startswith("Ready")).rpartition(":")[2])
 
             def progress(done):
-                if done % (requests // 10) == 0:
+                if done % (count // 10) == 0:
                     print(f"{done:>7,} requests: {resident_megabytes(server.pid):.0f} MB", flush=True)
 
             started = time.perf_counter()
-            answers = asyncio.run(load(port, lines, requests, callers, progress))
-            served = requests / (time.perf_counter() - started)
+            answers = asyncio.run(load(port, lines, count, callers, progress))
+            served = count / (time.perf_counter() - started)
             alone = asyncio.run(load(port, lines, 50, 1))
+            short, long = asyncio.run(behind_long_requests(port, lines))
+            print(f"behind two worst cases of {long:.1f} s, the slowest of {len(short)} took {max(short):.2f} s")
+            slowest, gone = behind_silent_connections(port)
+            print(f"1,000 silent connections: /healthz within {slowest:.2f} s; all closed after {gone:.0f} s")
         finally:
             server.terminate()
     differing = sum(text != expected[number % len(lines)] for number, (_, text) in enumerate(answers))

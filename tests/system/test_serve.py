@@ -1,12 +1,17 @@
 """A real server process, with LibreTranslate's own client and a real browser."""
 
+import contextlib
+import dataclasses
 import functools
 import http.client
 import json
 import re
+import shutil
 import signal
 import socket
+import time
 import urllib.error
+import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,9 +19,13 @@ import requests
 from libretranslatepy import LibreTranslateAPI
 
 from app.config.serving import KEY_VARIABLE
+from app.runs.directory import Run
+from app.serving import connections, server
 from app.translation.pipeline import Pipeline
+from app.translation.results import Repair
 from tests import browser, processes
 from tests.processes import Running, lockstep, refusal, wait_for
+from tests.untrained_runs import random_run
 
 KEY = "sésame & co"
 PAIR = {"source": "en", "target": "de"}
@@ -65,8 +74,7 @@ def test_callers_of_the_real_client_at_once_get_what_translate_gives(url, expect
         {"code": "en", "name": "English", "targets": ["de"]},
         {"code": "de", "name": "German", "targets": []},
     ]
-    with pytest.raises(urllib.error.HTTPError, match="501"):
-        client.detect("Der Hund.")
+    assert [each["language"] for each in client.detect("Der Hund sieht die Katze.")] == ["de", "en"]
     for key, status in ((None, 400), ("sésame", 403)):
         with pytest.raises(urllib.error.HTTPError, match=str(status)):
             LibreTranslateAPI(url, key).translate("The dog.", "en", "de")
@@ -83,7 +91,8 @@ def test_parameters_may_come_in_any_form_that_clients_use(url, expected):
         {"files": {name: (None, value) for name, value in fields.items()}},
         {"json": PAIR | {"q": line, "alternatives": None}, "params": {"api_key": KEY}},
     ):
-        assert requests.post(f"{url}/translate", **how).json() == {"translatedText": translation}, how
+        assert requests.post(f"{url}/translate", **how).json()["translatedText"] == translation, how
+    assert requests.post(f"{url}//translate", json=fields).json()["translatedText"] == translation
     assert requests.post(f"{url}/translate", data=fields | {"q": [line, "7"]}).json()["translatedText"][1] == "7"
 
 
@@ -91,13 +100,14 @@ def test_lists_lines_html_and_alternatives_keep_their_shape(url, expected):
     (one, first), (two, second), *_ = expected.items()
     found = post(url, q=[f" {one}\r\n\r\n{two}", "", one], source="auto", alternatives=5)
     assert found["translatedText"] == [f" {first}\r\n\r\n{second}", "", first]
-    assert found["detectedLanguage"] == [{"confidence": 0, "language": "en"}] * 3
+    assert [each["language"] for each in found["detectedLanguage"]] == ["en"] * 3
+    assert found["detectedLanguage"][0]["confidence"] > 50
     assert found["alternatives"][1] == []
     assert len({first, *found["alternatives"][2]}) == 3
     assert post(url, q=one, alternatives=1)["alternatives"] == found["alternatives"][2][:1]
     assert post(url, q=[]) == {"translatedText": []}
     page = '<p title="{}"><b>{}</b></p><pre>The dog.</pre>'.format
-    assert post(url, q=page(one, two), format="html") == {"translatedText": page(first, second)}
+    assert post(url, q=page(one, two), format="html")["translatedText"] == page(first, second)
 
 
 def body(**fields):
@@ -144,29 +154,194 @@ def test_only_the_allowed_web_site_may_read_answers(url):
     assert requests.get(f"{url}/translate").json() == {"error": "Method Not Allowed"}
 
 
+def upload(url, name, content, **fields):
+    return requests.post(f"{url}/translate_file", data=ALLOWED | fields, files={"file": (name, content)})
+
+
+def test_a_file_comes_back_as_translate_writes_it(url, trained, expected, tmp_path):
+    one, two, *_ = expected
+    files = {
+        "ein März.po": f'msgid ""\nmsgstr "Content-Type: text/plain; charset=UTF-8\\n"\n\nmsgid "{one}"\nmsgstr ""\n',
+        "film.srt": f"\ufeff1\r\n00:00:01,000 --> 00:00:02,000\r\n{two}\r\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(text.encode())
+        response = requests.get(upload(url, name, text.encode(), source="auto").json()["translatedFileUrl"])
+        assert (
+            response.content.decode()
+            == lockstep("translate", f"--output_dir={trained}", f"--input={tmp_path / name}").stdout
+        )
+        assert response.headers["Content-Disposition"] == f"attachment; filename*=UTF-8''{urllib.parse.quote(name)}"
+    assert requests.get(f"{url}/download_file/guess/film.srt").status_code == 404
+    assert {".po", ".srt"} <= {*requests.get(f"{url}/frontend/settings").json()["supportedFilesFormat"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "status", "message"),
+    [
+        ("a.po", b'msgid "open', 400, "a.po"),
+        ("a.txt", b"caf\xe9", 400, "a.txt"),
+        ("a.docx", b"PK\x03\x04", 400, "file format not supported"),
+        ("a.txt", b"a" * 3_000_000, 413, "the body exceeds the limit"),
+        ("a.txt", b"a" * 300_000, 413, "exceeds text limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_cannot_be_translated_is_refused(url, name, content, status, message):
+    response = upload(url, name, content)
+    assert response.status_code == status
+    assert message in response.json()["error"]
+
+
+def translate_in(tab, text=None):
+    """Returns the page's translation, or its message."""
+    if text:
+        tab.type("textarea", text)
+    tab.click("button")
+    wait_for(lambda: not tab.value("document.querySelector('button').disabled"))
+    return tab.text("[role=alert]") or tab.text("output")
+
+
+def typed(tab):
+    return tab.value("document.querySelector('textarea').value")
+
+
 def test_the_page_translates_and_shows_markup_as_text(url, expected, tmp_path):
     line, translation = next(iter(expected.items()))
     text = f'\n</textarea><script>document.title = "ran"</script><img src=x>\n{line}'
     with browser.tab(tmp_path) as tab:
         tab.call("Page.setBypassCSP", enabled=True)  # The policy would hide a fault of escaping.
         tab.load("Page.navigate", url=url)
-        tab.type("textarea", text)
-        tab.type("input", '"><script>document.title = "ran"</script>')
-        tab.click("button")
-        assert tab.value("document.querySelector('[role=alert]').innerText") == "Invalid API key"
-        assert tab.value("document.scripts.length") == 0
-        tab.type("input", KEY)
-        tab.click("button")
-        shown = tab.value("document.querySelector('output').innerText")
+        tab.type("input", "wrong")
+        assert "The API key is wrong" in translate_in(tab, text)
+        tab.type("input", f"{KEY} ")
+        shown = translate_in(tab)
         assert shown == post(url, q=text)["translatedText"]
         assert "<script>" in shown
         assert shown.endswith(f"\n{translation}")
-        assert tab.value("document.querySelector('textarea').value") == text
+        assert typed(tab) == text
         assert tab.value("[document.title, document.scripts.length, document.images.length]") == [
             "English to German · Lockstep",
-            0,
+            1,
             0,
         ]
+
+
+def test_the_page_counts_text_as_it_was_typed_and_keeps_what_is_too_long(url, tmp_path):
+    with browser.tab(tmp_path) as tab:
+        tab.narrow()
+        tab.load("Page.navigate", url=url)
+        tab.type("input", KEY)
+        full = "\n" * 1500 + "😀" * 500  # More lines than one request may have.
+        assert translate_in(tab, full) == full
+        assert tab.text("#count") == "2,000 of 2,000 characters"
+        assert "260,000 characters, and the limit is 2,000" in translate_in(tab, "dogs " * 52_000)
+        assert typed(tab) == "dogs " * 52_000
+        assert tab.cut_off("html, h1, textarea, input, output, [role=alert]") == []
+
+
+def doubt_cats():
+    """In the server's process: the model is unsure of a cat, and repairs a dog."""
+    translate = Pipeline.n_best_segments
+
+    def doubting(self, segments, *given, **named):
+        return [
+            [
+                dataclasses.replace(
+                    best,
+                    confidence=0.25 if "cat" in segment.text else 0.9,
+                    repairs=(Repair("inserted", "<b>"),) if "dog" in segment.text else (),
+                )
+            ]
+            for segment, (best, *_) in zip(segments, translate(self, segments, *given, **named), strict=True)
+        ]
+
+    Pipeline.n_best_segments = doubting
+
+
+def test_several_runs_share_a_server_and_its_page_never_loses_the_text(trained, expected, tmp_path):
+    french = random_run(tmp_path / "fr", Run(trained).vocabulary, {"source_lang": "fra_Latn", "target_lang": "German"})
+    running = Running("serve", f"--runs={trained}", f"--runs={french.path}", "--port=0", before=doubt_cats)
+    running.until(lambda: "Ready" in running.text())
+    url, ((one, first), (two, second), *_) = listening(running), expected.items()
+    assert [(each["code"], each["targets"]) for each in LibreTranslateAPI(url).languages()] == [
+        ("en", ["de"]),
+        ("de", []),
+        ("fr", ["de"]),
+    ]
+    found = post(url, q=[one, "Le chien voit un chat dans la rue."], source="auto")
+    assert [each["language"] for each in found["detectedLanguage"]] == ["en", "fr"]
+    assert found["translatedText"] == [
+        first,
+        post(url, q="Le chien voit un chat dans la rue.", source="fr")["translatedText"],
+    ]
+
+    with browser.tab(tmp_path) as tab:
+        tab.load("Page.navigate", url=url)
+        assert [translate_in(tab, one), translate_in(tab, two)] == [first, second]
+        translate_in(tab, "The cat.\nThe man.\nThe dog.")
+        assert tab.text("ul").splitlines() == ["Line 1: low confidence (0.25)", "Line 3: inserted: <b>"]
+        assert tab.value("document.querySelectorAll('mark').length") == 2
+        running.send(signal.SIGTERM)
+        running.wait(-signal.SIGTERM)
+        tab.value("document.querySelector('select').selectedIndex = 1")
+        tab.value("document.querySelector('select').dispatchEvent(new Event('input', {bubbles: true}))")
+        assert tab.text("h1") == "French to German"
+        assert "Check that it is running" in translate_in(tab, "Un chat.")
+        assert typed(tab) == "Un chat."
+        tab.value("history.back()")
+        wait_for(lambda: typed(tab) == two)
+        assert (tab.text("h1"), tab.text("output")) == ("English to German", second)
+
+
+def work_for_ever(folder):
+    """In the server's process: a long request ends only when it is dropped. Waits are short."""
+    translate = Pipeline.n_best_segments
+
+    def endless(self, segments, *given, advance, **named):
+        try:
+            while len(segments[0]) > 1000:
+                (folder / "started").touch()
+                advance(0)
+                time.sleep(0.01)
+        except Exception:
+            (folder / "dropped").touch()
+            raise
+        return translate(self, segments, *given, advance=advance, **named)
+
+    Pipeline.n_best_segments = endless
+    connections._HEADER_SECONDS, connections._MOST_CONNECTIONS, server._FINISH_SECONDS = 3, 20, 1
+
+
+def test_neither_silent_callers_nor_long_requests_hold_up_others(trained, expected, tmp_path):
+    running = Running("serve", f"--output_dir={trained}", "--port=0", before=functools.partial(work_for_ever, tmp_path))
+    running.until(lambda: "Ready" in running.text())
+    url, (line, translation) = listening(running), next(iter(expected.items()))
+
+    def ask_for_ever():
+        (tmp_path / "started").unlink(missing_ok=True)
+        connection = http.client.HTTPConnection(url.removeprefix("http://"))
+        connection.request("POST", "/translate", json.dumps(PAIR | {"q": "dog " * 4000}))
+        running.until((tmp_path / "started").exists)
+        return connection
+
+    long = ask_for_ever()
+    silent = [socket.create_connection((long.host, long.port), processes.PATIENCE_SECONDS) for _ in range(60)]
+    silent[-1].sendall(b"POST /translate HTTP/1.1\r\nHo")
+    assert requests.get(f"{url}/healthz").ok
+    assert post(url, q=line)["translatedText"] == translation
+    for each in silent:
+        with each, contextlib.suppress(ConnectionResetError):
+            assert each.recv(1) == b""
+    assert not (tmp_path / "dropped").exists()
+    long.close()
+    running.until((tmp_path / "dropped").exists)
+
+    long = ask_for_ever()
+    running.send(signal.SIGTERM)
+    response = long.getresponse()
+    assert (response.status, json.load(response)) == (503, {"error": "The server is stopping"})
+    running.wait(-signal.SIGTERM)
 
 
 def hold_loading(until):
@@ -198,9 +373,11 @@ def test_it_is_healthy_once_warm_bounds_its_queue_and_finishes_requests_on_sigte
     assert "Warning" not in running.wait(-signal.SIGTERM).stderr
 
 
-def test_what_cannot_be_served_is_refused_before_the_model_loads(trained):
+def test_what_cannot_be_served_is_refused_before_the_model_loads(trained, tmp_path):
     flags = ("serve", f"--output_dir={trained}")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Address already in use" in refusal(*flags, f"--port={taken.getsockname()[1]}")
     assert f"{KEY_VARIABLE} is empty" in refusal(*flags, "--port=0", env={KEY_VARIABLE: ""})
     assert "takes no --sampling" in refusal(*flags, "--port=0", "--sampling")
+    assert f"Set {KEY_VARIABLE} to require a key, or give --public" in refusal(*flags, "--port=0", "--host=0.0.0.0")
+    assert "both translate en to de" in refusal(*flags, f"--runs={shutil.copytree(trained, tmp_path / 'copy')}")

@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import threading
+import time
 
 import pytest
 
@@ -13,7 +14,7 @@ class HeldModel:
     def __init__(self):
         self.calls, self.release = [], threading.Event()
 
-    def __call__(self, lines, tag):
+    def __call__(self, lines, tag, advance):
         self.calls.append(lines)
         self.release.wait()
         if "bad" in lines:
@@ -30,7 +31,7 @@ def answers(requests, lanes=1, batch_lines=4, most_characters=100, tags=()):
         await asyncio.sleep(0)
         model.release.set()
         found = await asyncio.gather(*tasks, return_exceptions=True)
-        assert await batcher.translate(["z" * most_characters]) == [["Z" * most_characters]]
+        assert await batcher.translate(["z" * most_characters], None) == [["Z" * most_characters]]
         return found
 
     return asyncio.run(ask()), model.calls[:-1]
@@ -64,3 +65,40 @@ def test_a_request_that_fails_does_not_fail_its_batch():
     found, calls = answers([["a"], ["b"], ["bad"], ["c"]])
     assert ["b", "bad", "c"] in calls
     assert [str(each) for each in found] == ["[['A']]", "[['B']]", "bad", "[['C']]"]
+
+
+class EndlessModel:
+    """Works on a long text until it is told to give up."""
+
+    def __init__(self):
+        self.calls, self.started, self.gave_up = [], threading.Event(), threading.Event()
+
+    def __call__(self, lines, _direction, advance):
+        self.calls.append(lines[0][0])
+        try:
+            while len(lines[0]) > 10_000:
+                self.started.set()
+                advance(0)
+                time.sleep(0.001)
+        except Exception:
+            self.gave_up.set()
+            raise
+        return [[line.upper()] for line in lines]
+
+
+def test_shorter_requests_pass_long_ones_and_abandoned_work_is_dropped():
+    model = EndlessModel()
+
+    async def ask():
+        batcher = Batcher(model, 1, 4, 50_000)
+        long = [asyncio.create_task(batcher.translate([letter * 20_000], None)) for letter in "ab"]
+        await asyncio.to_thread(model.started.wait)
+        for text in ("c", "d" * 2000):
+            assert await batcher.translate([text], None) == [[text.upper()]]
+        for task in long:
+            task.cancel()
+        await asyncio.to_thread(model.gave_up.wait)
+        assert await batcher.translate(["e" * 10_000] * 5, None) == [["E" * 10_000]] * 5
+
+    asyncio.run(ask())
+    assert model.calls == list("acde")

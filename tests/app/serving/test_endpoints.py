@@ -1,16 +1,15 @@
 import pytest
 from starlette.exceptions import HTTPException
 
-from app.config.serving import ServerOptions
-from app.serving.endpoints import Endpoints
+from app.serving.endpoints import directions_for
 from data_gen.text.languages import Direction
 
 FORWARD = Direction.of("en-US", "zh-Hans")
 
 
 def direction(source, target):
-    endpoints = Endpoints({FORWARD: None, FORWARD.reversed: "back"}, ServerOptions(), None, keeps_tags=True)
-    return endpoints._direction(source, target)
+    (found,) = directions_for([FORWARD, FORWARD.reversed], source, target)
+    return found
 
 
 @pytest.mark.parametrize("source", ["auto", "en", "en-GB", "eng_Latn"])
