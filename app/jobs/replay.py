@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _PREFIX = "replay."
 _MOST_PAIRS = 200_000
 _MOST_SCORED = 400  # Sentences of all the parent's dev sets together.
-_EVEN_TOKENS = 12_000  # From so many new target tokens on, they fill half of each batch.
+_EVEN_TOKENS = 5000  # From so many new target tokens on, they fill half of each batch.
 
 
 @dataclasses.dataclass(frozen=True)
