@@ -107,13 +107,10 @@ def _new_token(
 
 def _spelling(vocabulary: Adaptable, sources: Sequence[str], targets: Sequence[str]) -> Adaptable:
     whole = adapting.with_characters(vocabulary, sources, targets)
-    if added := sorted(_pieces(whole) - _pieces(vocabulary)):
+    sides = zip(adapting.tables(vocabulary), adapting.tables(whole), strict=True)
+    if added := sorted({piece for old, new in sides for piece in {*new.pieces} - {*old.pieces}}):
         log.info("The vocabulary gains %d characters that the corpus needs: %s", len(added), " ".join(added[:20]))
     return whole
-
-
-def _pieces(vocabulary: Adaptable) -> set[str]:
-    return {piece for table in adapting.tables(vocabulary) for piece in table.pieces}
 
 
 def _adds_only_characters(old: Adaptable, new: Adaptable) -> bool:
@@ -121,7 +118,8 @@ def _adds_only_characters(old: Adaptable, new: Adaptable) -> bool:
     prefixes = [
         [[side.pieces()[token] for token in side.prefix] for side in (each.source, each.target)] for each in (old, new)
     ]
-    is_superset = _pieces(old) < _pieces(new) and all(len(piece) == 1 for piece in _pieces(new) - _pieces(old))
+    sides = [({*a.pieces}, {*b.pieces}) for a, b in zip(adapting.tables(old), adapting.tables(new), strict=True)]
+    is_superset = all(before <= after and all(len(piece) == 1 for piece in after - before) for before, after in sides)
     return is_superset and old.kind == new.kind and prefixes[0] == prefixes[1]
 
 

@@ -68,10 +68,6 @@ class Language(str):
         return bool(_TAG.fullmatch(self.strip())) and langcodes.tag_is_valid(re.split("[-_@]", self.strip())[0])
 
     @property
-    def standard(self) -> str | None:
-        return self.tag if self.iso639 else None
-
-    @property
     def is_one_language(self) -> bool:
         """Whether it is a registered language, and not a group such as roa or mul."""
         return bool(self.iso639) and self.iso639 not in _groups()
