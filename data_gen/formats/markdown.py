@@ -19,6 +19,7 @@ from data_gen.text.segment import SLOT, Code, Kind, Part, Segment
 
 _SUFFIXES = (".md", ".markdown")
 _MOST_BYTES = 4 << 20
+_MOST_MARKS = 500_000
 _EXTENSIONS = "TABLES FOOTNOTES STRIKETHROUGH TASKLISTS HEADING_ATTRIBUTES MATH GFM DEFINITION_LIST WIKILINKS"
 # The names of HTML, so that a row of links or badges is no sentence here either.
 _PAIRS = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del", "Link": "a", "Image": "a"}
@@ -141,6 +142,8 @@ def _inline_html(text: str, shown: str, following: str) -> Piece:
 def _rewrite(text: str, rewriter: Rewriter) -> str:
     import pyromark
 
+    if sum(map(text.count, "\n*_`[<|")) > _MOST_MARKS:
+        raise rewriter.error(1, f"the file has over {_MOST_MARKS:,} lines and marks, which is the limit. Split it.")
     html_tree.refuse_long_numbers(text, 1, rewriter)
     settings = templates.front_matter(text, rewriter)
     text, spelt_out, written = text[len(settings) :], dict[str, str](), []

@@ -67,7 +67,8 @@ def _translated(text: str, line: int, rewriter: Rewriter) -> str:
     html_tree.refuse_long_numbers(text, line, rewriter)
     page, output = functools.partial(html_tree.pieces, text, templates.masked(text)), io.StringIO()
     for start, parts in passages(page, line, rewriter, is_fragment=not re.search(r"(?i)<(html|head|body)\b", text)):
-        output.write(rewriter.translate(parts, start, escaped=True))
+        has_words = any(map(_has_words, parts))  # Most have none, and this is quicker.
+        output.write(rewriter.translate(parts, start, escaped=True) if has_words else "".join(map(_markup, parts)))
     return output.getvalue()
 
 
@@ -81,7 +82,7 @@ def passages(
         (start, first), *others = group
         some = [first, *(part for _, part in others)]
         for passage in [some] if border or len(some) == 1 else _apart(some):
-            yield start, _with_objects(passage)
+            yield start, passage if border else _with_objects(passage)
             start += sum(_markup(part).count("\n") for part in passage)
 
 
@@ -155,7 +156,7 @@ def _start_tag(
         return value if written == "".join(map(_markup, parts)) else written
 
     name, (source, target) = tag.name, rewriter.direction
-    if name in ("link", "style", "script"):
+    if name in ("link", "style", "script") or not (attributes or name in ("html", "option")):
         return markup
     if html_tree.language_of(tag) or (name == "html" and "lang" not in attributes):
         for key in ("lang", "xml:lang"):
