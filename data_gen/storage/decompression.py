@@ -32,8 +32,10 @@ _READERS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
 }
 ZIP, TAR, PARQUET = rb"PK\x03\x04", rb"(?s).{257}ustar(\x0000|  \x00)", rb"PAR1\x15"
-# Older Office documents and those with a password, PDF, 7z, RAR, Arrow, SQLite and compiled gettext catalogues.
-_OTHER_BINARY = rb"\xd0\xcf\x11\xe0|%PDF-\d|7z\xbc|Rar!\x1a|ARROW1\0|\xff{4}..\0\0|SQLite format 3\0|\xde\x12\x04\x95"
+# Older Office documents and those with a password, PDF, 7z, RAR, Arrow, SQLite and compiled catalogues.
+_OTHER_BINARY = (
+    rb"\xd0\xcf\x11\xe0|%PDF-\d|7z\xbc|Rar!\x1a|ARROW1\0|\xff{4}..\0\0|SQLite format 3\0|\xde\x12\x04\x95|bplist00"
+)
 _NOT_TEXT = {
     ZIP: "a zip archive or an Office document. Unpack it, or save it as CSV or plain text",
     b"|".join([TAR, PARQUET, _OTHER_BINARY]): "a binary file. Unpack it, or save it as CSV or plain text",

@@ -243,10 +243,10 @@ def test_a_column_of_ids_is_not_indonesian(tmp_path):
 @pytest.mark.parametrize(
     "name", ["news.de-en.tsv", "deu_eng.txt", "news-deen.tsv.gz", "deu_Latn-eng_Latn.tsv", "de2en"]
 )
-def test_a_name_with_the_other_direction_is_a_warning_with_the_flag(tmp_path, name):
+def test_a_name_with_the_other_direction_is_refused_with_the_flags(tmp_path, name):
     path = saved(tmp_path / name, rows("{1}\t{0}\n"))
-    (warning,) = outcome(path)[1].warnings
-    assert "has de before en" in warning and "--columns=train:2,1" in warning
+    with pytest.raises(UserError, match=r"has de before en.*--columns=train:2,1.*--columns=train:1,2"):
+        outcome(path)
     assert not outcome(path, columns="2,1")[1].warnings
     assert not outcome(path, source_lang="de", target_lang="en")[1].warnings
     assert not outcome(saved(tmp_path / name, "de\ten\n" + rows("{1}\t{0}\n")))[1].warnings
