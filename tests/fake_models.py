@@ -1,5 +1,6 @@
 """Stand-ins for the text path's `Translator`: one that translates word by word, and one that misbehaves."""
 
+import itertools
 import random
 import re
 import zlib
@@ -7,6 +8,7 @@ import zlib
 import numpy as np
 
 from app.config.decoding import TextOptions
+from app.engines.engine import TokenScores
 from app.translation.results import Translation, combined
 from app.translation.text.path import TextPath
 from data_gen.options import DataOptions
@@ -23,19 +25,27 @@ _WORD = re.compile(r"\w+(?:[.,]\d+)*|\S")
 class WordByWord:
     """Copies the words that it does not know. `edit` changes its output, and `read` lists what it was given."""
 
-    def __init__(self, edit=lambda text: text, words=GERMAN):
-        self.edit, self.words, self.read = edit, words, []
+    def __init__(self, edit=lambda text: text, words=GERMAN, taught=False):
+        self.edit, self.words, self.taught, self.read = edit, words, taught, []
 
-    def translate(self, texts, tag, labels, advance):
+    def translate(self, texts, tag, labels, advance, matches=(), every_letter=False):
         self.read += texts
-        advance(len(texts))
-        return [[Translation(self.edit(_WORD.sub(self._word, text)), -1.0, -1.0, 1)] for text in texts]
+        self.matches = [*getattr(self, "matches", ()), *(match.target for match in matches if match)]
+        if texts:
+            advance(len(texts))
+        found = (self.edit(_WORD.sub(self._word, text)) for text in texts)
+        pairs = itertools.zip_longest(found, matches)
+        return [[Translation(text, -1.0, -1.0, 1, match=match)] for text, match in pairs]
+
+    def score(self, sources, targets, tag, advance):
+        """It copies words, and if it is `taught`, placeholders and tags too."""
+        return [TokenScores(np.full(2, -0.1 if text.isalnum() or self.taught else -9), np.zeros(2)) for text in targets]
 
     def _word(self, match):
         word = self.words.get(match[0][0].lower() + match[0][1:], match[0])
         return word[0].upper() + word[1:] if match[0].istitle() and not match.start() else word
 
-    def token_scores(self, sources, targets, tag):
+    def token_scores(self, sources, targets, tag, advance):
         """A word is likely as often as the source gives cause for it."""
         results = []
         for own, target in zip(sources, targets, strict=True):
@@ -45,11 +55,8 @@ class WordByWord:
             results.append(([token.end() for token in tokens], np.array(scores)))
         return results
 
-    def readable(self, texts):
-        return texts
-
-    def count_tokens(self, texts):
-        return [1 if text in self.words else 2 if text.isupper() and len(text) < 5 else len(text) for text in texts]
+    def tokens(self, text):
+        return 1 if text in self.words else 2 if text.isupper() and len(text) < 5 else len(text)
 
 
 class Hostile(WordByWord):
@@ -99,10 +106,10 @@ class Hostile(WordByWord):
     )
 
     def __init__(self, seed):
-        super().__init__()
+        super().__init__(taught=seed % 2)
         self.seed = seed
 
-    def translate(self, texts, tag, labels, advance):
+    def translate(self, texts, tag, labels, advance, matches=(), every_letter=False):
         return [[Translation(self._garbled(f"{rank}", text), -rank, -rank) for rank in (1, 2)] for text in texts]
 
     def _garbled(self, rank, text):
@@ -115,7 +122,7 @@ class Hostile(WordByWord):
             generator.shuffle(words)
         return "".join(word + generator.choice([" "] * 7 + [""]) for word in words).strip()
 
-    def token_scores(self, sources, targets, tag):
+    def token_scores(self, sources, targets, tag, advance):
         results = []
         for own, target in zip(sources, targets, strict=True):
             ends = [token.end() for token in _WORD.finditer(target)]

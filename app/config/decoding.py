@@ -1,6 +1,7 @@
 """The options of decoding."""
 
 import dataclasses
+import re
 
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
@@ -76,10 +77,25 @@ class TextOptions(Section):
         "through what has no words, and shorten loops.",
     )
     glossary: str | None = option(None, "Terms and the translations that they must get, as TSV, CSV or TBX.")
+    placeholder: tuple[str, ...] = option((), "A regular expression for a further kind of text that must be kept.")
+    accelerator: str | None = option(
+        None,
+        "The character that marks a menu's key, such as & or _, or none. By default the catalogue's, or else any of "
+        "_ & ~ in a short label.",
+    )
 
     def check(self) -> None:
-        if self.glossary and not self.protect:
-            raise UserError("--glossary protects its terms, so it cannot go with --noprotect. Remove one.")
+        for flag in ("glossary", "placeholder", "accelerator"):
+            if getattr(self, flag) and not self.protect:
+                raise UserError(f"--{flag} protects its text, so it cannot go with --noprotect. Remove one.")
+        if self.accelerator not in (None, "none") and not re.fullmatch(r"_|[^\w\s]", self.accelerator or ""):
+            raise UserError(f"--accelerator={self.accelerator} is not allowed: give one mark, such as & or _, or none.")
+        for pattern in self.placeholder:
+            try:
+                if re.fullmatch(pattern, ""):
+                    raise re.error("it matches an empty text")
+            except (re.error, OverflowError) as error:
+                raise UserError(f"--placeholder={pattern} is not allowed: {error}. Mend the expression.") from None
 
 
 BARE_MODEL = TextOptions(split_sentences=False, protect=False)

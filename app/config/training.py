@@ -140,8 +140,8 @@ class SelectionOptions(Section):
     min_gain: float = option(0.0, "A gain must exceed this to reset --patience.", minimum=0)
     tune_search: int = option(
         0,
-        "At the end, choose the --alpha, --penalty_ratio and --no_repeat of testing and translating on at most so "
-        "many sentences of the first dev set. Giving one of those three turns it off.",
+        "At the end, choose the --alpha, --beam_patience, --penalty_ratio and --no_repeat of testing and translating "
+        "on at most so many sentences of the first dev set. Giving one of those turns it off.",
         minimum=0,
     )
 

@@ -1,22 +1,27 @@
 """The bare model: an engine with its vocabulary, so that it takes and gives text."""
 
 import dataclasses
+import functools
 import itertools
 import logging
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from app.engines.engine import Engine, Ids, TokenScores
-from app.translation.results import Translation, combined
+from app.translation.results import Match, Translation, combined
+from data_gen.matching.pairs import separator
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary, add_tag, tag_token
 
 log = logging.getLogger(__name__)
 
 Advance = Callable[[float], None]  # Is told how many more lines are done, and may raise to give up.
+
+UNREADABLE = 10**6  # The tokens of a text with a character that the vocabulary lacks.
 
 _SHORTEST_PIECE = 128  # A model copes with a somewhat longer line better than with half a sentence.
 _SENTENCE_ENDS = tuple(".!?。！？।؟")
@@ -27,8 +32,9 @@ class Translator:
         """`longest_source` is the longest that the model was trained on, in tokens."""
         self.engine, self._source, self._target = engine, vocabulary.source, vocabulary.target
         self.splitter = Splitter(vocabulary, max(longest_source, _SHORTEST_PIECE))
-        self._eos_id = vocabulary.eos_id
-        self._unknown_id = getattr(vocabulary.source, "unknown_id", None)  # Only a pretrained vocabulary has one.
+        self._vocabulary, self._has_warned = vocabulary, False
+        self._unknown_id = vocabulary.source.unknown_id  # Only a pretrained vocabulary has one.
+        self.tokens = functools.lru_cache(maxsize=2**14)(self._count_tokens)
 
     def translate(
         self,
@@ -36,34 +42,45 @@ class Translator:
         tag: str | None = None,
         labels: Sequence[str] = (),
         advance: Advance = lambda _: None,
-        matches: Sequence[str | None] = (),
+        matches: Sequence[Match | None] = (),
+        *,
+        every_letter: bool = False,
     ) -> list[list[Translation[str]]]:
         """The n best translations of each line, in order; a blank line gives one blank translation.
 
-        A sample depends on its line's label, by default its number, and on nothing else. `matches` has, for each
-        line, the translation of a similar one or None. The model reads it after the line and an EOS.
+        A sample depends on its line's label, by default its number, and on nothing else. The model reads the target
+        of a line's match after the line, if both are short enough. With `every_letter`, a letter that the vocabulary
+        lacks is not dropped from a translation: it is spelt, or else it is U+FFFD.
         """
         (prefix,) = self._source.encode([tag_token(tag)]) if tag else ([],)
-        owners, sources, seeds = [], [], []
+        owners, sources, seeds, read = [], [], [], {}
         for number, ids in enumerate(self._encode(lines, tag)):
-            if self._unknown_id in ids:
-                log.warning(
-                    "the model cannot read some characters of %.80r, and perhaps of later lines.", lines[number]
-                )
-                self._unknown_id = None  # One warning is enough.
+            if self._unknown_id in ids and not self._has_warned:
+                log.warning("the model cannot read some characters of %.80r, and perhaps of others.", lines[number])
+                self._has_warned = True
             pieces = list(self.splitter(ids)) if ids else []
             if matches and (match := matches[number]) and len(pieces) == 1:
-                pieces = [[*ids, self._eos_id, *self._source.encode([normalise(match)])[0]]]
+                (example,) = self._source.encode([normalise(match.target)])
+                if len(example) <= self.splitter.longest:
+                    pieces, read[number] = [[*ids, *separator(self._vocabulary, match.similarity), *example]], match
             for place, piece in enumerate(pieces):
                 owners.append(number)
                 sources.append([*prefix, *piece] if place else piece)
                 seeds.append(zlib.crc32(f"{labels[number] if labels else number}/{place}".encode()))
-        found = self._translate_ids(sources, seeds, lambda count: advance(count * len(lines) / len(sources)))
+        decode = self._spelt if every_letter else self._decode
+        found = self.engine.search(sources, seeds, lambda count: advance(count * len(lines) / len(sources)))
         by_line: list[list[list[Translation[str]]]] = [[] for _ in lines]
-        for owner, translations in zip(owners, found, strict=True):
-            by_line[owner].append(translations)
+        for owner, ranked in zip(owners, found, strict=True):
+            by_line[owner].append(
+                [
+                    Translation(decode(ids), score, total, len(ids) + ended, cut_off=not ended, match=read.get(owner))
+                    for ids, score, total, ended in ranked
+                ]
+            )
 
         def whole(pieces: Sequence[Translation[str]]) -> Translation[str]:
+            if len(pieces) == 1:
+                return pieces[0]
             text = " ".join(piece.text for piece in pieces if piece.text)
             return dataclasses.replace(combined(text, pieces), pieces=len(pieces), sentences=1)
 
@@ -77,11 +94,11 @@ class Translator:
         return self.engine.score(self._encode(sources, tag), target_ids, advance)
 
     def token_scores(
-        self, sources: Sequence[Sequence[str]], targets: Sequence[str], tag: str | None
+        self, sources: Sequence[Sequence[str]], targets: Sequence[str], tag: str | None, advance: Advance
     ) -> list[tuple[list[int], np.ndarray]]:
         """For each target, where its tokens end, and their log-probabilities [its sources, tokens], without EOS."""
         repeated = [target for target, own in zip(targets, sources, strict=True) for _ in own]
-        scored = iter(self.score(list(itertools.chain.from_iterable(sources)), repeated, tag))
+        scored = iter(self.score(list(itertools.chain.from_iterable(sources)), repeated, tag, advance))
         results = []
         for own, target in zip(sources, targets, strict=True):
             rows = [next(scored) for _ in own]
@@ -89,13 +106,10 @@ class Translator:
             results.append((ends, np.array([row.log_probabilities[:-1] for row in rows])))
         return results
 
-    def readable(self, texts: list[str]) -> list[str]:
-        """The source texts in which the vocabulary knows every character."""
-        decoded = self._source.decode(self._source.encode(texts))
-        return [text for text, again in zip(texts, decoded, strict=True) if text == again]
-
-    def count_tokens(self, texts: list[str]) -> list[int]:
-        return list(map(len, self._source.encode(texts)))
+    def _count_tokens(self, text: str) -> int:
+        """How many pieces the source's vocabulary spells the text in, or UNREADABLE."""
+        (ids,) = self._source.encode([text])
+        return UNREADABLE if self._unknown_id in ids else len(ids)
 
     def _encode(self, lines: Sequence[str], tag: str | None) -> list[list[int]]:
         return self._source.encode([add_tag(tag, normalise(line)) for line in lines])
@@ -104,16 +118,32 @@ class Translator:
         """Normalised, so that a model which emits a line break still gives one line."""
         return normalise(self._target.decode([ids])[0])
 
-    def _translate_ids(
-        self, sources: Sequence[Ids], seeds: Sequence[int], advance: Advance
-    ) -> list[list[Translation[str]]]:
-        return [
-            [
-                Translation(self._decode(ids), score, log_probability, len(ids) + ended, cut_off=not ended)
-                for ids, score, log_probability, ended in ranked
-            ]
-            for ranked in self.engine.search(sources, seeds, advance)
-        ]
+    def _spelt(self, ids: Ids) -> str:
+        """An unknown token that starts a word is a capital, if the vocabulary knows the word with its small letter."""
+        if (unknown := self._target.unknown_id) not in ids:
+            return self._decode(ids)
+        # A vocabulary drops the unknown token and its spaces, so a known one holds its place.
+        first, second = (
+            self._decode([token if token != unknown else own for token in ids]) for own in self._two_letters
+        )
+        text = "".join(one if one == other else "\ufffd" for one, other in zip(first, second, strict=False))
+
+        def spelt(word: re.Match[str]) -> str:
+            forms = [letter + word[1] for letter in self._lacking_capitals]
+            sizes = dict(zip(forms, map(len, self._target.encode(forms)), strict=True))
+            fewest = [form for form in forms if sizes[form] == min(sizes.values())]
+            return fewest[0].capitalize() if len(fewest) == 1 else word[0]
+
+        return re.sub(r"(?<!\w)\ufffd(\w+)", spelt, text)
+
+    @functools.cached_property
+    def _two_letters(self) -> list[int]:
+        return [token for token, piece in enumerate(self._target.pieces()) if len(piece) == 1 and piece.isalpha()][:2]
+
+    @functools.cached_property
+    def _lacking_capitals(self) -> list[str]:
+        letters = {piece for piece in self._target.pieces() if len(piece) == 1}
+        return sorted(letter for letter in letters if len(letter.upper()) == 1 and letter.upper() not in letters)
 
     def _ends(self, ids: Ids, length: int) -> list[int]:
         """Decodes every beginning of the ids, which asks nothing of how a vocabulary spells its pieces."""

@@ -4,14 +4,13 @@ The model scores its translation again with each source word left out. The words
 that one. This needs only scores, so it works for any architecture and vocabulary, and for an ensemble.
 """
 
-import dataclasses
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from app.translation.text.drafts import Draft
-from app.translation.translator import Translator
+from app.translation.translator import Advance, Translator
 
 _MOST_PROBES = 40  # A longer sentence has several words left out at a time.
 _DRAFTS_AT_ONCE = 128
@@ -19,24 +18,21 @@ _BALANCING_ROUNDS = 3
 _NOISE = 0.1  # Keeps a word that depends on nothing from being given to any source word.
 
 
-@dataclasses.dataclass(frozen=True)
-class _Probes:
-    groups: list[list[int]]
-    sources: list[str]  # The whole source, then the source without each group.
-
-
-def align(drafts: Sequence[Draft], model: Translator, tag: str | None) -> list[np.ndarray]:
+def align(drafts: Sequence[Draft], model: Translator, tag: str | None, advance: Advance) -> list[np.ndarray]:
     """For each draft, [its pieces, source units]: the share of the piece that the unit explains, from 0 to 1."""
     links = []
     for first in range(0, len(drafts), _DRAFTS_AT_ONCE):
         some = drafts[first : first + _DRAFTS_AT_ONCE]
-        probes = [_probes(draft) for draft in some]
-        scored = model.token_scores([each.sources for each in probes], [draft.text for draft in some], tag)
-        links += [_links(draft, each.groups, *found) for draft, each, found in zip(some, probes, scored, strict=True)]
+        groups = list(map(_groups, some))
+        sources = [list(map(draft.reading.text, [(), *own])) for draft, own in zip(some, groups, strict=True)]
+        scored = model.token_scores(sources, [draft.text for draft in some], tag, lambda _: advance(0))
+        links += [_links(draft, own, *found) for draft, own, found in zip(some, groups, scored, strict=True)]
+        advance(len(some))
     return links
 
 
-def _probes(draft: Draft) -> _Probes:
+def _groups(draft: Draft) -> list[list[int]]:
+    """The units that are left out together."""
     units, read = draft.reading.units, [index for index, text in enumerate(draft.reading.shown) if text]
     size = math.ceil(len(read) / _MOST_PROBES)
     groups: list[list[int]] = []
@@ -46,7 +42,7 @@ def _probes(draft: Draft) -> _Probes:
             last.append(index)
         else:
             groups.append([index])
-    return _Probes(groups, [draft.reading.text(without) for without in [(), *groups]])
+    return groups
 
 
 def _links(draft: Draft, groups: list[list[int]], ends: Sequence[int], scores: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from app.config.general import local_path
-from app.translation.text.capitals import in_capitals, upper
-from app.translation.text.spans import Scanner, Unit, joined, without_invisibles
+from app.translation.text.names import in_capitals, upper
+from app.translation.text.spans import Scanner, Unit, joined, without_invisibles, words
 from data_gen.base.errors import UserError
 from data_gen.checks.health import repaired
 from data_gen.corpora.batch import TITLE
@@ -32,11 +32,10 @@ _Entry = tuple[str, str, str]  # Its place in the file, the term and its transla
 class Glossary:
     """A term in small letters matches in any case. One with capitals matches as it is written, or all in capitals."""
 
-    def __init__(self, entries: Iterable[_Entry]) -> None:
+    def __init__(self, entries: Iterable[_Entry], scanner: Scanner) -> None:
         self._terms: dict[tuple[str, ...], dict[str, list[str]]] = {}
         self._lengths: dict[str, set[int]] = {}  # In units, by a term's first one.
-        self._first = ""
-        scanner = Scanner()
+        self._first, self._sources = "", set[str]()
         for place, *cells in entries:
             texts, _ = repaired(cells, ["colour_codes"])  # A term with these would never match.
             source, target = (normalise(without_invisibles(text).replace("\xa0", " ")).strip() for text in texts)
@@ -53,25 +52,28 @@ class Glossary:
                     f"{place}: the term and its translation differ in a tag or placeholder. Mend this entry."
                 )
             self._first = self._first or f"{source} -> {target}"
-            key = tuple(_folded(unit.text) for unit in units)
-            known = self._terms.setdefault(key, {}).setdefault("".join(unit.text for unit in units), [])
-            known += {joined(translation).text} - {*known}
-            self._lengths.setdefault(key[0], set()).add(len(key))
+            self._sources.add(_folded(source))
+            for spelling in (units, words(source)):  # A document may have a code within a term, as in AT&amp;T.
+                key = tuple(_folded(unit.text) for unit in spelling)
+                known = self._terms.setdefault(key, {}).setdefault("".join(unit.text for unit in spelling), [])
+                known += {joined(translation).text} - {*known}
+                self._lengths.setdefault(key[0], set()).add(len(key))
 
     @classmethod
-    def read(cls, value: str, data: DataOptions, *, swapped: bool = False) -> "Glossary":
+    def read(cls, value: str, data: DataOptions, scanner: Scanner, *, swapped: bool = False) -> "Glossary":
         """`data` has the languages, and the flags for reading a table. `swapped` makes terms of the translations."""
         path, selection = local_path("glossary", value), selection_for("glossary", data)
         file, order = InputFile(path, data.encoding, False, None), -1 if swapped else 1
         is_tbx = recognise(file) is tbx.FORMAT
-        glossary = cls(
+        entries = (
             _tbx_entries(file, selection, order) if is_tbx else _table_entries(path, selection, data.encoding, order)
         )
+        glossary = cls(entries, scanner)
         direction = data.direction.reversed if swapped else data.direction
         if not glossary._terms:
             raise UserError(f"--glossary={value} has no terms from {direction}. Add some.")
         # A table without a header may have its columns the other way round, which only a reader can tell.
-        log.info("Glossary: %d terms from %s, the first %s", len(glossary._terms), direction, glossary._first)
+        log.info("Glossary: %d terms from %s, the first %s", len(glossary._sources), direction, glossary._first)
         return glossary
 
     @property
@@ -111,7 +113,7 @@ def term_alone(unit: Unit, language: str) -> str:
 
 def _spelt_out(unit: Unit) -> Unit:
     """A document's &amp; is the & of a term."""
-    return Unit(html.unescape(str(unit.segment)), unit.before) if unit.first_code is Kind.SYMBOL else unit
+    return Unit(html.unescape(str(unit.segment)), unit.before) if unit.codes and unit.kind is Kind.SYMBOL else unit
 
 
 def _folded(text: str) -> str:

@@ -1,34 +1,47 @@
-"""The check that every output passes. It reads only the two texts, and trusts nothing about how they were made."""
+"""Step 3: the check that every output passes. It trusts nothing about how the output was made."""
 
 import collections
-from collections.abc import Collection, Sequence
+import functools
+from collections.abc import Iterable, Sequence
 
-from app.translation.text.numerals import Numerals, ascii_digits
-from app.translation.text.spans import Scanner, Unit, tag_pairs, with_codes
+import regex
+
+from app.translation.text import brackets
+from app.translation.text.numerals import Numerals
+from app.translation.text.spans import LETTER, QUOTES, Scanner, Unit, blanked, joined, tag_pairs, with_codes
 from data_gen.text.segment import Kind, Segment
 
+_IS_LETTER = regex.compile(LETTER, regex.V1)
 
-def holds(source: Segment, output: Segment, scanner: Scanner, numerals: Numerals) -> bool:
-    """Whether `output` has the spans of `source` and no others, in an order that is still valid.
 
-    Other numbers may be added, since "twelve" may become 12.
+def holds(source: Sequence[Unit], output: Segment, scanner: Scanner) -> bool:
+    """Whether `output` has every span of the source, and no other syntax, in an order that is still valid.
+
+    Numbers may be added, since "twelve" may become 12.
     """
-    before, after = _spans(source, scanner), _spans(output, scanner)
-    if not before and not after:
-        return True
-    fixed = [collections.Counter(u.segment for u in side if u.kind is not Kind.NUMBER) for side in (before, after)]
-    ordered = [[unit.segment for unit in side if unit.is_ordered] for side in (before, after)]
+    return keeps_syntax(source, output, scanner) and _has_spans(source, output.text, scanner.numerals)
+
+
+def keeps_syntax(source: Sequence[Unit], output: Segment, scanner: Scanner) -> bool:
+    """The part of the check that sentences may pass one by one, and yet fail together."""
+    expected = joined([Unit(unit.targets[0], unit.before) if unit.targets else unit for unit in source]).strip()
+    (before, old_marks), (after, new_marks) = _syntax(expected, scanner), _syntax(output, scanner)
+    old, new = ([unit.segment for unit in side] for side in (before, after))
     return (
-        fixed[0] == fixed[1]
-        and ordered[0] == ordered[1]
+        collections.Counter(old) == collections.Counter(new)
+        and [unit.segment for unit in before if unit.is_ordered] == [unit.segment for unit in after if unit.is_ordered]
         and _nest_alike(before, after)
-        and _has_numbers(before, after, output.text, numerals, numerals.rescaled(source.text, output.text))
+        and len(brackets.paired(new_marks)[1]) <= len(brackets.paired(old_marks)[1])
+        and sum(mark.text in QUOTES for mark in new_marks) >= sum(mark.text in QUOTES for mark in old_marks)
+        and output.text.count("\ufffd") <= expected.text.count("\ufffd")
     )
 
 
-def _spans(segment: Segment, scanner: Scanner) -> list[Unit]:
-    units = [Unit(segment.text[start:end], kind=kind) for start, end, kind in scanner.spans(segment)]
-    return with_codes(units, segment)
+def _syntax(segment: Segment, scanner: Scanner) -> tuple[list[Unit], list[Unit]]:
+    """Its syntax, and the brackets outside that."""
+    spans = scanner.syntax(segment)
+    units = with_codes([Unit(segment.text[start:end], kind=kind) for start, end, kind in spans], segment)
+    return units, list(map(Unit, brackets.ANY.findall(blanked(segment.text, spans))))
 
 
 def _nest_alike(before: Sequence[Unit], after: Sequence[Unit]) -> bool:
@@ -39,18 +52,52 @@ def _nest_alike(before: Sequence[Unit], after: Sequence[Unit]) -> bool:
     return 2 * len(tag_pairs(old)) == len(old) == 2 * len(tag_pairs(new))
 
 
-def _has_numbers(
-    before: Sequence[Unit], after: Sequence[Unit], output: str, numerals: Numerals, rescaled: Collection[str]
-) -> bool:
-    found = collections.Counter(ascii_digits(unit.text) for unit in after if unit.kind is Kind.NUMBER)
-    # Only the target language tells whether "1 000" is one number or two, so both readings count.
-    found.update(ascii_digits(number) for number in numerals.spaced(output))
-    found.update(part for number in list(found.elements()) if " " in number for part in number.split(" "))
-    required = [
-        numerals.spellings(unit.text) for unit in before if unit.kind is Kind.NUMBER and unit.text not in rescaled
-    ]
-    for spellings in required:
-        if not (spelling := next((each for each in spellings if found[each]), None)):
+def _has_spans(source: Sequence[Unit], rest: str, numerals: Numerals) -> bool:
+    texts = [unit.text for unit in source]
+    for index in longest_first(source, texts, (i for i, unit in enumerate(source) if unit.kind is not Kind.TEXT)):
+        if not (place := find(source, index, texts[index], rest, numerals)):
             return False
-        found[spelling] -= 1
+        rest = rest[: place[0]] + "\0" + rest[place[1] :]
     return True
+
+
+def longest_first(units: Sequence[Unit], shown: Sequence[str], indices: Iterable[int]) -> list[int]:
+    """The order in which to look for spans, so that none is found inside another."""
+    return sorted(indices, key=lambda at: (units[at].kind is Kind.NUMBER and shown[at][0] != "%", -len(shown[at])))
+
+
+def find(units: Sequence[Unit], index: int, shown: str, text: str, numerals: Numerals) -> tuple[int, int] | None:
+    """Where the text first has the unit, which was written as `shown`."""
+    unit = units[index]
+    if unit.kind is Kind.NUMBER and shown == unit.text:
+        return numerals.place(shown, joined(units[index + 1 : index + 6]).text, text)
+    if unit.kind is Kind.TERM and shown in (unit.text, unit.shown, unit.targets[0]):
+        found = _term_pattern(unit.targets).search(text)
+        return found.span() if found else None
+    for form in QUOTES if unit.kind is Kind.SYMBOL and shown in QUOTES else [shown]:
+        start = -1
+        while (start := text.find(form, start + 1)) >= 0:
+            left, right = text[max(0, start - 2) : start], text[start + len(form) :][:2]
+            takes_ending = unit.kind is Kind.NUMBER  # As in 1990er.
+            if not _runs_on(form[0], left[::-1], False) and not _runs_on(form[-1], right, takes_ending):
+                return start, start + len(form)
+    return None
+
+
+def _runs_on(edge: str, beyond: str, takes_ending: bool) -> bool:
+    """Whether a span that ends in `edge` is only a part of a longer word or number."""
+    if not (edge.isdecimal() or _IS_LETTER.match(edge)):
+        return False
+    is_digit = beyond[:1].isdecimal() or (edge.isdecimal() and beyond[:1] in ".," and beyond[1:].isdecimal())
+    return is_digit or (not takes_ending and bool(_IS_LETTER.match(beyond)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _term_pattern(terms: tuple[str, ...]) -> regex.Pattern[str]:
+    """A term may take an ending, and a long one may be part of a compound."""
+    patterns = []
+    for term in terms:
+        before = rf"(?<!{LETTER})" if len(term) < 5 and _IS_LETTER.match(term[0]) else ""
+        after = rf"(?!{LETTER}{{{len(term) if len(term) > 2 else 1}}})" if before else ""
+        patterns.append(before + regex.escape(term, literal_spaces=True) + after)
+    return regex.compile("|".join(patterns), regex.V1 | regex.IGNORECASE)

@@ -1,107 +1,139 @@
-"""Numbers written in digits, and the spellings that keep their value in another language."""
+"""Numbers written in digits, and the spellings that keep their value in another language. The rules are CLDR's."""
 
 import dataclasses
 import functools
-import math
 import re
 import unicodedata
 from collections.abc import Iterator
 from fractions import Fraction
 
-import babel.localedata
-import babel.numbers
+from data_gen.text.languages import Language
 
 _SPACES = " \xa0\u202f\u2009"
-
+_SIGN = r"(?:(?<![^\s(\[=:;>])[-−–](?=\d))?"
 # A date, a time, a fraction or a version is one number, so that its parts stay together.
-NUMBER = (
-    r"\d{4}-\d\d-\d\d(?!\d)"
-    rf"|\d{{1,3}}(?:[{_SPACES[1:]}]\d{{3}}(?!\d))++(?:[.,]\d++)?"
-    r"|\d++(?:[.,:/]\d++)*+"
-)
-SPACED_NUMBER = r"\d{1,3}(?: \d{3}(?!\d))++(?:,\d++)?"
-_MYRIADS = dict(
-    zip("十百千万萬亿億兆십백천만억조", [1, 2, 3, 4, 4, 8, 8, 12, 1, 2, 3, 4, 8, 12], strict=True)
-)  # Powers of ten.
-_AMOUNT = re.compile(rf"({NUMBER}) ?([{''.join(_MYRIADS)}]{{0,3}})")
+_DIGITS = r"\d{4}-\d\d-\d\d(?!\d)|\d++(?:[.,:/]\d++)*+"
+_DATE = re.compile(r"(\d\d?)([./])(\d\d?)\2(\d{4})")
+_AFTERNOON = re.compile(r"(1[01]|[1-9])(?:[:.](\d\d))? ?p\.?m\b", re.IGNORECASE)
+_VERSION = re.compile(r"(?:\b(?i:versi\w+|release|section|chapter|v\.?)|§|(?P<name>\w [A-Z]\w+)) ?\Z")
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
-
-
-@functools.cache
-def writes_decimal_comma(language: str) -> bool:
-    return babel.localedata.exists(language) and babel.numbers.get_decimal_symbol(language) == ","
 
 
 def ascii_digits(text: str) -> str:
     """The same length as `text`."""
-    return _OTHER_DIGIT.sub(lambda match: str(unicodedata.decimal(match[0])), text)
+    return text if text.isascii() else _OTHER_DIGIT.sub(lambda match: str(unicodedata.decimal(match[0])), text)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Notation:
+    """How a locale writes numbers."""
+
+    point: str
+    groups: str  # The marks that may group thousands, the usual one first.
+    day_first: bool
+    scales: dict[str, int]  # By word: million, Mio., 万.
+
+    @functools.cached_property
+    def pattern(self) -> re.Pattern[str]:
+        """A number, with its sign and the words of its magnitude."""
+        words = "|".join(_scale_pattern(word) for word in sorted(self.scales, key=len, reverse=True)) or "(?!)"
+        spaces = re.escape("".join(mark for mark in self.groups if mark not in ".,"))
+        grouped = rf"\d{{1,3}}(?:[{spaces}]\d{{3}}(?!\d))++(?:[.,]\d++)?"
+        return re.compile(rf"(?P<digits>{_SIGN}(?:{grouped}|{_DIGITS}))(?P<scale>(?:[{_SPACES}-]?(?:{words})){{0,2}})")
+
+    def value(self, number: re.Match[str]) -> Fraction | None:
+        """None for what is no amount: a date, a code with leading zeros, or digits in another notation."""
+        whole = rf"[1-9]\d{{0,2}}(?:[{self.groups}]\d\d\d?)*[{self.groups}]\d{{3}}|[1-9]\d*|0"
+        parts = re.fullmatch(rf"([-−–]?)({whole})(?:[{self.point}](\d+))?", ascii_digits(number["digits"]))
+        if not parts or len(number["digits"]) > 40:
+            return None
+        value, rest = Fraction(f"{re.sub('[^0-9]', '', parts[2])}.{parts[3] or 0}"), number["scale"]
+        for word in sorted(self.scales, key=len, reverse=True):
+            rest, count = re.subn(_scale_pattern(word), "", rest)
+            value *= self.scales[word] ** count
+        return -value if parts[1] else value
+
+
+def _scale_pattern(word: str) -> str:
+    if unicodedata.east_asian_width(word[0]) == "W":
+        return word
+    return rf"(?i:{re.escape(word)})" + (r"[^\W\d]{0,2}\b" if len(word) > 6 else r"(?!\w)")
+
+
+@functools.cache
+def _notation(language: Language, *, abbreviated: bool = False) -> _Notation:
+    import babel  # Most lines have no number.
+
+    names = (language.replace("-", "_"), language.base)
+    locale = babel.Locale.parse(next((name for name in names if babel.localedata.exists(name)), "root"))
+    symbols, scales = locale.number_symbols["latn"], {}
+    for length in ("long", "short") if abbreviated else ("long",):
+        for patterns in locale.compact_decimal_formats.get(length, {}).values():
+            for amount, form in patterns.items():
+                parts = re.fullmatch(r"(0+)\s*([^\W\d_]+?)(?:'\.'|\.)?", getattr(form, "pattern", ""))
+                if parts and (len(parts[2]) > 1 or unicodedata.east_asian_width(parts[2]) == "W"):
+                    scales[parts[2]] = int(amount) // 10 ** (len(parts[1]) - 1)
+    if "万" in scales or "萬" in scales:
+        scales |= {"百": 100, "千": 1000}
+    point, group = symbols["decimal"], symbols["group"]
+    others = f".{_SPACES}" if point == "," else f"{_SPACES[1:]}{'’' + chr(39) if group in '’' + chr(39) else ''}"
+    order = locale.date_formats["short"].pattern
+    return _Notation(point, group + others, order.find("d") < order.find("M") or order.startswith("y"), scales)
 
 
 @dataclasses.dataclass(frozen=True)
 class Numerals:
-    source_lang: str
-    target_lang: str
+    source: Language
+    target: Language
 
-    def spellings(self, number: str) -> list[str]:
-        """How a translation may write the number, in ASCII digits: as it is, or with the target's separators."""
-        number = ascii_digits(number)
-        (point, groups), (new_point, new_groups) = _separators(self.source_lang), _separators(self.target_lang)
-        match = re.fullmatch(rf"([1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+|\d+)(?:[{point}](\d+))?", number)
-        if not match:
-            return [number]
-        whole, fraction = re.sub(r"\D", "", match[1]), f"{new_point}{match[2]}" if match[2] else ""
-        if whole[0] == "0" or (whole == number and len(whole) < 5):  # A code, or perhaps a year.
-            return [number, whole + fraction]
-        grouped = f"{int(whole):,}"
-        return [number, *(grouped.replace(",", mark) + fraction for mark in ("", *new_groups))]
+    def in_source(self, text: str) -> Iterator[tuple[int, int]]:
+        for number in _notation(self.source).pattern.finditer(text):
+            yield number.span() if _notation(self.target).scales else number.span("digits")
 
-    def unambiguous(self, number: str) -> str:
-        """The number as it is, unless the target language would read another value in it, as German does in 1,500."""
-        differ = writes_decimal_comma(self.source_lang) != writes_decimal_comma(self.target_lang)
-        misread = differ and re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", number)
-        return number.translate(str.maketrans(".,", ",.")) if misread else number
+    def in_translation(self, text: str) -> Iterator[re.Match[str]]:
+        return _notation(self.target, abbreviated=True).pattern.finditer(text)
 
-    def spaced(self, translation: str) -> list[str]:
-        """The numbers whose thousands are grouped by ordinary spaces."""
-        return re.findall(rf"(?<![\d.,]){SPACED_NUMBER}", translation) if writes_decimal_comma(self.target_lang) else []
+    def is_version(self, number: str, before: str) -> bool:
+        """Whether the words before it make it a name, as in version 2.100 or Python 3.10."""
+        found = _VERSION.search(before[-40:]) if re.fullmatch(r"\d+(?:\.\d+)+", number) else None
+        return bool(found) and (not found["name"] or _notation(self.source).point == ".")  # type: ignore[index]
 
-    def rescaled(self, source: str, translation: str) -> dict[str, tuple[int, int]]:
-        """Where the translation has each number whose value it writes with other digits, as in 3万 or 17 Uhr."""
-        restated = {
-            number: match.span()
-            for number, pattern in _restatements(source)
-            if (match := re.search(rf"(?<![\d.,:/])(?:{pattern})(?!\d|[.,:/]\d)", translation))
-        }
-        if not any(mark in source or mark in translation for mark in _MYRIADS):
-            return restated
-        found = {(key, bool(match[2])): match.span(1) for key, match in _amounts(translation, self.target_lang)}
-        places = (
-            (match[1], found.get((key, not match[2])) or found.get((key, True)))
-            for key, match in _amounts(source, self.source_lang)
-        )
-        return restated | {number: place for number, place in places if place}
+    def respelt(self, number: str) -> str:
+        """The number as it is, unless the target's readers would see another value, as Germans do in 1,500."""
+        own, other = _notation(self.source), _notation(self.target)
+        if not (found := own.pattern.fullmatch(number)) or (value := own.value(found)) is None:
+            return number
+        if found["scale"] and value.denominator == 1:
+            return f"{int(value):,}".replace(",", other.groups[0])
+        copy = other.pattern.fullmatch(number)
+        if re.fullmatch(r"[-−–]?[1-9][0-9]{0,2}[.,][0-9]{3}", number) and copy and other.value(copy) != value:
+            return number.replace(number[-4], other.point if number[-4] == own.point else other.groups[0])
+        return number
 
+    def place(self, number: str, after: str, translation: str) -> tuple[int, int] | None:
+        """Where the translation first has the number's value. `after` is the text that follows it in the source."""
+        own, other = _notation(self.source), _notation(self.target, abbreviated=True)
+        if not (found := own.pattern.fullmatch(number)):
+            return None
+        value, digits = own.value(found), ascii_digits(number).translate(str.maketrans("−–", "--"))
+        for written in self.in_translation(translation):
+            text = ascii_digits(written["digits"]).translate(str.maketrans("−–", "--"))
+            if value is not None and other.value(written) == value:
+                return written.span()
+            # A word of magnitude may translate one that is no part of the number, as in 5m or 5 bn.
+            is_scaled = written["scale"] and not re.match(r" ?(?:[kKmM]n?|[bB]n?|tn)\b|\W.{0,4}\d", after)
+            if not is_scaled and (text == digits or self._restates(digits, after, text)):
+                return written.span("digits")
+            if " " in text and digits in (parts := text.split(" ")):  # Two numbers, which looked like one.
+                start = written.start() + sum(len(part) + 1 for part in parts[: parts.index(digits)])
+                return start, start + len(digits)
+        return None
 
-def _restatements(source: str) -> Iterator[tuple[str, str]]:
-    """English numbers that other languages write with other digits, each with a pattern for those."""
-    for match in re.finditer(r"(?<![\d.,:/])((1[01]|[1-9])(?:[:.](\d\d))?) ?p\.?m\b", source, re.IGNORECASE):
-        yield match[1], f"{int(match[2]) + 12}" + (f"(?:[:.]| ?h ?){match[3]}" if match[3] else "(?:[:.]00)?")
-    for match in re.finditer(r"(?<![\d.,:/])(\d\d?)/(\d\d?)/(\d{4})(?![\d/])", source):
-        yield match[0], f"0?{int(match[2])}[./]0?{int(match[1])}[./]{match[3]}"
-    for match in re.finditer(r"(?<![\d.,:/])(\d{1,3}) billion", source):
-        yield match[1], rf"{match[1]}[.{_SPACES}]?000(?= mil)"
-
-
-def _amounts(text: str, language: str) -> Iterator[tuple[Fraction, re.Match[str]]]:
-    """Each number's value, apart from the powers of 1,000 that a word such as "million" may supply."""
-    point, groups = _separators(language)
-    for match in _AMOUNT.finditer(text):
-        digits = re.sub(f"[{groups}]", "", ascii_digits(match[1])).replace(point, ".")
-        if re.fullmatch(r"\d{1,20}(\.\d{1,20})?", digits) and (value := Fraction(digits)):
-            value *= 10 ** sum(map(_MYRIADS.__getitem__, match[2]))
-            yield value / Fraction(1000) ** math.floor(math.log10(value) / 3), match
-
-
-def _separators(language: str) -> tuple[str, str]:
-    """The decimal mark, and the marks that may group thousands."""
-    return (",", f".{_SPACES}") if writes_decimal_comma(language) else (".", f",{_SPACES[1:]}")
+    def _restates(self, number: str, after: str, text: str) -> bool:
+        """Whether other digits give the same day, or the same time of day."""
+        if (date := _DATE.fullmatch(number)) and (written := _DATE.fullmatch(text)):
+            order = 1 if _notation(self.source).day_first == _notation(self.target).day_first else -1
+            return [*[int(date[1]), int(date[3])][::order], date[4]] == [int(written[1]), int(written[3]), written[4]]
+        if time := _AFTERNOON.match(number + after):
+            return bool(re.fullmatch(rf"{int(time[1]) + 12}" + (f"[:.]{time[2]}" if time[2] else "([:.]00)?"), text))
+        return False

@@ -1,51 +1,67 @@
-"""Segments in, segments out: the steps of the text path, in order. Each step takes all of them, to fill batches."""
+"""Segments in, segments out. Each step takes all of them, to fill batches.
+
+1. Say what must survive. 2. Let the model try. 3. Check. 4. Where that fails, try other readings. 5. Only then repair.
+"""
 
 import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+import regex
 
 from app.config.decoding import TextOptions
-from app.translation.results import Repair, Translation, combined
-from app.translation.text import brackets, guarantee
+from app.translation.results import Match, Repair, Translation, combined
+from app.translation.text import guarantee, messages
 from app.translation.text.alignment import align
-from app.translation.text.capitals import in_capitals, recase
-from app.translation.text.drafts import Draft, Reading, StandIns, unreadable
+from app.translation.text.drafts import Draft
 from app.translation.text.glossary import Glossary, term_alone
 from app.translation.text.loops import without_loops
-from app.translation.text.numerals import Numerals, writes_decimal_comma
-from app.translation.text.placement import Placement, needs_links
-from app.translation.text.sentences import Sentence, fused, loose_tags_as_words, rejoined, sentences
-from app.translation.text.spans import Scanner, Unit, joined, without_invisibles, words
+from app.translation.text.names import with_names
+from app.translation.text.numerals import Numerals
+from app.translation.text.readings import Reading, StandIns, first_reading, other_readings
+from app.translation.text.repair import Placement, needs_links
+from app.translation.text.sentences import Sentence, rejoined, sentences
+from app.translation.text.spans import Scanner, Span, Tokens, Unit, joined, with_letters, without_invisibles, words
 from app.translation.translator import Advance, Translator
 from data_gen.options import DataOptions
+from data_gen.text import accelerators
+from data_gen.text.accelerators import Accelerator
 from data_gen.text.languages import Direction
 from data_gen.text.lines import CONTROL
 from data_gen.text.segment import Kind, Segment
 
-_DEEPEST_CHOICE = 8  # ICU plurals and selects that are nested more deeply stay as they are.
+_DEEPEST_CHOICE = 40  # A message whose choices are nested more deeply is not translated.
 _SENTENCES_AT_ONCE = 4096
 _BREAKS = re.compile("\r\n|[\v\f\r\x1c-\x1e\x85\u2028\u2029]")
+# Most lines are one sentence of ordinary words, and so is their translation. Those need none of the steps.
+_ORDINARY = re.compile(r"(?=.{,800}\Z)(?=.*\b[a-z]{4})(?:[A-Za-z][a-z]{,40}+(?:,? |['-]|[.!?]?\Z))++")
+_HARMLESS = regex.compile(r"(?:[\p{L}\p{M}\d ,!?'’。，-]|\.(?!\S))++")
 
 _Ranked = list[Translation[Segment]]
 
 
+class Parsed(NamedTuple):
+    segment: Segment  # Cleaned, and without its accelerator.
+    accelerator: Accelerator | None
+    spans: list[Span]
+
+
 @dataclasses.dataclass(frozen=True)
 class _Text:
-    """A segment, or a branch of an ICU message."""
+    """A segment, or a branch of a message."""
 
     segment: Segment
     label: str  # Seeds its samples.
+    scanner: Scanner
+    match: Match | None = None
+    banned: str = ""
     depth: int = 0
     plural_key: str = ""  # Of the innermost plural that it is in: one, other, =0.
-
-    @property
-    def in_plural(self) -> bool:
-        return bool(self.plural_key)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,9 +70,12 @@ class _Core:
 
     units: list[Unit]
     label: str
-    scanner: Scanner
-    banned: str
+    text: _Text
     is_fragment: bool
+
+    @property
+    def has_spans(self) -> bool:
+        return any(unit.kind is not Kind.TEXT for unit in self.units)
 
 
 class TextPath:
@@ -65,13 +84,13 @@ class TextPath:
     def __init__(self, options: TextOptions, data: DataOptions, *, swapped: bool = False) -> None:
         """`data` has the model's languages, and the flags for reading the glossary. `swapped` turns both round."""
         self.options, self._data = options, data
-        self.glossary = Glossary.read(options.glossary, data, swapped=swapped) if options.glossary else None
         self.direction = data.direction.reversed if swapped else data.direction
-        self._source_lang, self._target_lang = (each.base for each in self.direction)
-        self._numerals = Numerals(self._source_lang, self._target_lang)
-        spaced = writes_decimal_comma(self._source_lang)
-        self._scanners = [Scanner(spaced_numbers=spaced, in_plural=each) for each in (False, True)]
-        self._stand_ins: dict[str | None, StandIns] = {}
+        self.numerals = Numerals(*self.direction)
+        self._scanner = Scanner(self.numerals, options.placeholder)
+        self.glossary = (
+            Glossary.read(options.glossary, data, self._scanner, swapped=swapped) if options.glossary else None
+        )
+        self._stand_ins: weakref.WeakKeyDictionary[Translator, dict[str | None, StandIns]] = weakref.WeakKeyDictionary()
 
     def towards(self, direction: Direction) -> "TextPath":
         """The path for one of a model's two directions."""
@@ -88,46 +107,94 @@ class TextPath:
         tag: str | None = None,
         labels: Sequence[str] = (),
         advance: Advance = lambda _: None,
+        matches: Sequence[Match | None] = (),
     ) -> list[_Ranked]:
         """The n best translations of each segment, with its own codes. Only `protect` can carry codes.
 
-        The other arguments are those of `Translator.translate`.
+        The other arguments are those of `Translator.translate`. What a `model` can copy is remembered, so one whose
+        weights have changed needs a new `Translator`.
         """
         labels = labels or [str(number) for number in range(len(segments))]
         if not self.options.protect and not self.options.split_sentences:
-            return list(map(_as_segments, model.translate([each.text for each in segments], tag, labels, advance)))
-        texts = [_Text(each.edited(self._cleaned), label) for each, label in zip(segments, labels, strict=True)]
-        return self._lines(model, tag, texts, advance)
+            lines = [each.text for each in segments]
+            return list(map(_as_segments, model.translate(lines, tag, labels, advance, matches)))
+        texts, closings = [], []
+        for segment, label, match in zip(segments, labels, matches or [None] * len(segments), strict=True):
+            bare, accelerator = self._without_accelerator(segment, model.tokens)
+            opened, close = messages.opened(bare) if self.options.protect else (bare, None)
+            scanner = self._scanner.declaring(segment.declared.syntaxes)
+            texts.append(_Text(opened, label, scanner, match, accelerator.mark if accelerator else ""))
+            closings.append(functools.partial(self._closed, segment, close, accelerator))
+        found = self._lines(model, tag, texts, advance)
+        return [list(map(closed, ranked)) for closed, ranked in zip(closings, found, strict=True)]
 
-    def _cleaned(self, text: str) -> str:
-        text = _BREAKS.sub(lambda match: "\n" if match[0] == "\r\n" else " ", text)
-        return without_invisibles(text) if self.options.protect else CONTROL.sub("", text).lstrip("\ufeff")
+    def parse(self, segment: Segment) -> Parsed:
+        """What must survive in a segment, as far as that is known without a model."""
+        bare, accelerator = self._without_accelerator(segment, lambda _: 1)
+        return Parsed(bare, accelerator, self._scanner.declaring(segment.declared.syntaxes).spans(bare))
+
+    def completed(self, source: Segment, translation: Segment) -> Segment | None:
+        """A translation from elsewhere, with the source's accelerator. None if it fails the check."""
+        (bare, accelerator, _), scanner = self.parse(source), self._scanner.declaring(source.declared.syntaxes)
+        units = self.glossary.marked(scanner.units(bare)) if self.glossary else scanner.units(bare)
+        return self.with_accelerator(translation, accelerator) if guarantee.holds(units, translation, scanner) else None
+
+    def with_accelerator(self, translation: Segment, accelerator: Accelerator | None) -> Segment:
+        if not accelerator:
+            return translation
+        spans = [(start, end) for start, end, kind in self._scanner.spans(translation) if kind is not Kind.NUMBER]
+        return translation.edited(lambda text: accelerators.put(text, accelerator, spans))
+
+    def _without_accelerator(self, segment: Segment, tokens: Tokens) -> tuple[Segment, Accelerator | None]:
+        text = _BREAKS.sub(lambda match: "\n" if match[0] == "\r\n" else " ", segment.text)
+        if not self.options.protect:
+            return segment.edited(lambda _: CONTROL.sub("", text).lstrip("\ufeff")), None
+
+        def is_word(head: str, tail: str) -> bool:
+            is_compound = min(len(head), len(tail)) > 2 and tokens(head) == tokens(tail) == 1
+            return not is_compound and tokens(head + tail) <= tokens(head) + tokens(tail) - 2
+
+        mark = self.options.accelerator or segment.declared.accelerator
+        text = with_letters(without_invisibles(text))
+        bare, accelerator = accelerators.split(text, "" if mark == "none" else mark, is_word)
+        if accelerator and any(
+            len(re.sub(own, "", text)) - len(re.sub(own, "", bare)) < 1 for own in self.options.placeholder
+        ):
+            bare, accelerator = text, None  # The mark is part of one of the user's placeholders.
+        return (segment if bare == segment.text else segment.edited(lambda _: bare)), accelerator
+
+    def _closed(
+        self,
+        source: Segment,
+        close: Callable[[Segment], Segment] | None,
+        accelerator: Accelerator | None,
+        found: Translation[Segment],
+    ) -> Translation[Segment]:
+        if not close and not accelerator:
+            return found
+        text = close(found.text) if close else found.text
+        if any(repair.kind == "untranslated" for repair in found.repairs):
+            return dataclasses.replace(found, text=source)
+        return dataclasses.replace(found, text=self.with_accelerator(text, accelerator))
 
     def _lines(self, model: Translator, tag: str | None, texts: Sequence[_Text], advance: Advance) -> list[_Ranked]:
-        texts, branches = self._with_translated_branches(model, tag, texts)
-        divided = [self._divided(text) for text in texts]
-        cores = [
-            _Core(
-                part.core,
-                f"{text.label}.{number}" if number else text.label,
-                self._scanners[text.in_plural],
-                banned,
-                is_fragment=bool(text.depth or part.suffix or (number + 1 < len(parts) and parts[number + 1].cut)),
+        texts, branches = self._with_translated_branches(model, tag, texts, lambda _: advance(0))
+        divided, cores = [self._divided(text, model.tokens) for text in texts], []
+        for text, parts in zip(texts, divided, strict=True):
+            own = dataclasses.replace(
+                text, banned=text.banned + _banned(parts), match=text.match if len(parts) == 1 else None
             )
-            for text, parts, banned in zip(texts, divided, map(_banned, divided), strict=True)
-            for number, part in enumerate(parts)
-            if part.core
-        ]
+            for number, part in enumerate(parts):
+                is_fragment = bool(text.depth or part.suffix or (number + 1 < len(parts) and parts[number + 1].cut))
+                if part.core:
+                    cores.append(_Core(part.core, f"{text.label}.{number}" if number else text.label, own, is_fragment))
         if not cores:
             advance(len(texts))
         found = itertools.chain.from_iterable(
             self._sentences(
-                model,
-                tag,
-                cores[first : first + _SENTENCES_AT_ONCE],
-                lambda n: advance(n * len(texts) / len(cores)),
+                model, tag, cores[at : at + _SENTENCES_AT_ONCE], lambda n: advance(n * len(texts) / len(cores))
             )
-            for first in range(0, len(cores), _SENTENCES_AT_ONCE)
+            for at in range(0, len(cores), _SENTENCES_AT_ONCE)
         )
         return [
             self._joined(text, parts, [next(found) for part in parts if part.core], inner)
@@ -135,21 +202,26 @@ class TextPath:
         ]
 
     def _with_translated_branches(
-        self, model: Translator, tag: str | None, texts: Sequence[_Text]
+        self, model: Translator, tag: str | None, texts: Sequence[_Text], advance: Advance
     ) -> tuple[list[_Text], list[_Ranked]]:
-        """Translates each branch of an ICU message by itself. To its sentence, the message is then a placeholder."""
-        places = [
-            list(self._scanners[text.in_plural].branches(text.segment))
-            if self.options.protect and text.depth < _DEEPEST_CHOICE
-            else []
-            for text in texts
-        ]
+        """Translates each branch of a choice by itself. To its sentence, the choice is then a placeholder."""
+        places = [list(messages.branches(text.segment.text)) if self.options.protect else [] for text in texts]
         inner = [
-            _Text(text.segment[start:end], f"{text.label}:{start}", text.depth + 1, key or text.plural_key)
+            _Text(
+                text.segment[start:end],
+                f"{text.label}:{start}",
+                text.scanner.declaring(["plural"] if key and not text.plural_key else []),
+                banned="|",
+                depth=text.depth + 1,
+                plural_key=key or text.plural_key,
+            )
             for text, own in zip(texts, places, strict=True)
             for start, end, key in own
         ]
-        found = iter(self._lines(model, tag, inner, lambda _: None) if inner else ())
+        if inner and inner[0].depth > _DEEPEST_CHOICE:
+            found = iter([_untranslated(each.segment.strip(), Translation(""))] for each in inner)
+        else:
+            found = iter(self._lines(model, tag, inner, advance) if inner else ())
         results, branches = [], []
         for text, own in zip(texts, places, strict=True):
             parts, position, translations = [], 0, [next(found)[0] for _ in own]
@@ -158,95 +230,93 @@ class TextPath:
                 parts += [text.segment[position : end - len(body.lstrip())], translation.text]
                 position = start + len(body.rstrip()) if body.strip() else end
             if own:
-                text = dataclasses.replace(text, segment=Segment.of([*parts, text.segment[position:]]))
+                text = dataclasses.replace(text, segment=Segment.of([*parts, text.segment[position:]]), match=None)
             results.append(text)
             branches.append(translations)
         return results, branches
 
-    def _divided(self, text: _Text) -> list[Sentence]:
-        protect, segment = self.options.protect, text.segment.strip()
-        units = self._scanners[text.in_plural].units(segment) if protect else words(segment.text)
+    def _divided(self, text: _Text, tokens: Tokens) -> list[Sentence]:
+        protect, segment, language = self.options.protect, text.segment.strip(), self.direction.source
+        if not self.glossary and not text.scanner.patterns and not text.depth and _ORDINARY.fullmatch(segment.text):
+            return [Sentence("", [], [Unit(segment.text)], [])]
+        units = text.scanner.units(segment, tokens) if protect else words(segment.text)
         if text.plural_key in ("one", "=1"):
             units = [dataclasses.replace(unit, shown="1") if unit.text == "#" else unit for unit in units]
         if self.glossary:
             units = self.glossary.marked(units)
-        loose_tags_as_words(units)
-        parts = sentences(fused(units), self._source_lang, split=self.options.split_sentences, protect=protect)
-        for unit in (unit for part in parts for unit in (*part.prefix, *part.suffix) if unit.kind is Kind.TERM):
-            unit.text = term_alone(unit, self._target_lang)
+        named = functools.partial(with_names, language=language, tokens=tokens) if protect else None
+        parts = sentences(units, language.base, named, split=self.options.split_sentences, whole=bool(text.match))
+        for unit in (unit for part in parts for unit in (*part.prefix, *part.suffix)):
+            if unit.kind is Kind.TERM:
+                unit.text = term_alone(unit, self.direction.target.base)
+            elif unit.kind is Kind.NUMBER:
+                unit.text = self.numerals.respelt(unit.text)
         return parts
 
     def _sentences(self, model: Translator, tag: str | None, cores: Sequence[_Core], advance: Advance) -> list[_Ranked]:
         """The n best translations of each sentence, with its spans in place."""
-        if self.options.protect:
-            recase([core.units for core in cores], self._source_lang, model.count_tokens)
-        readings = [self._first_reading(model, tag, core.units) for core in cores]
-        sources = [reading.text() for reading in readings]
-        found = model.translate(sources, tag, [core.label for core in cores], advance)
+        known = self._stand_ins.setdefault(model, {})
+        if tag not in known and any(core.has_spans for core in cores):
+            known[tag] = StandIns.of(model, tag, lambda _: advance(0))
+        stand_ins = known.get(tag) or StandIns([], [], [], [])
+        readings = [first_reading(core.units, stand_ins, model.tokens) for core in cores]
+        # The share of the work that is left after the first search. A mark that the model is not shown costs most.
+        later = sum(3 * (not all(each.shown)) + core.has_spans for core, each in zip(cores, readings, strict=True))
+        first = len(cores) / (len(cores) + later)
+
+        def search(tries: Sequence[tuple[int, Reading]], advance: Advance) -> list[list[Translation[str]]]:
+            labels, matches = [cores[at].label for at, _ in tries], [self._shown(cores[at], own) for at, own in tries]
+            texts = [reading.text() for _, reading in tries]
+            return model.translate(texts, tag, labels, advance, matches, every_letter=self.options.protect)
+
+        def drafted(at: int, reading: Reading, ranked: Sequence[Translation[str]]) -> list[Draft]:
+            return [Draft(reading, each, cores[at].text.scanner, "{}<>" + cores[at].text.banned) for each in ranked]
+
+        found = search(list(enumerate(readings)), lambda done: advance(first * done))
         drafts = {
-            number: self._drafts(core, readings[number], found[number])
-            for number, core in enumerate(cores)
-            if self.options.protect and not _is_finished(core, sources[number], found[number])
+            at: drafted(at, readings[at], ranked)
+            for at, ranked in enumerate(found)
+            if self.options.protect and not _is_finished(cores[at], ranked)
         }
         others = [
-            (number, reading)
-            for number, (best, *_) in drafts.items()
-            if best.missing or best.faults or unreadable(best.reading.units)
-            for reading in best.alternatives(self._stand_ins_of(model, tag))
+            (at, reading)
+            for at, (best, *_) in drafts.items()
+            if best.faults or best.missing
+            for reading in other_readings(best.reading, best.missing, stand_ins)
         ]
-        if others:
-            labels = [cores[number].label for number, _ in others]
-            again = model.translate([reading.text() for _, reading in others], tag, labels, lambda _: advance(0))
-            for (number, reading), ranked in zip(others, again, strict=True):
-                rivals = drafts[number], self._drafts(cores[number], reading, ranked)
-                drafts[number] = min(rivals, key=lambda each: each[0].cost)
+        left = (1 - first) * len(cores)
+        for (at, reading), ranked in zip(others, search(others, _spread(advance, left / 2, others)), strict=True):
+            drafts[at] = min(drafts[at], drafted(at, reading, ranked), key=lambda each: each[0].cost)
         unplaced = [draft for ranked in drafts.values() for draft in ranked if needs_links(draft)]
-        links = dict(zip(unplaced, align(unplaced, model, tag), strict=True))
-        results = list(map(_as_segments, found))
-        for number, own in drafts.items():
-            results[number] = [self._placed(cores[number], draft, links.get(draft)) for draft in own]
-        return results
+        links = dict(zip(unplaced, align(unplaced, model, tag, _spread(advance, left / 2, unplaced)), strict=True))
+        return [
+            [_placed(cores[at], draft, links.get(draft)) for draft in drafts[at]]
+            if at in drafts
+            else _as_segments(ranked)
+            for at, ranked in enumerate(found)
+        ]
 
-    def _first_reading(self, model: Translator, tag: str | None, units: Sequence[Unit]) -> Reading:
-        """Numbers and terms are left as they are, since the model translates best what it has seen in training."""
-        opaque = unreadable(units)
-        plain = Reading.plain(units)
-        return plain.with_stand_ins(opaque, self._stand_ins_of(model, tag), as_numbers=False) if opaque else plain
-
-    def _stand_ins_of(self, model: Translator, tag: str | None) -> StandIns:
-        if tag not in self._stand_ins:
-            self._stand_ins[tag] = StandIns.of(model, tag)
-        return self._stand_ins[tag]
-
-    def _drafts(self, core: _Core, reading: Reading, ranked: Sequence[Translation[str]]) -> list[Draft]:
-        return [Draft(reading, each, core.scanner, self._numerals, core.banned) for each in ranked]
-
-    def _placed(self, core: _Core, draft: Draft, links: np.ndarray | None) -> Translation[Segment]:
-        """Tries ever blunter remedies. The last is the source itself, which cannot fail."""
-        source = _with_terms(core.units)
-        placement = Placement(draft, links, self._target_lang, is_fragment=core.is_fragment)
-        for remedy in (lambda: None, placement.keep_source_order, placement.keep_apart):
-            remedy()
-            if (placed := placement.segment()) and guarantee.holds(source, placed, core.scanner, self._numerals):
-                return dataclasses.replace(combined(placed, [draft.translation]), repairs=tuple(placement.repairs))
-        return _untranslated(source, draft.translation)
+    def _shown(self, core: _Core, reading: Reading) -> Match | None:
+        """The sentence's match, with its target written as the reading writes the source."""
+        if not (match := core.text.match) or not self.options.protect:
+            return match
+        target = accelerators.without_accelerators(match.source, without_invisibles(match.target))[1]
+        return dataclasses.replace(match, target=reading.applied_to(core.text.scanner.units(Segment(target))))
 
     def _joined(self, text: _Text, parts: Sequence[Sentence], found: Sequence[_Ranked], branches: _Ranked) -> _Ranked:
         """The line's k-th translation is made of the k-th translation of each of its sentences."""
+        is_assembled = len(parts) != 1 or bool(parts[0].prefix or parts[0].suffix or parts[0].core[0].before)
+        if not is_assembled and not branches and not text.match:
+            return found[0]
         results, cuts = [], sum(part.cut and bool(part.core) for part in parts)
-        is_assembled = self.options.protect and (len(parts) > 1 or any(part.prefix or part.suffix for part in parts))
-        source = rejoined(parts, [_with_terms(part.core) for part in parts]) if is_assembled else None
+        source = [unit for part in parts for unit in (Unit("", part.gap), *part.prefix, *part.core, *part.suffix)]
         for chosen in zip(*found, strict=False) if found else [()]:
             texts = (each.text for each in chosen)
             line = rejoined(parts, [next(texts) if part.core else Segment("") for part in parts])
-            if (text.depth or branches) and "'" not in text.segment.text:
-                # In an ICU message, ' before a brace or # would make plain text of it.
-                line = line.edited(lambda written: written.replace("'", "’"))
             result = combined(line, [*chosen, *branches])
-            result = dataclasses.replace(result, pieces=result.pieces + cuts)
-            # Sentences that pass the check one by one may still fail it together.
-            if source and not guarantee.holds(source, line, self._scanners[text.in_plural], self._numerals):
-                result = _untranslated(source, result)
+            result = dataclasses.replace(result, pieces=result.pieces + cuts, match=result.match and text.match)
+            if self.options.protect and is_assembled and not guarantee.keeps_syntax(source, line, text.scanner):
+                result = _untranslated(text.segment.strip(), result)
             results.append(result)
         return results
 
@@ -255,32 +325,45 @@ def _as_segments(ranked: Sequence[Translation[str]]) -> _Ranked:
     return [combined(Segment(each.text), [each]) for each in ranked]
 
 
+def _spread(advance: Advance, amount: float, items: Sequence[object]) -> Advance:
+    """Reports the amount as the items are done, or at once if there are none."""
+    advance(0 if items else amount)
+    return lambda done: advance(amount * done / len(items))
+
+
 def _banned(parts: Sequence[Sentence]) -> str:
-    """A lone % would break a line that is a format string, and a lone & one that is markup."""
+    """A lone % would break a line that is a format string, a lone & one that is markup, and a | a list of forms."""
     units = [unit for part in parts for unit in (*part.prefix, *part.core, *part.suffix)]
-    spans, risky = [unit for unit in units if unit.kind is not Kind.TEXT], ""
-    if any("%" in span.text for span in spans):
-        risky += "%"
-    if any(span.text[0] in "<&" or span.first_code not in (None, Kind.PLACEHOLDER) for span in spans):
-        risky += "&"
-    return "{}<>" + "".join(mark for mark in risky if all(unit.text != mark for unit in units))
-
-
-def _is_finished(core: _Core, source: str, ranked: Sequence[Translation[str]]) -> bool:
-    """Whether it is an ordinary sentence, to whose translations the model has added no span, loop or lone bracket."""
-    if core.is_fragment or any(unit.kind is not Kind.TEXT or unit.shown for unit in core.units):
-        return False
-    return not (source.isupper() and in_capitals(core.units)) and not any(
-        without_loops(source, each.text)[1]
-        or brackets.paired(brackets.ANY.findall(each.text))[1]
-        or any(character in each.text for character in core.banned)
-        or any(kind is not Kind.NUMBER for *_, kind in core.scanner.spans(Segment(each.text)))
-        for each in ranked
+    spans = "".join(str(unit.segment) for unit in units if unit.kind is not Kind.TEXT)
+    risky = {"%": "%", "&": "<&", "|": "|", "*": "*", "`": "`"}
+    return (
+        "".join(
+            mark
+            for mark, signs in risky.items()
+            if any(sign in spans for sign in signs) and all(u.text != mark for u in units if u.kind is Kind.TEXT)
+        )
+        if spans
+        else ""
     )
 
 
-def _with_terms(units: Sequence[Unit]) -> Segment:
-    return joined([Unit(unit.targets[0], unit.before) if unit.targets else unit for unit in units]).strip()
+def _is_finished(core: _Core, ranked: Sequence[Translation[str]]) -> bool:
+    """Whether it is an ordinary sentence, to whose translations the model has added no span, loop or bracket."""
+    source = core.units[0].text
+    return (
+        len(core.units) == 1
+        and not (core.is_fragment or core.units[0].shown or core.has_spans or source.isupper())
+        and all(_HARMLESS.fullmatch(each.text) and not without_loops(source, each.text)[1] for each in ranked)
+    )
+
+
+def _placed(core: _Core, draft: Draft, links: np.ndarray | None) -> Translation[Segment]:
+    if not draft.is_hopeless:
+        placement = Placement(draft, links, is_fragment=core.is_fragment)
+        for apart in (False, True):
+            if (placed := placement.segment(apart=apart)) and guarantee.holds(core.units, placed, draft.scanner):
+                return dataclasses.replace(combined(placed, [draft.translation]), repairs=tuple(placement.repairs))
+    return _untranslated(joined(core.units).strip(), draft.translation)
 
 
 def _untranslated(source: Segment, attempt: Translation[Any]) -> Translation[Segment]:

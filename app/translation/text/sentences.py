@@ -4,12 +4,13 @@ import bisect
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import regex
 import sentencex
 
-from app.translation.text.spans import QUOTES, SPACELESS, Unit, joined, tag_pairs
+from app.translation.text import brackets
+from app.translation.text.spans import SPACELESS, Unit, joined, tag_pairs
 from data_gen.text.segment import TAGS, Kind, Segment
 
 # Placing spans takes time and memory that grow faster than a sentence does, so it is cut at these sizes.
@@ -20,8 +21,7 @@ _MOST_CHARACTERS = 2000
 _BLOCKS = re.compile("p|div|li|[uod]l|d[dt]|t[rdh]|table|h[1-6r]|blockquote|pre|title|option|section")
 _ORDINAL_DOT = frozenset(["cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "sk", "sl", "sr", "tr"])
 _TERMINAL = regex.compile(r"[\p{Sentence_Terminal}…;]")
-_BRACKETS = f"{QUOTES}()[]"
-_NO_BRACKETS = str.maketrans(_BRACKETS, " " * len(_BRACKETS))
+_NO_BRACKETS = str.maketrans(brackets.MARKS, " " * len(brackets.MARKS))
 _BULLETS = frozenset("-–—*•·‣◦#>|")
 
 
@@ -36,13 +36,21 @@ class Sentence:
     cut: bool = False  # It continues a sentence that was too long.
 
 
-def sentences(units: list[Unit], language: str, *, split: bool, protect: bool) -> list[Sentence]:
-    starts = {0, *(_sentence_starts(units, language) if split else ()), *_block_edges(units), len(units)}
+def sentences(
+    units: list[Unit], language: str, named: Callable[[list[Unit]], list[Unit]] | None, *, split: bool, whole: bool
+) -> list[Sentence]:
+    """`named` finds the spans that depend on their sentence, and is None if nothing is protected.
+
+    A `whole` line is cut only at its blocks, and keeps its edges.
+    """
+    _loose_tags_as_words(units)
+    starts = {0, *(_sentence_starts(units, language) if split and not whole else ()), *_block_edges(units), len(units)}
     found = []
     for start, end in itertools.pairwise(sorted(starts)):
-        for number, part in enumerate(_bounded(units[start:end]) if protect else [units[start:end]]):
+        for number, part in enumerate(_bounded(named(units[start:end])) if named else [units[start:end]]):
             gap, part[0].before = part[0].before, ""
-            first, last = _core(part) if protect else (0, len(part))
+            first, last = _core(part) if named else (0, len(part))
+            first, last = (0, len(part)) if whole and first < last else (first, last)
             found.append(Sentence(gap, part[:first], part[first:last], part[last:], cut=number > 0))
     return found
 
@@ -66,7 +74,7 @@ def rejoined(parts: Sequence[Sentence], translations: Sequence[Segment]) -> Segm
 
 
 def _sentence_starts(units: Sequence[Unit], language: str) -> Iterator[int]:
-    yield from (index for index, unit in enumerate(units) if unit.before.count("\n") > 1)
+    yield from (index for index, unit in enumerate(units) if unit.before.count("\n") > 1 or "   " in unit.before)
     visible = [index for index, unit in enumerate(units) if not unit.is_mark]
     if not any(_TERMINAL.match(units[index].text) for index in visible[:-1]):
         return
@@ -98,7 +106,8 @@ def _block_edges(units: Sequence[Unit]) -> Iterator[int]:
     for index, unit in enumerate(units):
         if unit.is_mark:
             name, following = unit.tag_name, units[index + 1].text if index + 1 < len(units) else ""
-            if _BLOCKS.fullmatch(name) or ((name == "br" or unit.text[0] == "\\") and not following[:1].islower()):
+            is_break = (name == "br" or unit.text[0] == "\\") and not following[:1].islower()
+            if is_break or unit.kind is Kind.BORDER or _BLOCKS.fullmatch(name):
                 yield from (index, index + 1)
 
 
@@ -118,28 +127,27 @@ def _bounded(units: list[Unit]) -> Iterator[list[Unit]]:
 def _core(units: Sequence[Unit]) -> tuple[int, int]:
     """The bounds of what the model must translate."""
     is_phrase = sum(unit.kind is Kind.TERM for unit in units) > 1
-    worded = [index for index, unit in enumerate(units) if unit.is_word or (is_phrase and unit.kind is Kind.TERM)]
+    kinds = (Kind.TEXT, Kind.NUMBER, Kind.TERM) if is_phrase else (Kind.TEXT, Kind.NUMBER)  # As in 3 million.
+    worded = [index for index, unit in enumerate(units) if unit.kind in kinds and any(map(str.isalpha, unit.text))]
     if not worded:
         return len(units), len(units)
     first, last = 0, len(units)
-    if units[0].is_word and all(unit.kind is Kind.TEXT and unit.text not in _BRACKETS for unit in units[worded[-1] :]):
-        return first, last
-    pairs = tag_pairs(units)
-    # The other half of a lone quote or bracket is in another sentence.
-    lone = sum(unit.text in _BRACKETS for unit in units) == 1
+    enclosed, lone = brackets.paired(units)
+    for index in lone:  # Its partner is in another sentence, or it has none.
+        units[index].kind = Kind.SYMBOL
     while first < worded[0] and (
-        units[first].is_mark
-        or (lone and units[first].text in _BRACKETS)
-        or (units[first].text in _BULLETS and units[first + 1].before)
+        units[first].is_mark or first in lone or (units[first].text in _BULLETS and units[first + 1].before)
     ):
         first += 1
-    while last > worded[-1] + 1 and (units[last - 1].is_mark or (lone and units[last - 1].text in _BRACKETS)):
+    while last > worded[-1] + 1 and (units[last - 1].is_mark or last - 1 in lone):
         last -= 1
+    if enclosed.get(first) == last - 1:
+        first, last = first + 1, last - 1
     # A value beside a label, as in "File: %s", is no part of the grammar.
     colons = [i for i in range(first, last - 1) if units[i].text == ":" and units[i + 1].before]
     first = max([first, *(i + 1 for i in colons if i < worded[0])])
     last = min([last, *(i for i in colons if i > worded[-1])])
-    for start, end in sorted(pairs.items(), reverse=True):
+    for start, end in sorted((enclosed | tag_pairs(units)).items(), reverse=True):
         if start < first <= end < last:
             first = start
         elif first <= start < last <= end:
@@ -147,7 +155,7 @@ def _core(units: Sequence[Unit]) -> tuple[int, int]:
     return first, last
 
 
-def loose_tags_as_words(units: Sequence[Unit]) -> None:
+def _loose_tags_as_words(units: Sequence[Unit]) -> None:
     """A tag without a partner that is spaced like a word, as in "<x1/> is ready", stands for one."""
     if all(unit.kind not in TAGS for unit in units):
         return
@@ -163,26 +171,3 @@ def loose_tags_as_words(units: Sequence[Unit]) -> None:
         )
         if is_loose and (unit.before or not index) and (following.before or following.text in ".,;:!?'’"):
             unit.kind = Kind.VERBATIM
-
-
-def fused(units: Sequence[Unit]) -> list[Unit]:
-    """Makes one span of those that are written together, such as %d%%, {0}/{1} or %dpx."""
-    result: list[Unit] = []
-    for unit in units:
-        if result and not unit.before and unit.kind not in TAGS and len(result[-1].text) < 200:
-            last, joins = result[-1], unit.is_opaque or unit.kind is Kind.NUMBER
-            is_ending = unit.is_word and unit.text.isascii() and len(unit.text) < 3
-            linked = len(result) > 1 and not last.before and last.text in "/:-–_.×=" and result[-2].is_opaque
-            if (last.is_opaque and (joins or is_ending)) or (last.kind is Kind.NUMBER and unit.is_opaque):
-                result[-1] = _as_placeholder([last, unit])
-                continue
-            if linked and joins:
-                result[-2:] = [_as_placeholder([*result[-2:], unit])]
-                continue
-        result.append(unit)
-    return result
-
-
-def _as_placeholder(units: Sequence[Unit]) -> Unit:
-    whole = Segment.of(unit.segment for unit in units)
-    return Unit(whole.text, units[0].before, Kind.PLACEHOLDER, codes=whole.codes)

@@ -1,9 +1,10 @@
-"""Cuts text into words, punctuation marks and protected spans.
+"""Step 1: says what must survive. That is what a program reads, and whatever else is not a word of the language.
 
 Every pattern is bounded, or stops where its next attempt would start, so the time is linear in the text.
 """
 
 import dataclasses
+import functools
 import html
 import itertools
 import re
@@ -12,8 +13,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import regex
 
-from app.translation.text.numerals import NUMBER, SPACED_NUMBER
-from data_gen.text.segment import MARKS, SLOT, TAGS, Code, Kind, Segment
+from app.translation.text import messages
+from app.translation.text.numerals import Numerals
+from data_gen.text.segment import MARKS, SLOT, Code, Kind, Segment
+
+Span = tuple[int, int, Kind]
+Tokens = Callable[[str], int]  # How many pieces a model spells a word in. One that it knows well is one piece.
 
 
 @dataclasses.dataclass(slots=True, eq=False)
@@ -32,16 +37,9 @@ class Unit:
         return Segment(self.text, self.codes)
 
     @property
-    def first_code(self) -> Kind | None:
-        """The kind of the code that it starts with, if it does."""
-        return self.codes[0].kind if self.text.startswith(SLOT) else None
-
-    @property
     def tag_name(self) -> str:
-        """What pairs a tag with its partner. A code's name is never that of an element in the text."""
-        if self.kind not in TAGS:
-            return ""
-        if self.first_code:
+        """What pairs a tag with its partner. Markdown's marks nest as they are found, and need no name."""
+        if self.kind in (Kind.OPEN, Kind.CLOSE, Kind.TAG) and self.text == SLOT:
             return f"code {self.codes[0].pair}"
         return match[2].lower() if (match := _TAG_NAME.match(self.text)) else ""
 
@@ -51,12 +49,11 @@ class Unit:
 
     @property
     def is_mark(self) -> bool:
-        """The model never sees a mark."""
-        return self.kind in MARKS
+        return self.kind in MARKS or self.kind is Kind.BORDER
 
     @property
     def is_opaque(self) -> bool:
-        """Whether it takes the place of a word that the model cannot read."""
+        """Whether it takes the place of a word."""
         return self.kind in (Kind.PLACEHOLDER, Kind.VERBATIM)
 
     @property
@@ -70,9 +67,11 @@ _WIDE_PUNCTUATION = r"\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
 SPACELESS = regex.compile(rf"[{_SPACELESS}{_WIDE_PUNCTUATION}]")
 LETTER = rf"[[\p{{L}}\p{{M}}\u200c\u200d]--[{_SPACELESS}]]"  # Of a script that puts spaces between its words.
 QUOTES = '"“”„«»「」『』'
+# While a text is scanned, these stand for each character of what has been found. Cleaned text has none of them.
+_VALUE, _MARK, _OWN = "\x01", "\x02", "\x03"
 
-_CONVERSION = r"[-+\#0]{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:(?:hh|ll|[hlLjz])[diouxXfeg]|[a-zA-Z@])"
-_UNNUMBERED = re.compile(rf"%{_CONVERSION}|\{{(?:[:!][^{{}}]{{0,20}})?\}}")
+_CONVERSION = r"[-+\#0']{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:(?:hh|ll|[hlLjzq])[diouxXfegs]|[a-zA-Z@])"
+_UNNUMBERED = re.compile(rf"%(?![A-Z_]{{3}}|\w{{3,}}%(?!\w)){_CONVERSION}|\{{(?:[:!][^{{}}]{{0,20}})?\}}|^~[A-Za-z]$")
 _IN_URL = rf"[^\s<>{{}}`‘’{QUOTES}{_SPACELESS}{_WIDE_PUNCTUATION}\p{{Extended_Pictographic}}()\[\]]"
 _URL_PARTS = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}+\)|\[\w{{0,50}}\]|\{{\w{{0,50}}\}}|(?<=[/=\#])[{_SPACELESS}]++)"
 _URL_END = r"(?<![.,;:!?'…*])"
@@ -82,42 +81,81 @@ _PICTURE = r"\p{Extended_Pictographic}[\ufe0e\ufe0f\p{Emoji_Modifier}\U000e0020-
 _FLAGS = "async|autoplay|checked|controls|defer|disabled|download|hidden|multiple|open|readonly|required|selected"
 _COMPARISON = rf"(?<=[\w)\]])<[A-Za-z]\w*+(?:[,;)&|+*]|\s++(?!(?:{_FLAGS})\b)[^\s<>=/]++(?!\s*+[=/]))"
 _ELEMENT = rf"""(?!{_COMPARISON})</?[A-Za-z](?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+> | </?\d{{1,3}}/?>"""
-_PATTERNS = {
+# What a program reads. A translation has exactly these, and no others.
+_SYNTAX = {
     Kind.VERBATIM: rf"""
-        <(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>[^<]*+</(?P=element)> | (?<!\w)`[^`\n]{{1,200}}+`
+        <(?P<element>code|kbd|samp|var|script|style)\b[^<>]*+>[^<]*+</(?P=element)> | ``[^`\n]{{1,200}}+``
+        | (?<![\w`])(?::[a-z:]{{1,30}}+(?<=:))?`[^`\n]{{1,200}}+`(?!(?<=>`)_)_{{0,2}}(?!\w)
         | (?<![\w%\\])[A-Za-z](?!{_ELEMENT})[<>]=?(?:[A-Za-z]|\d++)(?!\w|[.,]\d)
         | (?<![A-Za-z0-9@.\-])(?:
             (?:[A-Za-z][A-Za-z0-9+]{{1,15}}+://|mailto:|www\.|WWW\.|[A-Z]:\\){_URL_PARTS}+{_URL_END}
             | [[\w.+\-]--[{_SPACELESS}]]{{1,64}}+@{_LABEL}(?:\.{_LABEL}){{1,8}}
-            | (?:[A-Za-z0-9\-]{{1,63}}+\.){{1,8}}(?:com|org|net|edu|gov|io|info|dev|eu|de|fr|uk|ru|cn|jp)(?![A-Za-z0-9])
-              (?:/{_URL_PARTS}*{_URL_END})?
         )""",
-    Kind.TAG: rf"{_ELEMENT} | <[!?][^<>]*+> | \{{\\[^{{}}]{{1,100}}+\}}",
+    Kind.TAG: rf"""{_ELEMENT} | <[!?][^<>]*+> | \{{\\[^{{}}]{{1,100}}+\}}
+        | \[[a-z][\w-]{{0,30}}+(?:[ ][\w-]{{1,30}}+)?="[^\[\]]{{1,500}}+\] | \[/[a-z][\w-]{{0,30}}+\]""",
     # After a digit, as in "20%off" or "5 %ig", % is more likely to mean per cent, and so it is in Turkish "%50".
     Kind.PLACEHOLDER: rf"""
-        %% | %[A-Z_]{{2,40}}+% | %(?:\([^()\s]{{1,64}}+\)|\d{{1,3}}\$|<\w{{1,64}}+>){_CONVERSION}
-        | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]*+ | (?<!\d)(?!(?<=\d\s)%(?:ig|-\p{{L}}{{2}}))%{_CONVERSION}
-        | %{_CONVERSION}(?!\p{{L}}) | (?<!\d)%L?[1-9](?![.,]?\d) | [$%]?{SLOT}""",
+        {_OWN}++ | \[X\d{{1,5}}X\] | %% | %\#@\w{{1,64}}+@ | %<\w{{1,64}}+>(?:{_CONVERSION})? | %<[^<>\n]{{0,80}}?%>
+        | %[A-Za-z_]\w{{2,40}}+%(?![\w%]) | %[A-Z][A-Z_][A-Z_\d]{{1,40}}+
+        | %(?:\([^()\s]{{1,64}}+\)|\d{{1,3}}\$){_CONVERSION}
+        | (?<!\w)\$(?:t?\([^()\s]{{1,64}}+\)|[A-Za-z_][A-Za-z0-9_]*+(?:\$(?![\w{{(]))?)
+        | (?<!\d)(?!(?<=\d\s)%(?:ig|-\p{{L}}{{2}}))%{_CONVERSION} | %{_CONVERSION}(?!\p{{L}})
+        | (?<!\d)%L?[1-9](?![.,]?\d) | (?<![\w~])~[ADS](?!\w) | [$%]?{SLOT}""",
     Kind.SPACE: r"\\[nrt]",
     Kind.SYMBOL: r"&(?:[A-Za-z][\w.]{0,40}+|\#\d{1,7}|\#[xX][0-9a-fA-F]{1,6}); | [$%]?\{ | [<>}]",
     Kind.EMOJI: rf"{_PICTURE}(?:\u200d{_PICTURE})*+ | \p{{Regional_Indicator}}{{1,2}} | [0-9\#*]\ufe0f?\u20e3",
 }
+# Placeholders that could be ordinary text, were it not for the syntax that a catalogue declares.
+_DECLARED = {
+    "plural": r"\#",
+    "c-format": r"%[ ]\d*[di]\b",
+    "qt-format": r"%L?\d\d?",
+    "kde-format": r"%\d\d?",
+    "sh-format": r"\$\d",
+    "lisp-format": r"~[\d,:@#v]{0,12}[^\s\d,:@]",
+    "scheme-format": r"~[\d,:@#v]{0,12}[^\s\d,:@]",
+}
+_POSSIBLE = regex.compile(r"[<>{}%$&@#`~\[\\\p{So}\p{Extended_Pictographic}\u20e3\ud800\x03]|[.:]\S")
+# Markdown, reStructuredText, BBCode and Weblate's masks: the two marks, around words to translate.
+_PAIRS = regex.compile(
+    r"""(?|(!?\[)[^\[\]]{1,300}+(\]\((?:[^()\s]|\([^()\s]{0,80}+\)){0,500}+(?:[ ]"[^"]{0,200}+")?\))
+    | (?<![\w`])(`)[^`<]{1,200}?([ ](?:<[^<>`]{1,500}+>|\x02++)`__?)
+    | (?<![\w*~/.\\])(\*{1,3}+|~~|__?+(?![^\s_]++__))(?=[^\s*_.,)])[^\n]{1,300}?(?<=[^\s*_(/.\\]|\w\.)(\1)(?![\w*]|\.\w)
+    | (?<![\w\]])(\[X\d{1,5}X\])(?=\w)[^\[\]]{1,300}+(?<=\S)(\[X\d{1,5}X\])
+    )""",
+    regex.VERBOSE,
+)
+# Between plural forms or file filters, before a heading or an item of a list, and before a literal block.
+_BORDERS = regex.compile(
+    r"(?:\||^(?=[^|]{1,500}+\|))(?:[ ]?(?:[\[\]][\d*,-]{1,20}+[\[\]]|\x01{3,4}+(?= \p{Lu})))"
+    r"|(?<!\|)\|(?![\w|.,=-]*+[\])}>])"
+    r"|;;|^(?:\#{1,6}|[-*+] \[[ xX]\]|\d{1,2}[.)](?= \p{Lu}\p{Ll}+ \p{Ll}))(?= )|(?<=\w)::$"
+)
+_IN_CHUNK = rf"[^\s()\[\]{QUOTES}{_SPACELESS}{_WIDE_PUNCTUATION}{_MARK}—…¿¡]"
+_CHUNK = regex.compile(rf"(?:{_IN_CHUNK}++|\({_IN_CHUNK}{{0,80}}+\)|\[(?:{_IN_CHUNK}|[\[\]]){{0,80}}\])++")
+# What no word of a language has, between spaces.
+_CODE = regex.compile(
+    r"""[_\\=@^~|\u2069] | [#$*&<>][\p{L}\x01] | [\p{L}\x01][#$*&<>] | ^(?:--|[.:!/+]|\.\./)[\p{L}\x01] | ^[*.]+[/.*]?\*
+    | \p{L}\p{L}\.[\p{Ll}\d\x01] | \p{L}\.\p{Ll}\p{Ll} | \p{Lu}\p{Lu}\.\p{Lu} | \p{L}::?\p{L}{3} | \p{L}(?:/|\+\+)$
+    | \p{L}(?:\[|\((?!\p{Ll}{1,3}\)$)) | ^\[[^\p{Lu}\d] | ^(?:\$\d\$?|0x\w+|-\p{Lu}|[\w.]+/\x01.*)$ | \p{Lu}\p{Lu}-\d
+    | (?<!\p{Lu}\p{Ll}{3,}|-\p{Ll}{4,})(?<=\p{L})\d | \x01[/:.×+]*[\x01\d] | \d[/:.×]*\x01 | \x01(?:[/.]\w|\p{L}\p{L}?$)
+    | %\p{L} | ^.{101}""",
+    regex.VERBOSE,
+)
+_SIGN = regex.compile(r"[[\p{S}*\\@#_]--[\p{Sc}°]]++|&&", regex.V1)
 _TOKEN = regex.compile(rf"(\s*+)({LETTER}++|\S[\p{{M}}\u200b]*+|\Z)", regex.V1)
 # A joiner changes the shape of Arabic and Indic letters, and a zero-width space separates words in Khmer or Thai.
 _INVISIBLE = regex.compile(
-    r"[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]"
+    r"[\u2066-\u2068][!-~]{1,64}+\u2069(*SKIP)(*FAIL)|[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]"
     r"|[\xad\u034f\u061c\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]"
     r"|(?<![\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])\u200b"
     r"|(?<![[\p{L}\p{M}\p{Extended_Pictographic}\p{Emoji_Modifier}]--[\p{Latin}\p{Cyrillic}\p{Greek}\p{Han}]])"
     r"[\u200c\u200d]",
     regex.V1,
 )
-_LETTER_ENTITY = re.compile(r"&#?\w{1,10};")
-_CHOICE = re.compile(r"\{\s*+[\w.]++\s*+,\s*+(plural|selectordinal|select)\s*+,")
 _PROSE = regex.compile(r"\{\p{L}++(?: \p{L}++){2,}+\}")  # Words in braces, as in LaTeX.
-_LONGEST_PLACEHOLDER = 200
-_LONGEST_NUMBER, _LONGEST_WORD = 40, 100  # A longer one is an identifier.
-_TAG_NAME = re.compile(r"<(/?)([\w:.-]+)")
+_LONGEST_PLACEHOLDER, _LONGEST_NUMBER = 200, 40
+_TAG_NAME = re.compile(r"[<\[](/?)((?!X\d+X)[\w:.-]+)")
 _VOID = frozenset(["area", "br", "col", "embed", "hr", "img", "input", "source", "track", "wbr"])
 
 
@@ -130,127 +168,146 @@ def words(text: str) -> list[Unit]:
     return [Unit(token, before) for before, token in _TOKEN.findall(text) if token]
 
 
-def around(
-    spans: Iterable[tuple[int, int, Kind]], text: str, first: int, last: int, tidy: Callable[[str], str] = str
-) -> list[Unit]:
-    """The units of text[first:last]: these spans, and the words between them."""
-    units = []
-    for start, end, kind in spans:
-        between = text[first:start]
-        units += [*words(tidy(between)), Unit(text[start:end], between[len(between.rstrip()) :], kind)]
-        first = end
-    return units + words(tidy(text[first:last]))
-
-
 def joined(units: Sequence[Unit]) -> Segment:
     codes = tuple(code for unit in units for code in unit.codes)
     return Segment("".join(unit.before + unit.text for unit in units), codes)
 
 
+def blanked(text: str, spans: Iterable[Span]) -> str:
+    """With a control character for each character of the spans."""
+    letters = list(text)
+    for start, end, kind in spans:
+        letters[start:end] = (_VALUE if kind in (Kind.PLACEHOLDER, Kind.VERBATIM) else _MARK) * (end - start)
+    return "".join(letters)
+
+
+@functools.cache
+def _syntax_pattern() -> regex.Pattern[str]:
+    return regex.compile("|".join(f"(?P<{kind.name}>{each})" for kind, each in _SYNTAX.items()), regex.V1 | regex.X)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scanner:
+    numerals: Numerals
+    patterns: tuple[str, ...] = ()  # Of further placeholders.
+
+    def declaring(self, syntaxes: Iterable[str]) -> "Scanner":
+        return Scanner(self.numerals, (*self.patterns, *filter(None, map(_DECLARED.get, syntaxes))))
+
+    def syntax(self, segment: Segment) -> list[Span]:
+        """What a program reads. A code is of the kind that its format says, unless it lies within a longer span."""
+        text = segment.text
+        for pattern in self.patterns:
+            text = re.sub(pattern, lambda own: re.sub(f"[^{SLOT}]", _OWN, own[0]), text)
+        found = list(_syntax(text, segment.codes)) if _POSSIBLE.search(text) else []
+        if re.search(r"[*_`\[]|~~", text):
+            values = blanked(text, (span for span in found if text[span[0]] != "[" and span[2] is not Kind.SYMBOL))
+            taken: set[int] = set()
+            for pair in _PAIRS.finditer(values, overlapped=True):
+                if taken.isdisjoint(places := [*range(*pair.span(1)), *range(*pair.span(2))]):
+                    taken.update(places)
+                    found += [(*pair.span(1), Kind.OPEN), (*pair.span(2), Kind.CLOSE)]
+        return _outermost(found)
+
+    def spans(self, segment: Segment, tokens: Tokens = lambda _: 1) -> list[Span]:
+        """Also identifiers, options, paths, symbols and numbers."""
+        found = self.syntax(segment)
+        found += [(*match.span(), Kind.BORDER) for match in _BORDERS.finditer(blanked(segment.text, found))]
+        shape = blanked(segment.text, found)
+        for chunk in _CHUNK.finditer(shape):
+            if not (chunk[0].isalpha() and len(chunk[0]) <= 100):
+                found += self._code(shape, *chunk.span(), segment.text, tokens)
+        shape = blanked(segment.text, found)
+        found += [(*match.span(), Kind.SYMBOL) for match in _SIGN.finditer(shape)]
+        for start, end in self.numerals.in_source(shape) if any(map(str.isdecimal, shape)) else ():
+            is_name = self.numerals.is_version(shape[start:end], segment.text[max(0, start - 40) : start])
+            found.append((start, end, Kind.VERBATIM if is_name or end - start > _LONGEST_NUMBER else Kind.NUMBER))
+        return _outermost(found)
+
+    def _code(self, shape: str, start: int, end: int, text: str, tokens: Tokens) -> list[Span]:
+        """The part of what lies between two spaces that is no word, without the sentence's punctuation."""
+        is_emoticon = re.fullmatch(r":\w+:", shape[start:end])
+        end = end if is_emoticon else start + len(shape[start:end].rstrip(".,;:!?"))
+        chunk = shape[start:end]
+        if chunk[:1] == "(" and chunk[-1] == ")" and chunk != "(*)":
+            return self._code(shape, start + 1, end - 1, text, tokens)
+        quoted = re.fullmatch(r"(''|['`‘])(.+?)(''|['’])", chunk)
+        core = quoted[2] if quoted else re.sub(r"^['`‘]|['’]s?$", "", chunk)
+        parts = re.split("[/+]", core) if re.search(r"\w[/+]\w", core) and not re.search(r"\d[/+]\d", core) else []
+        is_english = self.numerals.source.base == "en"  # Other languages start a speech with a hyphen.
+        if (
+            _CODE.search(core)
+            or chunk == "(*)"
+            or re.fullmatch(r"-[a-z][\w-]*" if is_english else r"-[a-z]{1,2}", core)
+            or (quoted and (_VALUE in core or (chunk[0] != "‘" and core.islower())))
+            or (_VALUE in core and re.search(r"%[a-z]{4}", text[start:end]))
+            or any(tokens(word) > (1 if len(parts) > 2 else 2) for part in parts for word in re.findall(r"\w+", part))
+        ):
+            start, end = (start, end) if quoted else (at := start + chunk.index(core), at + len(core))
+            return [(start, end, Kind.PLACEHOLDER if _VALUE in core else Kind.VERBATIM)]
+        return []
+
+    def units(self, segment: Segment, tokens: Tokens = lambda _: 1) -> list[Unit]:
+        """Everything but trailing white space. The text between spans is composed (NFC), and the spans are not."""
+        units, position, text = [], 0, segment.text
+        for start, end, kind in self.spans(segment, tokens):
+            between = text[position:start]
+            units += [*words(_composed(between)), Unit(text[start:end], between[len(between.rstrip()) :], kind)]
+            position = end
+        return with_codes(units + words(_composed(text[position:])), segment)
+
+
 def with_codes(units: list[Unit], segment: Segment) -> list[Unit]:
     """Hands each of a segment's units the codes that lie in it."""
-    if segment.codes:
-        codes = iter(segment.codes)
-        for unit in units:
-            unit.codes = tuple(itertools.islice(codes, unit.text.count(SLOT)))
+    codes = iter(segment.codes)
+    for unit in units if segment.codes else ():
+        unit.codes = tuple(itertools.islice(codes, unit.text.count(SLOT)))
     return units
 
 
-class Scanner:
-    """`spaced_numbers` reads 1 000 as one number. `in_plural` is for a branch of an ICU plural, where # counts."""
-
-    def __init__(self, *, spaced_numbers: bool = False, in_plural: bool = False) -> None:
-        patterns = _PATTERNS | {Kind.NUMBER: NUMBER}
-        if spaced_numbers:
-            patterns[Kind.NUMBER] = f"{SPACED_NUMBER.replace(' ', '[ ]')}|{NUMBER}"
-        if in_plural:
-            patterns[Kind.PLACEHOLDER] += r"|\#"
-        either = "|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in patterns.items())
-        self._pattern = regex.compile(either, regex.V1 | regex.VERBOSE)
-        # Most sentences have none of the characters that a span needs, and this is far quicker to find out.
-        self._possible = regex.compile(r"[\d<>{}%$&@#`\\\p{So}\p{Extended_Pictographic}\u20e3\ud800]|[.:][^\s]")
-
-    def spans(self, segment: Segment) -> Iterator[tuple[int, int, Kind]]:
-        """A code is the kind of span that its format says, unless it lies within a longer one, such as an address."""
-        if not self._possible.search(text := segment.text):
-            return
-        codes = dict(zip((match.start() for match in re.finditer(SLOT, text)), segment.codes, strict=True))
-        closers, position = _closing_braces(text), 0
-        for limit in [*(at for at, code in codes.items() if code.kind in MARKS), len(text)]:
-            while position < limit and (match := self._pattern.search(text, position, limit)):
-                start, position, kind = _classified(match, text, closers, codes)
-                if kind is not Kind.TEXT:
-                    yield start, position, kind
-            if position <= limit < len(text):  # Only a pair of braces reaches across a tag.
-                yield limit, (position := limit + 1), codes[limit].kind
-
-    def units(self, segment: Segment) -> list[Unit]:
-        """Everything but trailing white space. The text between spans is composed (NFC), and the spans are not."""
-        units = around(self.spans(segment), segment.text, 0, len(segment), _composed)
-        for unit in units:
-            if unit.kind is Kind.TEXT and len(unit.text) > _LONGEST_WORD:
-                unit.kind = Kind.VERBATIM
-        return with_codes(units, segment)
-
-    def branches(self, segment: Segment) -> Iterator[tuple[int, int, str]]:
-        """Where the branches of the outermost ICU plurals and selects are, and the key of each that is in a plural."""
-        if "," not in (text := segment.text) or "{" not in text:
-            return
-        closers = _closing_braces(text)
-        for start, end, kind in self.spans(segment):
-            if kind is Kind.PLACEHOLDER and (choice := _CHOICE.match(text, start)):
-                position = choice.end()
-                while (opening := text.find("{", position, end)) >= 0:
-                    key, position = ["other", *text[position:opening].split()][-1], closers[opening]
-                    yield opening + 1, position - 1, "" if choice[1] == "select" else key
+def _outermost(spans: list[Span]) -> list[Span]:
+    """Of two that cover the same text, the later one counts."""
+    kept: list[Span] = []
+    for _, span in sorted(enumerate(spans), key=lambda each: (each[1][0], -each[1][1], -each[0])):
+        if not kept or span[0] >= kept[-1][1]:
+            kept.append(span)
+    return kept
 
 
-def _classified(
-    match: regex.Match[str], text: str, closers: dict[int, int], codes: dict[int, Code]
-) -> tuple[int, int, Kind]:
-    """The span that a match begins, where its pattern alone cannot tell."""
-    (start, end), kind = match.span(), Kind[match.lastgroup or ""]
-    if kind is Kind.PLACEHOLDER and end - 1 in codes and codes[end - 1].kind is not kind:
-        return end - 1, end, codes[end - 1].kind
-    if kind is Kind.TAG and (tag := _TAG_NAME.match(match[0])):
-        is_alone = tag[2].lower() in _VOID or match[0].endswith("/>")
-        kind = Kind.CLOSE if tag[1] else Kind.TAG if is_alone else Kind.OPEN
-    elif kind is Kind.SYMBOL and (closer := closers.get(end - 1)):
-        is_name = closer - start <= _LONGEST_PLACEHOLDER and not _PROSE.fullmatch(text, start, closer)
-        if is_name or _CHOICE.match(text, end - 1):
-            end, kind = closer, Kind.PLACEHOLDER
-    elif kind is Kind.SYMBOL and match[0][0] == "&":
-        if _spells_a_word(text, start, end):
-            kind = Kind.TEXT
-        elif html.unescape(match[0]).isspace():
-            kind = Kind.SPACE
-    elif kind is Kind.NUMBER and end - start > _LONGEST_NUMBER:
-        kind = Kind.VERBATIM
-    return start, end, kind
+def _syntax(text: str, all_codes: Sequence[Code]) -> Iterator[Span]:
+    codes = dict(zip((match.start() for match in re.finditer(SLOT, text)), all_codes, strict=True))
+    closers, position = messages.closing_braces(text), 0
+    for limit in [*(at for at, code in codes.items() if code.kind in MARKS), len(text)]:
+        while position < limit and (match := _syntax_pattern().search(text, position, limit)):
+            (start, position), kind = match.span(), Kind[match.lastgroup or ""]
+            if kind is Kind.PLACEHOLDER and position - 1 in codes and codes[position - 1].kind is not kind:
+                start, kind = position - 1, codes[position - 1].kind
+            elif kind is Kind.TAG and (tag := _TAG_NAME.match(match[0])):
+                is_alone = tag[2].lower() in _VOID or match[0].endswith("/>")
+                kind = Kind.CLOSE if tag[1] else Kind.TAG if is_alone else Kind.OPEN
+            elif kind is Kind.SYMBOL and (closer := closers.get(position - 1)):
+                is_name = closer - start <= _LONGEST_PLACEHOLDER and not _PROSE.fullmatch(text, start, closer)
+                if is_name or messages.CHOICE.match(text, position - 1):
+                    position, kind = closer, Kind.PLACEHOLDER
+            elif kind is Kind.SYMBOL and html.unescape(match[0]).isspace():
+                kind = Kind.SPACE
+            yield start, position, kind
+        if position <= limit < len(text):  # Only a pair of braces reaches across a tag.
+            yield limit, (position := limit + 1), codes[limit].kind
 
 
-def _closing_braces(text: str) -> dict[int, int]:
-    """For each { that is closed, the position after its }."""
-    closers, opened = {}, []
-    for match in re.finditer("[{}]", text):
-        if match[0] == "{":
-            opened.append(match.start())
-        elif opened:
-            closers[opened.pop()] = match.end()
-    return closers
+def with_letters(text: str) -> str:
+    """An entity that is part of a word, as in caf&eacute; or don&#39;t, has no place in a translation."""
 
+    def letter(match: re.Match[str]) -> str:
+        character, around = html.unescape(match[0]), text[match.start() - 1 : match.start()] + text[match.end() :][:1]
+        is_inside = character in "'’\xad" and len(around) == 2 and around.isalpha()
+        return character.replace("\xad", "") if character.isalpha() or is_inside else match[0]
 
-def _spells_a_word(text: str, start: int, end: int) -> bool:
-    """Whether an entity is part of a word, as in caf&eacute; or don&#39;t. It then has no place in a translation."""
-    character = html.unescape(text[start:end])
-    return character.isalpha() or (
-        character in "'’\xad" and text[start - 1 : start].isalpha() and text[end : end + 1].isalpha()
-    )
+    return re.sub(r"<[^<>]*>|&#?\w{1,10};", letter, text) if "&" in text else text
 
 
 def _composed(text: str) -> str:
-    if "&" in text:
-        text = _LETTER_ENTITY.sub(lambda match: html.unescape(match[0]).replace("\xad", ""), text)
     return unicodedata.normalize("NFC", text)
 
 

@@ -7,9 +7,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from app.translation.text.guarantee import holds
-from app.translation.text.numerals import Numerals
-from app.translation.text.spans import Scanner
 from data_gen.text.segment import Segment
 from tests.fake_models import GERMAN, Hostile, n_best, text_path
 
@@ -79,8 +76,8 @@ def test_a_model_that_behaves_loses_no_span_and_gets_its_words_through():
     generator = random.Random(9)
     lines = [random_text(generator) for _ in range(300)]
     for line, (best,) in zip(lines, n_best(lines), strict=True):
-        assert {repair.kind for repair in best.repairs} <= {"loop", "reordered"}, (line, best)
-        assert not re.search(r"\b(dog|cat|black|runs)\b", best.text, re.IGNORECASE), (line, best)
+        assert {repair.kind for repair in best.repairs} <= {"loop"}, (line, best)
+        assert not re.search(r"\b([Dd]og|[Cc]at|black|runs)\b", best.text), (line, best)
 
 
 def test_any_characters_give_a_line_that_does_not_depend_on_the_other_lines():
@@ -115,7 +112,7 @@ def test_any_characters_give_a_line_that_does_not_depend_on_the_other_lines():
     ],
 )
 def test_the_check_tells_a_valid_output_from_a_broken_one(source, output, is_valid):
-    assert holds(Segment(source), Segment(output), Scanner(), Numerals("en", "de")) is is_valid
+    assert (text_path().completed(Segment(source), Segment(output)) is not None) is is_valid
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,9 @@ import re
 import pytest
 
 from app.translation.results import Repair
-from tests.fake_models import WordByWord, n_best, translated
+from app.translation.translator import UNREADABLE
+from data_gen.text.segment import Declared, Segment
+from tests.fake_models import WordByWord, n_best, text_path, translated
 
 
 def replacing(old, new):
@@ -19,7 +21,7 @@ def backwards():
     [
         ("en", "Dr. Smith runs, e.g. now. Two men cook!", ["Dr. Smith runs, e.g. now.", "Two men cook!"]),
         ("en", '"It runs. It sees."', ["It runs.", "It sees."]),
-        ("en", '"Stop!" he said. See file.txt now.', ['"Stop!" he said.', "See file.txt now."]),
+        ("en", '"Stop!" he said. See file.txt now.', ['"Stop!" he said.', "See John now."]),
         ("en", "<b>It runs.</b> It sees.<p>Title</p>- Item 🙂", ["It runs.", "It sees.", "Title", "Item"]),
         ("en", "It runs<br>fast<br>It sees\n\nMore\nof it", ["It runs fast", "It sees", "More of it"]),
         ("de-AT", "Er ist der 2. Sieger. Gut.", ["Er ist der 2. Sieger.", "Gut."]),
@@ -81,7 +83,7 @@ def test_a_joiner_that_spells_a_persian_word_is_kept():
     ("line", "expected"),
     [
         ("A WHITE DOG SEES %s AT http://a.org/b.", "EIN WEIẞER HUND SIEHT %s AT http://a.org/b."),
-        ("A BLACK dog sees NATO.", "Ein SCHWARZER Hund sieht NATO."),
+        ("A BLACK dog sees NATO.", "Ein BLACK Hund sieht NATO."),
         ("A Black Dog Runs", "Ein schwarzer Hund rennt"),
         ("A DOG RUNS. Men cook.", "EIN HUND RENNT. Männer kochen."),
     ],
@@ -119,9 +121,16 @@ def test_tags_and_named_placeholders_move_with_their_words():
     )
 
 
-def test_placeholders_without_numbers_keep_their_order_and_that_is_reported():
-    best = translated("%s sees %r", backwards())
-    assert (best.text, {repair.kind for repair in best.repairs}) == ("%s sieht %r", {"reordered"})
+def test_placeholders_that_the_model_turns_round_are_never_forced_back():
+    best = translated("%s sees %s", backwards())
+    assert (best.text, best.failed) == ("%s sees %s", True)
+
+
+@pytest.mark.parametrize(("model", "expected"), [(backwards, "%2$d sieht %1$s"), (WordByWord, "%s sieht %d")])
+def test_placeholders_are_numbered_if_they_change_places_in_a_format_that_allows_it(model, expected):
+    source = Segment("%s sees %d", declared=Declared(syntaxes=("c-format",), has_all_placeholders=True))
+    ((best,),) = text_path().translate(model(), [source])
+    assert (best.text.text, best.repairs) == (expected, ())
 
 
 def test_a_number_may_take_the_separators_of_the_target_language():
@@ -214,7 +223,9 @@ def test_progress_adds_up_to_the_number_of_lines():
         ("a dog runs at 5 pm", "5 pm", "17 Uhr", True),
         ("a dog runs at 3:30 p.m. now", "3:30 p.m.", "15:30 Uhr", True),
         ("a dog runs on 03/04/2020", "03/04/2020", "4.3.2020", True),
-        ("a man has 2 billion", "2 billion", "2.000 millones", True),
+        ("a man has 2 billion", "2 billion", "2.000 Millionen", True),
+        ("a man has 2 billion", "2 billion", "2 Milliarden", True),
+        ("a man has 2 billion", "2 billion", "2 Billionen", False),
         ("a dog runs at 5 pm", "5 pm", "18 Uhr", False),
         ("a dog runs at 5 am", "5 am", "17 Uhr", False),
     ],
@@ -286,6 +297,6 @@ def test_a_repaired_number_keeps_the_ending_that_the_model_gave_it(copies_small_
 
 def test_a_stand_in_is_a_word_that_the_model_can_read():
     model = WordByWord()
-    model.readable = lambda texts: [text for text in texts if "o" not in text and not text.isdecimal()]
+    model.tokens = lambda text: UNREADABLE if "o" in text or text.isdecimal() else 1
     assert translated("%s sees a cat", model).text == "%s sieht ein Katze"
     assert "o" not in model.read[0]

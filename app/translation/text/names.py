@@ -1,0 +1,82 @@
+"""Words whose spelling is unusual: names and keywords that must stay, and text in capitals or in Title Case.
+
+A model's vocabulary tells which words it knows. It reads those in their usual case, and copies the others.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import regex
+
+from app.translation.text.spans import Tokens, Unit
+from app.translation.translator import UNREADABLE
+from data_gen.text.languages import Language
+from data_gen.text.segment import Kind
+
+_DOTLESS_I = ("tr", "az")
+_STRESSED = frozenset(["NOT", "NO", "NEVER", "ONLY", "MUST", "CANNOT", "ALWAYS"])  # These are no keywords alone.
+_SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Han Hiragana Katakana", "Kore": "Hangul Han"}
+_NAME = regex.compile(r"\p{Lu}{2}|(?<!^Ma?|^M)\p{Ll}\p{Lu}")
+
+
+def upper(text: str, language: str) -> str:
+    # SS would make one word of Maße and Masse.
+    text = text.replace("ß", "ẞ")
+    return (text.replace("i", "İ") if language in _DOTLESS_I else text).upper()
+
+
+def _lower(text: str, language: str) -> str:
+    return (text.replace("İ", "i").replace("I", "ı") if language in _DOTLESS_I else text).lower()
+
+
+def in_capitals(sentence: Sequence[Unit]) -> bool:
+    """Whether it has no small letters. An acronym in a script without case, or a lone letter, does not count."""
+    letters = "".join(unit.text for unit in sentence if unit.is_word or unit.kind is Kind.TERM).replace("ß", "")
+    return letters.isupper() and sum(map(str.isupper, letters)) > max(1, len(letters) // 2)
+
+
+def with_names(units: Sequence[Unit], language: Language, tokens: Tokens) -> list[Unit]:
+    """Makes spans of names, keywords, other scripts and what the model cannot read. Neighbours become one."""
+    is_shouted, result = in_capitals(units), list[Unit]()
+    own = _own_letters(language) if not all(unit.text.isascii() for unit in units) else None
+    has_own = bool(own) and any(unit.is_word and own.match(unit.text) for unit in units)  # type: ignore[union-attr]
+    for unit in units:
+        if unit.is_word:
+            is_foreign = own and not own.match(unit.text) and (has_own or tokens(unit.text) > len(unit.text))
+            is_name = not is_shouted and _NAME.search(unit.text) and tokens(unit.text) > 1
+            if is_foreign or is_name or (own and tokens(unit.text) >= UNREADABLE):
+                unit.kind = Kind.VERBATIM
+        elif unit.kind is Kind.TEXT and not unit.text.isascii() and tokens(unit.text) >= UNREADABLE:
+            unit.kind = Kind.SYMBOL
+        if result and unit.kind is result[-1].kind is Kind.VERBATIM and unit.before in ("", " "):
+            last = result[-1]
+            last.text, last.codes = last.text + unit.before + unit.text, last.codes + unit.codes
+        else:
+            result.append(unit)
+    for unit in result:
+        if unit.text in _STRESSED and unit.kind is Kind.VERBATIM:
+            unit.kind, unit.shown = Kind.TEXT, unit.text.lower()
+    _recase([unit for unit in result if unit.is_word or unit.kind is Kind.TERM], language.base, tokens, is_shouted)
+    return result
+
+
+@functools.cache
+def _own_letters(language: Language) -> regex.Pattern[str]:
+    scripts = _SCRIPTS.get(language.script, language.script).split()
+    try:
+        return regex.compile("[\\p{Common}" + "".join(rf"\p{{{script}}}" for script in scripts or ["L"]) + "]")
+    except regex.error:  # ISO 15924 has codes that Unicode lacks.
+        return regex.compile(".")
+
+
+def _recase(words: Sequence[Unit], language: str, tokens: Tokens, is_shouted: bool) -> None:
+    """Title Case stays for a model that knows most of the words so, as one does that was trained on menus."""
+    is_titled = len(words) > 2 and all(unit.text[0].isupper() for unit in words if len(unit.text) > 3)
+    odd = words if is_shouted else [unit for unit in words[1:] if is_titled and unit.text.istitle()]
+    better = {}
+    for unit in odd:
+        title, lower = unit.text[0] + _lower(unit.text[1:], language), _lower(unit.text, language)
+        if tokens(best := min((lower, title), key=tokens)) < tokens(unit.text) + is_shouted:
+            better[unit] = title if unit is words[0] else best
+    for unit, shown in better.items() if is_shouted or len(better) > max(1, len(odd) // 2) else ():
+        unit.shown = shown
