@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,12 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 _MOST_POINTS = 500
-_MOST_MARKERS = 40
+_MOST_MARKERS = 20
+# Matplotlib's markers, with the character that stands for each in a legend.
+MARKERS = {"o": "○", "s": "□", "^": "△", "D": "◇", "x": "×", "v": "▽", "+": "+", ">": "▷"}
 _INK = "#7b8494"  # Legible on both a light and a dark page.
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "lines.linewidth": 1.7,
-    "lines.markersize": 4.5,
+    "lines.markersize": 6,
+    "markers.fillstyle": "none",  # One does not hide another.
     "font.size": 9.5,
     "axes.edgecolor": _INK,
     "axes.labelcolor": _INK,
@@ -39,7 +43,7 @@ class Series:
     colour: str
     x: Sequence[float]
     y: Sequence[float]
-    line: str = "solid"  # Or dashed, dotted or none, which mean the same in CSS.
+    line: str = "solid"  # Or dashed or none, which mean the same in CSS.
     marker: str = ""
 
 
@@ -55,16 +59,16 @@ def curves(key: str, series: Sequence[Series], marks: Sequence[Mark]) -> str:
         axes = _axes("step")
         for each in series:
             x, y = _thinned(each.x), _thinned(each.y)
-            marker = "" if len(x) > _MOST_MARKERS else each.marker or ("o" if len(x) == 1 else "")
-            axes.plot(x, y, color=each.colour, linestyle=each.line, marker=marker, clip_on=False)
+            marker, every = each.marker or ("." if len(x) == 1 else ""), math.ceil(len(x) / _MOST_MARKERS)
+            axes.plot(x, y, color=each.colour, linestyle=each.line, marker=marker, markevery=every, clip_on=False)
         for number, mark in enumerate(marks):
             name, line, sign = f"{key}-{mark.kind}-{number}", *(("-", "*") if mark.kind == "best" else (":", "v"))
             axes.axvline(mark.step, color=mark.colour, linestyle=line, linewidth=1, alpha=0.5, gid=name)
             top = axes.get_xaxis_transform()
             size = 10 if mark.kind == "best" else 5
-            axes.plot(mark.step, 1, marker=sign, markersize=size, color=mark.colour, transform=top, clip_on=False)
+            axes.plot(mark.step, 1, sign, ms=size, color=mark.colour, fillstyle="full", transform=top, clip_on=False)
         axes.set_xlim(left=0)
-        if key != "loss" and min(min(each.y) for each in series) >= 0:
+        if not key.startswith("loss") and min(min(each.y) for each in series) >= 0:
             axes.set_ylim(0, axes.get_ylim()[1] * 1.06 or 1)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         for axis, top_value in ((axes.xaxis, axes.get_xlim()[1]), (axes.yaxis, axes.get_ylim()[1])):

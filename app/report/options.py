@@ -46,13 +46,18 @@ def in_brief(options: Mapping[str, Any]) -> list[str]:
     return items if len(items) <= _MOST_SHOWN else [*items[:_MOST_SHOWN], f"and {len(items) - _MOST_SHOWN} more"]
 
 
-def _data_options(run: Run) -> dict[str, Any]:
-    """Only the dataset stores these. Empty if it is in a bucket, or is gone or replaced."""
+def manifest_of(run: Run) -> dict[str, Any]:
+    """That of the run's dataset. Empty if it is in a bucket, or is gone or replaced."""
     try:
         manifest = read_manifest(run.data_store(run.record.data_dir).path)
     except (UserError, OSError):
         return {}
-    if manifest["fingerprint"] != run.record.data_fingerprint or "recipe" not in manifest:
+    return manifest if manifest["fingerprint"] == run.record.data_fingerprint else {}
+
+
+def _data_options(run: Run) -> dict[str, Any]:
+    """Only the dataset stores these."""
+    if not (recipe := manifest_of(run).get("recipe")):
         return {}
-    options = dataclasses.asdict(Provenance.from_json(manifest["recipe"]).options)
+    options = dataclasses.asdict(Provenance.from_json(recipe).options)
     return {name: options[name] for name in STORED_OPTIONS if name not in _ORIGIN}

@@ -13,12 +13,11 @@ from app.config.metrics import TITLES
 from app.config.settings import as_typed
 from app.report import charts
 from app.report.charts import Mark, Series
-from app.report.options import NOT_FLAGS, differences, in_brief
+from app.report.options import NOT_FLAGS, differences
 from app.report.view import RunView, SetReview
 from app.runs.history import Event
 
 _COLOURS = ("#2f6fdb", "#e0761a", "#1a9e77", "#c2459e", "#8a63d2", "#b59b00", "#d1493f", "#2ba3bf")
-_SET_LINES = ("dashed", "dotted", "solid")
 # Any other metric goes by its name.
 _TITLES = TITLES | {"loss": "Loss", "learning_rate": "Learning rate", "tokens_per_second": "Target tokens a second"}
 
@@ -45,7 +44,8 @@ def render(views: Sequence[RunView], warnings: Sequence[str], options: Sequence[
         runs=runs,
         curves=list(_curves(runs, deciding)),
         columns=list(dict.fromkeys([*deciding, "bleu", "chrf", "loss"])),
-        differences=[in_brief(each) for each in differing if each],
+        scores=_scores(views),
+        markers=charts.MARKERS,
         length_metric=length_metric,
         by_length=list(_by_length(runs, length_metric)),
         options={name: [as_typed(each[name], unset="–") for each in options] for name in names},
@@ -58,28 +58,39 @@ def _title(key: str) -> str:
     return _TITLES.get(key, key)
 
 
+def _scores(views: Sequence[RunView]) -> dict[str, list[Event | None]]:
+    """Each set's scores in each run."""
+    by_set = [{event["set"]: event for event in view.headline_scores} for view in views]
+    return {name: [own.get(name) for own in by_set] for name in dict.fromkeys(itertools.chain(*by_set))}
+
+
 def _curves(runs: Sequence[tuple[RunView, str]], metrics: Sequence[str]) -> Iterator[Chart]:
+    """A metric gets as many charts as it takes for each set to have a marker of its own, among few lines."""
     marks = [Mark("restart", step, colour) for view, colour in runs for step in view.restarts]
     marks += [Mark("best", view.best_step, colour) for view, colour in runs if view.best_step is not None]
+    names = list(dict.fromkeys(name for view, _ in runs for name in (*view.dev_scores, *view.test_scores)))
+    size = max(1, (len(_COLOURS) - 1) // len(runs))
+    groups = [names[first : first + size] for first in range(0, len(names), size)] or [[]]
     for key in dict.fromkeys(["loss", *metrics, "bleu", "learning_rate", "tokens_per_second"]):
-        series = [each for view, colour in runs for each in _series(view, colour, key, alone=len(runs) == 1) if each.x]
-        if series:
-            yield Chart(_title(key), Markup(charts.curves(key, series, marks)), series)
+        for number, group in enumerate(groups):
+            series = [each for run in runs for each in _series(*run, key, group, alone=len(runs) == 1) if each.x]
+            if any(each.marker for each in series) or (series and not number):
+                yield Chart(_title(key), Markup(charts.curves(f"{key}{number or ''}", series, marks)), series)
 
 
-def _series(view: RunView, colour: str, key: str, alone: bool) -> Iterator[Series]:
-    """A run on its own tells its sets apart by colour. Among others it keeps one colour, and varies the line."""
+def _series(view: RunView, colour: str, key: str, sets: Sequence[str], alone: bool) -> Iterator[Series]:
+    """A set has its marker. It also has a colour where the run is alone, and otherwise the run has."""
 
     def points(events: Sequence[Event]) -> tuple[list[float], list[float]]:
         having = [event for event in events if event.get(key) is not None]
         return [event["step"] for event in having], [event[key] for event in having]
 
-    prefix, colours = "" if alone else f"{view.name}: ", itertools.cycle(_COLOURS[1:] if alone else [colour])
+    prefix = "" if alone else f"{view.name}: "
     yield Series(f"{prefix}training", colour, *points(view.training))
-    for (name, events), line in zip(view.dev_scores.items(), itertools.cycle(_SET_LINES)):
-        yield Series(prefix + name, next(colours), *points(events), "solid" if alone else line, "o")
-    for name, events in view.test_scores.items():
-        yield Series(prefix + name, next(colours), *points(events), "none", "D")
+    for name, marker, own_colour in zip(sets, charts.MARKERS, _COLOURS[1:], strict=False):
+        line = "none" if name in view.test_scores else "solid" if alone else "dashed"
+        events = view.dev_scores.get(name) or view.test_scores.get(name, [])
+        yield Series(prefix + name, own_colour if alone else colour, *points(events), line, marker)
 
 
 def _by_length(runs: Sequence[tuple[RunView, str]], metric: str) -> Iterator[Chart]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.config.stop_metric import parse_stop_metric
+from app.report.options import manifest_of
 from app.runs.directory import Run
 from app.runs.history import Event, History
 from app.runs.record import Record
@@ -113,6 +114,7 @@ class RunView:
     best_step: int | None
     restarts: list[int]
     reviews: list[SetReview]
+    dropped: list[dict[str, str]]  # A few of the pairs that each rule dropped.
 
     @classmethod
     def read(cls, name: str, run: Run, metrics_for: Mapping[Direction, _Metrics], labels: SetLabels) -> "RunView":
@@ -133,7 +135,8 @@ class RunView:
                         )
         training = [event for event in History(run.path).read() if event["event"] == "train"]
         tests = {label: events for label, events in scores["test"].items() if label not in scores["dev"]}
-        return cls(name, run.record, training, scores["dev"], tests, best, progress.get("restarts", []), reviews)
+        restarts = progress.get("restarts", [])
+        return cls(name, run.record, training, scores["dev"], tests, best, restarts, reviews, _dropped(run))
 
     @property
     def stop_metrics(self) -> list[str]:
@@ -145,6 +148,15 @@ class RunView:
     def headline_scores(self) -> list[Event]:
         """Each set's scores at the best step, or else its latest."""
         return [_at(events, self.best_step) for events in (*self.dev_scores.values(), *self.test_scores.values())]
+
+
+def _dropped(run: Run) -> list[dict[str, str]]:
+    return [
+        {"corpus": name, "reason": reason.replace("_", " "), "source": "", "target": "", **example}
+        for name, corpus in manifest_of(run).get("corpora", {}).items()
+        for reason in corpus["dropped"]
+        for example in corpus["examples"].get(reason, [])
+    ]
 
 
 def _at(events: list[Event], step: int | None) -> Event:

@@ -7,14 +7,15 @@ counted in each run's dev and test sets.
 import collections
 import functools
 import math
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import regex
 
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
+from data_gen.checks.languages import identifier
 from data_gen.storage.stored import read_stored
 from data_gen.text.languages import Language
 
@@ -33,17 +34,17 @@ class Detector:
     def ranked(self, text: str) -> list[tuple[Language, float]]:
         """Each language with its probability, the likeliest first."""
         text = text[:_CHARACTERS_READ].lower()
-        if self._identifier:
-            known = dict(self._identifier.rank(text))
-            scores = [known[each.base] for each in self._languages]
+        if self._are_known:
+            known = dict(identifier().rank(text))
+            odds = [known[each.base] + sys.float_info.min for each in self._languages]
         elif unknown := [each for each in self._languages if each.tag not in self._shares]:
             raise UserError(f"{unknown[0]} cannot be detected, since its run has no dev or test set. Name the source.")
         else:
             found = list(_sequences([text]))
             shares = (self._shares[each.tag] for each in self._languages)
             scores = [sum(math.log(own.get(each, _UNSEEN)) for each in found) for own in shares]
-        # The sequences overlap, so the raw scores would be far too sure.
-        odds = [math.exp((score - max(scores)) / math.sqrt(len(text) or 1)) for score in scores]
+            # The sequences overlap, so the raw scores would be far too sure.
+            odds = [math.exp((score - max(scores)) / math.sqrt(len(text) or 1)) for score in scores]
         return sorted(zip(self._languages, (each / sum(odds) for each in odds), strict=True), key=lambda pair: -pair[1])
 
     def among(self, text: str, candidates: Sequence[Language]) -> tuple[Language, float]:
@@ -56,13 +57,10 @@ class Detector:
             return candidates[0], 0
 
     @functools.cached_property
-    def _identifier(self) -> Any:
-        """None where it lacks a language, or would take two of them for one, as it does zh-Hans and zh-Hant."""
-        from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-        identifier, bases = LanguageIdentifier.from_model_file(MODEL_FILE), {each.base for each in self._languages}
-        scripts = {(each.base, each.script) for each in self._languages}
-        return identifier if bases <= {*identifier.nb_classes} and len(scripts) == len(bases) else None
+    def _are_known(self) -> bool:
+        """Not if the identifier lacks a language, or would take two of them for one, as it does zh-Hans and zh-Hant."""
+        bases, scripts = {each.base for each in self._languages}, {(each.base, each.script) for each in self._languages}
+        return len(scripts) == len(bases) and bases <= {*identifier().nb_classes}
 
     @functools.cached_property
     def _shares(self) -> dict[str, dict[str, float]]:

@@ -10,6 +10,7 @@ from app.runs.directory import Run
 from app.runs.history import History
 from data_gen.dataset import EvalSet
 from data_gen.vocabulary.tensor2tensor import TokenListVocabulary
+from tests import browser
 from tests.corpora import EN_DE
 from tests.processes import lockstep, refusal
 from tests.programs import chromium
@@ -37,7 +38,6 @@ PROBE = """<script>addEventListener("load", () => {
     marks: ["best", "restart"].map((kind) => all(`[id^=loss-${kind}]`).length),
     overflow: document.documentElement.scrollWidth - innerWidth,
     differing: all(".differs code").map((code) => code.textContent),
-    apart: all("#scores .apart").map((cell) => cell.textContent.trim()),
     leftwards: Object.fromEntries(
       cells.map((cell) => [cell.textContent, left(cell.firstChild, 0) > left(cell.firstChild, 6)])),
   });
@@ -100,8 +100,8 @@ def test_the_headline_the_curves_and_the_scores_follow_the_stop_metric(tmp_path)
     headlines = re.findall(r"<dt>(\S+) on <bdi>dev</bdi></dt><dd>(.*?)<", page)
     assert headlines == [("chrF++", "33.33"), ("own", "0.444")]
     assert re.findall(r"<figcaption><bdi>(.*?)<", page) == ["chrF++", "own", "BLEU", "dev"]
-    assert re.findall(r'<td class="n">(.*?)<', page)[2:5] == ["33.33", "0.444", "50.00"]
-    assert "chrF by sentence length" in page and "Options that differ" not in page
+    assert re.findall(r'<td class="n">(.*?)<', page)[:3] == ["33.33", "0.444", "50.00"]
+    assert "chrF by sentence length" in page
 
 
 def test_overlaid_sets_of_one_name_and_other_text_are_told_apart(tmp_path):
@@ -116,6 +116,7 @@ def test_two_runs_show_in_a_browser_with_their_text_as_text(trained, tmp_path):
     run = Run(shutil.copytree(trained, tmp_path / "<b>live"))
     record = json.loads((run.path / "run.json").read_bytes())
     record["options"]["dropout"], record["data_warnings"] = 0.3, [f"odd: {MARKUP}"]
+    record["data_summary"] += ["  indented", f"Warning: odd: {MARKUP}"]
     (run.path / "run.json").write_text(json.dumps(record))
     last = run.checkpoint("last")
     last.update_progress({**last.progress, "restarts": [200], "best_step": 400})
@@ -131,9 +132,36 @@ def test_two_runs_show_in_a_browser_with_their_text_as_text(trained, tmp_path):
     assert (found["title"], found["active"], found["fetched"]) == ("trained, <b>live · Lockstep", 0, 0)
     assert len(found["charts"]) == 7 and min(found["charts"]) > 100 and found["overflow"] <= 0
     assert (found["marks"], found["differing"]) == ([2, 1], ["--dropout"])
-    assert found["apart"] == ["dropout=0.1", "dropout=0.3"]
     assert found["text"].count(MARKUP) == 4 and record["data_summary"][1] in found["text"]
+    assert "\n  indented\n" in found["text"]
     assert found["leftwards"][ARABIC] and not found["leftwards"]["BBC: the dog runs."]
+
+
+def test_three_runs_of_many_sets_can_be_read_on_a_phone(tmp_path):
+    names = [f"newstest{year}.reversed" for year in range(2008, 2021)]
+    for number in range(3):
+        options = {"muon_learning_rate": 0.017 + number, "stop_metric": "chrf"}
+        run = empty_run(
+            tmp_path / f"learning-rate-sweep-{number}", TokenListVocabulary(["<pad>", "<EOS>", "a"]), options
+        )
+        run.write_sets(sets := [EvalSet(name, ["a"], [["b"]], EN_DE) for name in names], [])
+        for each in sets:
+            scores = {"chrf": 41.25 + number, "trained_on": 0.125, "basis": run.record.scoring_id([each])}
+            History(run.path).append({"event": "eval", "step": 1, "set": each.name, **scores})
+    lockstep("report", tmp_path / "learning*", f"--output={tmp_path}/page.html")
+    with browser.tab(tmp_path) as tab:
+        tab.narrow()
+        tab.load("Page.navigate", url=(tmp_path / "page.html").as_uri())
+        assert tab.cut_off("html, .card, .by-run th, .by-run td") == []
+        assert tab.text("#scores tbody tr").split() == [names[0]] + [
+            word for score in ("41.25", "42.25", "43.25") for word in (score, "12.5%", "trained", "on")
+        ]
+        legends = tab.value(
+            "[...document.querySelectorAll('.legend')].map((legend) =>"
+            " [...legend.querySelectorAll('.key')].map((key) => key.style.color + key.innerText))"
+        )
+    assert sum(map(len, legends)) == 3 * len(names)
+    assert all(len(set(keys)) == len(keys) <= 8 for keys in legends)
 
 
 def test_a_run_that_has_only_just_started_has_a_page_too(trained, tmp_path):
