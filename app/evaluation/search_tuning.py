@@ -1,6 +1,6 @@
 """Chooses the length penalty on a dev set, and whether repeats are forbidden. One search serves every penalty.
 
-Every choice is a search that CTranslate2 has too, so that an export keeps it.
+Every choice is a search that CTranslate2 can make too, so that an export keeps it.
 """
 
 import dataclasses
@@ -19,11 +19,13 @@ from app.model.transformer import Transformer
 from app.runs.directory import Run
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
+from data_gen.vocabulary.sides import Side
 
 log = logging.getLogger(__name__)
 
-_ALPHAS = (0.6, 1.0, 1.3, 1.7, 2.2, 3.0)
-_PATIENCES = (1, 2, 4, 8)
+_ALPHAS = {1: (0.6, 1.0, 1.4, 2.2), 2: (1.0, 1.4, 2.2), 4: (1.0, 1.3, 1.7)}  # By patience.
+# A weak model needs a long search, whose penalty stops growing near the length of a usual reference.
+_LONG_PATIENCE, _LONG_ALPHAS, _LENGTHS = 8, (1.4, 2.0, 3.0), (1.0, 1.15, 1.3)
 _SHORTEST, _LONGEST = 0.9, 1.05  # Of the references' length. Other text than the dev set's may come out longer.
 _RUN = 4  # Tokens.
 _LOOPING = 0.02  # The share of repeated runs, beyond that of the references, at which a ban is tried.
@@ -56,15 +58,10 @@ def best_search(model: Transformer, run: Run, group: WorkerGroup) -> dict[str, A
     """The values of the options in `TUNED` that suit the model, by BLEU plus chrF. Every worker must call this."""
     sets = run.main_sets()
     sets = [_sample(each, math.ceil(run.options.selection.tune_search / len(sets))) for each in sets]
-    usual, vocabulary = dataclasses.replace(run.options.search, penalty_ratio=None), run.vocabulary
-    references = [line for each in sets for line in each.references[0]]
+    vocabulary, references = run.vocabulary, [line for each in sets for line in each.references[0]]
 
-    def trials(patiences: Sequence[int], no_repeat: int) -> list[Trial]:
-        searches = [
-            dataclasses.replace(usual, alpha=alpha, beam_patience=patience, no_repeat=no_repeat)
-            for patience in patiences
-            for alpha in _ALPHAS
-        ]
+    def trials(no_repeat: int) -> list[Trial]:
+        searches = [dataclasses.replace(each, no_repeat=no_repeat) for each in _candidates(run, sets)]
         engine = TensorFlowEngine([model], vocabulary, group.devices, searches[0], penalties=searches)
         translator = Translator(engine, vocabulary, run.record.longest_source)
         by_search = list(zip(*(_translate(translator, run, each, len(searches), group) for each in sets), strict=True))
@@ -74,12 +71,10 @@ def best_search(model: Transformer, run: Run, group: WorkerGroup) -> dict[str, A
             for score, search, texts in zip(scores, searches, by_search, strict=True)
         ]
 
-    # A model from Hugging Face may go back there, and transformers has only a patience of 1.
-    patiences = _PATIENCES[:1] if run.record.base_model else _PATIENCES
-    found = trials(patiences, usual.no_repeat)
+    found = trials(run.options.search.no_repeat)
     best = winner(found)
     if _repeated(vocabulary.target.encode(best.lines)) > _repeated(vocabulary.target.encode(references)) + _LOOPING:
-        best = winner([*found, *trials(patiences, _RUN)])
+        best = winner([*found, *trials(_RUN)])
     chosen = {name: getattr(best.search, name) for name in TUNED}
     log.info(
         "Testing and translating use %s. On %d sentences of %s, that takes BLEU plus chrF from %.1f to %.1f, "
@@ -88,6 +83,24 @@ def best_search(model: Transformer, run: Run, group: WorkerGroup) -> dict[str, A
         *(len(references), sets[0].name, found[0].score, best.score, " and ".join(f"{n:.2f}" for n in best.lengths)),
     )
     return chosen
+
+
+def _candidates(run: Run, sets: Sequence[EvalSet]) -> list[SearchOptions]:
+    source, target = run.vocabulary.source, run.vocabulary.target
+    # One search serves both directions, and must not cut the one with the longer translations short.
+    usual = max(_tokens(target, each.references[0]) / _tokens(source, each.sources) for each in sets)
+    ratios = [min(max(round(usual * length, 2), 0.01), 100) for length in _LENGTHS]
+    choices: list[tuple[int, float, float | None]] = [(n, alpha, None) for n in _ALPHAS for alpha in _ALPHAS[n]]
+    choices += itertools.product([_LONG_PATIENCE], _LONG_ALPHAS, ratios)
+    return [
+        dataclasses.replace(run.options.search, beam_patience=patience, alpha=alpha, penalty_ratio=ratio)
+        for patience, alpha, ratio in choices
+        if patience == 1 or not run.record.base_model  # It may go back to transformers, which has no other.
+    ]
+
+
+def _tokens(side: Side, lines: Sequence[str]) -> int:
+    return len(lines) + sum(map(len, side.encode(lines)))
 
 
 def _sample(whole: EvalSet, most: int) -> EvalSet:
