@@ -12,7 +12,7 @@ from app.cluster.local_workers import follow_launcher, run_local_workers
 from app.cluster.topology import Topology
 from app.config import cluster, training
 from app.config.fine_tuning import ReplayOptions
-from app.config.general import CheckpointOptions, LocationOptions
+from app.config.general import CheckpointOptions, GeneralOptions, LocationOptions
 from app.config.hooks import HookOptions, named_function
 from app.config.pretrained import PrefixOptions
 from app.config.run_options import RUN_SECTIONS, RunOptions
@@ -53,21 +53,24 @@ def run(settings: Settings) -> None:
     if caller:
         caller.follow()
     check_metrics(settings, caller.metrics if caller else ())
+    own = Settings(settings.given_of(GeneralOptions, *SECTIONS))
+    if "warm_start_from" not in own.given:
+        if "checkpoint" in settings.typed:
+            raise UserError(
+                "a run resumes from its newest checkpoint. Remove --checkpoint, or start from that one with "
+                "--warm_start_from and a new --output_dir."
+            )
+        own = own.without("checkpoint")  # A flagfile has it for other commands.
     if topology.role == "evaluator":
         limits = settings.section(training.LimitOptions) if settings.given_of(training.LimitOptions) else None
         Evaluator(store, devices, evaluator).watch(None if settings.given.get("time_budget") else limits)
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
         shared = [caller.descriptor] if caller else []
-        sys.exit(run_local_workers(settings.arguments(), options.num_workers, options.peer_timeout, shared))
+        sys.exit(run_local_workers(own.arguments(), options.num_workers, options.peer_timeout, shared))
     else:
         follow_launcher()
         if topology.rank:
             log.info("This is %s. The chief's log shows the progress.", topology.name)
-        if "checkpoint" in settings.typed and "warm_start_from" not in settings.given:
-            raise UserError(
-                "a run resumes from its newest checkpoint. Remove --checkpoint, or start from that one with "
-                "--warm_start_from and a new --output_dir."
-            )
         # Where and on what the run is trained does not change it, and nothing stored may name code to import.
         flags = Settings(settings.given_of(*SECTIONS)).without(
             "output_dir", *names_of(cluster.ClusterOptions, cluster.DeviceOptions, HookOptions)

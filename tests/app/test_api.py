@@ -1,4 +1,5 @@
 import math
+import pickle
 import shutil
 
 import pytest
@@ -17,6 +18,14 @@ def test_a_loaded_run_translates_as_training_did(trained):
     model = load(trained)
     assert model.translate(iter([*test.sources, "\n"])) == [*stored.read_text(encoding="utf-8").splitlines(), ""]
     assert (model.translate([]), model.source_lang, model.target_lang) == ([], "en", "de")
+
+
+def test_a_translation_that_failed_says_so(trained, caplog):
+    whole, short = (
+        load(trained, max_length_ratio=0, extra_length=n).translate(["The dog sees a cat."]) for n in (50, 2)
+    )
+    assert (whole[0].failed, whole[0].repairs, short[0].failed) == (False, (), True)
+    assert "translate: 1 " in caplog.text and pickle.loads(pickle.dumps(short))[0].failed
 
 
 def test_samples_depend_on_the_seed_and_the_line_number_but_not_on_the_chunk(tmp_path):

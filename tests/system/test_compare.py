@@ -58,3 +58,28 @@ def test_systems_that_cannot_be_compared_are_refused(trained, corpus, flags, mes
 def test_files_alone_are_not_scored_as_if_on_a_test_set(corpus):
     flags = ("--hypotheses=dev.de", "--hypotheses=dev.en", "--references=dev.de", "--test=test")
     assert "--test is for runs" in refusal("compare", *flags, cwd=corpus)
+
+
+def test_a_users_metric_is_tested_like_the_others(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def same(_, ours, theirs): return sum(map(str.__eq__, ours, theirs)) / len(ours)"
+    )
+    for name, right in (("ref", 40), ("base", 10), ("good", 30), ("alike", 11)):
+        (tmp_path / name).write_text("".join(f"Satz {n if n < right else 'x'}\n" for n in range(40)))
+    flags = [*(f"--hypotheses={name}" for name in ("base", "good", "alike")), "--references=ref", "--resamples=200"]
+    found = [row["same"] for row in lockstep("compare", *flags, "--metrics=mine:same", cwd=tmp_path).json]
+    assert [each["score"] for each in found] == [0.25, 0.75, 0.275]
+    assert [each["verdict"] for each in found] == ["baseline", "better", "no significant difference"]
+
+
+def test_the_share_that_was_trained_on_stands_beside_each_score(trained, corpus, tmp_path):
+    for side in ("en", "de"):
+        seen, new = ((corpus / f"{name}.{side}").read_text().splitlines(True) for name in ("train", "dev"))
+        (tmp_path / f"mixed.{side}").write_text("".join([seen[0], *new[:3]]))
+    (tmp_path / "mine.py").write_text("def count(sources, hypotheses, references): return len(hypotheses)")
+    (event,) = lockstep(
+        "evaluate", f"--output_dir={trained}", "--test=mixed", "--metrics=mine:count", cwd=tmp_path
+    ).json
+    assert (event["trained_on"], event["count"], event["unseen"]["sentences"]) == (0.25, 4, 3)
+    rows = lockstep("compare", f"--runs={trained}", "--hypotheses=mixed.de", "--test=mixed", cwd=tmp_path).json
+    assert [row["trained_on"] for row in rows] == [0.25, None]

@@ -79,10 +79,32 @@ def test_a_notebook_runs_the_example_twice_saves_on_an_interrupt_and_matches_the
 
     pairs = demo.generate(2000, seed=1)
     for name, part in (("train", pairs[30:]), ("dev", pairs[:30])):
-        (tmp_path / f"{name}.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in part))
-    flags = ("--train=train.tsv", "--dev=dev.tsv", f"--train_steps={step}", "--output_dir=command")
+        (tmp_path / f"{name}.en-de.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in part))
+    flags = ("--train=train.en-de.tsv", "--dev=dev.en-de.tsv", f"--train_steps={step}", "--output_dir=command")
     lockstep(TEST_FLAGS, *flags, cwd=tmp_path)
     assert weights_hash(tmp_path / "command") == weights_hash(run)
+
+
+HANGING = """
+import os, signal, threading
+def hang(event):
+    if event["event"] == "train":
+        os.kill(os.getpid(), signal.SIGINT)
+        threading.Event().wait()
+"""
+
+
+@pytest.mark.parametrize("caller", ["command", pytest.param("program", marks=pytest.mark.slow)])
+def test_an_interrupt_saves_the_run_while_a_callback_hangs(short_flags, tmp_path, monkeypatch, caller):
+    (tmp_path / "hanging.py").write_text(HANGING)
+    if caller == "command":
+        lockstep(*short_flags, "--callbacks=hanging:hang", "--output_dir=run", cwd=tmp_path, code=130)
+    else:
+        monkeypatch.syspath_prepend(tmp_path)
+        (flagfile := tmp_path / "short.flags").write_text("\n".join(short_flags))
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path / "run", flagfile, "hanging:hang")
+    assert Run(tmp_path / "run").steps() == [3]
 
 
 @pytest.mark.slow

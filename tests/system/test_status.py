@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import os
 import shutil
 import signal
 import time
@@ -43,7 +44,9 @@ def test_a_run_is_alive_until_it_is_killed_even_while_it_is_paused(short_flags, 
     assert live["eta_seconds"] > 0 and live["best_step"] == Run(tmp_path).checkpoint("best").step
     training.send(signal.SIGKILL)
     training.wait(-signal.SIGKILL)
-    assert status(tmp_path) == [live | {"state": "stopped", "alive": False, "eta_seconds": None}]
+    assert status(tmp_path) == [
+        live | {"state": "stopped", "alive": False, "eta_seconds": None, "silent_seconds": None}
+    ]
 
 
 def test_a_run_that_still_builds_its_dataset_is_starting(short_run, tmp_path):
@@ -52,6 +55,25 @@ def test_a_run_that_still_builds_its_dataset_is_starting(short_run, tmp_path):
         assert [(each["state"], each["differences"]) for each in found] == [("starting", {}), ("finished", {})]
         assert len(status(tmp_path / "n*")) == 1
     assert "is not a run" in refusal("status", tmp_path / "new")
+
+
+def test_a_live_run_whose_steps_do_not_end_is_stalled(trained, tmp_path):
+    run, yesterday = changed_copy(trained, tmp_path / "run"), time.time() - 86_400
+    for name in ("run.json", "metrics.jsonl"):
+        os.utime(run.path / name, (yesterday, yesterday))
+    with run.locked():
+        assert "stalled  600/600  no step for 1 day" in lockstep("status", run.path).stdout
+
+
+def test_a_run_that_was_killed_in_planning_is_stopped_and_a_looping_link_hides_no_run(corpus, tmp_path):
+    training = Running(f"--train={corpus}/train", "--time_budget=1h", f"--output_dir={tmp_path}/run")
+    training.until((tmp_path / "run" / "evaluator" / "job.json").exists)
+    training.send(signal.SIGKILL)
+    training.wait(-signal.SIGKILL)
+    (tmp_path / "loop").symlink_to("loop")
+    done = lockstep("status", "--json", "loop", "run", cwd=tmp_path, code=2)
+    assert [each["state"] for each in done.json] == ["stopped"] and "loop cannot be read" in done.stderr
+    assert status("*", cwd=tmp_path) == done.json
 
 
 def test_runs_are_listed_with_their_own_stop_metric_and_only_what_differs(trained, tmp_path):

@@ -15,7 +15,9 @@ def pairs(path):
 def test_distill_pairs_each_line_with_the_translation_that_training_scored(trained, corpus, tmp_path):
     output = tmp_path / "distilled.jsonl"
     flags = (f"--output_dir={trained}", f"--input={corpus}/test.en", f"--output={output}", "--chunk_lines=8")
-    assert lockstep("distill", *flags, "--checkpoint=600").json == [{"output": str(output), "pairs": 20, "chunks": 3}]
+    assert lockstep("distill", *flags, "--checkpoint=600").json == [
+        {"output": str(output), "pairs": 20, "failed": 0, "chunks": 3}
+    ]
     sides = (corpus / "test.en", trained / "eval" / "test" / "step-600.txt")
     lines = zip(*(side.read_text(encoding="utf-8").splitlines() for side in sides), strict=True)
     assert pairs(output) == [{"en": source, "de": target} for source, target in lines]
@@ -26,11 +28,19 @@ def test_distill_pairs_each_line_with_the_translation_that_training_scored(train
     assert 'the command was "distill"' in refusal("backtranslate", *flags, "--checkpoint=600")
 
 
+def test_a_translation_that_is_cut_off_enters_no_corpus(trained, corpus, tmp_path):
+    flags = (f"--output_dir={trained}", f"--input={corpus}/test.en", f"--output={tmp_path}/short.jsonl")
+    (summary,) = lockstep("distill", *flags, "--max_length_ratio=0", "--extra_length=8").json
+    made = pairs(tmp_path / "short.jsonl")
+    assert 0 < summary["failed"] == 20 - len(made) < 20 and all(pair["de"][-1] in ".?!" for pair in made)
+
+
 def test_samples_are_the_same_after_a_kill_and_among_the_pods_of_a_job(trained, corpus, tmp_path):
     lines = (corpus / "train.en").read_text(encoding="utf-8").splitlines()[:200]
     lines[3], lines[10:30] = "", [lines[0]] * 20
     (tmp_path / "text").write_text("\n".join(lines), encoding="utf-8")
     flags = (f"--output_dir={trained}", f"--input={tmp_path}/text", "--sampling", "--temperature=2", "--seed=5")
+    flags += ("--extra_length=200",)
     whole, shared = tmp_path / "whole.jsonl", tmp_path / "shared.jsonl"
     lockstep("backtranslate", *flags, f"--output={whole}")
     assert [list(pair) for pair in pairs(whole)] == [["de", "en"]] * 199

@@ -8,6 +8,7 @@ from app.config.settings import Layer, Settings
 from app.config.training import LimitOptions
 from data_gen.base.errors import UserError
 from tests.corpora import ROOT
+from tests.processes import lockstep
 
 
 def given(*arguments):
@@ -18,6 +19,15 @@ def test_a_later_value_wins_and_the_command_line_replaces_a_flagfiles_list(tmp_p
     (tmp_path / "a.flags").write_text("--seed=2\n--dev=one\n--dev=two\n--train=x\n--train=y\n")
     found = given("--seed=1", "--dev=three", f"--flagfile={tmp_path}/a.flags", "--dev", "four", "-j", "2")
     assert found == {"seed": 2, "dev": ("three", "four"), "train": ("x", "y"), "num_workers": 2}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_log_names_what_a_list_has_replaced(tmp_path, corpus, order):
+    (tmp_path / "a.flags").write_text("--train=a=x\n--train=b=y\n--corpus_tag=a:news\n")
+    flags = [f"--flagfile={tmp_path}/a.flags", f"--train={corpus}/dev"][::order]
+    log = lockstep("datagen", *flags, f"--data_dir={tmp_path}/data", code=2).stderr
+    assert "line 1: --train=a=x is not used" in log and "line 2: --train=b=y is not used" in log
+    assert "--corpus_tag names a, but" in log
 
 
 def test_includes_resolve_beside_their_flagfile(tmp_path):

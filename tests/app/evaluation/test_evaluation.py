@@ -20,7 +20,7 @@ def write_lines(path, count, shift):
 def test_a_set_of_several_uneven_batches_counts_every_sentence_once_on_any_devices(tmp_path):
     random_run(tmp_path / "run", WORDS, {"beam_size": 1})
     _, references = (write_lines(tmp_path / f"set.{side}", 131, shift) for shift, side in enumerate(("en", "de")))
-    flags = ("evaluate", "--output_dir=run", "--test=set")
+    flags = ("evaluate", "--output_dir=run", "--test=set", "--notext_path")
     (whole,) = lockstep(*flags, "--decode_batch_size=131", cwd=tmp_path).json
     (split,) = lockstep(*flags, "--decode_batch_size=20", "--num_replicas=3", "--device=cpu", cwd=tmp_path).json
     assert (split["sentences"], split["tokens"]) == (131, sum(len(line.split()) + 1 for line in references))
@@ -30,7 +30,7 @@ def test_a_set_of_several_uneven_batches_counts_every_sentence_once_on_any_devic
 def test_a_run_is_scored_on_all_references_with_the_tokenizer_of_its_language(tmp_path):
     random_run(tmp_path / "run", WORDS, {"target_lang": "zh", "beam_size": 1})
     _, *references = (write_lines(tmp_path / name, 9, shift) for shift, name in enumerate(("source", "one", "two")))
-    (event,) = lockstep("evaluate", "--output_dir=run", "--test=source,one,two", cwd=tmp_path).json
+    (event,) = lockstep("evaluate", "--output_dir=run", "--test=source,one,two", "--notext_path", cwd=tmp_path).json
     bare = ("--noprotect", "--nosplit_sentences")
     hypotheses = lockstep("translate", "--output_dir=run", "--input=source", *bare, cwd=tmp_path).stdout.splitlines()
     bleu = BLEU(trg_lang="zh")

@@ -32,6 +32,7 @@ THAI, CHINESE, JAPANESE = "เด็กสามคนวิ่งเล่น�
     ],
 )
 def test_references_without_spaces_get_a_tokenizer_that_splits_them(language, reference, tokenizer, caplog):
+    caplog.set_level("INFO")
     scorer, worse = TextScorer(ScoringOptions(), language), reference[2:]
     scorer.check_references("dev", [[reference]])
     assert f"computed with --tokenize={tokenizer}" in caplog.text

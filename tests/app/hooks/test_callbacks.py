@@ -1,13 +1,15 @@
 """Callbacks and users' metrics, in a loop whose scores the test dictates."""
 
+import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 from app.config.hooks import HookOptions, named_function
 from app.config.stop_metric import parse_stop_metric
-from app.hooks.callbacks import check_metric_names, imported
+from app.hooks.callbacks import Hooks, check_metric_names, imported
 from app.runs.state import TrainState
 from app.training.step import Outcome
 from data_gen.base.errors import Interrupted, RunFailure, UserError
@@ -129,3 +131,20 @@ def test_a_metric_is_named_after_its_function_unless_it_has_a_name():
 def test_misuse_is_explained(call, message):
     with pytest.raises(UserError, match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", ["callback", "metric"])
+def test_a_stopped_run_is_saved_although_a_users_function_hangs(tmp_path, monkeypatch, kind):
+    def hang(*arguments):
+        if script.state.progress.step == 2:
+            script.hooks.stop.signal_number = signal.SIGINT
+            threading.Event().wait()
+        return 0
+
+    monkeypatch.setitem(Hooks.call.__kwdefaults__, "patience", 0.01)
+    script = Scripted(tmp_path, bleu(*range(9)), log_every=1, checkpoint_every=0)
+    seen = with_callbacks(script, *([hang] if kind == "callback" else []))
+    script.hooks.metrics = {"own": hang} if kind == "metric" else {}
+    with pytest.raises(Interrupted, match="saved at step [23]"):
+        script.train()
+    assert script.run.steps()[-1] == script.state.progress.step and seen[-1]["status"] == "interrupted"

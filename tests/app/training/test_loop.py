@@ -59,12 +59,19 @@ class Scripted:
     def train(self):
         self.run.write_sets(SETS[: len(self.metrics[0])], self.run.sets("test"))
         group, evaluator = WorkerGroup(), EvaluatorClient(self.run, False, 1, 1)
-        scorer = DevScorer(self.state.dev, self.run, group, evaluator, self.evaluate)
+        scorer, self.hooks.stop = DevScorer(self.state.dev, self.run, group, evaluator, self.evaluate), group.stop
         return loop.TrainingLoop(self.run, self.state, group, self, scorer, loop.time.perf_counter(), self.hooks).run()
 
 
 def bleu(*scores):
     return [[{"bleu": score}] for score in scores]
+
+
+def test_sentences_that_were_trained_on_choose_no_checkpoint(tmp_path):
+    scores = [[{"bleu": whole, "trained_on": 0.5, "unseen": {"bleu": rest}}] for whole, rest in ((10, 9), (50, 8))]
+    script = Scripted(tmp_path, scores)
+    script.train()
+    assert script.state.dev.best_step == 1
 
 
 def test_the_best_checkpoint_outlives_the_last_two_and_is_the_default(tmp_path):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from data_gen.base.errors import UserError
@@ -66,10 +68,12 @@ def test_all_real_corpora_give_pairs_and_synthetic_ones_none(tmp_path, train):
     assert drawn("tagged", corpus_tag=["b:noisy"]) == {("held_out", None): {"a"}}
     assert drawn("back", corpus_tag=["a:real", "b:bt"]) == {("held_out.real", "real"): {"a"}}
     assert drawn("each", corpus_tag=["a:x", "b:y"]) == {("held_out.x", "x"): {"a"}, ("held_out.y", "y"): {"b"}}
-    (tmp_path / "train.en.chunks").mkdir()
+    records = (json.dumps({"en": en, "de": de, "made_by": "lockstep:synthetic"}) for en, de in PAIRS)
+    (made := tmp_path / "renamed.jsonl").write_text("\n".join(records))
+    corpora[0] = f"a={made}"
     assert drawn("made") == {("held_out", None): {"b"}}
     with pytest.raises(UserError, match=r"every corpus is synthetic.*--dev"):
-        build(tmp_path / "none", train=train, hold_out=5)
+        build(tmp_path / "none", train=made, hold_out=5)
 
 
 def test_a_small_corpus_and_a_second_dev_set_are_refused(tmp_path, train):

@@ -7,8 +7,10 @@ import shutil
 import pytest
 
 from data_gen.base.errors import UserError
+from data_gen.build.eval_sets import read_eval_sets
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.parts import open_part
+from data_gen.options import DataOptions
 from data_gen.synthetic.corpus import SyntheticCorpus, cut
 
 LINES = [f"Satz {number}" for number in range(23)]
@@ -58,6 +60,15 @@ def test_training_reads_any_text_back_with_its_own_translation(corpus_of):
     (batch,) = open_part([corpus.output], Selection(["en", "de"]), None).batches
     kept = ['"quoted"\\', "tab here too", "你好 😀", '{"de": "x"}']
     assert batch.columns == [[line.upper() for line in kept], kept]
+
+
+def test_a_copy_among_real_pairs_is_still_no_reference(corpus_of, tmp_path):
+    complete(corpus := corpus_of())
+    corpus.join()
+    real = b'{"translation": {"en": "A dog.", "de": "Ein Hund."}}\n' * 5000
+    (copy := tmp_path / "people.jsonl.gz").write_bytes(gzip.compress(real + corpus.output.read_bytes()))
+    with pytest.raises(UserError, match="--dev: a model wrote .*people"):
+        read_eval_sets([str(copy)], "dev", DataOptions())
 
 
 def test_work_that_was_cut_short_resumes_at_its_chunk(corpus_of):
