@@ -53,19 +53,17 @@ def run(settings: Settings) -> None:
     if caller:
         caller.follow()
     check_metrics(settings, caller.metrics if caller else ())
-    own = Settings(settings.given_of(GeneralOptions, *SECTIONS))
-    if "warm_start_from" not in own.given:
-        if "checkpoint" in settings.typed:
-            raise UserError(
-                "a run resumes from its newest checkpoint. Remove --checkpoint, or start from that one with "
-                "--warm_start_from and a new --output_dir."
-            )
-        own = own.without("checkpoint")  # A flagfile has it for other commands.
+    if "checkpoint" in settings.typed and "warm_start_from" not in settings.given:
+        newest = "--checkpoint has no effect without --warm_start_from: a run resumes from its newest one."
+        if settings.given["checkpoint"].isdecimal():
+            raise UserError(f"{newest} Remove it, or fine-tune that step into a new --output_dir.")
+        log.warning("%s", newest)  # A launcher passes on that of a flagfile, which is meant for other commands.
     if topology.role == "evaluator":
         limits = settings.section(training.LimitOptions) if settings.given_of(training.LimitOptions) else None
         Evaluator(store, devices, evaluator).watch(None if settings.given.get("time_budget") else limits)
     elif options.num_workers > 1 and not topology.tasks and options.strategy != "mirrored":
         shared = [caller.descriptor] if caller else []
+        own = Settings(settings.given_of(GeneralOptions, *SECTIONS))
         sys.exit(run_local_workers(own.arguments(), options.num_workers, options.peer_timeout, shared))
     else:
         follow_launcher()

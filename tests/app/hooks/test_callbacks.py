@@ -145,6 +145,6 @@ def test_a_stopped_run_is_saved_although_a_users_function_hangs(tmp_path, monkey
     script = Scripted(tmp_path, bleu(*range(9)), log_every=1, checkpoint_every=0)
     seen = with_callbacks(script, *([hang] if kind == "callback" else []))
     script.hooks.metrics = {"own": hang} if kind == "metric" else {}
-    with pytest.raises(Interrupted, match="saved at step [23]"):
+    with pytest.raises(Interrupted, match=r"saved at step [23]"):
         script.train()
     assert script.run.steps()[-1] == script.state.progress.step and seen[-1]["status"] == "interrupted"

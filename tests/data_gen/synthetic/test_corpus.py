@@ -67,7 +67,7 @@ def test_a_copy_among_real_pairs_is_still_no_reference(corpus_of, tmp_path):
     corpus.join()
     real = b'{"translation": {"en": "A dog.", "de": "Ein Hund."}}\n' * 5000
     (copy := tmp_path / "people.jsonl.gz").write_bytes(gzip.compress(real + corpus.output.read_bytes()))
-    with pytest.raises(UserError, match="--dev: a model wrote .*people"):
+    with pytest.raises(UserError, match=r"--dev: a model wrote .*people"):
         read_eval_sets([str(copy)], "dev", DataOptions())
 
 
