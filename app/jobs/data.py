@@ -14,6 +14,7 @@ from app.runs.record import Record
 from app.runs.training_data import marked
 from data_gen.base.errors import UserError
 from data_gen.build.stages import ensure_dataset
+from data_gen.corpora.stated_languages import LANGUAGE_FLAGS
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.matching.pairs import matches_of
 from data_gen.options import DataOptions
@@ -44,7 +45,10 @@ def prepare(settings: Settings, run: Run, vocabulary: Vocabulary | None = None) 
     exists = Dataset.exists(store)
     if not (exists or options.train or options.download):
         raise UserError(f"there is no dataset in {store}. Give --train=CORPUS, --download=NAME or a built --data_dir.")
-    dataset = ensure_dataset(options, chosen_flags(settings), store, vocabulary=None if exists else vocabulary)
+    chosen = chosen_flags(settings)
+    if Layer.STORED in settings.beneath and not exists:  # The run knows the languages of a dataset that is built again.
+        chosen |= {*LANGUAGE_FLAGS}
+    dataset = ensure_dataset(options, chosen, store, vocabulary=None if exists else vocabulary)
     continues = Layer.STORED in settings.beneath and run.has_sets() and run.directions == dataset.directions
 
     def sets(role: str) -> list[EvalSet]:

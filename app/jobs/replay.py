@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from app.config.fine_tuning import ReplayOptions
 from app.config.settings import Settings
 from app.config.stop_metric import PARENT_PREFIX
 from app.config.training import BatchOptions
@@ -42,8 +43,8 @@ class Replay:
 
 def write_replay(parent: Run, run: Run, data: RunData, settings: Settings) -> Replay | None:
     """Stores a sample of each corpus of the parent. None if that has no pairs to give in the run's directions."""
-    new = data.dataset
-    if not (parent.record.data_fingerprint and shared_directions(parent, new.directions)):
+    new, directions = data.dataset, _shared_directions(parent, data.dataset.directions)
+    if not (settings.section(ReplayOptions).replay and parent.record.data_fingerprint and directions):
         return None
     if not (old := training_data(parent)):
         raise UserError(
@@ -60,7 +61,7 @@ def write_replay(parent: Run, run: Run, data: RunData, settings: Settings) -> Re
         writer = DatasetWriter(store.path, scratch, new.vocabulary, new.directions)
         for corpus in old.corpora:
             direction, tag = old.task_of(corpus.name)
-            if not (own := shared_directions(parent, new.directions).get(direction)):
+            if not (own := directions.get(direction)):
                 continue
             task, share = Task(own, tag), sizes[corpus.name] / sum(sizes.values())
             pairs = _sample(old, corpus, math.ceil(share * _MOST_PAIRS))
@@ -80,7 +81,7 @@ def write_replay(parent: Run, run: Run, data: RunData, settings: Settings) -> Re
     return Replay(Dataset.open(store).fingerprint, _weights(new.corpora, shares, old_tokens))
 
 
-def shared_directions(parent: Run, directions: Directions) -> dict[Direction, Direction]:
+def _shared_directions(parent: Run, directions: Directions) -> dict[Direction, Direction]:
     """For each of the parent's directions that the new run has too, the new run's."""
     return {each: own for each in parent.directions if (own := closest_direction(directions, *each))}
 
@@ -117,7 +118,7 @@ def _weights(new: Sequence[StoredCorpus], old_shares: dict[str, float], old_toke
 
 def parent_sets(parent: Run, data: RunData) -> list[EvalSet]:
     """Samples of the parent's dev sets that the run does not have already. They choose nothing."""
-    directions, own = shared_directions(parent, data.dataset.directions), data.dev + data.test
+    directions, own = _shared_directions(parent, data.dataset.directions), data.dev + data.test
     sets: dict[str, EvalSet] = {}
     for each in parent.sets("dev"):
         name = PARENT_PREFIX + each.name.removeprefix(PARENT_PREFIX)

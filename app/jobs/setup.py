@@ -9,7 +9,6 @@ import uuid
 from typing import Any
 
 from app.config.decoding import TUNED
-from app.config.fine_tuning import ReplayOptions
 from app.config.general import store_at
 from app.config.model import ModelOptions
 from app.config.pretrained import PrefixOptions
@@ -101,8 +100,7 @@ def _new_run(settings: Settings, run: Run, planner: Planner | None) -> Setup:
 def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Setup:
     store, adaptation = data.store_of(settings, run), settings.section(AdaptationOptions)
     settings, parent = _with_parent(settings, store, undirected=bool(adaptation.new_languages))
-    inherited = fine_tuning.inherited(parent.record)
-    parent_run, replays = parent.run, settings.section(ReplayOptions).replay
+    inherited, parent_run = fine_tuning.inherited(parent.record), parent.run
     settings = settings.with_layer(Layer.PARENT, inherited)
     options = RunOptions.of(settings.values)
     _refuse_other_model(options.changes_from(inherited, ModelOptions))
@@ -125,19 +123,16 @@ def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Se
     origin, has_dev, chosen = parent.origin, bool(found.dev), {}
     if parent_run and settings.given.get("dev") != ():
         found = found._replace(dev=found.dev + replay.parent_sets(parent_run, found))
-    if parent_run and replays and (written := replay.write_replay(parent_run, run, found, settings)):
+    if parent_run and (written := replay.write_replay(parent_run, run, found, settings)):
         origin = dataclasses.replace(origin, replay=written.fingerprint)
         found = found._replace(dataset=with_replay(found.dataset, run, origin))
         chosen = {} if "corpus_weight" in settings.given else {"corpus_weight": written.weights}
     chosen |= fine_tuning.chosen_defaults(parent, found.dataset, settings.with_layer(Layer.PLAN, chosen), bool(planner))
     if planner and not has_dev and "tune_search" not in settings.given:
-        chosen["tune_search"] = 0
+        chosen["tune_search"] = 0  # It keeps the parent's search.
     if chosen and not planner:
-        log.info(
-            "Chosen for %s: %s",
-            "pretrained weights" if parent.record.base_model else "fine-tuning",
-            " ".join(Settings(chosen).arguments()),
-        )
+        purpose = "pretrained weights" if parent.record.base_model else "fine-tuning"
+        log.info("Chosen for %s: %s", purpose, " ".join(Settings(chosen).arguments()))
     settings = settings.with_layer(Layer.PLAN, chosen)
     if planner:
         settings = planner.plan_training(settings, found.dataset, has_dev, parent.record)
@@ -176,7 +171,11 @@ def _resumed_run(settings: Settings, run: Run) -> Setup:
     resuming.check_changes(options, run, found.dataset, state, settings.given.get("allow_changes", False))
     record = _with_history_of(earlier, data.record_of(options, found.dataset, run))
     record = dataclasses.replace(
-        record, parent=earlier.parent, planned_data=earlier.planned_data, tuning=earlier.tuning
+        record,
+        parent=earlier.parent,
+        planned_data=earlier.planned_data,
+        tuning=earlier.tuning,
+        confidence=earlier.confidence,
     )
     return Setup(settings, record, found, state, damaged=damaged)
 

@@ -22,24 +22,7 @@ LANGUAGE_FLAGS = ("source_lang", "target_lang")
 
 _NOBODYS = Direction.of("qaa", "qab")  # Codes for private use.
 # Each is the code of some language too.
-_USUAL_ENDINGS = [
-    "in",
-    "inp",
-    "out",
-    "old",
-    "new",
-    "ref",
-    "hyp",
-    "raw",
-    "tok",
-    "bpe",
-    "txt",
-    "tmp",
-    "dev",
-    "tsv",
-    "csv",
-    "po",
-]
+_USUAL_ENDINGS = "in inp out old new ref hyp raw tok bpe txt tmp dev tsv csv po"
 _SAMPLED_UNITS = 50
 
 
@@ -63,11 +46,8 @@ def stated_languages(options: DataOptions, given: Collection[str]) -> dict[str, 
     found: dict[Direction, str] = {}
     asked = [getattr(options, flag) if flag in given else None for flag in LANGUAGE_FLAGS]
     for part, name, spec in () if all(asked) else _first_parts(options, lenient=True):
-        if (
-            direction := _in_file(part[0], name, options)
-            if len(part) == 1
-            else _in_names(part, spec, options.direction)
-        ):
+        direction = _in_file(part[0], name, options) if len(part) == 1 else _in_names(part, spec, options.direction)
+        if direction:
             # A bilingual file can be read either way, so a language that is given may be on either side of it.
             orders = [direction, direction.reversed] if len(part) == 1 else [direction]
             if closest := closest_direction(orders, *asked):
@@ -92,7 +72,9 @@ def _first_parts(options: DataOptions, lenient: bool = False) -> Iterator[tuple[
         specs, corpora = getattr(options, flag), []
         with contextlib.suppress(UserError) if lenient else contextlib.nullcontext():
             corpora = locate(specs, flag, options, checks_order=not lenient)
-        yield from ((files.parts[0], files.name, spec) for files, spec in zip(corpora, specs, strict=False))
+        for files, spec in zip(corpora, specs, strict=False):
+            if len(files.parts[0]) > 1 or all(path.is_file() for path in files.paths):  # A pipe is read only once.
+                yield files.parts[0], files.name, spec
 
 
 def _in_names(part: Sequence[Source], spec: str, wanted: Direction) -> Direction | None:
@@ -112,9 +94,8 @@ def _in_file(source: Source, name: str, options: DataOptions) -> Direction | Non
     file, wanted = InputFile(source, options.encoding, lenient=True), options.direction
     format_ = recognise(file) or delimited.FORMAT
     units = format_.read(file)
-    sample = list(
-        itertools.islice(next(iter(units.values()), ()) if isinstance(units, dict) else units, _SAMPLED_UNITS)
-    )
+    first_sheet = next(iter(units.values()), iter(())) if isinstance(units, dict) else units
+    sample = list(itertools.islice(first_sheet, _SAMPLED_UNITS))
     candidates: list[Iterable[str | None]] = [selection_for(name, options).columns]
     for unit in sample[:1] if format_.is_table else sample:
         by_label = dict(zip(unit.labels, unit.texts, strict=False))
@@ -126,14 +107,13 @@ def _in_file(source: Source, name: str, options: DataOptions) -> Direction | Non
     named = re.findall(r"(?<![^._])([a-z]{2})[-_2]([a-z]{2})(?![^._])", file.plain_name.name)
     candidates += [pair for pair in named if all(map(is_language, pair))]
     found = next(filter(None, (_as_direction(list(filter(None, each)), wanted) for each in candidates)), None)
-    is_turned = (
-        found and wanted.closeness(*found.reversed) and _has_direction([source], name, "", options, by_name=False)
-    )
-    return wanted if is_turned else found
+    if found and wanted.closeness(*found.reversed) and _labels_languages([source], name, options):
+        return wanted  # It can be read either way.
+    return found
 
 
 def _could_be_language(label: str) -> bool:
-    is_code = Language(label).is_code and heading_of(label).rest and label.lower() not in _USUAL_ENDINGS
+    is_code = Language(label).is_code and heading_of(label).rest and label.lower() not in _USUAL_ENDINGS.split()
     return bool(label) and bool(is_code or is_language(label))
 
 
@@ -155,12 +135,15 @@ def _as_code(language: Language) -> str:
     return language.lower() if language.isalpha() else language.standard or language
 
 
-def _has_direction(part: Sequence[Source], name: str, spec: str, options: DataOptions, by_name: bool = True) -> bool:
-    """Whether the files were found by the two languages, or give pairs in those and not in just any."""
+def _has_direction(part: Sequence[Source], name: str, spec: str, options: DataOptions) -> bool:
+    """Whether the files were found by the two languages, are named after them, or label their texts with them."""
     if len(part) > 1:
         return "," not in spec
-    if by_name and direction_in(plain_name(part[0]).name, *options.direction) > 0:
-        return True
+    return direction_in(plain_name(part[0]).name, *options.direction) > 0 or _labels_languages(part, name, options)
+
+
+def _labels_languages(part: Sequence[Source], name: str, options: DataOptions) -> bool:
+    """False for a file that gives pairs whichever languages are asked for."""
 
     def gives_pairs(direction: Direction) -> bool:
         selection = dataclasses.replace(selection_for(name, options), direction=direction)
