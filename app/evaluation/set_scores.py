@@ -9,7 +9,6 @@ from app.cluster.group import WorkerGroup
 from app.config.decoding import BARE_MODEL, SearchOptions, TextOptions
 from app.config.scoring import ScoringOptions
 from app.evaluation import token_metrics
-from app.evaluation.bands import scores_by_band
 from app.evaluation.text_scores import TextScorer
 from app.runs.directory import Run
 from app.runs.history import Result, scoring_id
@@ -33,7 +32,6 @@ class SetScorer:
     text: TextOptions
     scoring: ScoringOptions
     group: WorkerGroup = dataclasses.field(default_factory=WorkerGroup)
-    has_memory: bool = False
 
     @classmethod
     def of(cls, pipeline: Pipeline, scoring: ScoringOptions) -> "SetScorer":
@@ -41,15 +39,7 @@ class SetScorer:
             return pipeline.n_best(lines, tag, advance=advance)
 
         run = pipeline.trained[0].run
-        return cls(
-            translate,
-            pipeline.start(),
-            run,
-            pipeline.search,
-            pipeline.text_path.options,
-            scoring,
-            has_memory=bool(pipeline.memories),
-        )
+        return cls(translate, pipeline.start(), run, pipeline.search, pipeline.text_path.options, scoring)
 
     def score(self, eval_set: EvalSet, step: int) -> Result:
         """Every worker must call this."""
@@ -77,10 +67,7 @@ class SetScorer:
         if self.text != BARE_MODEL:
             repairs = sum((collections.Counter(share["repairs"]) for share in shares), collections.Counter())
             event |= {"text_path": dataclasses.asdict(self.text), "repairs": dict(repairs)}
-        if self.has_memory:
-            similarities = _merged([share["similarities"] for share in shares])
-            event["bands"] = scores_by_band(text, similarities, hypotheses, eval_set.references)
-        if self.has_memory or self.text != usual_text(self.scoring):
+        if self.text != usual_text(self.scoring):
             del event["basis"]  # It would say that this score can be compared with those of training.
         return Result(event, hypotheses)
 
@@ -93,9 +80,7 @@ class SetScorer:
         limits.add(found := self.translate(lines, tag, check))
         scores = self.translator.score(lines, eval_set.references[0][own], tag, check)
         sums = list(map(token_metrics.sentence_sums, scores))
-        similarities = [best.match and best.match.similarity for best, *_ in found]
-        hypotheses = [str(best.text) for best, *_ in found]
-        return {"hypotheses": hypotheses, "similarities": similarities, "sums": sums, **vars(limits)}
+        return {"hypotheses": [str(best.text) for best, *_ in found], "sums": sums, **vars(limits)}
 
 
 def usual_text(scoring: ScoringOptions) -> TextOptions:
