@@ -47,8 +47,11 @@ def nearest_name(typed: str, known: Collection[str]) -> str | None:
 def section_of(kind: type[S], values: Mapping[str, Any]) -> S:
     """Builds a section from those values, by flag name, that belong to it. The rest of it has its defaults."""
     chosen = {name: values[name] for name in names_of(kind) if name in values}
-    # JSON, where stored values come from, has no tuples.
-    return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in chosen.items()})
+    for name, value in chosen.items():
+        if isinstance(value, list | tuple):  # JSON, where stored values come from, has no tuples.
+            # A flag that is a list in another command has its last value here.
+            chosen[name] = tuple(value) if isinstance(getattr(kind, name), tuple) else value[-1] if value else ""
+    return kind(**chosen)
 
 
 class Layer(enum.IntEnum):
@@ -121,7 +124,9 @@ class Parser:
         for section in dict.fromkeys(sections):
             hints = typing.get_type_hints(section)
             for field in dataclasses.fields(section):
-                if self._types.get(field.name) == hints[field.name]:  # Two commands may each describe one flag.
+                if field.name in self._types:  # Two commands may each describe one flag, and one as a list.
+                    if isinstance(field.default, tuple):
+                        self._types[field.name] = hints[field.name]
                     continue
                 self._types[field.name] = hints[field.name]
                 define = _DEFINERS[self._item_type(field.name)]
