@@ -1,7 +1,8 @@
 """Translate text with a trained run: one line out for every line in.
 
 A line that is typed, or sent down a pipe, is answered at once; bulk input is batched. With --score_pairs,
-scores given translations instead. A PO, XLIFF, SRT or HTML file is written out with only its text translated.
+scores given translations instead. A catalogue, subtitles, or an HTML or Markdown page is written out with only its
+text translated.
 """
 
 import contextlib
@@ -15,8 +16,9 @@ from app.config.decoding import TranslationOptions
 from app.config.general import LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
 from app.translation import pipeline
-from app.translation.documents import FORMATS, Document, format_of
+from app.translation.documents import FORMATS, Document, format_of, format_of_file
 from app.translation.given_pairs import GivenPairs
+from app.translation.memory import bands
 from app.translation.pipeline import LimitCounts, Pipeline
 from app.translation.results import Translation
 from app.translation.streams import InputLines, in_chunks, open_output
@@ -43,6 +45,9 @@ class DocumentOptions(Section):
         "A document is written out with only its text translated. By default the suffix of --input decides.",
         choices=tuple(FORMATS),
     )
+    min_confidence: float = option(
+        0.0, "Units whose confidence is lower stay untranslated, unless they are exact matches.", minimum=0, maximum=1
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +56,8 @@ class ResultOptions(Section):
 
     output_format: str | None = option(
         None,
-        "jsonl adds scores and repairs, and is the default with --n_best above 1. text puts tabs between a line's "
-        "translations.",
+        "jsonl adds confidence, match, scores and repairs, and is the default with --n_best above 1. text puts tabs "
+        "between a line's translations.",
         choices=("text", "jsonl"),
     )
     score_pairs: str | None = option(
@@ -64,19 +69,25 @@ class ResultOptions(Section):
 
 SECTIONS = (LocationOptions, StreamOptions, DocumentOptions, ResultOptions, *pipeline.SECTIONS)
 BORROWED = ("encoding", "seed", "columns", "source_lang", "target_lang")
-MAIN_FLAGS = "output_dir input output input_format glossary checkpoint beam_size n_best output_format"
+MAIN_FLAGS = (
+    "output_dir input output input_format memory glossary min_confidence checkpoint beam_size n_best output_format"
+)
 
 
 def run(settings: Settings) -> None:
     streams, options = settings.section(StreamOptions), settings.section(ResultOptions)
-    for flag, unset in (("input", None), ("n_best", 1), ("sampling", False), ("glossary", None)):
+    for flag, unset in (("input", None), ("n_best", 1), ("sampling", False), ("glossary", None), ("memory", ())):
         if options.score_pairs and flag in settings.typed and settings.given[flag] != unset:
             raise UserError(f"--score_pairs scores the pairs that it names, and takes no --{flag}. Remove one.")
     model = Pipeline.open(settings)
     model.tag()
-    if (kind := settings.section(DocumentOptions).input_format or format_of(streams.input)) != "text":
+    if model.reads_matches and not model.memories and not options.score_pairs:
+        log.info("This model does best with a translation memory, such as its training corpus: add --memory=CORPUS.")
+    if (kind := settings.section(DocumentOptions).input_format or format_of_file(streams.input)) != "text":
         _translate_document(model, settings, kind)
         return
+    if settings.section(DocumentOptions).min_confidence:
+        raise UserError("--min_confidence is for a document. For lines, --output_format=jsonl gives each confidence.")
     several = settings.section(TranslationOptions).n_best > 1 and not options.score_pairs
     as_json = options.output_format == "jsonl" or (several and not options.output_format)
     with contextlib.ExitStack() as stack:
@@ -103,21 +114,29 @@ def _translate_document(model: Pipeline, settings: Settings, kind: str) -> None:
                 f"--{flag}={str(value).lower()} cannot be used for a document ({kind}). "
                 "Remove it, or give --input_format=text to translate the file line by line."
             )
-    streams = settings.section(StreamOptions)
+    streams, least = settings.section(StreamOptions), settings.section(DocumentOptions).min_confidence
+    if (named := format_of(streams.output)) not in ("text", kind):
+        raise UserError(
+            f"--output={streams.output} is named as {named}, but a document keeps its format ({kind}). "
+            "Give it the input's suffix."
+        )
+    if least:
+        model.require_confidence()
     path = None if streams.input in (None, "-") else local_path("input", streams.input)
-    document = Document.read(path, kind, model.data.encoding, model.direction)
-    with open_output(streams.output) as output:
-        translations: list[Segment] = []
-        limits = LimitCounts()
+    with open_output(streams.output) as output:  # First, so that it notices an edit of the input that it replaces.
+        document = Document.read(path, kind, model.data.encoding, model.direction)
+        memory, translations = model.memory_for(document), list[Translation[Segment]]()
         if document.segments:
             model.start(len(document.segments))
         with progress("Translating", len(document.segments)) as advance:
             for chunk in in_chunks(document.segments):
-                found = model.n_best_segments(chunk, first_line=len(translations), advance=advance)
-                translations += [best.text for best, *_ in found]
-                limits.add(found)
-        limits.warn(str(path or "stdin"), "Review the translation")
-        output.write(document.translated(translations, report=True).encode())
+                found = model.n_best_segments(chunk, None, len(translations), advance, memory)
+                translations += [best for best, *_ in found]
+        if memory.parts:
+            units = zip(document.segments, translations, document.repeats, strict=True)
+            for line in bands.summary([*units, *((whole, found, 1) for whole, found in document.recalled)]):
+                log.info("%s", line)
+        output.write(document.translated(translations, min_confidence=least, report=True).encode())
 
 
 def _translate(model: Pipeline, lines: InputLines, output: BinaryIO, as_json: bool, advance: Advance) -> None:
@@ -129,9 +148,21 @@ def _translate(model: Pipeline, lines: InputLines, output: BinaryIO, as_json: bo
     for chunk in lines.chunks(verbatim=True):
         found = model.n_best(chunk, first_line=done, advance=advance)
         _write(output, map(_as_json, chunk, found) if as_json else map(_as_columns, found))
+        for number, (best, *_) in enumerate(found, done + 1):
+            if remark := _remark(best):
+                log.warning("%s, line %d: %s.", lines.name, number, remark)
         done += len(chunk)
         limits.add(found)
     limits.warn(lines.name)
+
+
+def _remark(translation: Translation[str]) -> str:
+    if translation.cut_off:
+        return "not translated whole: the translation reached the length limit"
+    if translation.failed:
+        return "not translated whole: no translation kept all that must stay, so the source is written"
+    repairs = ", ".join(normalise(f"{repair.kind} {repair.text[:60]}") for repair in translation.repairs)
+    return repairs and f"repaired: {repairs}"
 
 
 def _score(model: Pipeline, pairs: GivenPairs, output: BinaryIO, as_json: bool, advance: Advance) -> None:
@@ -146,7 +177,9 @@ def _score(model: Pipeline, pairs: GivenPairs, output: BinaryIO, as_json: bool, 
 
 
 def _as_json(line: str, ranked: list[Translation[str]]) -> str:
-    return _json(source=normalise(line), translations=[dataclasses.asdict(each) for each in ranked])
+    return _json(
+        source=normalise(line), translations=[dataclasses.asdict(each) | {"failed": each.failed} for each in ranked]
+    )
 
 
 def _as_columns(ranked: list[Translation[str]]) -> str:

@@ -4,6 +4,9 @@ import dataclasses
 
 from data_gen.base.schema import Section, option
 
+FEWEST_FITTED = 100  # Dev sentences of a direction. Fewer give no confidence.
+MOST_REMEMBERED = 200_000  # The training pairs that are the memory while the confidence is fitted.
+
 
 @dataclasses.dataclass(frozen=True)
 class MatchOptions(Section):

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from app.config.memory import FEWEST_FITTED, MOST_REMEMBERED, ConfidenceOptions
 from app.config.model import ModelOptions
 from app.config.run_options import RunOptions
 from app.config.settings import Layer, Settings, names_of
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 _SAMPLED_PAIRS = 500_000  # Of each corpus. More text hardly changes the vocabulary's size.
 _LEAST_REPEATED, _WITH_MATCHES = 0.12, 0.6
 _MATCHED_PER_SECOND, _MATCHING_SHARE = 7000, 0.1  # Finding the matches may take this share of the budget.
+_FITTING_SHARE, _INDEXED_PER_SECOND, _TRACING_SECONDS = 0.015, 20_000, 2
 
 
 @dataclasses.dataclass
@@ -120,7 +122,27 @@ class Planner:
         if dev and settings.layer_of("tune_search") is Layer.DEFAULT and options.search.beam_size > 1:
             settings = self._planned(settings, budget.tuning(self.seconds, costs, sentences))
         costs = costs.with_tuning(min(settings.values.get("tune_search", 0), sentences))
+        if dev:
+            settings, seconds = self._with_confidence(settings, dataset, dev, costs.dev)
+            costs = dataclasses.replace(costs, test=costs.test + seconds)
         return self._planned(settings, budget.choose(self.seconds, costs, settings.given, 1 / speed[1], fine_tuning))
+
+    def _with_confidence(
+        self, settings: Settings, dataset: Dataset, dev: Sequence[EvalSet], dev_seconds: float
+    ) -> tuple[Settings, float]:
+        """Also returns the seconds that the fit will take."""
+        sentences = sum(len(each.sources) for each in dev)
+        if settings.layer_of("fit_confidence") is not Layer.GIVEN:
+            affordable = round(_FITTING_SHARE * self.seconds / dev_seconds * sentences)
+            count = max(min(affordable, ConfidenceOptions.fit_confidence), 2 * FEWEST_FITTED * len(dataset.directions))
+            reason = "so many dev sentences show what chrF to expect of a translation"
+            settings = self._planned(settings, {"fit_confidence": Choice(count, reason)})
+        count = min(settings.values["fit_confidence"], sentences)
+        indexed = sum(map(len, dataset.corpora)) if settings.values.get("with_matches") else 0
+        seconds = (
+            dev_seconds * count / sentences + min(indexed, MOST_REMEMBERED) / _INDEXED_PER_SECOND + _TRACING_SECONDS
+        )
+        return settings, seconds if count >= FEWEST_FITTED else 0
 
     def announce(self) -> str:
         """Prints the plan, and returns it as a flagfile, with the command's other flags."""
@@ -140,7 +162,8 @@ def _as_built(dataset: Dataset, given: Mapping[str, Any], learns_vocabulary: boo
     """What plan.flags needs to build the same dataset in another folder."""
     if "data_dir" in given or not dataset.provenance:
         return {}
-    names = ["vocab_size"] if learns_vocabulary and not given.get("vocab_file") else []
+    names = ["strip_accelerators"]
+    names += ["vocab_size"] if learns_vocabulary and not given.get("vocab_file") else []
     names += [] if given.get("dev") else ["hold_out"]
     values = {name: getattr(dataset.provenance.options, name) for name in names if name not in given}
     return {name: Choice(value, "as the dataset was built") for name, value in values.items() if value}

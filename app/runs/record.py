@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 
@@ -53,6 +53,24 @@ class Tuning:
     made_for: str  # `TrainState.best` at the time.
 
 
+class BandScore(TypedDict):
+    band: str
+    sentences: int
+    bleu: float
+    chrf: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Confidence:
+    """What --fit_confidence found."""
+
+    made_for: str  # The best step, the dev sets and the search at the time.
+    weights_sha256: str  # Of the only weights that it holds for.
+    weights: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)  # By direction, then by feature.
+    # By dev set, with the training text as the memory.
+    bands: dict[str, list[BandScore]] = dataclasses.field(default_factory=dict)
+
+
 @dataclasses.dataclass(frozen=True)
 class Record:
     options: RunOptions
@@ -70,6 +88,7 @@ class Record:
     parent: Origin | None = None
     base_model: BaseModel | None = None
     tuning: Tuning | None = None
+    confidence: Confidence | None = None
 
     @classmethod
     def of_import(cls, flags: Mapping[str, Any], direction: Direction, vocabulary: Vocabulary) -> "Record":

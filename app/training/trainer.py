@@ -1,6 +1,7 @@
 """Everything on the devices: the model, its optimizer and the input pipeline."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import math
@@ -14,6 +15,7 @@ from app.cluster import drift
 from app.cluster.group import WorkerGroup
 from app.config.decoding import SearchOptions
 from app.config.run_options import RunOptions
+from app.evaluation.confidence_fit import fit_confidence
 from app.evaluation.evaluation import Evaluation
 from app.evaluation.search_tuning import best_search
 from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
@@ -21,9 +23,10 @@ from app.inputs.plan import BatchPlan
 from app.model.shapes import parameter_count
 from app.model.transformer import Transformer
 from app.planning.budget import step_seconds
-from app.runs.checkpoints import WEIGHTS
+from app.runs.checkpoints import WEIGHTS, weights_sha256
 from app.runs.directory import Run
 from app.runs.history import Result
+from app.runs.record import Confidence
 from app.runs.state import Progress
 from app.training.memory import SMALLER_MODEL, check_step_fits
 from app.training.optimizer import Optimizer
@@ -52,6 +55,7 @@ class Trainer:
         self, run: Run, options: RunOptions, dataset: Dataset, start: Progress, group: WorkerGroup, profiled: range
     ) -> None:
         self._run, self._options, self._group, self._step = run, options, group, start.step
+        self._dataset = dataset
         last = min(profiled.stop - 1, options.limits.train_steps or profiled.stop)
         self._profiled = range(max(profiled.start, start.step + 1), last + 1) if group.is_chief else range(0)
         strategy, local, on_gpu = group.strategy, len(group.devices), "GPU" in group.devices[0]
@@ -156,6 +160,20 @@ class Trainer:
     def best_search(self, step: int) -> dict[str, Any]:
         with self._weights_of(step):
             return best_search(self._model, self._run, self._group)
+
+    def fit_confidence(self, step: int, made_for: str) -> Confidence:
+        """For a saved step, under the run's final search. The chief does the work."""
+        run, group = self._run, self._group
+
+        def fit() -> dict[str, Any]:
+            model = Evaluation(self._model, run, group, run.record.final_search).translator
+            sha256 = weights_sha256(run.checkpoint(str(step)).inference_weights())
+            return dataclasses.asdict(
+                fit_confidence(model, run, self._dataset, made_for, sha256, lambda _: group.stop.check())
+            )
+
+        with self._weights_of(step):
+            return Confidence(**group.on_chief(fit))
 
     @contextlib.contextmanager
     def _weights_of(self, step: int) -> Iterator[None]:

@@ -2,30 +2,39 @@
 
 import collections
 import dataclasses
+import functools
 import logging
 from collections.abc import Iterable, Sequence, Set
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions, TranslationOptions
 from app.config.general import CheckpointOptions, LocationOptions
+from app.config.memory import FEWEST_FITTED, MemoryOptions
 from app.config.settings import Settings, section_of
 from app.engines.loading import load_engine
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
+from app.translation import confidence
 from app.translation.directions import chosen_task, over_run
+from app.translation.memory.files import MemoryFiles
+from app.translation.memory.lookup import Memory
 from app.translation.results import Translation, combined
 from app.translation.text.path import TextPath
 from app.translation.translator import Advance, Translator
 from data_gen.base.errors import UserError
 from data_gen.corpora.corpus import NOT_UNICODE
 from data_gen.options import DataOptions, direction_flags
+from data_gen.text.languages import Direction
 from data_gen.text.segment import Segment
+
+if TYPE_CHECKING:
+    from app.translation.documents import Document
 
 log = logging.getLogger(__name__)
 
 _DECODING = (SearchOptions, SamplingOptions, TagOptions, DeviceOptions)
-SECTIONS = (CheckpointOptions, TranslationOptions, TextOptions, *_DECODING)
+SECTIONS = (CheckpointOptions, TranslationOptions, TextOptions, MemoryOptions, *_DECODING)
 _SEEDS = 2**31  # No --seed reaches this, so the second sample of one seed is never the first of another.
 
 
@@ -87,6 +96,11 @@ class Pipeline:
         self.data = section_of(DataOptions, settings.values | direction_flags([self.direction]))  # How text is read.
         self.seed, self.text_path = self.data.seed, TextPath(settings.section(TextOptions), self.data)
         self._translator: Translator | None = None
+        self.reads_matches = all(each.run.options.matches.with_matches for each in trained)
+        self.memories = settings.section(MemoryOptions).memory
+        self._memory_files = MemoryFiles(self.memories, self.data)
+        if self.memories and not self.reads_matches:
+            log.info("This model was trained without matches (--with_matches), so only exact matches are used.")
 
     @classmethod
     def open(cls, settings: Settings) -> "Pipeline":
@@ -131,20 +145,63 @@ class Pipeline:
         source_tag: str | None = None,
         first_line: int = 0,
         advance: Advance = lambda _: None,
+        memory: Memory | None = None,
     ) -> list[list[Translation[Segment]]]:
-        """As `n_best`, for text that may have codes."""
+        """As `n_best`, for text that may have codes. `memory` takes the place of the pipeline's own."""
         tag = self.tag(source_tag)
-        path = self.text_path.towards(self.trained[0].run.directions.task_of(tag).direction)
+        path = self._path(tag)
+        memory, weights = memory or self._memory(path.direction), self._fits.get(str(path.direction))
         draws = self._count if self.sampling.sampling else 1
         rounds = []
         for draw in range(draws):
             labels = [f"{self.seed + draw * _SEEDS}/{first_line + number}" for number in range(len(segments))]
-            rounds.append(path.translate(self.start(), segments, tag, labels, lambda done: advance(done / draws)))
+            rounds.append(memory.translate(path, self.start, segments, tag, labels, lambda done: advance(done / draws)))
         if draws == 1:
-            return rounds[0]
+            return [
+                [confidence.rated(weights, segment, each) for each in ranked]
+                for segment, ranked in zip(segments, rounds[0], strict=True)
+            ]
         return [
             sorted((each for (each,) in drawn), key=lambda each: -each.score) for drawn in zip(*rounds, strict=True)
         ]
+
+    def memory_for(self, document: "Document", source_tag: str | None = None) -> Memory:
+        """The memories, and then the document's own finished units. The document takes its whole units from them."""
+        path = self._path(self.tag(source_tag))
+        memory, weights = (
+            self._memory(path.direction).with_pairs(document.finished),
+            self._fits.get(str(path.direction)),
+        )
+
+        def exact(whole: Segment) -> Translation[Segment] | None:
+            (found,) = memory.look_up([whole], path)
+            return confidence.rated(weights, whole, found) if isinstance(found, Translation) else None
+
+        if memory.parts:
+            document.recall(exact)
+        return memory
+
+    def require_confidence(self) -> None:
+        if str(self.direction) not in self._fits:
+            raise UserError(
+                "--min_confidence needs a confidence, and this model has none. It is fitted at the end of training, on "
+                f"{FEWEST_FITTED} dev sentences or more, and holds for the best checkpoint without --ensemble or "
+                "--sampling. To add it to a run, give its training command again with --fit_confidence=1000."
+            )
+
+    @functools.cached_property
+    def _fits(self) -> dict[str, dict[str, float]]:
+        """The weights of the confidence by direction, if they were fitted to this very model."""
+        first, *others = self.trained
+        fit = first.run.record.confidence
+        holds = fit and not others and not self.sampling.sampling and fit.weights_sha256 == first.sha256
+        return fit.weights if fit and holds else {}
+
+    def _path(self, tag: str | None) -> TextPath:
+        return self.text_path.towards(self.trained[0].run.directions.task_of(tag).direction)
+
+    def _memory(self, direction: Direction) -> Memory:
+        return Memory(self._memory_files.entries(direction), self.reads_matches)
 
     def score(self, sources: Iterable[str], targets: Iterable[str], source_tag: str | None = None) -> list[PairScore]:
         """How likely the model finds each target as the translation of its source."""

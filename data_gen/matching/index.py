@@ -7,13 +7,10 @@ import functools
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
-from rapidfuzz.distance import Levenshtein
-from rapidfuzz.process import cpdist
-from scipy import sparse
 
 LEAST_PERCENT = 50  # A sentence that is less alike is no match.
 _WORDS_PERCENT = 75  # Of a similarity. The rest is by characters, where case, punctuation and tags count.
@@ -62,13 +59,13 @@ class Index:
         self.sentences, self.words, self.postings, self.starts = sentences, words, postings, starts
         self._lengths, self._counts = np.diff(words.offsets) // 4, np.diff(starts)
         shape = len(self._counts), max(1, len(self._lengths))
-        self._matrix = sparse.csr_array((np.ones(len(postings), bool), postings, starts), shape)
+        self._matrix = _sparse().csr_array((np.ones(len(postings), bool), postings, starts), shape)
 
     @classmethod
     def of(cls, sentences: Texts) -> "Index":
         words = Texts.of(map(_words, sentences.all()))
         buckets = min(len(words.content) + 1024, 1 << 23)
-        matrix = sparse.vstack([_features(chunk, buckets) for chunk in words.chunks()]).T.tocsr()
+        matrix = _sparse().vstack([_features(chunk, buckets) for chunk in words.chunks()]).T.tocsr()
         for feature in np.flatnonzero(np.diff(matrix.indptr) > _MOST_POSTINGS):
             matrix.data[matrix.indptr[feature] : matrix.indptr[feature + 1] - _MOST_POSTINGS] = False
         matrix.eliminate_zeros()
@@ -106,11 +103,14 @@ class Index:
         read = before - before[np.searchsorted(rows, rows)]  # The postings of the query's rarer features.
         chosen = (counts > 0) & ((read == 0) | (read + counts <= effort))
         rarities = np.frexp(1 + len(self._lengths) // counts[chosen])[1]  # A logarithm with no rounding error.
-        weights = sparse.csr_array((rarities, (rows[chosen], np.arange(len(rarities)))), (len(words), len(rarities)))
-        shared = (weights @ self._matrix[features[chosen]]).tocoo()
-        own, other = np.array(list(map(len, words)))[shared.row], self._lengths[shared.col]
+        postings, edges = self._matrix[features[chosen]], np.searchsorted(rows[chosen], np.arange(len(words) + 1))
+        parts = np.repeat(rarities, counts[chosen]), postings.indices, postings.indptr[edges]
+        shared = _sparse().csr_array(parts, (len(words), postings.shape[1]))
+        shared.sum_duplicates()  # A product of matrices would take time by the size of the index.
+        rows = np.repeat(np.arange(len(words)), np.diff(shared.indptr))
+        own, other = np.array(list(map(len, words)))[rows], self._lengths[shared.indices]
         scores = 16 * shared.data.astype(int) * np.minimum(own, other) // np.maximum(own, other)
-        ranked = np.sort(shared.row.astype(int) << 54 | scores << 32 | shared.col)
+        ranked = np.sort(rows << 54 | scores << 32 | shared.indices)
         best = ranked[np.append(ranked[_CANDIDATES:] >> 54, [-1] * _CANDIDATES)[: len(ranked)] != ranked >> 54]
         return best >> 54, best & 0xFFFF_FFFF
 
@@ -133,7 +133,7 @@ def _character(word: str) -> str:
     return chr(0x10000 + zlib.crc32(word.encode()) % 0x100000)
 
 
-def _features(words: Sequence[str], buckets: int) -> sparse.csr_array:
+def _features(words: Sequence[str], buckets: int) -> Any:
     """Which words, and pairs of neighbours, each sentence has. All its words together are one more."""
     lengths = np.array(list(map(len, words)), int)
     codes = np.frombuffer(
@@ -145,10 +145,20 @@ def _features(words: Sequence[str], buckets: int) -> sparse.csr_array:
     pairs = (np.roll(codes, 1).astype(int) + 1) * 0x9E3779B1 + codes
     has_words = np.tile(lengths[rows] > 0, 2)
     columns = (np.concatenate([singles, pairs]) % buckets).astype(np.int32)[has_words]
-    return sparse.csr_array(
+    return _sparse().csr_array(
         (np.ones(len(columns), bool), (np.tile(rows, 2)[has_words], columns)), (len(words), buckets)
     )
 
 
 def _alike(left: Sequence[str], right: Sequence[str]) -> np.ndarray:
+    from rapidfuzz.distance import Levenshtein
+    from rapidfuzz.process import cpdist
+
     return cpdist(left, right, scorer=Levenshtein.normalized_similarity, dtype=np.float64)
+
+
+def _sparse() -> Any:
+    """It is slow to import, and a translation without a memory does not need it."""
+    from scipy import sparse
+
+    return sparse

@@ -15,6 +15,7 @@ from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset, TokenArray, mirror
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.manifest import fingerprint_of
+from data_gen.matching.index import Index, Texts
 from data_gen.storage import atomic, mounts
 from data_gen.text.directions import Task
 from data_gen.vocabulary import Vocabulary
@@ -100,8 +101,6 @@ def matches_of(dataset: Dataset) -> PairMatches:
 
 def repetition(dataset: Dataset) -> float:
     """The share of the text that has a close match, by a sample of the largest task's sources."""
-    from data_gen.matching.index import Index, Texts
-
     numbering = Numbering(dataset)
     pairs = max(map(numbering.of_task, dataset.tasks), key=len)[:_SURVEYED]
     index = Index.of(Texts.of(numbering.texts(pairs, "source")))
@@ -112,8 +111,6 @@ def repetition(dataset: Dataset) -> float:
 
 def _search(numbering: Numbering) -> PairMatches:
     """A pair is matched among those of its own direction and tag."""
-    from data_gen.matching.index import Index, Texts
-
     count = int(numbering.starts[-1])
     nearest, percents = np.zeros(count, "<u4"), np.zeros(count, np.uint8)
     with progress("Finding matches", count) as advance:

@@ -1,0 +1,1 @@
+"""Translation memories: reading them, and translating with their matches."""

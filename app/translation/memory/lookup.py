@@ -1,0 +1,82 @@
+"""Chooses among the entries of several memories, and translates with what it finds."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+
+from app.translation.memory.entries import Entries, Entry, cleaned
+from app.translation.memory.exact import carried_over
+from app.translation.results import Match, Translation
+from app.translation.text.path import TextPath
+from app.translation.translator import Advance, Translator
+from data_gen.text.segment import Segment
+
+_LEAST_EXACT_PERCENT = 75  # With all its words the same, a source is at least so alike.
+
+
+@dataclasses.dataclass(frozen=True)
+class Memory:
+    parts: tuple[Entries, ...] = ()  # Later ones win.
+    guides: bool = False  # Whether the model was trained to read near matches.
+
+    def with_pairs(self, pairs: Iterable[tuple[Segment, Segment]]) -> "Memory":
+        entries = [Entry(str(source), str(target), source.declared.context) for source, target in pairs]
+        return dataclasses.replace(self, parts=(*self.parts, Entries.of(entries))) if entries else self
+
+    def translate(
+        self,
+        path: TextPath,
+        model: Callable[[], Translator],
+        segments: Sequence[Segment],
+        tag: str | None,
+        labels: Sequence[str] = (),
+        advance: Advance = lambda _: None,
+    ) -> list[list[Translation[Segment]]]:
+        """As `TextPath.translate`. An exact match is the only translation of its segment, and needs no `model`."""
+        if not self.parts:
+            return path.translate(model(), segments, tag, labels, advance)
+        found = self.look_up(segments, path)
+        others = [number for number, each in enumerate(found) if not isinstance(each, Translation)]
+        advance(len(segments) - len(others))
+        matches = [each if self.guides else None for each in found if not isinstance(each, Translation)]
+        labels = [labels[number] if labels else str(number) for number in others]
+        rest = [segments[number] for number in others]
+        translated = iter(path.translate(model(), rest, tag, labels, advance, matches) if rest else ())
+        return [[each] if isinstance(each, Translation) else next(translated) for each in found]
+
+    def look_up(self, segments: Sequence[Segment], path: TextPath) -> list[Translation[Segment] | Match | None]:
+        """For each segment, the translation from an exact match, or else the nearest match."""
+        queries = [cleaned(str(segment)) for segment in segments]
+        by_part = [entries.like(queries) for entries in self.parts]
+        return [_best(segment, [part[n] for part in by_part], path) for n, segment in enumerate(segments)]
+
+
+def _best(
+    segment: Segment, by_memory: Sequence[Sequence[tuple[int, Entry]]], path: TextPath
+) -> Translation[Segment] | Match | None:
+    """An entry for another context comes last. Then the more alike wins, and then the later memory."""
+    context, text = segment.declared.context, str(segment)
+    ranked = sorted(
+        (
+            (
+                entry.context in ("", context),
+                percent == 100,
+                memory,
+                entry.context == context,
+                entry.source == text,
+                place,
+                percent,
+                entry,
+            )
+            for memory, found in enumerate(by_memory)
+            for place, (percent, entry) in enumerate(found)
+        ),
+        reverse=True,
+    )
+    for *_, percent, entry in ranked:
+        if percent >= _LEAST_EXACT_PERCENT and (translation := carried_over(entry, segment, path)):
+            is_doubtful = context and entry.context not in ("", context)
+            return Translation(translation, match=Match(entry.source, entry.target, 0.99 if is_doubtful else 1.0))
+    if not ranked:
+        return None
+    *_, percent, entry = max(ranked, key=lambda each: each[-2])
+    return Match(entry.source, entry.target, min(percent, 99) / 100)
