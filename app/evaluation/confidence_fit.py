@@ -54,7 +54,7 @@ def fit_confidence(
                         rows.append(confidence.features(segment, best))
                         scores.append(chrf.sentence_score(text, wanted).score / 100)
                 if memory.parts and found:
-                    similarities = [best.match and best.match.similarity for best, *_ in found]
+                    similarities = [best.match.similarity if best.match else None for best, *_ in found]
                     scorer = TextScorer(run.options.scoring, direction.target)
                     fit.bands[each.name] = scores_by_band(scorer, similarities, texts, references)
         if len(rows) >= FEWEST_FITTED:

@@ -60,7 +60,7 @@ class Matcher:
             self._targets(corpus, pairs),
         )
         together = TokenArray.of(end_to_end(parts))
-        whole = sum(part.lengths for part in parts)
+        whole = np.sum([part.lengths for part in parts], axis=0)
         order = np.arange(3 * len(pairs)).reshape(3, -1).T
         kept = (whole <= room)[:, None] | [True, False, False]
         return EncodedText(together.take(order[kept]).ids, np.where(whole <= room, whole, sources.lengths))

@@ -135,8 +135,8 @@ class RowStream:
         if matcher and shown.any():
             source, target = augmented(shown, matcher.augmenter)
             parts.append(Pairs(matcher.attached(source, self._number, pairs[shown], shape.wide_room[0]), target))
-        source, target = (TokenArray.of(end_to_end(side)) for side in zip(*parts, strict=True))
-        return StoredCorpus(self.corpus.name, source, target)
+        sources, targets = (TokenArray.of(end_to_end(side)) for side in zip(*parts, strict=True))
+        return StoredCorpus(self.corpus.name, sources, targets)
 
     def _pack_window(self, passes: int, window: int) -> list[Row]:
         start, end = (self._blocks * edge // self.windows for edge in (window, window + 1))

@@ -38,7 +38,8 @@ class Entries:
         index = Index.of(Texts.of(map(cleaned, columns[0].all())))
         keys = np.fromiter(map(_key, index.sentences.all()), np.uint32)
         order = np.argsort(keys, kind="stable")
-        arrays = {"keys": keys[order], "order": order, "postings": index.postings, "starts": index.starts}
+        arrays: dict[str, np.ndarray] = {"keys": keys[order], "order": order}
+        arrays |= {"postings": index.postings, "starts": index.starts}
         for name, texts in zip(_TEXTS, (*columns, index.sentences, index.words), strict=True):
             arrays[name], arrays[f"{name}_offsets"] = texts
         return cls(arrays)

@@ -12,6 +12,7 @@ from app.config.settings import Settings
 from app.engines.engine import Hypothesis, TokenScores
 from app.runs.trained_model import TrainedModel
 from app.serving.server import warm_batcher
+from app.translation import pipeline as pipelines
 from app.translation.pipeline import Pipeline
 from data_gen.vocabulary.sentence_piece import learn
 from tests.corpora import ROOT
@@ -46,12 +47,9 @@ class DogsToCats:
 
 
 def translate_everything(folder):
-    class Copying(Pipeline):
-        def _load_engine(self, lines_at_once):
-            return DogsToCats(self.trained[0].run.vocabulary)
-
     run = empty_run(Path(folder), learn(["the big dog sees a cat"] * 9, 300, [], threads=1))
-    pipeline = Copying([TrainedModel(run, None, {})], Settings({}))
+    pipelines.load_engine = lambda *_: DogsToCats(run.vocabulary)
+    pipeline = Pipeline([TrainedModel(run, None, {})], Settings({}))
     assert pipeline.translate(["%s sees a <b>big</b> dog. A dog!", ""]) == ["%s sees a <b>big</b> cat. A cat!", ""]
     assert pipeline.score(["a dog"], ["a dog"])[0].loss < pipeline.score(["a dog"], ["the big"])[0].loss
 
