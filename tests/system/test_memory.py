@@ -56,7 +56,9 @@ def test_scores_with_a_memory_come_by_band_and_are_not_compared_with_those_of_tr
 def test_an_export_has_the_confidence_and_takes_a_memory_but_holds_none(matched, corpus, tmp_path):
     run = shutil.copytree(matched, tmp_path / "run")
     lockstep("export", f"--output_dir={run}", "--format=ctranslate2", f"--export_dir={tmp_path}/export")
-    source, target = ((corpus / f"train.{each}").read_text(encoding="utf-8").partition("\n")[0] for each in ("en", "de"))
+    source, target = (
+        (corpus / f"train.{each}").read_text(encoding="utf-8").partition("\n")[0] for each in ("en", "de")
+    )
     assert not any(target.encode() in file.read_bytes() for file in (tmp_path / "export").rglob("*") if file.is_file())
     (exact,), (near,) = load(tmp_path / "export", memory=[corpus / "train"]).n_best([source, f"{source} Yes."])
     assert (exact.text, exact.match.similarity) == (target, 1)

@@ -5,18 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-
-from app.config.serving import ServerOptions
 from app.config.settings import Settings
-from app.engines.engine import Hypothesis, TokenScores
 from app.runs.trained_model import TrainedModel
-from app.serving.server import warm_batcher
+from app.serving.batching import Batcher
 from app.translation import pipeline as pipelines
 from app.translation.pipeline import Pipeline
 from data_gen.vocabulary.sentence_piece import learn
 from tests.corpora import ROOT
 from tests.documents import document
+from tests.fake_engines import DogsToCats
 from tests.untrained_runs import empty_run
 
 WITHOUT_TENSORFLOW = """
@@ -27,25 +24,6 @@ translate_everything(sys.argv[1])
 """
 
 
-class DogsToCats:
-    """Copies its source, but for one word."""
-
-    lanes = 1
-
-    def __init__(self, vocabulary):
-        self.vocabulary = vocabulary
-
-    def search(self, sources, seeds, advance):
-        advance(len(sources))
-        texts = [text.replace("dog", "cat") for text in self.vocabulary.decode(sources)]
-        return [[Hypothesis(ids, -1.0, -1.0, True)] for ids in self.vocabulary.encode(texts)]
-
-    def score(self, sources, targets, advance):
-        """A token is likely if the source has it."""
-        rows = [np.array([*target, self.vocabulary.eos_id]) for target in targets]
-        return [TokenScores(np.isin(row, source) * 5.0 - 6, row) for source, row in zip(sources, rows, strict=True)]
-
-
 def translate_everything(folder):
     run = empty_run(Path(folder), learn(["the big dog sees a cat"] * 9, 300, [], threads=1))
     pipelines.load_engine = lambda *_: DogsToCats(run.vocabulary)
@@ -54,8 +32,8 @@ def translate_everything(folder):
     assert pipeline.score(["a dog"], ["a dog"])[0].loss < pipeline.score(["a dog"], ["the big"])[0].loss
 
     page = document("<p>the <a href=dog>big</a> dog sees <code>dog</code></p>", "html")
-    batcher = warm_batcher(pipeline, {}, ServerOptions())
-    found = asyncio.run(batcher.translate(page.segments))
+    batcher = Batcher(lambda segments, *_: pipeline.n_best_segments(segments), 1, 64, 1000)
+    found = asyncio.run(batcher.translate(page.segments, pipeline.direction))
     assert page.translated([best for best, *_ in found]) == "<p>the <a href=dog>big</a> cat sees <code>dog</code></p>"
 
 

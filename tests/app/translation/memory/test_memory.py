@@ -21,7 +21,7 @@ from app.translation.results import Match
 from data_gen.base.errors import UserError
 from data_gen.download import demo
 from data_gen.vocabulary.sentence_piece import learn
-from tests.app.translation.test_other_engine import DogsToCats
+from tests.fake_engines import DogsToCats
 from tests.untrained_runs import empty_run
 
 HEADER = 'msgid ""\nmsgstr ""\n"Content-Type: text/plain; charset=UTF-8\\n"\n"Language: de\\n"\n\n'
@@ -34,8 +34,6 @@ class Noting(DogsToCats):
         self.shown = {}
 
     def search(self, sources, seeds, advance):
-        if not sources:
-            return []
         ends = [[*ids, self.vocabulary.eos_id].index(self.vocabulary.eos_id) for ids in sources]
         for ids, end in zip(sources, ends, strict=True):
             source, match = self.vocabulary.decode([ids[:end], ids[end + 2 :]])
@@ -165,7 +163,9 @@ def test_a_catalogue_takes_each_context_its_own_units_and_whole_entries(model, t
     new += entry("a", "Row 2", "Zeile 2") + entry("a", "Row 3")
     caplog.set_level(logging.INFO)
     written = translated_document(model(("old.po", HEADER + old)), HEADER + new, tmp_path, monkeypatch)
-    targets = [each.partition("msgstr ")[2].replace('"\n"', "").strip('"\n') for each in written.strip().split("\n\n")[1:]]
+    targets = [
+        each.partition("msgstr ")[2].replace('"\n"', "").strip('"\n') for each in written.strip().split("\n\n")[1:]
+    ]
     assert targets == ["Öffnen", "Eins.\\n\\nZwei.\\n", "the cat", "Offen", "Zeile 2", "Zeile 3"]
     rows = [message.split() for message in caplog.messages]
     assert all(row in rows for row in (["100%", "3", "5"], ["95-99%", "1", "1"], ["no", "match", "1", "2"]))
