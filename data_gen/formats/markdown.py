@@ -26,9 +26,10 @@ _PAIRS = {"Emphasis": "em", "Strong": "strong", "Strikethrough": "del", "Link": 
 _WORDS = ("Code", "InlineMath", "DisplayMath", "FootnoteReference")
 _INLINE = {*_PAIRS, *_WORDS, "Text", "InlineHtml", "SoftBreak", "HardBreak"}
 _READ = ("Text", "Code", "InlineMath", "DisplayMath", "Html", "SoftBreak", "HardBreak")
-# The lines and braces that MkDocs, Docusaurus and Jekyll add to the syntax.
-_DIRECTIVE = re.compile(r"""(?m)^[ \t]*(?::::|!!! |\?\?\?\+? |=== "|--8<--|\[TOC\]).*""")
+# The lines and braces that MkDocs, Docusaurus, MyST and Jekyll add to the syntax.
+_DIRECTIVE = re.compile(r"""(?m)^[ \t]*(?::::|!!! |\?\?\?\+? |=== "|--8<--|\[TOC\]|\(\S+\)=$).*""")
 _ATTRIBUTES = re.compile(r"(\{:[^{}\n]*\})")
+_ROLE = re.compile(r"\{[\w:-]+\}$")  # Part of the code that follows it.
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,32};")
 _SPECIAL = re.compile(rf"[\\`*\[\]<>|~$&#{{]|(?<![^\W_])_|_(?![^\W_])|!(?={SLOT})|(?<![^{SLOT}])([-+:=]|\d+[.)](?!\S))")
 _TITLE = re.compile(r'(?<=\s")[^"\\\n]+(?="\s*\)$)')
@@ -67,10 +68,14 @@ def _events(text: str, **settings: Any) -> Iterator[_Event]:
         yield _Event(name, side, detail, places[span["start"]], places[span["end"]])
 
 
+def _masked(tag: re.Match[str]) -> str:
+    """What reaches out of a piece of code is no tag of a template."""
+    return tag[0] if "`" in tag[0] or (tag[0].startswith("<") and "\n\n" in tag[0]) else templates.masked(tag[0])
+
+
 def _pieces(text: str, spelt_out: dict[str, str]) -> Iterator[Piece]:
     """Together they are the text, except that [a link] named by its text gets a label. `spelt_out` can undo that."""
-    # A template's tag that reaches out of a piece of code is none.
-    shown = templates.TAG.sub(lambda found: found[0] if "`" in found[0] else templates.masked(found[0]), text)
+    shown = templates.TAG.sub(_masked, text)
     directives = {place for found in _DIRECTIVE.finditer(shown) for place in range(*found.span())}
     events, position, opened = list(_with_backslashes(_events(shown), text)), 0, []
     for (name, side, detail, start, end), following in zip(events, events[1:] + events[-1:], strict=True):
@@ -79,7 +84,7 @@ def _pieces(text: str, spelt_out: dict[str, str]) -> Iterator[Piece]:
             continue
         if end <= position:  # It lies within what was taken whole.
             continue
-        if side != "End" and start > position:
+        if side != "End" and start > position and not (name == "Code" and _ROLE.match(text, position, start)):
             yield Code(text[position:start], Kind.BORDER)
             position = start
         kind = detail["link_type"] if side == "Start" and name in ("Link", "Image") else ""
@@ -88,8 +93,10 @@ def _pieces(text: str, spelt_out: dict[str, str]) -> Iterator[Piece]:
         elif name == "HtmlBlock":
             yield from _html_block(text[position:end], shown[position:end])
         elif name in _WORDS or kind in ("Autolink", "Email") or isinstance(kind, dict):
-            yield Code(text[position:end], Kind.PLACEHOLDER)
+            yield Code(text[position:end], Kind.TAG if name == "FootnoteReference" else Kind.PLACEHOLDER)
         elif name == "Text":
+            role = _ROLE.search(text, position, end) if following.name == "Code" else None
+            end = role.start() if role else end
             for place, piece in enumerate(_ATTRIBUTES.split(text[position:end])):
                 parts = [Code(piece, Kind.TAG)] if place % 2 else html_tree.text_parts(piece)
                 yield from (_Prose(part) if isinstance(part, str) else part for part in parts)
@@ -198,7 +205,7 @@ def _translated(parts: list[Part], labels: set[str], rewriter: Rewriter) -> Outc
         for wrap in sorted(wraps, key=len, reverse=True):
             before, after = before.replace(wrap, " "), after.replace(wrap, "\n")
         # In a heading or a cell, what would begin another block is text.
-        lead = "" if next(_events(before)).name == "Paragraph" else "a "
+        lead = "" if [each.name for each in itertools.islice(_events(before), 1)] == ["Paragraph"] else "a "
         if _markup_of(lead + before, labels) == _markup_of(lead + after, labels):
             return outcome.with_text(str(outcome.text))
     return Outcome.refused("the translation would have changed the markup")
@@ -243,7 +250,9 @@ def _blocks(text: str) -> Iterator[_Block]:
     import turbohtml
 
     within: list[str] = []
-    for is_inline, group in itertools.groupby(_events(text), lambda event: event.name in _INLINE | {"Html"}):
+    for is_inline, group in itertools.groupby(
+        _with_backslashes(_events(text), text), lambda event: event.name in _INLINE | {"Html"}
+    ):
         events = list(group)
         if is_inline:
             plain = "".join(
@@ -262,17 +271,14 @@ def _blocks(text: str) -> Iterator[_Block]:
 def _with_anchors(source: str, output: str) -> str:
     """A link to #a-heading would break with its translation, so such a heading gets its old name as an anchor."""
     wanted = {urllib.parse.unquote(name).lower() for name in re.findall(r"""[("'\s<]#([^\s)"'>#]+)""", source)}
+    wanted -= set(re.findall(r"""(?:\bid=|\bname=|\{ ?#)["']?([\w-]+)""", source))
     before, after = ([each for each in _blocks(text) if "Heading" in each.kind] for text in (source, output))
     seen, pieces, position = collections.Counter[str](), [], 0
     for old, new in zip(before, after, strict=False):
         slug = re.sub(r"[^\w -]", "", old.text.lower()).replace(" ", "-")
         name = f"{slug}-{seen[slug]}" if seen[slug] else slug
         seen[slug] += 1
-        if (
-            name in wanted
-            and old.text != new.text
-            and not re.search(rf"""(id=|name=|\{{ ?#)["']?{name}["' }}>]""", source)
-        ):
+        if name in wanted and old.text != new.text:
             pieces += [output[position : new.start], f'<a id="{name}"></a>']
             position = new.start
     return "".join([*pieces, output[position:]])

@@ -8,14 +8,16 @@ from data_gen.text.segment import Code, Kind
 # Outside its quotes a tag has no end tag, backtick or blank line, so `<code>{{</code>` or a script starts none.
 _BODY = r"""(?>"[^"\n]{0,200}"|'[^'\n]{0,200}'|(?!</|\{[{%]|\n\n)[^`])+?"""
 _FORMS = (
+    # The page that this one extends puts such a block into an attribute.
+    r"\{%[-\s]*block \w*(?:class|classes|type|_id|attrs|url)[-\s]*%\}[^<\n]{0,300}?endblock[^%\n]{0,99}%\}",
     r"\{%[-\s]*(?:comment|highlight)\b(?:(?!\{%[-\s]*(?:comment|highlight)\b).)*?end(?:comment|highlight)[-\s]*%\}",
     r"\{\{\{[^{}<]+\}\}\}",
     r"\{\{!--(?:(?!\{\{!--).)*?--\}\}",
     r"\{\{(?!\{)" + _BODY + r"\}\}",
     r"\{%" + _BODY + r"%\}",
     r"\{#-?\s(?:(?!\{#).)*?#\}",
-    r"<%(?:(?!<%).)*?%>",
-    r"<\?(?:php\b|=).*?(?:\?>|\Z)",
+    r"<%[-=#@!\s](?:(?!<%).)*?%>",
+    r"<\?(?:php\b|=)(?:(?!<\?php|</(?:pre|code|textarea)>).)*?(?:\?>|\Z)",
 )
 TAG = re.compile("|".join(_FORMS), re.DOTALL)
 FILLER = "\ufdd0"  # No character, and so neither a letter, a space nor punctuation.

@@ -76,6 +76,7 @@ def test_only_the_text_changes():
         ('!!! note "Mind"\n    A dog\n\n:::tip\nA cat\n:::\n\n> [!NOTE]\n> A man', ["A dog", "A cat", "A man"]),
         ("# A dog {#dog}\n\nA cat\n{: .big }", ["A dog", "A cat"]),
         ("---\n\nA dog\n\n---\nA cat\n---\n\n    code", ["A dog", "A cat"]),
+        ("(label)=\n\nSee {ref}`a b` now.[^1]\n\n[^1]: `c`", ["See ‹#1› now."]),
         ("", []),
     ],
 )

@@ -86,6 +86,7 @@ def test_text_alt_title_and_lang_change_and_nothing_else_does():
         ("---\nlayout: page\n---\nA dog", ["A dog"]),
         ("<h1>A dog<span><a href=#a title=Link>¶</a></span></h1>", ["Link", "A dog"]),
         ("{% comment %}No{% endcomment %}A dog{% highlight ruby %}puts a{% endhighlight %}", ["A dog"]),
+        ("{% block bodyclass %}wide login{% endblock %}{% block title %}A dog{% endblock %}", ["A dog"]),
         ("1 < 2 & a dog", ["1 < 2 & a dog"]),
         ("<p>12 – 14</p></b>", []),
         ("", []),
