@@ -30,6 +30,7 @@ _KEY = re.compile(
     re.ASCII,
 )
 _SAMPLE = 500
+MOST_BYTES = 16 << 20  # Of a file that is held in memory whole.
 
 WITHOUT_TEXT: Outcome[str] = Outcome.refused("this is a key. Its text is in the catalogue of the source language")
 

@@ -29,7 +29,7 @@ _PRINTF = re.compile(r"%(\d+\$)?[\d.]*l*[sdf@iu]")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _LOCALE = "@@locale"
 _PLURAL_FORMS = ("zero", "one", "two", "few", "many", "other")
-_MOST_BYTES = 16 << 20
+_MOST_LINES = 500
 
 
 @dataclasses.dataclass
@@ -117,6 +117,10 @@ def _properties(text: str, name: str) -> Iterator[_Message]:
         escaped = javaproperties.join_key_value("", value, "", ensure_ascii=is_ascii)
         return re.sub(r"(?!^)\\([:=#!])|(\\.)", r"\1\2", escaped)
 
+    # The library takes a time that grows with the square of a value's lines.
+    runs = itertools.groupby(enumerate(text.split("\n"), 1), lambda each: each[1].endswith("\\"))
+    if far := [n for goes_on, run in runs if goes_on for n, _ in itertools.islice(run, _MOST_LINES, _MOST_LINES + 1)]:
+        raise UserError(f"{name}, line {far[0]}: a value has more than {_MOST_LINES} lines. Divide it.")
     position, line, is_ascii = 0, 1, text.isascii()
     try:
         for entry in javaproperties.parse(text):
@@ -282,8 +286,10 @@ def _read(parse: Parse, file: File) -> Iterator[Unit]:
 def _limited(texts: Iterable[str], name: str) -> Iterator[str]:
     size = 0
     for text in texts:
-        if (size := size + len(text)) > _MOST_BYTES:
-            raise UserError(f"{name} has more than {_MOST_BYTES >> 20} MiB, the limit for a catalogue. Split it.")
+        if (size := size + len(text)) > catalogue.MOST_BYTES:
+            raise UserError(
+                f"{name} has more than {catalogue.MOST_BYTES >> 20} MiB, the limit for a catalogue. Split it."
+            )
         yield text
 
 
@@ -333,11 +339,11 @@ def _plural_forms(language: Language) -> list[str]:
 def _format(name: str, kind: str, suffix: str, parse: Parse, **more: Any) -> Format:
     encoding = more.get("declared_encoding", lambda _head: None)
     rewrite = functools.partial(_rewrite, parse)
-    document = DocumentFormat(kind, (suffix,), rewrite, encoding, kind != "properties", _MOST_BYTES)
+    document = DocumentFormat(kind, (suffix,), rewrite, encoding, kind != "properties", catalogue.MOST_BYTES)
     return Format(name, (suffix,), functools.partial(_read, parse), noun="message", document=document, **more)
 
 
-JSON_DOCUMENT = DocumentFormat("json", (".json",), functools.partial(_rewrite, _json), most_bytes=_MOST_BYTES)
+JSON_DOCUMENT = DocumentFormat("json", (".json",), functools.partial(_rewrite, _json), most_bytes=catalogue.MOST_BYTES)
 ARB = _format("ARB", "arb", ".arb", functools.partial(_json, is_arb=True))
 PROPERTIES = _format("Java's properties", "properties", ".properties", _properties)
 STRINGS = _format("Apple's strings", "strings", ".strings", _strings)

@@ -367,5 +367,7 @@ FORMAT = Format(
     declared_encoding=_declared_encoding,
     noun="entry",
     is_unmistakable=True,
-    document=DocumentFormat("po", (".po", ".pot"), _rewrite, _declared_encoding, allows_bom=False),
+    document=DocumentFormat(
+        "po", (".po", ".pot"), _rewrite, _declared_encoding, allows_bom=False, most_bytes=catalogue.MOST_BYTES
+    ),
 )

@@ -15,6 +15,7 @@ from data_gen.text.segment import Declared, Segment
 
 _SUFFIXES = (".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff")
 _LANGUAGES_1, _LANGUAGES_2 = ("source-language", "target-language"), ("srcLang", "trgLang")
+_MOST_BYTES = 2 * catalogue.MOST_BYTES  # Trados puts the original document into the file.
 _HEADER = "x-gettext-domain-header"
 
 
@@ -164,5 +165,5 @@ FORMAT = Format(
     declared_encoding=xml_units.declared_encoding,
     is_unmistakable=True,
     noun="segment",
-    document=DocumentFormat("xliff", _SUFFIXES, _rewrite, xml_units.declared_encoding),
+    document=DocumentFormat("xliff", _SUFFIXES, _rewrite, xml_units.declared_encoding, most_bytes=_MOST_BYTES),
 )

@@ -1,7 +1,7 @@
 """The segments of an XLIFF unit, and what their states mean: the standard's, and those of Trados, memoQ and Phrase."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from data_gen.formats import State, xml_units
 
@@ -13,20 +13,27 @@ _REVIEWED = ("final", "signed-off", "reviewed")
 _CONFIRMED = re.compile("Translated|Approved.*|.*Confirmed|Proofread|Ackk?nowledged")
 
 
+class _About(NamedTuple):
+    """What the segments of a unit share."""
+
+    unit: Any
+    data: dict[str, str]
+    was_suggested: bool  # By Lockstep.
+
+
 class Pair:
     """One segment. `target` is None where there is none, and so is `marked`, the element that bears the state."""
 
-    def __init__(
-        self, unit: Any, source: Any, target: Any, marked: Any, data: dict[str, str], trados: Any = None
-    ) -> None:
-        self.unit, self.source, self.target, self.marked, self.data = unit, source, target, marked, data
+    def __init__(self, about: _About, source: Any, target: Any, marked: Any, trados: Any = None) -> None:
+        self.unit, self.data, self._was_suggested = about
+        self.source, self.target, self.marked = source, target, marked
         self.trados = trados  # Its <sdl:seg>.
         self.source_text, self.target_text = self.texts()
         self.state: str = _attribute(marked, "state")
-        phrase = {"": "", "0": "Draft"}.get(unit.get("confirmed", ""), "Confirmed")
-        self.status: str = unit.get("status", phrase) if trados is None else trados.get("conf", "Draft")
-        self.is_approved = self.state in _REVIEWED or unit.get("approved") == "yes"
-        self.is_locked = any(_attribute(each, "locked") in ("true", "locked") for each in (unit, trados))
+        phrase = {"": "", "0": "Draft"}.get(self.unit.get("confirmed", ""), "Confirmed")
+        self.status: str = self.unit.get("status", phrase) if trados is None else trados.get("conf", "Draft")
+        self.is_approved = self.state in _REVIEWED or self.unit.get("approved") == "yes"
+        self.is_locked = any(_attribute(each, "locked") in ("true", "locked") for each in (self.unit, trados))
         self.fault = self._fault()
 
     def texts(self, with_codes: bool = False) -> list[str]:
@@ -45,7 +52,7 @@ class Pair:
             return State.UNTRANSLATED
         marks = [self.status, self.unit.get("trans-origin", ""), _attribute(self.trados, "origin")]
         # Lockstep wrote another state than `translated`, so a reviewer has set it.
-        if self.state != "translated" or self.unit.find(f"alt-trans[@origin='{OWN_MACHINE}']") is None:
+        if self.state != "translated" or not self._was_suggested:
             marks += [_attribute(self.marked, "state-qualifier"), _attribute(self.marked, "substate")]
         if BY_MACHINE.search(" ".join(marks)):
             return State.MACHINE
@@ -53,11 +60,11 @@ class Pair:
 
 
 def pairs_of(unit: Any) -> list[Pair]:
-    data = data_of(unit)
+    about = _About(unit, data_of(unit), any(each.get("origin") == OWN_MACHINE for each in unit.findall("alt-trans")))
     if unit.tag == "unit":
-        return [Pair(unit, each.find("source"), each.find("target"), each, data) for each in unit.findall("segment")]
+        return [Pair(about, each.find("source"), each.find("target"), each) for each in unit.findall("segment")]
     target = unit.find("target")
-    whole = Pair(unit, unit.find("source"), target, target, data)
+    whole = Pair(about, unit.find("source"), target, target)
     if unit.find("seg-source") is None:
         return [whole]
     sources, targets = (
@@ -66,7 +73,7 @@ def pairs_of(unit: Any) -> list[Pair]:
     if not sources or (not targets and whole.fault is not State.UNTRANSLATED):
         return [whole]
     trados = {each.get("id", "").replace(" ", "_x0020_"): each for each in unit.iterfind("seg-defs/seg")}
-    return [Pair(unit, mark, targets.get(key), target, data, trados.get(key)) for key, mark in sources.items()]
+    return [Pair(about, mark, targets.get(key), target, trados.get(key)) for key, mark in sources.items()]
 
 
 def data_of(unit: Any) -> dict[str, str]:

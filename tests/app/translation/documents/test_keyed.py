@@ -129,6 +129,7 @@ def test_a_failed_message_stays_and_is_named_by_its_line_and_key(kind, text, pla
         ("strings", '"a" = "b"\n"c" = "d";', "line 2: this is not a valid .strings file"),
         ("strings", "a = (b, c);", "not a .strings file"),
         ("properties", "\na=C:\\users", r"line 2: \\u needs four"),
+        pytest.param("properties", "a=" + "b\\\n" * 600, "line 501: a value has more than 500 lines", id="long"),
         ("android", "<project/>", "the document is <project>"),
     ],
 )

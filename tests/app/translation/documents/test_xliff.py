@@ -133,9 +133,7 @@ def test_a_broken_file_is_refused_with_its_line(text, message):
 
 def several(*units, target="de"):
     body = "".join(f"<trans-unit>{each}</trans-unit>" for each in units)
-    return (
-        f'<xliff version="1.2"><file source-language="en" target-language="{target}"><body>{body}</body></file></xliff>'
-    )
+    return f'<xliff version="1.2"><file target-language="{target}"><body>{body}</body></file></xliff>'
 
 
 def targets(text):
@@ -194,7 +192,8 @@ def test_version_1_has_remarks_in_notes_and_figures_in_suggestions(tmp_path):
             f'</source><target {MARKED}>Ein Hund</target><note from="lockstep">repaired: removed &lt;</note>'
             '<note from="lockstep">too long: 8 characters for a limit of 5</note>'
             '<alt-trans match-quality="83%" origin="lockstep:mt"><target>Ein Hund</target></alt-trans>'
-            '<alt-trans match-quality="60%" origin="lockstep:tm"><source>A &amp; B</source><target>C</target></alt-trans>',
+            '<alt-trans match-quality="60%" origin="lockstep:tm">'
+            "<source>A &amp; B</source><target>C</target></alt-trans>",
         ),
     )
     assert read(tmp_path / "a.xlf", output) == [("", "")] and not document(output, "xliff").finished
