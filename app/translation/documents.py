@@ -144,8 +144,7 @@ class Document:
         self, translations: Sequence[Translation[Segment]], *, min_confidence: float = 0.0, report: bool = False
     ) -> str:
         """The document, given a translation of each of `segments`. With `report`, its `warnings` are logged."""
-        given = (Translation(each) if isinstance(each, Segment) else each for each in translations)
-        known, recalled = dict(zip(self._by_shape, given, strict=True)), len(self.recalled)
+        known, recalled = dict(zip(self._by_shape, translations, strict=True)), len(self.recalled)
 
         def translate(segment: Segment) -> Outcome[Segment]:
             shape = _shape(segment)

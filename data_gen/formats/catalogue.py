@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import AnyStr
 
-from data_gen.formats import BILINGUAL, Unit
+from data_gen.base.errors import UserError
+from data_gen.formats import Unit
 from data_gen.text.passages import Outcome, Rewriter, between_messages, is_border, segments_of, with_breaks
 from data_gen.text.segment import SLOT, Code, Kind, Part, Segment
 
@@ -26,8 +27,10 @@ _CONTROLS = re.compile(r"((?:\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\x7f])+|[\r\v\f]+)")
 NO_TEXT = ("translator-credits", "translator_credits", "default:LTR", "default:mm", "Your names", "Your emails")
 _DOTTED = re.compile(r"[a-z][\w-]+(\.[a-z][\w-]+)+", re.ASCII | re.IGNORECASE)
 _KEY = re.compile(
-    r"[a-z][a-z\d]*([-_.:/]+\w+|[A-Z][a-z\d]*)++|[A-Z][A-Z\d]+(_[A-Z\d]+)+|(?=.*[a-z].*[A-Z]|.*\d.*[a-z])[\w+/]{6}",
-    re.ASCII,
+    r"""[a-z][a-z\d]*(?:[-_.:/]+\w+|[A-Z][a-z\d]*)++  # menu_open, menuOpen
+    | [A-Z][A-Z\d]+(_[A-Z\d]+)+ | ([A-Z][a-z\d]++_?){2,}  # MENU_OPEN, MenuOpen
+    | [\da-fA-F-]{16,} | (?=.*[a-z].*[A-Z]|.*\d.*[a-z])[\w+/]{6}  # Hashes.""",
+    re.ASCII | re.VERBOSE,
 )
 _SAMPLE = 500
 MOST_BYTES = 16 << 20  # Of a file that is held in memory whole.
@@ -76,11 +79,7 @@ def without_keys(units: Iterator[Unit]) -> Iterator[Unit]:
         yield unit
 
 
-def keyed_unit(line: int, key: str, text: str, language: str = "") -> Unit:
-    return Unit(line, BILINGUAL, ["", language, None, text], key=key, context=key)
-
-
-def ask_for_sources(rewriter: Rewriter, line: int, example: str) -> Exception:
+def ask_for_sources(rewriter: Rewriter, line: int, example: str) -> UserError:
     return rewriter.error(
         line,
         f"the sources are keys, such as {example[:60]!r}, and not text. Give the catalogue that has the "

@@ -14,7 +14,7 @@ from typing import Any
 
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
-from data_gen.formats import DocumentFormat, Format, State, Unit, catalogue, xml_units
+from data_gen.formats import BILINGUAL, DocumentFormat, Format, State, Unit, catalogue, xml_units
 from data_gen.formats.file import File
 from data_gen.formats.headings import could_be_language
 from data_gen.formats.tags import name_of
@@ -23,7 +23,8 @@ from data_gen.text.passages import Outcome, Rewriter
 from data_gen.text.segment import Code, Declared, Kind, Part, Segment
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_STRINGS_TOKEN = re.compile(rf"/\*.*?\*/|//[^\n]*|({_QUOTED}|'(?:[^'\\]|\\.)*+'|[\w$/:.-]+|;)", re.DOTALL)
+_COMMENT, _WORD = r"/\*.*?\*/|//[^\n]*", rf"{_QUOTED}|'(?:[^'\\]|\\.)*+'|(?!/\*)[\w$/:.-]+"
+_STRINGS_TOKEN = re.compile(f"{_COMMENT}|({_WORD}|;)", re.DOTALL)
 _PROPERTY_KEY = re.compile(r"\s*(?:[^\s:=\\]|\\.)*+[ \t\f]*[:=]?[ \t\f]*", re.DOTALL)
 _PRINTF = re.compile(r"%(\d+\$)?[\d.]*l*[sdf@iu]")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
@@ -51,7 +52,7 @@ class _Message:
 Parse = Callable[[str, str], Iterable[_Message]]  # Takes a file's text and its name.
 
 
-def json_messages(document: dict[str, Any]) -> Iterator[tuple[str, str, bool]]:
+def _json_strings(document: dict[str, Any]) -> Iterator[tuple[str, str, bool]]:
     """The key of each string value in the order of the file, the string, and whether it is a message."""
     # Browser extensions and FormatJS wrap every message in an object with its description.
     objects = [each if isinstance(each, dict) else {} for each in document.values()]
@@ -71,7 +72,7 @@ def json_messages(document: dict[str, Any]) -> Iterator[tuple[str, str, bool]]:
 def json_units(document: dict[str, Any]) -> list[Unit]:
     """For a corpus, which has been parsed as JSON already."""
     language = stated if isinstance(stated := document.get(_LOCALE), str) and could_be_language(stated) else ""
-    messages = ((key, text) for key, text, is_message in json_messages(document) if is_message)
+    messages = ((key, text) for key, text, is_message in _json_strings(document) if is_message)
     return [_unit(number, key, text, language) for number, (key, text) in enumerate(messages, 1)]
 
 
@@ -91,8 +92,8 @@ def _json(text: str, name: str, is_arb: bool = False) -> Iterator[_Message]:
     if not isinstance(document, dict):
         raise UserError(f"{name}, line 1: a catalogue is one object with a text for each key. Give plain text or that.")
     is_arb, lines = is_arb or _LOCALE in document, _Lines(text)
-    values = re.finditer(rf"(?:(\s*+)({_QUOTED})(\s*:\s*))?+(?:({_QUOTED})|[^\"\s]|\s+)", text)
-    for (key, value, is_message), found in zip(json_messages(document), (v for v in values if v[4]), strict=True):
+    values = re.finditer(rf"(?:(\s*+)({_QUOTED})(\s*:\s*))?(?:({_QUOTED})|[^\"\s]|\s+)", text)
+    for (key, value, is_message), found in zip(_json_strings(document), (v for v in values if v[4]), strict=True):
         syntaxes = ("icu-message-format",) if is_arb else ("i18next-interpolation",) if "{{" in value else ()
         write = functools.partial(json.dumps, ensure_ascii=False)
         message = _Message(key, lines.at(found.start(4)), value, *found.span(4), write)
@@ -127,14 +128,7 @@ def _properties(text: str, name: str) -> Iterator[_Message]:
             if isinstance(entry, javaproperties.KeyValue) and (key := _PROPERTY_KEY.match(entry.source)):
                 span = position + key.end(), position + len(entry.source.removesuffix("\n"))
                 syntaxes = ("java-format",) if re.search(r"\{\d+[,}]", entry.value) else ()
-                yield _Message(
-                    entry.key,
-                    line,
-                    entry.value,
-                    *span,
-                    write,
-                    Declared(entry.key, None, syntaxes),
-                )
+                yield _Message(entry.key, line, entry.value, *span, write, Declared(entry.key, None, syntaxes))
             position, line = position + len(entry.source), line + entry.source.count("\n")
     except javaproperties.InvalidUEscapeError:
         raise UserError(f"{name}, line {line}: \\u needs four hexadecimal digits. Write a backslash as \\\\.") from None
@@ -149,13 +143,15 @@ def _strings(text: str, name: str) -> Iterator[_Message]:
             r"\\u(....)|\\.", lambda e: f"\\U{e[1]}" if e[1] else e[0], json.dumps(value, ensure_ascii=False)
         )
 
+    # The library also parses nested lists, with no limit to their depth, so it is given nothing but strings.
+    flat = re.match(rf"(?s)(?:{_COMMENT}|{_WORD}|[\s=;])*+", text)
+    line = text.count("\n", 0, flat.end() if flat else 0) + 1
     try:
-        entries = openstep_plist.loads(text)
+        is_valid = flat and flat.end() == len(text) and isinstance(openstep_plist.loads(text), dict)
     except (openstep_plist.ParseError, ValueError) as error:
-        line = (re.findall(r"line (\d+)", str(error)) or ["1"])[-1]
-        raise UserError(f'{name}, line {line}: this is not a valid .strings file. Write "key" = "text";') from None
-    if not isinstance(entries, dict) or not all(isinstance(each, str) for each in entries.values()):
-        raise UserError(f'{name}, line 1: this is not a .strings file. Write each entry as "key" = "text";')
+        is_valid, line = False, int((re.findall(r"line (\d+)", str(error)) or [line])[-1])
+    if not is_valid:
+        raise UserError(f'{name}, line {line}: this is not a valid .strings file. Write "key" = "text";')
     lines, tokens = _Lines(text), (each for each in _STRINGS_TOKEN.finditer(text) if each[1])
     for is_end, group in itertools.groupby(tokens, lambda each: each[1] == ";"):
         if not is_end:
@@ -192,17 +188,8 @@ def _android(text: str, name: str) -> Iterator[_Message]:
             syntaxes = ("java-printf-format",) if _PRINTF.search(plain) and node.get("formatted") != "false" else ()
             escape, write = (functools.partial(each, in_cdata) for each in (_android_escape, _android_value))
             opening = place.of(node.start)
-            message = _Message(
-                key,
-                node.line,
-                plain,
-                place.of(start),
-                place.of(end),
-                write,
-                Declared(key, "", syntaxes),
-                source,
-                escape,
-            )
+            span, declared = (place.of(start), place.of(end)), Declared(key, "", syntaxes)
+            message = _Message(key, node.line, plain, *span, write, declared, source, escape)
             if node.get("quantity") == "other":
                 indent = re.findall(r"\s*\Z", text[max(0, opening - 200) : opening])[0]
                 message.form_key = key.removesuffix("other]") + "{}]"
@@ -266,9 +253,7 @@ class _Lines:
 
 
 def _unit(line: int, key: str, text: str, language: str = "") -> Unit:
-    unit = catalogue.keyed_unit(line, key, text, language)
-    unit.state = None if text.strip() else State.UNTRANSLATED
-    return unit
+    return Unit(line, BILINGUAL, ["", language, None, text], None if text.strip() else State.UNTRANSLATED, key, key)
 
 
 def _read(parse: Parse, file: File) -> Iterator[Unit]:

@@ -127,7 +127,7 @@ def test_a_failed_message_stays_and_is_named_by_its_line_and_key(kind, text, pla
         ("json", '{"a": "b", "a": "c"}', "the key 'a' twice"),
         ("json", '{"a": "b\\ud800"}', "line 1: an escape gives half of a character"),
         ("strings", '"a" = "b"\n"c" = "d";', "line 2: this is not a valid .strings file"),
-        ("strings", "a = (b, c);", "not a .strings file"),
+        ("strings", "a = b;\nc = ((d));", "line 2: this is not a valid .strings file"),
         ("properties", "\na=C:\\users", r"line 2: \\u needs four"),
         pytest.param("properties", "a=" + "b\\\n" * 600, "line 501: a value has more than 500 lines", id="long"),
         ("android", "<project/>", "the document is <project>"),

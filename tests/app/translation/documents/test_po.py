@@ -245,7 +245,14 @@ def test_credits_and_a_key_among_sentences_are_left_alone():
 
 
 @pytest.mark.parametrize(
-    "keys", [("menu.open", "menu.quit"), ("MENU_OPEN", "MENU_QUIT"), ("openFile", "quit"), ("qT7+xB", "a9xk2P")]
+    "keys",
+    [
+        ("menu.open", "menu.quit"),
+        ("MENU_OPEN", "MENU_QUIT"),
+        ("openFile", "quit"),
+        ("MenuOpen", "Menu_Quit"),
+        ("qT7+xB", "a9xk2P"),
+    ],
 )
 def test_a_catalogue_of_keys_is_translated_from_that_of_the_source_language(keys):
     entries = 'msgid "{}"\nmsgstr "{}"\n\nmsgid "{}"\nmsgstr "{}"\n'
