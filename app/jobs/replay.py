@@ -123,7 +123,7 @@ def parent_sets(parent: Run, data: RunData) -> list[EvalSet]:
     for each in parent.sets("dev"):
         name = PARENT_PREFIX + each.name.removeprefix(PARENT_PREFIX)
         is_known = any(name == other.name or each.sources == other.sources for other in own)
-        if each.direction in directions and not is_known:
+        if each.direction in directions and each.task in parent.record.tasks and not is_known:
             sets.setdefault(name, dataclasses.replace(each, name=name, direction=directions[each.direction]))
     most = math.ceil(_MOST_SCORED / max(1, len(sets)))
     return [each.part(range(0, len(each.sources), math.ceil(len(each.sources) / most))) for each in sets.values()]

@@ -109,9 +109,9 @@ def soak(place, straight, flags, kills, chance):
 def small_dataset(folder):
     pairs = list(demo.generate(1003, seed=1))
     for name, rows in (("train", pairs[3:]), ("dev", pairs[:3])):
-        (folder / f"{name}.tsv").write_text("".join(f"{en}\t{de}\n" for en, de in rows), encoding="utf-8")
+        (folder / f"{name}.en-de.tsv").write_text("".join(f"{en}\t{de}\n" for en, de in rows), encoding="utf-8")
     data = f"--data_dir={folder}/data"
-    lockstep("datagen", TEST_FLAGS, f"--train={folder}/train.tsv", f"--dev={folder}/dev.tsv", data)
+    lockstep("datagen", TEST_FLAGS, f"--train={folder}/train.en-de.tsv", f"--dev={folder}/dev.en-de.tsv", data)
     return folder / "data"
 
 
