@@ -131,6 +131,6 @@ def load(run: str | os.PathLike[str], **options: Any) -> Model:
         remedy = f"Did you mean {nearest}?" if nearest else f"Choose from {', '.join(known)}."
         raise UserError(f"unknown option {name}. {remedy}")
     # Through the parser of flags, which checks each value's type.
-    ensemble = tuple(_listed(options.get("ensemble")))
-    arguments = Settings({**options, "ensemble": ensemble, "output_dir": os.fspath(run)}).arguments()
+    lists = {name: tuple(_listed(options.get(name))) for name in ("ensemble", "memory")}
+    arguments = Settings({**options, **lists, "output_dir": os.fspath(run)}).arguments()
     return typing.cast(Model, Model.open(Parser((*SECTIONS, LocationOptions, DataOptions)).parse(arguments)[1]))

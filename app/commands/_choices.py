@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from app.config.cluster import DeviceOptions
 from app.config.decoding import BARE_MODEL, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions
+from app.config.memory import MemoryOptions
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings, names_of, section_of
 from app.runs.directory import Run
@@ -30,7 +31,7 @@ class RunListOptions(Section):
 
 
 # How `evaluate` and `compare` translate.
-DECODING = (SearchOptions, TextOptions, TagOptions, DeviceOptions)
+DECODING = (SearchOptions, TextOptions, MemoryOptions, TagOptions, DeviceOptions)
 
 
 def scored_pipeline(settings: Settings, trained: TrainedModel) -> Pipeline:
@@ -41,7 +42,7 @@ def scored_pipeline(settings: Settings, trained: TrainedModel) -> Pipeline:
 
 def _scored_path(settings: Settings) -> TextOptions:
     """A flag of the text path on the command line asks for it."""
-    is_asked = any(settings.given[flag] for flag in settings.typed & {*names_of(TextOptions)})
+    is_asked = any(settings.given[flag] for flag in settings.typed & {*names_of(TextOptions, MemoryOptions)})
     return settings.section(TextOptions) if is_asked or settings.section(ScoringOptions).text_path else BARE_MODEL
 
 

@@ -20,6 +20,7 @@ from app.config.settings import Settings
 from app.runs.trained_model import TrainedModel
 from app.translation.directions import over_run
 from app.translation.pipeline import Pipeline
+from app.translation.results import Translation
 from data_gen.base.console import console, progress
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
@@ -51,6 +52,7 @@ MAIN_FLAGS = "runs test hypotheses references checkpoint"
 
 
 def run(settings: Settings) -> None:
+    from app.evaluation.bands import scores_by_band
     from app.evaluation.set_scores import trained_share
     from app.evaluation.significance import add_metric, as_table, paired_bootstrap
     from app.evaluation.text_scores import TextScorer, read_aligned, read_matching
@@ -78,7 +80,8 @@ def run(settings: Settings) -> None:
     for number, each in enumerate(sets):
         scorer = TextScorer(scoring, each.direction.target)
         scorer.check_references(each.name, each.references)
-        translations = [*_translations(models, each), *texts] if models else texts
+        found = list(_translations(models, each)) if models else []
+        translations = [*([best.text for best in own] for own in found), *texts]
         systems = list(zip([*names, *files.hypotheses], translations, strict=True))
         rows = paired_bootstrap(scorer, systems, each.references, resamples)
         metrics = users_metrics(settings.section(MetricOptions))
@@ -86,6 +89,9 @@ def run(settings: Settings) -> None:
             add_metric(rows, name, systems, each, functools.partial(value_of, name, metric), resamples)
         for row, own in itertools.zip_longest(rows, known):
             row["trained_on"] = own and trained_share(own[number])
+        for row, own, lines in zip(rows, found if models and models[0].memories else (), translations, strict=False):
+            similarities = [best.match.similarity if best.match else None for best in own]
+            row["bands"] = scores_by_band(scorer, similarities, lines, each.references)
         console.print(as_table(f"{each.name}: {len(each.references[0]):,} sentences", rows, metrics))
         for row in rows:
             print(json.dumps({"set": each.name, **row}, ensure_ascii=False), flush=True)
@@ -108,7 +114,7 @@ def _sets(settings: Settings, trained: list[TrainedModel], files: TextFileOption
     return sets
 
 
-def _translations(models: list[Pipeline], eval_set: EvalSet) -> Iterator[list[str]]:
+def _translations(models: list[Pipeline], eval_set: EvalSet) -> Iterator[list[Translation[str]]]:
     runs = [model.trained[0].run for model in models]
     task = eval_set.task
     # A fine-tuned run may know a tag that its parent does not. A tag that no run knows is a mistake.
@@ -120,4 +126,4 @@ def _translations(models: list[Pipeline], eval_set: EvalSet) -> Iterator[list[st
             tag = None
         with progress(f"Translating with {each.path}", len(eval_set.sources)) as advance:
             found = model.n_best(eval_set.sources, tag, advance=advance)
-        yield [best.text for best, *_ in found]
+        yield [best for best, *_ in found]

@@ -9,6 +9,7 @@ from app.cluster.group import WorkerGroup
 from app.config.decoding import BARE_MODEL, SearchOptions, TextOptions
 from app.config.scoring import ScoringOptions
 from app.evaluation import token_metrics
+from app.evaluation.bands import scores_by_band
 from app.evaluation.text_scores import TextScorer
 from app.runs.directory import Run
 from app.runs.history import Result, scoring_id
@@ -32,6 +33,7 @@ class SetScorer:
     text: TextOptions
     scoring: ScoringOptions
     group: WorkerGroup = dataclasses.field(default_factory=WorkerGroup)
+    has_memory: bool = False
 
     @classmethod
     def of(cls, pipeline: Pipeline, scoring: ScoringOptions) -> "SetScorer":
@@ -39,7 +41,15 @@ class SetScorer:
             return pipeline.n_best(lines, tag, advance=advance)
 
         run = pipeline.trained[0].run
-        return cls(translate, pipeline.start(), run, pipeline.search, pipeline.text_path.options, scoring)
+        return cls(
+            translate,
+            pipeline.start(),
+            run,
+            pipeline.search,
+            pipeline.text_path.options,
+            scoring,
+            has_memory=bool(pipeline.memories),
+        )
 
     def score(self, eval_set: EvalSet, step: int) -> Result:
         """Every worker must call this."""
@@ -67,7 +77,10 @@ class SetScorer:
         if self.text != BARE_MODEL:
             repairs = sum((collections.Counter(share["repairs"]) for share in shares), collections.Counter())
             event |= {"text_path": dataclasses.asdict(self.text), "repairs": dict(repairs)}
-        if self.text != usual_text(self.scoring):
+        if self.has_memory:
+            similarities = _merged([share["similarities"] for share in shares])
+            event["bands"] = scores_by_band(text, similarities, hypotheses, eval_set.references)
+        if self.has_memory or self.text != usual_text(self.scoring):
             del event["basis"]  # It would say that this score can be compared with those of training.
         return Result(event, hypotheses)
 
@@ -80,7 +93,9 @@ class SetScorer:
         limits.add(found := self.translate(lines, tag, check))
         scores = self.translator.score(lines, eval_set.references[0][own], tag, check)
         sums = list(map(token_metrics.sentence_sums, scores))
-        return {"hypotheses": [str(best.text) for best, *_ in found], "sums": sums, **vars(limits)}
+        similarities = [best.match and best.match.similarity for best, *_ in found]
+        hypotheses = [str(best.text) for best, *_ in found]
+        return {"hypotheses": hypotheses, "similarities": similarities, "sums": sums, **vars(limits)}
 
 
 def usual_text(scoring: ScoringOptions) -> TextOptions:

@@ -35,7 +35,7 @@ _PATIENCE_SECONDS = 3.0
 
 # The other keys of an `eval` event.
 _TAKEN = """
-    event step set role sentences tokens signature cut_off trained_on unseen basis text_path
+    event step set role sentences tokens signature cut_off trained_on unseen basis bands text_path
     repairs bands best_step best_score
 """
 

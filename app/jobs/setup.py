@@ -171,7 +171,11 @@ def _resumed_run(settings: Settings, run: Run) -> Setup:
     resuming.check_changes(options, run, found.dataset, state, settings.given.get("allow_changes", False))
     record = _with_history_of(earlier, data.record_of(options, found.dataset, run))
     record = dataclasses.replace(
-        record, parent=earlier.parent, planned_data=earlier.planned_data, tuning=earlier.tuning
+        record,
+        parent=earlier.parent,
+        planned_data=earlier.planned_data,
+        tuning=earlier.tuning,
+        confidence=earlier.confidence,
     )
     return Setup(settings, record, found, state, damaged=damaged)
 

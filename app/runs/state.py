@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from app.config.memory import FEWEST_FITTED
 from app.config.training import LimitOptions
 from app.runs.migration import migrate_progress
 from app.runs.record import Record
@@ -74,11 +75,17 @@ class TrainState:
         is_tuned = record.tuning and record.tuning.made_for == self.best
         return bool(record.options.selection.tune_search and not is_tuned)
 
+    def awaited_confidence(self, record: Record, dev: Sequence[EvalSet]) -> str | None:
+        """What a confidence has to be fitted for, if the record lacks that fit and the dev sets are large enough."""
+        count = min(record.options.confidence.fit_confidence, sum(len(each.unseen) for each in dev))
+        subject = f"{self.best}/{count}/{record.scoring_id(dev, 'test')}" if count >= FEWEST_FITTED else None
+        return None if record.confidence and record.confidence.made_for == subject else subject
+
     def finished_by(self, record: Record, dev: Sequence[EvalSet], test: Sequence[EvalSet]) -> str | None:
         """The limit that ended the run, if its last step is also logged and scored, its search tuned, and tested."""
         unscored = dev and (self.dev.pending or self.dev.scored_step < self.progress.step or self.awaits_tuning(record))
         untested = test and self.progress.tested != f"{self.step_to_test}/{record.scoring_id(test, 'test')}"
-        if unscored or untested or self.progress.window_tokens:
+        if unscored or untested or self.awaited_confidence(record, dev) or self.progress.window_tokens:
             return None
         return limit_reached(record.options.limits, self)
 

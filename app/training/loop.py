@@ -13,7 +13,7 @@ from app.cluster.group import WorkerGroup
 from app.hooks.callbacks import Hooks
 from app.runs.directory import Run
 from app.runs.history import Result
-from app.runs.record import Tuning
+from app.runs.record import Record, Tuning
 from app.runs.state import TrainState, limit_reached
 from app.training.dev_scoring import DevScorer
 from app.training.display import Display
@@ -112,6 +112,7 @@ class TrainingLoop:
         self._collect_dev_scores(wait=True)
         step = self._state.step_to_test
         self._tune_search()
+        self._fit_confidence()
         if sets and (tested := f"{step}/{self._run.record.scoring_id(sets, 'test')}") != progress.tested:
             self._display.evaluating([step], sets)
             results = self._trainer.evaluate(step, sets, self._run.record.final_search)
@@ -130,9 +131,17 @@ class TrainingLoop:
             return
         self._display.evaluating([state.step_to_test], dev[:1])
         tuning = Tuning(self._trainer.best_search(state.step_to_test), state.best)
-        record = dataclasses.replace(run.record, tuning=tuning)
-        self._group.on_chief(lambda: run.write_record(record, run.vocabulary))
-        run.record = record
+        self._store(dataclasses.replace(run.record, tuning=tuning))
+
+    def _fit_confidence(self) -> None:
+        run, step = self._run, self._state.step_to_test
+        if subject := self._state.awaited_confidence(run.record, self._scorer.sets):
+            self._display.evaluating([step], self._scorer.sets)
+            self._store(dataclasses.replace(run.record, confidence=self._trainer.fit_confidence(step, subject)))
+
+    def _store(self, record: Record) -> None:
+        self._group.on_chief(lambda: self._run.write_record(record, self._run.vocabulary))
+        self._run.record = record
 
     def _start_step(self) -> None:
         progress, chief, minutes = self._progress, self._group.is_chief, self._options.limits.max_minutes
