@@ -139,17 +139,21 @@ def scopes(page: Iterable[Piece], source: Language, is_fragment: bool) -> bytear
     within = [0]
     for event in saxparse.iter_events(skeleton.getvalue()):
         if isinstance(event, saxparse.StartElement):
-            change = int(event.attrs[0][1] or 0) if event.attrs else 0
-            within.append(within[-1] & ~(change >> 4) | change & 15)
+            within.append(_changed(within[-1], event.attrs[0][1] if event.attrs else None))
         elif isinstance(event, saxparse.EndElement):
             within.pop()
         elif isinstance(event, saxparse.Comment | saxparse.Characters):
-            for number, _, own in (each.partition(":") for each in event.data.split()):
-                found[int(number)] = within[-1] & ~(int(own or 0) >> 4) | int(own or 0) & 15
+            for place, _, own in (each.partition(":") for each in event.data.split()):
+                found[int(place)] = _changed(within[-1], own)  # An empty element does not hold its number.
     for number, scope in enumerate(found):
         if scope == _UNKNOWN:
             found[number] = found[number - 1] if number else 0
     return found
+
+
+def _changed(scope: int, change: str | None) -> int:
+    clears, sets = divmod(int(change or 0), 16)
+    return scope & ~clears | sets
 
 
 def _bare(piece: Piece, number: int, source: Language) -> str:
