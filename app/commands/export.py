@@ -76,7 +76,7 @@ def run(settings: Settings) -> None:
         from app.export.exporting import write_export
         from app.export.source import Source
 
-        source = Source(trained, search, task, sets)
+        source = Source(trained, search, task, sets, scoring.text_path)
         if options.format == "huggingface":
             source.search = _for_transformers(source, group, settings)
         scores = write_export(

@@ -55,7 +55,11 @@ class Agreement(NamedTuple):
 
 
 class Source:
-    def __init__(self, trained: TrainedModel, search: SearchOptions, task: Task, sets: Sequence[EvalSet]) -> None:
+    def __init__(
+        self, trained: TrainedModel, search: SearchOptions, task: Task, sets: Sequence[EvalSet], text_path: bool = False
+    ) -> None:
+        """With `text_path`, an export that Lockstep can run is scored through it."""
+        self.text_path = text_path
         self.trained, self.run, self.search, self.sets = trained, trained.run, search, sets
         self.task, self.direction, self.tag = task, task.direction, self.run.directions.source_tag(task)
         # Plain variables: mirrored ones would tie a SavedModel to this machine's devices.

@@ -17,6 +17,7 @@ class Measured(NamedTuple):
     seconds: float
     gigabytes: float  # The peak of resident memory.
     lines: list  # (seconds since the start, text) of stdout and stderr.
+    cpu_seconds: float
 
 
 def measure(command):
@@ -25,7 +26,7 @@ def measure(command):
     lines = [(time.perf_counter() - started, line) for line in process.stdout]
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, "".join(line for _, line in lines[-20:])
-    return Measured(time.perf_counter() - started, usage.ru_maxrss / 1e6, lines)
+    return Measured(time.perf_counter() - started, usage.ru_maxrss / 1e6, lines, usage.ru_utime + usage.ru_stime)
 
 
 def events(run, kind):
