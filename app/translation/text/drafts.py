@@ -15,6 +15,7 @@ from data_gen.text.segment import Kind, Segment
 
 _FAULT = 5.0  # Nats, to set against a translation's log-probability.
 _FATAL = 20  # Faults. No repair mends such a one.
+_ACCELERATOR = re.compile(r"[_~](?=[^\W_])")
 _WORD_REST = regex.compile(f"{LETTER}*", regex.V1)
 
 
@@ -32,7 +33,10 @@ class Draft:
 
     def __init__(self, reading: Reading, translation: Translation[str], scanner: Scanner, banned: str) -> None:
         self.reading, self.translation, self.scanner = reading, translation, scanner
-        self.text, self.loops = without_loops(reading.text(), translation.text)
+        source = reading.text()
+        # A model that was trained on menus as they came writes accelerators of its own.
+        text = _ACCELERATOR.sub(lambda mark: mark[0] if mark[0] in source else "", translation.text)
+        self.text, self.loops = without_loops(source, text)
         self.pieces = list(self._cut(banned))
         self._pair_tags()
         units, kept = reading.units, {piece.origin for piece in self.pieces}

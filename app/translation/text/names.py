@@ -14,7 +14,8 @@ from data_gen.text.languages import Language
 from data_gen.text.segment import Kind
 
 _DOTLESS_I = ("tr", "az")
-_STRESSED = frozenset(["NOT", "NO", "NEVER", "ONLY", "MUST", "CANNOT", "ALWAYS"])  # These are no keywords alone.
+# A reader must understand these, and by themselves they are no keywords.
+_STRESSED = frozenset(["NOT", "NO", "NEVER", "ONLY", "MUST", "CANNOT", "ALWAYS", "WARNING", "CAUTION", "NOTE"])
 _SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Han Hiragana Katakana", "Kore": "Hangul Han"}
 _NAME = regex.compile(r"\p{Lu}{2}|(?<!^Ma?|^M)\p{Ll}\p{Lu}")
 
@@ -54,10 +55,20 @@ def with_names(units: Sequence[Unit], language: Language, tokens: Tokens) -> lis
         else:
             result.append(unit)
     for unit in result:
-        if unit.text in _STRESSED and unit.kind is Kind.VERBATIM:
-            unit.kind, unit.shown = Kind.TEXT, unit.text.lower()
+        if unit.text in _STRESSED and not is_shouted:
+            unit.kind, unit.shown = Kind.TEXT, unit.text.title() if unit is result[0] else unit.text.lower()
     _recase([unit for unit in result if unit.is_word or unit.kind is Kind.TERM], language.base, tokens, is_shouted)
     return result
+
+
+def insist_on_names(units: Sequence[Unit], translation: str, language: Language) -> None:
+    """A model may translate a name that it knows, but only into a name: NATO into OTAN. Else it becomes a span."""
+    names = [unit for unit in units if unit.is_word and not unit.shown and _NAME.search(unit.text)]
+    written = set(regex.findall(r"\p{L}+", translation)) if names and not in_capitals(units) else set()
+    others = [word for word in written - {unit.text for unit in units} if _NAME.search(word)]
+    for unit in names if written and not others else ():
+        if unit.text not in written and _own_letters(language).match(unit.text):
+            unit.kind = Kind.VERBATIM
 
 
 @functools.cache

@@ -21,7 +21,7 @@ from app.translation.text.alignment import align
 from app.translation.text.drafts import Draft
 from app.translation.text.glossary import Glossary, term_alone
 from app.translation.text.loops import without_loops
-from app.translation.text.names import with_names
+from app.translation.text.names import insist_on_names, with_names
 from app.translation.text.numerals import Numerals
 from app.translation.text.readings import Reading, StandIns, first_reading, other_readings
 from app.translation.text.repair import Placement, needs_links
@@ -123,7 +123,7 @@ class TextPath:
             bare, accelerator = self._without_accelerator(segment, model.tokens)
             opened, close = messages.opened(bare) if self.options.protect else (bare, None)
             scanner = self._scanner.declaring(segment.declared.syntaxes)
-            texts.append(_Text(opened, label, scanner, match, accelerator.mark if accelerator else ""))
+            texts.append(_Text(opened, label, scanner, match))
             closings.append(functools.partial(self._closed, segment, close, accelerator))
         found = self._lines(model, tag, texts, advance)
         return [list(map(closed, ranked)) for closed, ranked in zip(closings, found, strict=True)]
@@ -175,6 +175,8 @@ class TextPath:
         text = close(found.text) if close else found.text
         if any(repair.kind == "untranslated" for repair in found.repairs):
             return dataclasses.replace(found, text=source)
+        if accelerator and accelerator.mark == "&" and " & " not in source.text:
+            text = text.edited(lambda written: written.replace(" & ", " && "))
         return dataclasses.replace(found, text=self.with_accelerator(text, accelerator))
 
     def _lines(self, model: Translator, tag: str | None, texts: Sequence[_Text], advance: Advance) -> list[_Ranked]:
@@ -255,11 +257,11 @@ class TextPath:
 
     def _sentences(self, model: Translator, tag: str | None, cores: Sequence[_Core], advance: Advance) -> list[_Ranked]:
         """The n best translations of each sentence, with its spans in place."""
-        known = self._stand_ins.setdefault(model, {})
-        if tag not in known and any(core.has_spans for core in cores):
-            known[tag] = StandIns.of(model, tag, lambda _: advance(0))
-        stand_ins = known.get(tag) or StandIns([], [], [], [])
-        readings = [first_reading(core.units, stand_ins, model.tokens) for core in cores]
+        stand_ins = functools.partial(self._stand_ins_of, model, tag, lambda _: advance(0))
+        readings = [
+            first_reading(core.units, stand_ins(), model.tokens) if core.has_spans else Reading.plain(core.units)
+            for core in cores
+        ]
         # The share of the work that is left after the first search. A mark that the model is not shown costs most.
         later = sum(3 * (not all(each.shown)) + core.has_spans for core, each in zip(cores, readings, strict=True))
         first = len(cores) / (len(cores) + later)
@@ -273,6 +275,9 @@ class TextPath:
             return [Draft(reading, each, cores[at].text.scanner, "{}<>" + cores[at].text.banned) for each in ranked]
 
         found = search(list(enumerate(readings)), lambda done: advance(first * done))
+        for core, (best, *_) in zip(cores, found, strict=True):
+            if self.options.protect and len(core.units) > 1:
+                insist_on_names(core.units, best.text, self.direction.target)
         drafts = {
             at: drafted(at, readings[at], ranked)
             for at, ranked in enumerate(found)
@@ -282,7 +287,7 @@ class TextPath:
             (at, reading)
             for at, (best, *_) in drafts.items()
             if best.faults or best.missing
-            for reading in other_readings(best.reading, best.missing, stand_ins)
+            for reading in other_readings(best.reading, best.missing, stand_ins())
         ]
         left = (1 - first) * len(cores)
         for (at, reading), ranked in zip(others, search(others, _spread(advance, left / 2, others)), strict=True):
@@ -295,6 +300,11 @@ class TextPath:
             else _as_segments(ranked)
             for at, ranked in enumerate(found)
         ]
+
+    def _stand_ins_of(self, model: Translator, tag: str | None, advance: Advance) -> StandIns:
+        if tag not in (known := self._stand_ins.setdefault(model, {})):
+            known[tag] = StandIns.of(model, tag, advance)
+        return known[tag]
 
     def _shown(self, core: _Core, reading: Reading) -> Match | None:
         """The sentence's match, with its target written as the reading writes the source."""

@@ -55,7 +55,13 @@ class Reading:
     shown: Sequence[str]  # For each unit; empty for one that is left out.
     cost: float = 0.0
 
+    @classmethod
+    def plain(cls, units: Sequence[Unit]) -> "Reading":
+        return cls(units, list(map(_plain, units)))
+
     def text(self, without: Collection[int] = ()) -> str:
+        if len(self.shown) == 1 and not without:
+            return self.shown[0]
         parts: list[str] = []
         spaced = apart = False
         for index, (unit, shown) in enumerate(zip(self.units, self.shown, strict=True)):
@@ -86,8 +92,6 @@ class Reading:
 
 def first_reading(units: Sequence[Unit], stand_ins: StandIns, tokens: Tokens) -> Reading:
     """Numbers and terms are left as they are, since a model translates best what it has seen in training."""
-    if all(unit.kind is Kind.TEXT for unit in units):
-        return Reading(units, list(map(_plain, units)))
 
     def is_unseen(unit: Unit) -> bool:
         if unit.is_opaque and (unit.codes or unit.text.islower() or (len(unit.text) < 4 and not unit.text.isalnum())):

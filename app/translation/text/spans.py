@@ -137,7 +137,8 @@ _CHUNK = regex.compile(rf"(?:{_IN_CHUNK}++|\({_IN_CHUNK}{{0,80}}+\)|\[(?:{_IN_CH
 _CODE = regex.compile(
     r"""[_\\=@^~|\u2069] | [#$*&<>][\p{L}\x01] | [\p{L}\x01][#$*&<>] | ^(?:--|[.:!/+]|\.\./)[\p{L}\x01] | ^[*.]+[/.*]?\*
     | \p{L}\p{L}\.[\p{Ll}\d\x01] | \p{L}\.\p{Ll}\p{Ll} | \p{Lu}\p{Lu}\.\p{Lu} | \p{L}::?\p{L}{3} | \p{L}(?:/|\+\+)$
-    | \p{L}(?:\[|\((?!\p{Ll}{1,3}\)$)) | ^\[[^\p{Lu}\d] | ^(?:\$\d\$?|0x\w+|-\p{Lu}|[\w.]+/\x01.*)$ | \p{Lu}\p{Lu}-\d
+    | \p{L}(?:\[|\((?!\p{Ll}{1,3}\)$)) | ^\[(?!\p{Lu}\p{Ll}|\d) | \d\.\p{Ll}
+    | ^(?:\$\d\$?|0x\w+|-\p{L}(?:/.*)?|[\w.]+/\x01.*)$ | \p{Lu}\p{Lu}-\d
     | (?<!\p{Lu}\p{Ll}{3,}|-\p{Ll}{4,})(?<=\p{L})\d | \x01[/:.×+]*[\x01\d] | \d[/:.×]*\x01 | \x01(?:[/.]\w|\p{L}\p{L}?$)
     | %\p{L} | ^.{101}""",
     regex.VERBOSE,
@@ -235,12 +236,14 @@ class Scanner:
         core = quoted[2] if quoted else re.sub(r"^['`‘]|['’]s?$", "", chunk)
         parts = re.split("[/+]", core) if re.search(r"\w[/+]\w", core) and not re.search(r"\d[/+]\d", core) else []
         is_english = self.numerals.source.base == "en"  # Other languages start a speech with a hyphen.
+        joined_words = core.split("-") if is_english and re.fullmatch(r"[a-z]+(?:-[a-z]+)+", core) else []
         if (
             _CODE.search(core)
             or chunk == "(*)"
             or re.fullmatch(r"-[a-z][\w-]*" if is_english else r"-[a-z]{1,2}", core)
             or (quoted and (_VALUE in core or (chunk[0] != "‘" and core.islower())))
             or (_VALUE in core and re.search(r"%[a-z]{4}", text[start:end]))
+            or any(tokens(word) > 0.6 * len(word) > 1.5 for word in joined_words)  # As in apt-get.
             or any(tokens(word) > (1 if len(parts) > 2 else 2) for part in parts for word in re.findall(r"\w+", part))
         ):
             start, end = (start, end) if quoted else (at := start + chunk.index(core), at + len(core))
