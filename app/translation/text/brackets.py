@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from app.translation.text.spans import QUOTES, Unit
 from data_gen.text.segment import Kind
+from data_gen.text.spans import QUOTES, Unit
 
 _OPENER_OF = {")": "(", "]": "[", "）": "(", "］": "["}
 _OPENERS = {"(": "(", "[": "[", "（": "(", "［": "["}

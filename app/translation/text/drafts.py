@@ -10,8 +10,8 @@ from app.translation.results import Translation
 from app.translation.text import brackets, guarantee
 from app.translation.text.loops import without_loops
 from app.translation.text.readings import Reading
-from app.translation.text.spans import LETTER, Scanner, Unit, blanked, tag_pairs, words
 from data_gen.text.segment import Kind, Segment
+from data_gen.text.spans import LETTER, Scanner, Unit, blanked, tag_pairs, words
 
 _FAULT = 5.0  # Nats, to set against a translation's log-probability.
 _FATAL = 20  # Faults. No repair mends such a one.
@@ -48,8 +48,9 @@ class Draft:
         strays = sum(piece.is_stray for piece in self.pieces) + len(brackets.paired(self.pieces)[1])
         ordered = [p.origin for p in self.pieces if p.origin is not None and units[p.origin].is_ordered]
         self.is_hopeless = ordered != sorted(ordered) or "\ufffd" in self.text or not self.text
-        self.faults = lost + strays + len(self.loops) + _FATAL * (self.is_hopeless or translation.cut_off)
-        self.cost = round(reading.cost + _FAULT * self.faults - translation.log_probability, 2)
+        faults = lost + strays + len(self.loops) + _FATAL * (self.is_hopeless or translation.cut_off)
+        self.cost = round(reading.cost + _FAULT * faults - translation.log_probability, 2)
+        self.is_clean = not faults and not self.missing
 
     def _claims(self) -> dict[int, tuple[int, int | None]]:
         """By its start, the end of each span in the text and its index in the source. A second copy has no index."""

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from app.config.general import local_path
 from app.translation.text.names import in_capitals, upper
-from app.translation.text.spans import Scanner, Unit, joined, without_invisibles, words
 from data_gen.base.errors import UserError
 from data_gen.checks.health import repaired
 from data_gen.corpora.batch import TITLE
@@ -21,6 +20,7 @@ from data_gen.formats import recognise, tbx
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise
 from data_gen.text.segment import TAGS, Kind, Segment
+from data_gen.text.spans import Scanner, Unit, joined, without_invisibles, words
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 import regex
 
 from app.translation.text import brackets
-from app.translation.text.numerals import Numerals
-from app.translation.text.spans import LETTER, QUOTES, Scanner, Unit, blanked, joined, tag_pairs, with_codes
+from data_gen.text.numerals import Numerals
 from data_gen.text.segment import Kind, Segment
+from data_gen.text.spans import LETTER, QUOTES, Scanner, Unit, blanked, joined, tag_pairs, with_codes
 
 _IS_LETTER = regex.compile(LETTER, regex.V1)
 

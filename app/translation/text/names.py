@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import regex
 
-from app.translation.text.spans import Tokens, Unit
 from app.translation.translator import UNREADABLE
 from data_gen.text.languages import Language
 from data_gen.text.segment import Kind
+from data_gen.text.spans import Tokens, Unit
 
 _DOTLESS_I = ("tr", "az")
 # A reader must understand these, and by themselves they are no keywords.

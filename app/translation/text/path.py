@@ -16,24 +16,24 @@ import regex
 
 from app.config.decoding import TextOptions
 from app.translation.results import Match, Repair, Translation, combined
-from app.translation.text import guarantee, messages
+from app.translation.text import guarantee
 from app.translation.text.alignment import align
 from app.translation.text.drafts import Draft
 from app.translation.text.glossary import Glossary, term_alone
 from app.translation.text.loops import without_loops
 from app.translation.text.names import insist_on_names, with_names
-from app.translation.text.numerals import Numerals
 from app.translation.text.readings import Reading, StandIns, first_reading, other_readings
 from app.translation.text.repair import Placement, needs_links
 from app.translation.text.sentences import Sentence, rejoined, sentences
-from app.translation.text.spans import Scanner, Span, Tokens, Unit, joined, with_letters, without_invisibles, words
 from app.translation.translator import Advance, Translator
 from data_gen.options import DataOptions
-from data_gen.text import accelerators
+from data_gen.text import accelerators, messages
 from data_gen.text.accelerators import Accelerator
 from data_gen.text.languages import Direction
 from data_gen.text.lines import CONTROL
+from data_gen.text.numerals import Numerals
 from data_gen.text.segment import Kind, Segment
+from data_gen.text.spans import Scanner, Span, Tokens, Unit, joined, with_letters, without_invisibles, words
 
 _DEEPEST_CHOICE = 40  # A message whose choices are nested more deeply is not translated.
 _SENTENCES_AT_ONCE = 4096
@@ -283,17 +283,18 @@ class TextPath:
             for at, ranked in enumerate(found)
             if self.options.protect and not _is_finished(cores[at], ranked)
         }
-        others = [
-            (at, reading)
-            for at, (best, *_) in drafts.items()
-            if best.faults or best.missing
-            for reading in other_readings(best.reading, best.missing, stand_ins())
-        ]
         left = (1 - first) * len(cores)
-        for (at, reading), ranked in zip(others, search(others, _spread(advance, left / 2, others)), strict=True):
-            drafts[at] = min(drafts[at], drafted(at, reading, ranked), key=lambda each: each[0].cost)
+        untried = {
+            at: other_readings(best.reading, best.missing, stand_ins())
+            for at, (best, *_) in drafts.items()
+            if not best.is_clean
+        }
+        while tries := [(at, own.pop(0)) for at, own in untried.items() if own and not drafts[at][0].is_clean]:
+            left /= 2
+            for (at, reading), ranked in zip(tries, search(tries, _spread(advance, left, tries)), strict=True):
+                drafts[at] = min(drafts[at], drafted(at, reading, ranked), key=lambda each: each[0].cost)
         unplaced = [draft for ranked in drafts.values() for draft in ranked if needs_links(draft)]
-        links = dict(zip(unplaced, align(unplaced, model, tag, _spread(advance, left / 2, unplaced)), strict=True))
+        links = dict(zip(unplaced, align(unplaced, model, tag, _spread(advance, left, unplaced)), strict=True))
         return [
             [_placed(cores[at], draft, links.get(draft)) for draft in drafts[at]]
             if at in drafts

@@ -5,9 +5,9 @@ import html
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from app.translation.text.spans import QUOTES, SPACELESS, Tokens, Unit, tag_pairs
 from app.translation.translator import UNREADABLE, Advance, Translator
 from data_gen.text.segment import TAUGHT_TAGS, Kind, mask
+from data_gen.text.spans import QUOTES, SPACELESS, Tokens, Unit, tag_pairs
 
 _NAMES = "John Tom Maria Martin Anna Paul David Peter Lisa Max Mario Miami Texas Toyota Nike Honda IBM NBA BMW DJ X Y Z"
 # Not 11 or 12, which many languages write as words, nor 21 or 31, which some follow with a singular.

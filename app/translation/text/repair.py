@@ -11,8 +11,8 @@ from app.translation.text import brackets
 from app.translation.text.drafts import Draft, Piece
 from app.translation.text.names import in_capitals, upper
 from app.translation.text.readings import would_merge
-from app.translation.text.spans import QUOTES, SPACELESS, tag_pairs
 from data_gen.text.segment import Kind, Segment
+from data_gen.text.spans import QUOTES, SPACELESS, tag_pairs
 
 _LINKED = 0.4  # The share of a piece that a unit must explain, for the piece to count as its translation.
 _CLOSERS = ".,;:!?)]…"

@@ -10,8 +10,8 @@ import regex
 import sentencex
 
 from app.translation.text import brackets
-from app.translation.text.spans import SPACELESS, Unit, joined, tag_pairs
 from data_gen.text.segment import TAGS, Kind, Segment
+from data_gen.text.spans import SPACELESS, Unit, joined, tag_pairs
 
 # Placing spans takes time and memory that grow faster than a sentence does, so it is cut at these sizes.
 _MOST_SPANS = 24

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import regex
 
-from app.translation.text import messages
-from app.translation.text.numerals import Numerals
+from data_gen.text import messages
+from data_gen.text.numerals import Numerals
 from data_gen.text.segment import MARKS, SLOT, Code, Kind, Segment
 
 Span = tuple[int, int, Kind]
