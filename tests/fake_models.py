@@ -19,7 +19,7 @@ GERMAN = {
     **{"black": "schwarzer", "white": "weißer", "runs": "rennt", "run": "rennen", "sees": "sieht", "has": "hat"},
     **{"and": "und", "two": "zwei", "cook": "kochen", "with": "mit", "no": "keine", "file": "Datei", "café": "Lokal"},
 }
-_WORD = re.compile(r"\w+(?:[.,]\d+)*|\S")
+_WORD = re.compile(r"</?[a-z]+>|%\d|\w+(?:[.,]\d+)*|\S")
 
 
 class WordByWord:

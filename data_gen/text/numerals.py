@@ -61,13 +61,15 @@ def _scale_pattern(word: str) -> str:
 
 
 @functools.cache
-def _notation(language: Language, *, abbreviated: bool = False) -> _Notation:
+def _notation(language: Language, other: Language, *, abbreviated: bool = False) -> _Notation:
+    """A language that CLDR lacks is taken to have the other one's separators, so that no number is respelt."""
     import babel  # Most lines have no number.
 
-    names = (language.replace("-", "_"), language.base)
-    locale = babel.Locale.parse(next((name for name in names if babel.localedata.exists(name)), "root"))
+    names = [name for each in (language, other) for name in (each.replace("-", "_"), each.base)]
+    name = next((name for name in names if babel.localedata.exists(name)), "root")
+    locale, lengths = babel.Locale.parse(name), ["long", "short"][: 1 + abbreviated] if name in names[:2] else []
     symbols, scales = locale.number_symbols["latn"], {}
-    for length in ("long", "short") if abbreviated else ("long",):
+    for length in lengths:
         for patterns in locale.compact_decimal_formats.get(length, {}).values():
             for amount, form in patterns.items():
                 parts = re.fullmatch(r"(0+)\s*([^\W\d_]+?)(?:'\.'|\.)?", getattr(form, "pattern", ""))
@@ -86,21 +88,26 @@ class Numerals:
     source: Language
     target: Language
 
-    def in_source(self, text: str) -> Iterator[tuple[int, int]]:
-        for number in _notation(self.source).pattern.finditer(text):
-            yield number.span() if _notation(self.target).scales else number.span("digits")
+    @property
+    def _own(self) -> _Notation:
+        return _notation(self.source, self.target)
 
-    def in_translation(self, text: str) -> Iterator[re.Match[str]]:
-        return _notation(self.target, abbreviated=True).pattern.finditer(text)
+    @property
+    def _other(self) -> _Notation:
+        return _notation(self.target, self.source, abbreviated=True)
+
+    def in_source(self, text: str) -> Iterator[tuple[int, int]]:
+        for number in self._own.pattern.finditer(text):
+            yield number.span() if self._other.scales else number.span("digits")
 
     def is_version(self, number: str, before: str) -> bool:
         """Whether the words before it make it a name, as in version 2.100 or Python 3.10."""
         found = _VERSION.search(before[-40:]) if re.fullmatch(r"\d+(?:\.\d+)+", number) else None
-        return bool(found) and (not found["name"] or _notation(self.source).point == ".")  # type: ignore[index]
+        return bool(found) and (not found["name"] or self._own.point == ".")  # type: ignore[index]
 
     def respelt(self, number: str) -> str:
         """The number as it is, unless the target's readers would see another value, as Germans do in 1,500."""
-        own, other = _notation(self.source), _notation(self.target)
+        own, other = self._own, self._other
         if not (found := own.pattern.fullmatch(number)) or (value := own.value(found)) is None:
             return number
         if found["scale"] and value.denominator == 1:
@@ -112,11 +119,11 @@ class Numerals:
 
     def place(self, number: str, after: str, translation: str) -> tuple[int, int] | None:
         """Where the translation first has the number's value. `after` is the text that follows it in the source."""
-        own, other = _notation(self.source), _notation(self.target, abbreviated=True)
+        own, other = self._own, self._other
         if not (found := own.pattern.fullmatch(number)):
             return None
         value, digits = own.value(found), ascii_digits(number).translate(str.maketrans("−–", "--"))
-        for written in self.in_translation(translation):
+        for written in other.pattern.finditer(translation):
             text = ascii_digits(written["digits"]).translate(str.maketrans("−–", "--"))
             if value is not None and other.value(written) == value:
                 return written.span()
@@ -132,7 +139,7 @@ class Numerals:
     def _restates(self, number: str, after: str, text: str) -> bool:
         """Whether other digits give the same day, or the same time of day."""
         if (date := _DATE.fullmatch(number)) and (written := _DATE.fullmatch(text)):
-            order = 1 if _notation(self.source).day_first == _notation(self.target).day_first else -1
+            order = 1 if self._own.day_first == self._other.day_first else -1
             return [*[int(date[1]), int(date[3])][::order], date[4]] == [int(written[1]), int(written[3]), written[4]]
         if time := _AFTERNOON.match(number + after):
             return bool(re.fullmatch(rf"{int(time[1]) + 12}" + (f"[:.]{time[2]}" if time[2] else "([:.]00)?"), text))

@@ -121,7 +121,7 @@ _PAIRS = regex.compile(
     r"""(?|(!?\[)[^\[\]]{1,300}+(\]\((?:[^()\s]|\([^()\s]{0,80}+\)){0,500}+(?:[ ]"[^"]{0,200}+")?\))
     | (?<![\w`])(`)[^`<]{1,200}?([ ](?:<[^<>`]{1,500}+>|\x02++)`__?)
     | (?<![\w*~/.\\])(\*{1,3}+|~~|__?+(?![^\s_]++__))(?=[^\s*_.,)])[^\n]{1,300}?(?<=[^\s*_(/.\\]|\w\.)(\1)(?![\w*]|\.\w)
-    | (?<![\w\]])(\[X\d{1,5}X\])(?=\w)[^\[\]]{1,300}+(?<=\S)(\[X\d{1,5}X\])
+    | (?<![\w\]])(\[X\d{1,5}X\])(?=\w)[^\[\]]{1,300}+(?<=[\w.!?])(\[X\d{1,5}X\])
     )""",
     regex.VERBOSE,
 )
@@ -135,12 +135,13 @@ _IN_CHUNK = rf"[^\s()\[\]{QUOTES}{_SPACELESS}{_WIDE_PUNCTUATION}{_MARK}—…¿�
 _CHUNK = regex.compile(rf"(?:{_IN_CHUNK}++|\({_IN_CHUNK}{{0,80}}+\)|\[(?:{_IN_CHUNK}|[\[\]]){{0,80}}\])++")
 # What no word of a language has, between spaces.
 _CODE = regex.compile(
-    r"""[_\\=@^~|\u2069] | [#$*&<>][\p{L}\x01] | [\p{L}\x01][#$*&<>] | ^(?:--|[.:!/+]|\.\./)[\p{L}\x01] | ^[*.]+[/.*]?\*
-    | \p{L}\p{L}\.[\p{Ll}\d\x01] | \p{L}\.\p{Ll}\p{Ll} | \p{Lu}\p{Lu}\.\p{Lu} | \p{L}::?\p{L}{3} | \p{L}(?:/|\+\+)$
-    | \p{L}(?:\[|\((?!\p{Ll}{1,3}\)$)) | ^\[(?!\p{Lu}\p{Ll}|\d) | \d\.\p{Ll}
-    | ^(?:\$\d\$?|0x\w+|-\p{L}(?:/.*)?|[\w.]+/\x01.*)$ | \p{Lu}\p{Lu}-\d
-    | (?<!\p{Lu}\p{Ll}{3,}|-\p{Ll}{4,})(?<=\p{L})\d | \x01[/:.×+]*[\x01\d] | \d[/:.×]*\x01 | \x01(?:[/.]\w|\p{L}\p{L}?$)
-    | %\p{L} | ^.{101}""",
+    r"""[_\\=@^~|\u2069] | [#$*&<>][\p{L}\x01] | [\p{L}\x01][#$*&<>]  # Signs of code, beside a letter.
+    | ^(?:--|[.:!/+]|\.\./)[\p{L}\x01] | ^-\p{L}(?:/|$) | ^[$#]\d\$?$  # Options, :name, $1
+    | ^[*.]*\*[.*] | \p{L}(?:/|\+\+)$ | \x01[/.]\w | \w/\x01  # Paths and patterns.
+    | \p{L}\p{L}\.[\p{Ll}\d\x01] | [\p{L}\d]\.\p{Ll}\p{Ll} | \d\.x | \p{Lu}\p{Lu}\.\p{Lu} | \p{L}::?\p{L}{3}  # Not e.g.
+    | \p{L}(?:\[|\((?!\p{Ll}{1,3}\)$)) | ^\[(?!\p{Lu}\p{Ll}|\d)  # Calls and [names], but not file(s) or [Enter].
+    | (?<!\p{Lu}\p{Ll}{3,}|-\p{Ll}{4,})(?<=\p{L})\d | \p{Lu}\p{Lu}-\d | ^0x  # sha256 and UTF-8, but not Sheet1.
+    | ^.{101}""",
     regex.VERBOSE,
 )
 _SIGN = regex.compile(r"[[\p{S}*\\@#_]--[\p{Sc}°]]++|&&", regex.V1)
@@ -227,28 +228,28 @@ class Scanner:
 
     def _code(self, shape: str, start: int, end: int, text: str, tokens: Tokens) -> list[Span]:
         """The part of what lies between two spaces that is no word, without the sentence's punctuation."""
-        is_emoticon = re.fullmatch(r":\w+:", shape[start:end])
-        end = end if is_emoticon else start + len(shape[start:end].rstrip(".,;:!?"))
+        if not re.fullmatch(r":\w+:", shape[start:end]):
+            end = start + len(shape[start:end].rstrip(".,;:!?"))
         chunk = shape[start:end]
         if chunk[:1] == "(" and chunk[-1] == ")" and chunk != "(*)":
             return self._code(shape, start + 1, end - 1, text, tokens)
         quoted = re.fullmatch(r"(''|['`‘])(.+?)(''|['’])", chunk)
         core = quoted[2] if quoted else re.sub(r"^['`‘]|['’]s?$", "", chunk)
-        parts = re.split("[/+]", core) if re.search(r"\w[/+]\w", core) and not re.search(r"\d[/+]\d", core) else []
-        is_english = self.numerals.source.base == "en"  # Other languages start a speech with a hyphen.
-        joined_words = core.split("-") if is_english and re.fullmatch(r"[a-z]+(?:-[a-z]+)+", core) else []
-        if (
-            _CODE.search(core)
-            or chunk == "(*)"
-            or re.fullmatch(r"-[a-z][\w-]*" if is_english else r"-[a-z]{1,2}", core)
-            or (quoted and (_VALUE in core or (chunk[0] != "‘" and core.islower())))
-            or (_VALUE in core and re.search(r"%[a-z]{4}", text[start:end]))
-            or any(tokens(word) > 0.6 * len(word) > 1.5 for word in joined_words)  # As in apt-get.
-            or any(tokens(word) > (1 if len(parts) > 2 else 2) for part in parts for word in re.findall(r"\w+", part))
-        ):
-            start, end = (start, end) if quoted else (at := start + chunk.index(core), at + len(core))
-            return [(start, end, Kind.PLACEHOLDER if _VALUE in core else Kind.VERBATIM)]
-        return []
+        letters = re.findall(r"[^\W\d]+", core)
+        if _VALUE in core:  # What is written onto a placeholder belongs to it, unless it is a word: %dpx, %s-based.
+            is_code = quoted or max(map(len, letters), default=0) < 3 or re.search(r"%[a-z]{4}", text[start:end])
+        elif re.search(r"[^\W\d][/+][^\W\d]", core):  # and/or and Ctrl+S, if the model knows their words.
+            is_code = any(tokens(word) > (1 if len(letters) > 2 else 2) for word in letters)
+        elif self.numerals.source.base == "en" and re.fullmatch(r"[a-z]*(?:-[a-z]+)+", core):
+            # Other languages start a speech with a hyphen. A program's message may name a command such as apt-get.
+            is_message = text[0].islower() or _VALUE in shape
+            is_code = core[0] == "-" or (is_message and any(tokens(word) > 0.6 * len(word) > 1.5 for word in letters))
+        else:
+            is_code = chunk == "(*)" or (quoted and chunk[0] != "‘" and core.islower())
+        if not (is_code or _CODE.search(re.sub(f"{_VALUE}+", _VALUE, core))):
+            return []
+        start, end = (start, end) if quoted else (at := start + chunk.index(core), at + len(core))
+        return [(start, end, Kind.PLACEHOLDER if _VALUE in core else Kind.VERBATIM)]
 
     def units(self, segment: Segment, tokens: Tokens = lambda _: 1) -> list[Unit]:
         """Everything but trailing white space. The text between spans is composed (NFC), and the spans are not."""

@@ -39,7 +39,7 @@ _DEEPEST_CHOICE = 40  # A message whose choices are nested more deeply is not tr
 _SENTENCES_AT_ONCE = 4096
 _BREAKS = re.compile("\r\n|[\v\f\r\x1c-\x1e\x85\u2028\u2029]")
 # Most lines are one sentence of ordinary words, and so is their translation. Those need none of the steps.
-_ORDINARY = re.compile(r"(?=.{,800}\Z)(?=.*\b[a-z]{4})(?:[A-Za-z][a-z]{,40}+(?:,? |['-]|[.!?]?\Z))++")
+_ORDINARY = re.compile(r"(?=.{,800}\Z)(?![a-z].*-)(?=.*\b[a-z]{4})(?:[A-Za-z][a-z]{,40}+(?:,? |['-]|[.!?]?\Z))++")
 _HARMLESS = regex.compile(r"(?:[\p{L}\p{M}\d ,!?'’。，-]|\.(?!\S))++")
 
 _Ranked = list[Translation[Segment]]
@@ -281,7 +281,7 @@ class TextPath:
         drafts = {
             at: drafted(at, readings[at], ranked)
             for at, ranked in enumerate(found)
-            if self.options.protect and not _is_finished(cores[at], ranked)
+            if self.options.protect and not _is_finished(cores[at], readings[at].text(), ranked)
         }
         left = (1 - first) * len(cores)
         untried = {
@@ -358,13 +358,12 @@ def _banned(parts: Sequence[Sentence]) -> str:
     )
 
 
-def _is_finished(core: _Core, ranked: Sequence[Translation[str]]) -> bool:
+def _is_finished(core: _Core, source: str, ranked: Sequence[Translation[str]]) -> bool:
     """Whether it is an ordinary sentence, to whose translations the model has added no span, loop or bracket."""
-    source = core.units[0].text
     return (
-        len(core.units) == 1
-        and not (core.is_fragment or core.units[0].shown or core.has_spans or source.isupper())
-        and all(_HARMLESS.fullmatch(each.text) and not without_loops(source, each.text)[1] for each in ranked)
+        not (core.is_fragment or core.has_spans or any(unit.shown for unit in core.units) or source.isupper())
+        and all(_HARMLESS.fullmatch(text) for text in (source, *(each.text for each in ranked)))
+        and not any(without_loops(source, each.text)[1] for each in ranked)
     )
 
 

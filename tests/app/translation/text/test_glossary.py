@@ -66,10 +66,12 @@ def test_the_longest_whole_term_is_used_in_the_case_of_its_sentence(glossary, li
     assert translated(line, glossary=file).text == expected
 
 
-def test_columns_that_may_be_swapped_are_shown_and_warned_of(glossary, caplog):
+def test_columns_that_may_be_swapped_are_refused_and_the_first_term_is_shown(glossary, caplog):
     caplog.set_level(logging.INFO)
-    text_path(glossary=glossary("Köter\tdog\n", "terms.de-en.tsv"))
-    assert "--columns=glossary:2,1" in caplog.text and "1 terms from en to de, the first Köter -> dog" in caplog.text
+    with pytest.raises(UserError, match="--columns=glossary:2,1"):
+        text_path(glossary=glossary("Köter\tdog\n", "terms.de-en.tsv"))
+    text_path(glossary=glossary("Köter\tdog\n"))
+    assert "1 terms from en to de, the first Köter -> dog" in caplog.text
 
 
 def test_a_term_that_the_model_inflects_is_left_as_it_is(glossary):

@@ -13,7 +13,7 @@ from tests.fake_models import WordByWord, n_best, text_path, translated
 
 
 def spoiling():
-    return WordByWord(lambda text: re.sub(r"\b[a-z]+\b|\b[A-Z]{2,}\b", "wort", text), taught=True)
+    return WordByWord(lambda text: re.sub(r"\b[a-z]+\b|\b[A-Z]{2,}\b", "wort", text), words={}, taught=True)
 
 
 def declared(line, model=None, **declarations):
@@ -32,8 +32,8 @@ def declared(line, model=None, **declarations):
     ],
 )
 def test_what_is_not_a_word_comes_out_once_and_unchanged(span):
-    best = translated(f"the dog sees {span} and a cat.", spoiling())
-    assert (best.text, best.failed) == (f"wort wort wort {span} wort wort wort.", False)
+    best = translated(f"see {span} now.", spoiling())
+    assert (best.text, best.failed) == (f"wort {span} wort.", False)
 
 
 @pytest.mark.parametrize("taught", [False, True])
@@ -52,6 +52,7 @@ def test_what_is_not_a_word_comes_out_once_and_unchanged(span):
         ("{n, plural,\n  one {a dog}\n  other {# dogs}\n}", "{n, plural,\n  one {ein Hund}\n  other {# Hunde}\n}"),
         ("{ $n ->\n  [one] a dog\n *[other] { $n } dogs\n}", "{ $n ->\n  [one] ein Hund\n *[other] { $n } Hunde\n}"),
         ("{a, select, x {" * 9 + "a dog" + "}}" * 9, "{a, select, x {" * 9 + "ein Hund" + "}}" * 9),
+        ("a {size}-dog runs", "ein {size}-Hund rennt"),
         (r"the dog\'s cat sees %s", r"der Hund\'s Katze sieht %s"),
         ("the dog and/or cat, e.g. a dog-cat", "der Hund und/or Katze, e.g. ein Hund-Katze"),
     ],
@@ -77,7 +78,7 @@ def test_a_match_is_shown_with_the_same_stand_ins_and_its_line_stays_whole():
     ("line", "expected"),
     [
         *(("_Dog", "_Hund"), ("Do&g...", "&Hund..."), ("~Cat", "~Katze"), ("Ca_t:", "_Katze:")),
-        *(("A bl_ack dog", "_Ein schwarzer Hund"), ("A _man runs", "Ein _Mann rennt"), ("%s Do_g", "%s _Dog")),
+        *(("A bl_ack dog", "_Ein schwarzer Hund"), ("A _man runs", "Ein _Mann rennt"), ("%s Do_g", "%s _Hund")),
         *(("Dog && cat", "Hund && Katze"), ("Dog & cat", "Hund & Katze"), ("The dog_cat", "Der dog_cat")),
     ],
 )
@@ -128,6 +129,7 @@ def test_quotes_and_brackets_pair_on_the_whole_line(line, lost, expected):
     ("languages", "line", "written", "expected"),
     [
         (("en", "es-MX"), "has 1,500 dogs", "1.500", "1,500"),
+        (("es", "bzd"), "has 1.500 dogs", "1.500", r"1\.500"),
         (("en", "es"), "has 1,500 dogs", "1,500", "1.500"),
         (("en", "de-CH"), "has 1,500 dogs", "1,500", "1['’]500"),
         (("en", "de"), "version 2.100 runs", "2,100", r"2\.100"),
