@@ -240,7 +240,7 @@ def _translated(error: Exception, verb: str, url: str) -> Exception:
     (status, code), (scheme, _, bucket, *_) = _answer(error), url.split("/")
     kinds, keys = {kind.__name__ for kind in type(error).__mro__}, _KEYS[scheme.rstrip(":")]
     # gcsfs reports every failure to get a token as a 401.
-    if type(refresh := error.__cause__).__name__ == "RefreshError":
+    if (refresh := error.__cause__) and type(refresh).__name__ == "RefreshError":
         if "iat and exp" in str(refresh):
             return _WrongClock("this machine's clock is too far from the server's")
         if getattr(refresh, "retryable", False) or type(refresh.__cause__).__name__ == "TransportError":

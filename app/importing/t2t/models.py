@@ -44,8 +44,9 @@ def read_hparams(folder: TrainFolder, options: ImportOptions) -> Hparams:
 
 
 def stored_options(hparams: Hparams) -> dict[str, Any]:
-    """What the run's record says of the model and its search."""
-    return {**hparams.model_options(), "source_bias": hparams.values["use_target_space_embedding"], **LENGTH_LIMIT}
+    """What the run's record says of the model and its search. Its scores are the bare model's, as they were."""
+    own = {"source_bias": hparams.values["use_target_space_embedding"], "text_path": False}
+    return {**hparams.model_options(), **own, **LENGTH_LIMIT}
 
 
 def read_checkpoints(

@@ -61,6 +61,7 @@ def _train(line: CommandLine, output_dir: Store) -> None:
         **line.device_options(),
         "train_steps": line["train_steps"],
         "xla": line["xla_compile"] or None,
+        "text_path": False,
     }
     store, problem = _problem_data(line)
     if problem.base in DataFolder(store.path).problems():
