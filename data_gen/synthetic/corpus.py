@@ -132,7 +132,8 @@ class SyntheticCorpus:
             )
         self.output, self.folder = output, output.with_name(f"{output.name}.chunks")
         self._source, self._encoding, self._chunk_lines = source, encoding, chunk_lines
-        self._model_sha256, self._settings = model_sha256, {"--chunk_lines": chunk_lines, **settings}
+        as_stored = json.loads(json.dumps(settings))  # A header has lists for tuples.
+        self._model_sha256, self._settings = model_sha256, {"--chunk_lines": chunk_lines, **as_stored}
         self.chunks: list[Chunk] = []
         self.sentences = 0  # The lines that are not blank.
         for chunk, lines in self._read_input():

@@ -53,6 +53,11 @@ def test_shards_in_any_order_and_number_give_the_input_in_order(corpus_of):
     assert joined(corpus) == shout(LINES, 0)
 
 
+def test_a_setting_that_is_a_list_matches_its_stored_form(corpus_of):
+    complete(corpus := corpus_of(placeholder=("a+",)))
+    assert joined(corpus) == shout(LINES, 0)
+
+
 def test_training_reads_any_text_back_with_its_own_translation(corpus_of):
     lines = ['"quoted"\\', "", "tab\there\u2028too", "你好 😀", '{"de": "x"}', " "]
     complete(corpus := corpus_of(lines))
