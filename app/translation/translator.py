@@ -5,7 +5,6 @@ import functools
 import itertools
 import logging
 import os
-import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 
@@ -50,7 +49,7 @@ class Translator:
 
         A sample depends on its line's label, by default its number, and on nothing else. The model reads the target
         of a line's match after the line, if both are short enough. With `every_letter`, a letter that the vocabulary
-        lacks is not dropped from a translation: it is spelt, or else it is U+FFFD.
+        lacks is U+FFFD in a translation, and not dropped.
         """
         (prefix,) = self._source.encode([tag_token(tag)]) if tag else ([],)
         owners, sources, seeds, read = [], [], [], {}
@@ -67,7 +66,7 @@ class Translator:
                 owners.append(number)
                 sources.append([*prefix, *piece] if place else piece)
                 seeds.append(zlib.crc32(f"{labels[number] if labels else number}/{place}".encode()))
-        decode = self._spelt if every_letter else self._decode
+        decode = self._with_gaps if every_letter else self._decode
         found = self.engine.search(sources, seeds, lambda count: advance(count * len(lines) / len(sources)))
         by_line: list[list[list[Translation[str]]]] = [[] for _ in lines]
         for owner, ranked in zip(owners, found, strict=True):
@@ -118,32 +117,16 @@ class Translator:
         """Normalised, so that a model which emits a line break still gives one line."""
         return normalise(self._target.decode([ids])[0])
 
-    def _spelt(self, ids: Ids) -> str:
-        """An unknown token that starts a word is a capital, if the vocabulary knows the word with its small letter."""
+    def _with_gaps(self, ids: Ids) -> str:
+        """A vocabulary drops the unknown token and its spaces, so two known ones take its place in turn."""
         if (unknown := self._target.unknown_id) not in ids:
             return self._decode(ids)
-        # A vocabulary drops the unknown token and its spaces, so a known one holds its place.
-        first, second = (
-            self._decode([token if token != unknown else own for token in ids]) for own in self._two_letters
-        )
-        text = "".join(one if one == other else "\ufffd" for one, other in zip(first, second, strict=False))
-
-        def spelt(word: re.Match[str]) -> str:
-            forms = [letter + word[1] for letter in self._lacking_capitals]
-            sizes = dict(zip(forms, map(len, self._target.encode(forms)), strict=True))
-            fewest = [form for form in forms if sizes[form] == min(sizes.values())]
-            return fewest[0].capitalize() if len(fewest) == 1 else word[0]
-
-        return re.sub(r"(?<!\w)\ufffd(\w+)", spelt, text)
+        texts = (self._decode([own if token == unknown else token for token in ids]) for own in self._two_letters)
+        return "".join(one if one == other else "\ufffd" for one, other in zip(*texts, strict=False))
 
     @functools.cached_property
     def _two_letters(self) -> list[int]:
         return [token for token, piece in enumerate(self._target.pieces()) if len(piece) == 1 and piece.isalpha()][:2]
-
-    @functools.cached_property
-    def _lacking_capitals(self) -> list[str]:
-        letters = {piece for piece in self._target.pieces() if len(piece) == 1}
-        return sorted(letter for letter in letters if len(letter.upper()) == 1 and letter.upper() not in letters)
 
     def _ends(self, ids: Ids, length: int) -> list[int]:
         """Decodes every beginning of the ids, which asks nothing of how a vocabulary spells its pieces."""

@@ -15,7 +15,10 @@ _SIGN = r"(?:(?<![^\s(\[=:;>])[-−–](?=\d))?"
 _DIGITS = r"\d{4}-\d\d-\d\d(?!\d)|\d++(?:[.,:/]\d++)*+"
 _DATE = re.compile(r"(\d\d?)([./])(\d\d?)\2(\d{4})")
 _AFTERNOON = re.compile(r"(1[01]|[1-9])(?:[:.](\d\d))? ?p\.?m\b", re.IGNORECASE)
-_VERSION = re.compile(r"(?:\b(?i:versi\w+|release|section|chapter|v\.?)|§|(?P<name>\w [A-Z]\w+)) ?\Z")
+_VERSION = re.compile(
+    r"(?:\b(?i:versi\w+|release|section|chapter|v\.?)|§|(?P<name>\w [A-Z]\w+|[A-Za-z][A-Z]\w*)) ?"
+    r"(?:\d+\.[\d.]+,? ?(?:[a-z]{1,3} |[-–])?)*\Z"  # Earlier ones of a list.
+)
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
 
 
@@ -102,7 +105,7 @@ class Numerals:
 
     def is_version(self, number: str, before: str) -> bool:
         """Whether the words before it make it a name, as in version 2.100 or Python 3.10."""
-        found = _VERSION.search(before[-40:]) if re.fullmatch(r"\d+(?:\.\d+)+", number) else None
+        found = _VERSION.search(before) if re.fullmatch(r"\d+(?:\.\d+)+", number) else None
         return bool(found) and (not found["name"] or self._own.point == ".")  # type: ignore[index]
 
     def respelt(self, number: str) -> str:

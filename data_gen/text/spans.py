@@ -222,7 +222,7 @@ class Scanner:
         shape = blanked(segment.text, found)
         found += [(*match.span(), Kind.SYMBOL) for match in _SIGN.finditer(shape)]
         for start, end in self.numerals.in_source(shape) if any(map(str.isdecimal, shape)) else ():
-            is_name = self.numerals.is_version(shape[start:end], segment.text[max(0, start - 40) : start])
+            is_name = self.numerals.is_version(shape[start:end], segment.text[max(0, start - 80) : start])
             found.append((start, end, Kind.VERBATIM if is_name or end - start > _LONGEST_NUMBER else Kind.NUMBER))
         return _outermost(found)
 

@@ -1,8 +1,9 @@
 """What became of a sentence's spans in one translation of one reading."""
 
 import dataclasses
+import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import regex
 
@@ -11,10 +12,11 @@ from app.translation.text import brackets, guarantee
 from app.translation.text.loops import without_loops
 from app.translation.text.readings import Reading
 from data_gen.text.segment import Kind, Segment
-from data_gen.text.spans import LETTER, Scanner, Unit, blanked, tag_pairs, words
+from data_gen.text.spans import LETTER, SPACELESS, Scanner, Unit, blanked, tag_pairs, words
 
 _FAULT = 5.0  # Nats, to set against a translation's log-probability.
 _FATAL = 20  # Faults. No repair mends such a one.
+_SHORTEST = 0.45  # The share of the source's letters below which a translation is suspect.
 _ACCELERATOR = re.compile(r"[_~](?=[^\W_])")
 _WORD_REST = regex.compile(f"{LETTER}*", regex.V1)
 
@@ -28,6 +30,11 @@ class Piece(Unit):
     is_stray: bool = False  # The model made it up or wrote it twice, and it must go.
 
 
+def _letters(units: Sequence[Unit]) -> int:
+    """A character of a script without spaces says as much as several letters."""
+    return sum(len(unit.text) * (3 if SPACELESS.match(unit.text) else 1) for unit in units if unit.is_word)
+
+
 class Draft:
     """`banned` are the characters that the model must not write, beside the syntax that `scanner` finds."""
 
@@ -36,9 +43,13 @@ class Draft:
         source = reading.text()
         # A model that was trained on menus as they came writes accelerators of its own.
         text = _ACCELERATOR.sub(lambda mark: mark[0] if mark[0] in source else "", translation.text)
+        text = re.sub("&(?:amp|lt|gt|quot);", lambda entity: html.unescape(entity[0]), text)  # It is shown none.
         self.text, self.loops = without_loops(source, text)
         self.pieces = list(self._cut(banned))
         self._pair_tags()
+        # Beside spans, a number that the source lacks may be made of one of them.
+        has_numbers = any(unit.kind is Kind.NUMBER or unit.is_opaque for unit in reading.units)
+        self.has_new_numbers = has_numbers and any(piece.kind is Kind.NUMBER for piece in self.pieces)
         units, kept = reading.units, {piece.origin for piece in self.pieces}
         absent = [index for index, unit in enumerate(units) if unit.kind is not Kind.TEXT and index not in kept]
         self.missing = [index for index in absent if not units[index].is_mark]
@@ -47,8 +58,11 @@ class Draft:
         lost = sum(bool(reading.shown[index]) for index in [*absent, *(start for start, _ in self.lost_brackets)])
         strays = sum(piece.is_stray for piece in self.pieces) + len(brackets.paired(self.pieces)[1])
         ordered = [p.origin for p in self.pieces if p.origin is not None and units[p.origin].is_ordered]
-        self.is_hopeless = ordered != sorted(ordered) or "\ufffd" in self.text or not self.text
-        faults = lost + strays + len(self.loops) + _FATAL * (self.is_hopeless or translation.cut_off)
+        is_empty = has_numbers and _letters(units) > 4 and not _letters(self.pieces)
+        self.is_hopeless = ordered != sorted(ordered) or "\ufffd" in self.text or not self.text or is_empty
+        # The likeliest translation of a sentence that confuses a model is often the one that leaves most of it out.
+        is_short = _letters(self.pieces) < _SHORTEST * _letters(units) - 2
+        faults = 2 * is_short + lost + strays + len(self.loops) + _FATAL * (self.is_hopeless or translation.cut_off)
         self.cost = round(reading.cost + _FAULT * faults - translation.log_probability, 2)
         self.is_clean = not faults and not self.missing
 

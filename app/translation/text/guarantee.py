@@ -79,6 +79,8 @@ def find(units: Sequence[Unit], index: int, shown: str, text: str, numerals: Num
         while (start := text.find(form, start + 1)) >= 0:
             left, right = text[max(0, start - 2) : start], text[start + len(form) :][:2]
             takes_ending = unit.kind is Kind.NUMBER  # As in 1990er.
+            if form == "&" and right[:1].isalpha() and unit.before:  # It would start an entity or an accelerator.
+                continue
             if not _runs_on(form[0], left[::-1], False) and not _runs_on(form[-1], right, takes_ending):
                 return start, start + len(form)
     return None

@@ -20,7 +20,7 @@ def without_loops(source: str, translation: str) -> tuple[str, list[str]]:
     parts = []
 
     def once(match: regex.Match[str]) -> str:
-        if len(set(match[1])) == 1 and match[0].isalpha() and match[0].lower() != match[0].upper():
+        if len(set(match[1])) == 1 and match[0].lower() != match[0].upper() and re.search(r"(\w)\1\1", source):
             return match[0]  # One letter, held for emphasis.
         if len(match[1]) <= 3 and len(_WORD.findall(match[0])) == 3:
             return match[0]  # As in German: "die, die die Hüte tragen".
@@ -35,7 +35,7 @@ def _may_loop(text: str) -> bool:
     """A quick test: a loop has three copies of a word, or lies within one long word."""
     words = sorted(_WORD.findall(text))
     return any(a == b for a, b in zip(words, words[2:], strict=False)) or any(
-        len(word) >= 2 * len(set(word)) + 3 for word in words
+        len(word) >= min(2 * len(set(word)) + 3, len(set(word)) + 6) for word in words
     )
 
 

@@ -3,11 +3,13 @@
 A model's vocabulary tells which words it knows. It reads those in their usual case, and copies the others.
 """
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
 import regex
 
+from app.translation.results import Repair, Translation
 from app.translation.translator import UNREADABLE
 from data_gen.text.languages import Language
 from data_gen.text.segment import Kind
@@ -69,6 +71,26 @@ def insist_on_names(units: Sequence[Unit], translation: str, language: Language)
     for unit in names if written and not others else ():
         if unit.text not in written and _own_letters(language).match(unit.text):
             unit.kind = Kind.VERBATIM
+
+
+def with_lost_capitals(translation: Translation[str], language: Language, tokens: Tokens) -> Translation[str]:
+    """A model may lack a capital, as T5 lacks Ö. The language has few such, and the small word tells which it is."""
+    if "\ufffd" not in translation.text:
+        return translation
+    import babel
+
+    names = babel.Locale(language.base).territories.values() if babel.localedata.exists(language.base) else ()
+    lacking, repairs = {name[0] for name in names if name[0].isupper() and tokens(name[0]) >= UNREADABLE}, []
+
+    def spelt(word: regex.Match[str]) -> str:
+        sizes = {letter + word[1]: tokens(letter.lower() + word[1]) for letter in lacking}
+        if len(fewest := [form for form, size in sizes.items() if size == min(sizes.values())]) != 1:
+            return word[0]
+        repairs.append(Repair("inserted", fewest[0][0]))
+        return fewest[0]
+
+    text = regex.sub(r"(?<!\w)\ufffd(\p{Ll}+)", spelt, translation.text)
+    return dataclasses.replace(translation, text=text, repairs=tuple(repairs))
 
 
 @functools.cache

@@ -21,7 +21,7 @@ from app.translation.text.alignment import align
 from app.translation.text.drafts import Draft
 from app.translation.text.glossary import Glossary, term_alone
 from app.translation.text.loops import without_loops
-from app.translation.text.names import insist_on_names, with_names
+from app.translation.text.names import insist_on_names, with_lost_capitals, with_names
 from app.translation.text.readings import Reading, StandIns, first_reading, other_readings
 from app.translation.text.repair import Placement, needs_links
 from app.translation.text.sentences import Sentence, rejoined, sentences
@@ -272,7 +272,8 @@ class TextPath:
             return model.translate(texts, tag, labels, advance, matches, every_letter=self.options.protect)
 
         def drafted(at: int, reading: Reading, ranked: Sequence[Translation[str]]) -> list[Draft]:
-            return [Draft(reading, each, cores[at].text.scanner, "{}<>" + cores[at].text.banned) for each in ranked]
+            spelt = (with_lost_capitals(each, self.direction.target, model.tokens) for each in ranked)
+            return [Draft(reading, each, cores[at].text.scanner, "{}<>" + cores[at].text.banned) for each in spelt]
 
         found = search(list(enumerate(readings)), lambda done: advance(first * done))
         for core, (best, *_) in zip(cores, found, strict=True):

@@ -36,9 +36,8 @@ class StandIns:
         tags = {f"<{name}>13</{name}>": name for name in _TAGS}
         texts = [*_NAMES.split(), *_NUMBERS, *tags, probe := f"{masks[0]} ({masks[1]})"]
         texts = [text for text in texts if model.tokens(text) < UNREADABLE]
-        scores = dict(
-            zip(texts, (each.log_probabilities for each in model.score(texts, texts, tag, advance)), strict=True)
-        )
+        found = model.score(texts, texts, tag, advance)
+        scores = {text: each.log_probabilities for text, each in zip(texts, found, strict=True)}
         copied = [text for text in texts if -scores[text].min() < _COPIED]
         # Into another script, names are respelled, and numbers then serve for them too.
         names = [text for text in texts if text.isalnum()] or _NUMBERS

@@ -19,13 +19,8 @@ _CLOSERS = ".,;:!?)]…"
 
 
 def needs_links(draft: Draft) -> bool:
-    return not draft.is_hopeless and bool(draft.missing or draft.unplaced or draft.lost_brackets or _new_numbers(draft))
-
-
-def _new_numbers(draft: Draft) -> list[Piece]:
-    """They may be made of a stand-in or of another number. Without those, they translate a word."""
-    has_numbers = any(unit.kind is Kind.NUMBER or unit.is_opaque for unit in draft.reading.units)
-    return [piece for piece in draft.pieces if has_numbers and piece.kind is Kind.NUMBER]
+    is_incomplete = draft.missing or draft.unplaced or draft.lost_brackets
+    return not draft.is_hopeless and bool(is_incomplete or draft.has_new_numbers)
 
 
 class Placement:
@@ -34,22 +29,23 @@ class Placement:
     def __init__(self, draft: Draft, links: np.ndarray | None, *, is_fragment: bool) -> None:
         self._units, self._shown, self._numerals = draft.reading.units, draft.reading.shown, draft.scanner.numerals
         self._pieces = [dataclasses.replace(piece) for piece in draft.pieces]
-        self._pairs, self.repairs = tag_pairs(self._units), [Repair("loop", part) for part in draft.loops]
+        self._pairs = tag_pairs(self._units)
+        self.repairs = [*draft.translation.repairs, *(Repair("loop", part) for part in draft.loops)]
         count, size = len(self._pieces), len(self._units)
         # Where the model's scores say nothing, words are taken to keep their order.
         distance = np.abs((np.arange(count)[:, None] + 0.5) / max(count, 1) - (np.arange(size) + 0.5) / size)
-        self._links = dict(
-            zip(self._pieces, 0.004 * np.exp(-8 * distance) + (0 if links is None else links), strict=True)
-        )
+        rows = 0.004 * np.exp(-8 * distance) + (0 if links is None else links)
+        self._links = dict(zip(self._pieces, rows, strict=True))
         for piece in self._pieces:
             if piece.origin is not None:
                 self._become(piece, piece.origin)
         for index in draft.missing:
             self._restore(index)
         is_word = [unit.is_word for unit in self._units]
-        for piece in self._pieces if links is not None and _new_numbers(draft) else ():
+        for piece in self._pieces if draft.has_new_numbers else ():
             if piece.kind is Kind.NUMBER and piece.origin is None:
-                piece.is_stray = self._links[piece][is_word].max(initial=0) < _LINKED
+                is_round = len(piece.text.rstrip("0.,")) <= 2  # Only such a one translates a word.
+                piece.is_stray = not is_round or self._links[piece][is_word].max(initial=0) < _LINKED
         self._mend_brackets(draft.lost_brackets)
         self._match_style(is_fragment)
         for index in draft.unplaced:
@@ -120,19 +116,15 @@ class Placement:
     def _room(self, index: int) -> tuple[int, int]:
         """The first and last gap in which a unit keeps its order among those whose order matters."""
 
-        def group(at: int | None) -> set[str]:
-            unit = self._units[at] if at is not None else Piece("")
-            is_loose = unit.kind in (Kind.OPEN, Kind.CLOSE) and 2 * len(self._pairs) < len(tags)
-            return {name for name, is_in in (("arguments", unit.is_ordered), ("tags", is_loose)) if is_in}
-
-        tags = [unit for unit in self._units if unit.kind in (Kind.OPEN, Kind.CLOSE)]
-        own = group(index)
-        alike = [(at, piece.origin or 0) for at, piece in enumerate(self._pieces) if own and own & group(piece.origin)]
-        first = max((at + 1 for at, origin in alike if origin < index), default=0)
-        return first, max(
-            first,
-            min((at for at, origin in alike if origin > self._pairs.get(index, index)), default=len(self._pieces)),
-        )
+        units, kinds = self._units, (Kind.OPEN, Kind.CLOSE)
+        has_loose_tags = 2 * len(self._pairs) < sum(unit.kind in kinds for unit in units)
+        first, last = 0, len(self._pieces)
+        for at, piece in enumerate(self._pieces):
+            are_tags = has_loose_tags and piece.kind in kinds and units[index].kind in kinds
+            if piece.origin is not None and (are_tags or (units[index].is_ordered and piece.is_ordered)):
+                first = at + 1 if piece.origin < index else first
+                last = min(last, at) if piece.origin > self._pairs.get(index, index) else last
+        return first, max(first, last)
 
     def _free_gaps(self, index: int) -> np.ndarray:
         """For each gap, whether a unit there keeps its order, and a tag the pair that it lies in."""
@@ -187,19 +179,16 @@ class Placement:
         """Puts a pair of tags or brackets around the pieces that translate what it encloses."""
         pieces, places, free = self._pieces, np.arange(len(self._units)), self._free_gaps(opening)
         inside = (places > opening) & (places < closing)
-        shares = np.array([[self._links[piece] @ inside, self._links[piece] @ ~inside] for piece in pieces]).reshape(
-            -1, 2
-        )
+        rows = np.array([self._links[piece] for piece in pieces]).reshape(-1, len(places))
         allowed = free[:-1] & free[1:] & any(not unit.is_mark for unit in self._units[opening + 1 : closing])
-        gains = np.where(allowed, shares[:, 0] - shares[:, 1], -np.inf)
+        gains = np.where(allowed, rows @ inside - rows @ ~inside, -np.inf)
         if allowed.any() and gains.max() <= 0:  # The words went into a compound, or were dropped.
-            gains = np.where(np.arange(len(pieces)) == np.argmax(np.where(allowed, shares[:, 0], -1)), 1, -np.inf)
+            gains = np.where(np.arange(len(pieces)) == np.argmax(np.where(allowed, rows @ inside, -1)), 1, -np.inf)
         start, end = _best_stretch(gains.tolist())
-        while end - start > 1 and _is_punctuation(pieces[start].text) > _is_punctuation(self._units[opening + 1].text):
+        first, last = (_is_punctuation(self._units[at].text) for at in (opening + 1, closing - 1))
+        while end - start > 1 and _is_punctuation(pieces[start].text) and not first:
             start += 1
-        while end - start > 1 and _is_punctuation(pieces[end - 1].text) > _is_punctuation(
-            self._units[closing - 1].text
-        ):
+        while end - start > 1 and _is_punctuation(pieces[end - 1].text) and not last:
             end -= 1
         if start == end:
             self._insert(start := self._best_gap(opening), opening)

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from app.config.decoding import TextOptions
-from app.translation.results import Match
+from app.translation.results import Match, Repair
+from app.translation.translator import UNREADABLE
 from data_gen.base.errors import UserError
 from data_gen.text.accelerators import Accelerator, put, without_accelerators
 from data_gen.text.segment import Declared, Segment
@@ -133,6 +134,7 @@ def test_quotes_and_brackets_pair_on_the_whole_line(line, lost, expected):
         (("en", "es"), "has 1,500 dogs", "1,500", "1.500"),
         (("en", "de-CH"), "has 1,500 dogs", "1,500", "1['’]500"),
         (("en", "de"), "version 2.100 runs", "2,100", r"2\.100"),
+        (("en", "de"), "CPython 3.7, 3.8 runs", "3.7, 3,8", r"3\.7, 3\.8"),
         (("en", "de"), "has -5 dogs", "5", "-5"),
         (("en", "de"), "has 5 dogs", "-5", "5"),
         (("en", "zh"), "has 3 million dogs", "30亿", "3,000,000"),
@@ -150,6 +152,21 @@ def test_a_term_drops_no_word_and_is_spelt_as_part_of_its_compound(tmp_path):
     (file := tmp_path / "terms.tsv").write_text("style\tVorlage\n")
     model = WordByWord(lambda text: text.replace("frame style", "Rahmenstil").replace("frame V", "RahmenV"))
     assert translated("a frame style", model, glossary=str(file)).text == "ein Rahmenvorlage"
+
+
+def test_a_capital_that_the_vocabulary_lacks_is_put_back_and_reported():
+    model = WordByWord(lambda _: "\ufffdl ist teuer")
+    model.tokens = lambda text: UNREADABLE if "Ö" in text else 1
+    best = translated("Oil costs much", model)
+    assert (best.text, best.repairs) == ("Öl ist teuer", (Repair("inserted", "Ö"),))
+
+
+def test_a_translation_that_has_only_its_placeholder_left_fails():
+    assert translated("Hello %s, the table is empty.", WordByWord(lambda text: text.split()[1])).failed
+
+
+def test_an_entity_that_the_model_writes_is_the_symbol_that_it_read():
+    assert translated("dog &amp; cat", WordByWord(lambda text: text.replace("&", "&amp;"))).text == "Hund &amp; Katze"
 
 
 def test_a_word_that_lost_a_letter_fails_its_line():
