@@ -118,9 +118,12 @@ def _adds_only_characters(old: Adaptable, new: Adaptable) -> bool:
     prefixes = [
         [[side.pieces()[token] for token in side.prefix] for side in (each.source, each.target)] for each in (old, new)
     ]
-    sides = [({*a.pieces}, {*b.pieces}) for a, b in zip(adapting.tables(old), adapting.tables(new), strict=True)]
-    is_superset = all(before <= after and all(len(piece) == 1 for piece in after - before) for before, after in sides)
-    return is_superset and old.kind == new.kind and prefixes[0] == prefixes[1]
+    for before, after in zip(adapting.tables(old), adapting.tables(new), strict=True):
+        # Marian's list may also gain pieces that one of its models had already.
+        added = {*after.pieces}.difference(before.pieces, *(pieces.names(each.model) for each in adapting.tables(old)))
+        if {*before.pieces} - {*after.pieces} or any(len(piece) > 1 for piece in added):
+            return False
+    return old.kind == new.kind and prefixes[0] == prefixes[1]
 
 
 def _fitted(vocabulary: Adaptable, options: AdaptationOptions, data: DataOptions, given: Collection[str]) -> Adaptable:
