@@ -28,7 +28,7 @@ from data_gen.dataset import Dataset
 from data_gen.text.languages import closest_direction
 
 _PASSES, _MORE_PASSES = 3, 10  # A published model needs the fewer, unless it has new tokens.
-_FEWEST_STEPS, _MOST_STEPS = 100, 20_000
+_FEWEST_STEPS, _FEWEST_WITH_REPLAY, _MOST_STEPS = 100, 200, 20_000
 _EVALUATIONS = 5
 _RATE_SHARE = 0.3  # Of the peak rates at which the parent learnt from scratch.
 
@@ -54,8 +54,10 @@ def chosen_defaults(parent: Parent, dataset: Dataset, settings: Settings, budget
     defaults = _for_pretrained(parent, dataset, given) if parent.record.base_model else _rates(parent, dataset)
     if not budgeted:
         batch = section_of(BatchOptions, settings.values | defaults | given)
-        is_quick = bool(parent.record.base_model) and not given.get("extend_vocabulary")
-        defaults |= _schedule(_steps_of_a_pass(dataset, batch), _PASSES if is_quick else _MORE_PASSES, given)
+        pass_steps = _steps_of_a_pass(dataset, batch)
+        passes = _PASSES if parent.record.base_model and not given.get("extend_vocabulary") else _MORE_PASSES
+        fewest = _FEWEST_WITH_REPLAY if parent.origin.replay else _FEWEST_STEPS
+        defaults |= _schedule(pass_steps, min(max(passes * pass_steps, fewest), _MOST_STEPS), given)
         if not parent.record.base_model:
             defaults.pop("dropout", None)
     return {name: value for name, value in defaults.items() if name not in given}
@@ -93,15 +95,14 @@ def _for_pretrained(parent: Parent, dataset: Dataset, given: Mapping[str, Any]) 
     return defaults | {"dropout": RegularizationOptions.dropout}
 
 
-def _schedule(pass_steps: int, passes: int, given: Mapping[str, Any]) -> dict[str, Any]:
+def _schedule(pass_steps: int, usual_steps: int, given: Mapping[str, Any]) -> dict[str, Any]:
     """The length of the run, and what follows from it."""
     schedule: dict[str, Any] = {}
     steps = given.get("decay_steps") or given.get("train_steps")
     if not steps and given.get("max_epochs"):
         steps = given["max_epochs"] * pass_steps
     if not any(given.get(name) for name in names_of(LimitOptions)):
-        usual = int(rounded(min(max(passes * pass_steps, _FEWEST_STEPS), _MOST_STEPS)))
-        steps = schedule["train_steps"] = steps or usual
+        steps = schedule["train_steps"] = steps or int(rounded(usual_steps))
     if not steps:  # The clock or the dev score ends the run, so no decay can be fitted to it.
         return schedule | {"schedule": "inverse_sqrt", "warmup_steps": 50, "log_every": 20, "eval_every": 200}
     interval = min(max(20, math.ceil(steps / _EVALUATIONS)), 1000)

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _PREFIX = "replay."
 _MOST_PAIRS = 200_000
 _MOST_SCORED = 400  # Sentences of all the parent's dev sets together.
+_LEAST_SHARE = 0.15
 _EVEN_TOKENS = 5000  # From so many new target tokens on, they fill half of each batch.
 
 
@@ -110,7 +111,7 @@ def _still_wanted(pairs: Sequence[tuple[str, str]], data: RunData) -> list[tuple
 def _weights(new: Sequence[StoredCorpus], old_shares: dict[str, float], old_tokens: float) -> tuple[str, ...]:
     """A few new pairs need only a small part of each batch to be seen often. Many get half, or their share by size."""
     tokens = sum(len(each.target.ids) for each in new)
-    share = max(0.5 * min(1, math.sqrt(tokens / _EVEN_TOKENS)), tokens / (tokens + old_tokens))
+    share = max(_LEAST_SHARE, 0.5 * min(1, math.sqrt(tokens / _EVEN_TOKENS)), tokens / (tokens + old_tokens))
     shares = {each.name: share * len(each.target.ids) / tokens for each in new}
     shares |= {name: (1 - share) * own / sum(old_shares.values()) for name, own in old_shares.items()}
     return tuple(f"{name}:{rounded(own):g}" for name, own in shares.items())

@@ -120,12 +120,12 @@ def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Se
         parent = adapted(parent, adaptation, prefixes, text, data.chosen_flags(settings), built)
     found = data.prepare(settings, run, parent.vocabulary)
     data.require_vocabulary(found.dataset, parent.vocabulary, parent.origin.location, parent.vocabulary_file)
-    origin, has_dev, chosen = parent.origin, bool(found.dev), {}
+    has_dev, chosen = bool(found.dev), {}
     if parent_run and settings.given.get("dev") != ():
         found = found._replace(dev=found.dev + replay.parent_sets(parent_run, found))
     if parent_run and (written := replay.write_replay(parent_run, run, found, settings)):
-        origin = dataclasses.replace(origin, replay=written.fingerprint)
-        found = found._replace(dataset=with_replay(found.dataset, run, origin))
+        parent = dataclasses.replace(parent, origin=dataclasses.replace(parent.origin, replay=written.fingerprint))
+        found = found._replace(dataset=with_replay(found.dataset, run, parent.origin))
         chosen = {} if "corpus_weight" in settings.given else {"corpus_weight": written.weights}
     chosen |= fine_tuning.chosen_defaults(parent, found.dataset, settings.with_layer(Layer.PLAN, chosen), bool(planner))
     if planner and not has_dev and "tune_search" not in settings.given:
@@ -140,7 +140,7 @@ def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Se
     record = _with_history_of(parent.record, _first_record(settings, run, found.dataset, planner))
     # Scoring step 0 shows the user what fine-tuning gains and forgets.
     state = TrainState(dev=DevScores(pending=[0]))
-    return Setup(settings, dataclasses.replace(record, parent=origin), found, state, parent)
+    return Setup(settings, dataclasses.replace(record, parent=parent.origin), found, state, parent)
 
 
 def _with_parent(settings: Settings, store: Store, undirected: bool) -> tuple[Settings, Parent]:
