@@ -30,7 +30,7 @@ def test_distill_pairs_each_line_with_the_translation_that_training_scored(train
 
 def test_a_translation_that_is_cut_off_enters_no_corpus(trained, corpus, tmp_path):
     flags = (f"--output_dir={trained}", f"--input={corpus}/test.en", f"--output={tmp_path}/short.jsonl")
-    (summary,) = lockstep("distill", *flags, "--max_length_ratio=0", "--extra_length=8").json
+    (summary,) = lockstep("distill", *flags, "--max_length_ratio=0", "--extra_length=8", "--beam_size=1").json
     made = pairs(tmp_path / "short.jsonl")
     assert 0 < summary["failed"] == 20 - len(made) < 20 and all(pair["de"][-1] in ".?!" for pair in made)
 
