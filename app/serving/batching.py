@@ -8,14 +8,15 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from app.translation.results import Translation
 from app.translation.translator import Advance
-from data_gen.text.languages import Direction
 from data_gen.text.segment import Segment
 
 Ranked = list[Translation[Segment]]  # The translations of one segment, best first.
-Translate = Callable[[list[Segment], Direction, Advance], list[Ranked]]
+Route = Any  # Says how segments are translated. Those of one route can share a batch.
+Translate = Callable[[list[Segment], Route, Advance], list[Ranked]]
 
 _SHORT = 1000  # Characters. Each further queue takes requests that are up to ten times as long as the last one's.
 _PATIENCE = 0.2  # The longest wait for a batch to fill, as a share of the time that the last one took.
@@ -33,7 +34,7 @@ class _Abandoned(Exception):
 @dataclasses.dataclass(eq=False)
 class _Job:
     segments: Sequence[Segment]
-    direction: Direction
+    route: Route
     answer: asyncio.Future[list[Ranked]]
 
 
@@ -46,7 +47,7 @@ class Batcher:
         # A long request fills the engine by itself.
         self._long = collections.defaultdict[int, _Queue](lambda: _Queue(translate, 1, batch_lines))
 
-    async def translate(self, segments: Sequence[Segment], direction: Direction) -> list[Ranked]:
+    async def translate(self, segments: Sequence[Segment], route: Route) -> list[Ranked]:
         """Raises `QueueFull` at once where the text does not fit. Cancelling it drops the work."""
         if not segments:
             return []
@@ -56,7 +57,7 @@ class Batcher:
         queue = self._short if characters < _SHORT else self._long[int(math.log10(characters / _SHORT))]
         self._characters += characters
         try:
-            return await queue.translate(segments, direction)
+            return await queue.translate(segments, route)
         finally:
             self._characters -= characters
 
@@ -78,8 +79,8 @@ class _Queue:
         self._share, self._patience = 1, 0.0
         self._timer: asyncio.TimerHandle | None = None
 
-    async def translate(self, segments: Sequence[Segment], direction: Direction) -> list[Ranked]:
-        job = _Job(segments, direction, asyncio.get_running_loop().create_future())
+    async def translate(self, segments: Sequence[Segment], route: Route) -> list[Ranked]:
+        job = _Job(segments, route, asyncio.get_running_loop().create_future())
         self._jobs += 1
         self._waiting.append(job)
         try:
@@ -103,11 +104,11 @@ class _Queue:
             self._running.add(asyncio.create_task(self._run(self._take())))
 
     def _take(self) -> list[_Job]:
-        """The oldest jobs of one direction. While another lane is free, the rest of a burst is left to it."""
+        """The oldest jobs of one route. While another lane is free, the rest of a burst is left to it."""
         most = max(self._share, math.ceil(self._jobs / self._lanes))
         batch = [self._waiting.popleft()]
         room = self._batch_lines - len(batch[0].segments)
-        for job in [job for job in self._waiting if job.direction == batch[0].direction][: most - 1]:
+        for job in [job for job in self._waiting if job.route == batch[0].route][: most - 1]:
             if (room := room - len(job.segments)) < 0:
                 break
             self._waiting.remove(job)
@@ -136,7 +137,7 @@ class _Queue:
 
         try:
             go_on(0)
-            found = iter(self._translate([each for job in batch for each in job.segments], batch[0].direction, go_on))
+            found = iter(self._translate([each for job in batch for each in job.segments], batch[0].route, go_on))
         except Exception as error:
             # One request must not fail the others.
             return [error] if len(batch) == 1 else [self._answers([job])[0] for job in batch]

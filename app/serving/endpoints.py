@@ -30,7 +30,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from app.config.serving import ServerOptions
 from app.serving.batching import Batcher, QueueFull, Ranked
 from app.serving.downloads import KEPT_SECONDS, Downloads
-from app.serving.models import Models
+from app.serving.models import Models, Served
 from app.serving.parameters import Parameters, Upload, read_parameters
 from app.translation.documents import FORMATS, Document, format_of
 from data_gen.base.errors import UserError
@@ -155,7 +155,7 @@ class Endpoints:
         if given.format not in ("text", "html"):
             raise HTTPException(400, f"{given.format:.40} format is not supported. Give text or html")
         read = await asyncio.to_thread(lambda: [self._read(text.encode(), given.format, "q", given) for text in texts])
-        found = await self._translations([(document, direction) for document, direction, _ in read])
+        found = await self._translations([(document, self._models.served[way]) for document, way, _ in read])
         versions = [_versions(each[0], own, 1 + given.alternatives) for each, own in zip(read, found, strict=True)]
         fields: dict[str, list[Any]] = {"translatedText": [own[0] for own in versions]}
         if given.source == "auto":
@@ -175,8 +175,9 @@ class Endpoints:
         if not name.lower().endswith(_SUFFIXES):
             raise HTTPException(400, f"Invalid request: file format not supported. Give one of {' '.join(_SUFFIXES)}")
         document, direction, _ = await asyncio.to_thread(self._read, given.file.content, format_of(name), name, given)
+        served = await asyncio.to_thread(self._models.served[direction].for_file, document)
         _check_size(sum(map(len, document.segments)), self._options.max_queued_characters, "characters")
-        (found,) = await self._translations([(document, direction)])
+        (found,) = await self._translations([(document, served)])
         text = await asyncio.to_thread(document.translated, [best for best, *_ in found])
         token = self._downloads.add(Upload(name, text.encode()))
         url = request.url_for("download", token=token, name=quote(name))
@@ -226,20 +227,20 @@ class Endpoints:
             document = Document.of_bytes(content, kind, name, direction, encoding)
         return document, direction, probability
 
-    async def _translations(self, documents: Sequence[tuple[Document, Direction]]) -> list[list[Ranked]]:
+    async def _translations(self, documents: Sequence[tuple[Document, Served]]) -> list[list[Ranked]]:
         """Of each document's segments."""
         batcher, found = self._ready(), {}
         try:
-            for direction in dict.fromkeys(direction for _, direction in documents):
-                segments = [each for document, own in documents if own == direction for each in document.segments]
-                found[direction] = iter(await batcher.translate(segments, direction))
+            for route in dict.fromkeys(route for _, route in documents):
+                segments = [each for document, own in documents if own == route for each in document.segments]
+                found[route] = iter(await batcher.translate(segments, route))
         except QueueFull:
             limit = self._options.max_queued_characters
             raise HTTPException(429, f"Slowdown: the queue is limited to {limit} characters", _RETRY) from None
         except Exception as error:
             log.warning("A request failed: %r", error)
             raise HTTPException(500, "Cannot translate text: the server's log has the cause") from None
-        return [list(itertools.islice(found[direction], len(each.segments))) for each, direction in documents]
+        return [list(itertools.islice(found[route], len(each.segments))) for each, route in documents]
 
 
 def directions_for(served: Sequence[Direction], source: str, target: str) -> list[Direction]:

@@ -294,6 +294,20 @@ def test_several_runs_share_a_server_and_its_page_never_loses_the_text(trained, 
         assert (tab.text("h1"), tab.text("output")) == ("English to German", second)
 
 
+def test_each_of_several_runs_gets_the_memory_of_its_own_language(trained, tmp_path):
+    french = random_run(tmp_path / "fr", Run(trained).vocabulary, {"target_lang": "fr"})
+    flags = ("serve", f"--runs={trained}", f"--runs={french.path}", "--port=0")
+    stored = {"de": "Ein Wau.", "fr": "Un ouaf."}
+    for language, text in stored.items():
+        (tmp_path / f"{language}.tsv").write_text(f"The dog.\t{text}\n")
+    assert "Put {lang} in the path" in refusal(*flags, f"--memory={tmp_path}/de.tsv")
+    running = Running(*flags, f"--memory={tmp_path}/{{lang}}.tsv")
+    running.until(lambda: "Ready" in running.text())
+    for language, text in stored.items():
+        found = post(listening(running), q="The dog.", target=language)
+        assert (found["translatedText"], found["match"]["similarity"]) == (text, 1)
+
+
 def work_for_ever(folder):
     """In the server's process: a long request ends only when it is dropped. Waits are short."""
     translate = Pipeline.n_best_segments
