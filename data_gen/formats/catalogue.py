@@ -47,7 +47,7 @@ def spliced(whole: AnyStr, edits: Iterable[Edit[AnyStr]]) -> AnyStr:
     for start, end, new in sorted(edits, key=lambda edit: edit[:2]):
         pieces += [whole[position:start], new]
         position = end
-    return whole[:0].join([*pieces, whole[position:]])
+    return whole[:0].join(pieces) + whole[position:]
 
 
 def _is_key(source: str) -> bool:
@@ -93,7 +93,15 @@ def translate_string(
     """A unit's text, as `escape` writes it. The line breaks of an `indented` one are only the file's layout."""
     parts = list(_laid_out(source, escape, indented))
     is_cut = sum(isinstance(part, Code) for part in parts) > len(source.codes)
-    outcome = (is_cut and _recalled(rewriter, source)) or rewriter.attempt(parts, declared=source.declared)
+    whole = source.strip()
+    # A memory has a string of several lines as one entry.
+    if is_cut and (outcome := rewriter.recall(whole)) and outcome.text:
+        outcome = outcome.with_text(_in_place_of(source, outcome.text))
+    else:
+        outcome = rewriter.attempt(parts, declared=source.declared)
+    # Unlike a line of text, a string has room for the line breaks and the gaps that its translator chose.
+    if outcome.text and (match := outcome.match) and match.percent == 100 and match.source.strip() == whole.text:
+        outcome = outcome.with_text(_in_place_of(source, Segment(match.target)))
     return outcome.with_text(None if outcome.text is None else str(outcome.text.edited(escape)))
 
 
@@ -113,12 +121,10 @@ def with_limit(outcome: Outcome[str], size: int, limit: str, unit: str = "charac
     return dataclasses.replace(outcome, remarks=(*outcome.remarks, f"too long: {size} {unit} for a limit of {limit}"))
 
 
-def _recalled(rewriter: Rewriter, source: Segment) -> Outcome[Segment] | None:
-    """A memory has a string of several lines as one entry."""
-    if not (found := rewriter.recall(whole := source.strip())) or not found.text:
-        return None
-    before, _, after = source.text.partition(whole.text)
-    return found.with_text(Segment.of([before, found.text.strip(), after]))
+def _in_place_of(source: Segment, translation: Segment) -> Segment:
+    """With the source's white space around it."""
+    before, _, after = source.text.partition(source.text.strip())
+    return Segment.of([before, translation.strip(), after])
 
 
 def _laid_out(source: Segment, escape: Callable[[str], str], indented: bool) -> Iterator[Part]:

@@ -235,6 +235,12 @@ def test_finished_entries_are_offered_to_the_memory_and_one_of_several_lines_is_
     assert second.target == first.target
 
 
+def test_an_exact_match_keeps_the_layout_that_its_translator_chose():
+    found = Translation(Segment("Ein Hund da"), match=Match("A dog\n", "Ein   Hund\nda\n", 1.0))
+    output = document('msgid " A dog\\n"\nmsgstr ""\n', "po").translated([found])
+    assert units(output)[1].target == " Ein   Hund\nda\n"
+
+
 def test_credits_and_a_key_among_sentences_are_left_alone():
     text = "".join(
         f'msgid "{each}"\nmsgstr ""\n\n' for each in ["translator-credits", "table.row.delete", "A dog", "A cat"]
