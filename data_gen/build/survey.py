@@ -11,7 +11,7 @@ from data_gen.base.errors import UserError
 from data_gen.build.cleaning import CorpusReport, Pairs, Survey, normalised
 from data_gen.build.workers import size_of, workers
 from data_gen.checks import health
-from data_gen.checks.filter.judge import LEAST_PAIRS, MISALIGNED, SHIFTED, UNTRANSLATED, VERDICTS, Judge
+from data_gen.checks.filter.judge import MISALIGNED, SHIFTED, UNTRANSLATED, VERDICTS, Judge
 from data_gen.checks.filter.ranges import Range, find_ranges
 from data_gen.checks.languages import check_order, copy_warnings
 from data_gen.corpora.batch import Batch
@@ -27,7 +27,6 @@ _PART_ROWS = 500_000  # Ranges are looked for in so many rows at a time.
 _LEAST_TO_REFUSE = 100
 _MOST_CORRECTIONS = 2000
 _MOST_NAMED = 12
-_LEAST_POWER = 0.5
 
 
 def survey(
@@ -127,9 +126,6 @@ def _described(ranges: list[Range], report: CorpusReport) -> list[str]:
 
 
 def _summary(judge: Judge) -> str:
-    if judge.misaligned_share is None and not judge.bad_share:
-        return f"the filter has too little evidence in fewer than {LEAST_PAIRS} different pairs, and keeps them"
-    estimate = f"the filter estimates that {judge.bad_share:.1%} of the pairs are bad"
-    if judge.power < _LEAST_POWER:
-        return f"{estimate}, but has too little evidence to find most misaligned ones, and keeps those in doubt"
-    return estimate
+    if judge.misaligned_share is None:
+        return "the filter has too little evidence to tell misaligned or incomplete pairs, and keeps them"
+    return f"the filter estimates that {judge.bad_share:.1%} of the pairs are bad"

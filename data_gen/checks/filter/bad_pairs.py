@@ -5,20 +5,27 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 MISALIGNED, INCOMPLETE = "misaligned", "incomplete"
-# What `spoilt` makes: a partner from anywhere, of the same length and from the line before, and each side cut short.
+# What `spoilt` makes: a partner from anywhere, of the same length and from nearby, and each side cut short.
 KINDS = (MISALIGNED, MISALIGNED, MISALIGNED, INCOMPLETE, INCOMPLETE)
+RANDOM, AS_LONG = 0, 1
 
 _LONGEST_WORD = 24
 
 Pair = tuple[str, str]
 
 
-def spoilt(pairs: Sequence[Pair], chosen: np.ndarray, rng: np.random.Generator) -> Iterator[list[Pair | None]]:
-    """For each kind, what becomes of the chosen pairs. None stands for one that cannot be spoilt in that way."""
-    by_length, as_long = np.lexsort((rng.random(len(pairs)), [len(pair[1]) for pair in pairs])), np.arange(len(pairs))
-    as_long[by_length] = np.roll(by_length, 1)
-    for partners in (rng.integers(len(pairs), size=len(chosen)), as_long[chosen], chosen - 1):
-        yield [_crossed(pairs[one], pairs[other]) for one, other in zip(chosen, partners, strict=True)]
+def spoilt(
+    pairs: Sequence[Pair], folds: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
+) -> Iterator[list[Pair | None]]:
+    """For each kind, what becomes of the chosen pairs. None stands for one that cannot be spoilt in that way.
+
+    A partner is of the same fold. Otherwise the lexicon would know its words too well, and miss them too surely.
+    """
+    chance, lengths = rng.random(len(pairs)), [len(pair[1]) for pair in pairs]
+    for keys in ((chance, folds), (chance, lengths, folds), (folds,)):
+        order, partners = np.lexsort(keys), np.arange(len(pairs))
+        partners[order] = np.roll(order, 1)
+        yield [_crossed(pairs[one], pairs[partners[one]]) for one in chosen]
     for side in (1, 0):
         draws = rng.random((len(chosen), 2)).tolist()
         yield [_cut(pairs[one], side, *draw) for one, draw in zip(chosen, draws, strict=True)]

@@ -10,7 +10,7 @@ _SPELLING_BITS = 4096
 
 class Evidence:
     def __init__(self, sources: Letters, targets: Letters) -> None:
-        self._lexicon = Lexicon(sources, targets)
+        self.lexicon = Lexicon(sources, targets)
         self._usual_ratio = np.median(np.log(targets.lengths / sources.lengths))
         # A trigram that both sides have counts by how rare it is on the other.
         shares = np.bincount(targets.trigrams, minlength=TRIGRAMS) / len(targets)
@@ -18,9 +18,9 @@ class Evidence:
 
     def measure(self, sources: Letters, targets: Letters) -> np.ndarray:
         """[pairs, features]"""
-        sides = self._lexicon.words(sources, targets)
+        sides = self.lexicon.words(sources, targets)
         columns = [np.ones(len(sources))]
-        for words, (lifts, sureness) in zip(sides, self._lexicon.explain(*sides), strict=True):
+        for words, (lifts, sureness) in zip(sides, self.lexicon.explain(*sides), strict=True):
             columns += _of_words(words, lifts, sureness)
         columns += _shared_spelling(sources, targets, self._rarity)
         ratio = np.log(targets.lengths / sources.lengths) - self._usual_ratio

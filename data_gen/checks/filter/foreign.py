@@ -19,7 +19,7 @@ _ROUNDS = 5
 _APART = 1.3  # Any two languages are, and so are some subjects.
 _FAR_APART = 2.5  # No two subjects are.
 _ONE_SIDED = 0.8  # So much more than on the other side.
-_IN_RUNS = 0.8  # A dialect or another spelling comes in runs of lines, since it comes from a book of its own.
+_ONE_LANGUAGE = 0.2  # Of the words of a dialect or another spelling, at least so many are in the rest too.
 _SURE = 15.0  # Nats, for a line to be dropped.
 
 
@@ -54,9 +54,7 @@ def _intruder(
             continue
         members = members if members.mean() < 0.5 else ~members
         few, many = (identified([texts[n] for n in np.flatnonzero(group)]) for group in (members, ~members))
-        if few is None and (apart < _FAR_APART or members[1:][members[:-1]].mean() > _IN_RUNS):
-            continue
-        if few and few == many:
+        if few == many if few else apart < _FAR_APART or _shared_words(letters, members) > _ONE_LANGUAGE:
             continue
         members = ~members if is_language(few, language) else members
         weights = _contrast(letters, members, ~members)
@@ -89,6 +87,12 @@ def _distance(letters: Letters, members: np.ndarray) -> float:
         return 0.0
     scores = _held_out(letters, members)
     return float(np.median(scores[members]) - np.median(scores[~members]))
+
+
+def _shared_words(letters: Letters, members: np.ndarray) -> float:
+    stems, lines = letters.word_stems()
+    common, counts = np.unique(stems[~members[lines]], return_counts=True)
+    return float(np.isin(stems[members[lines]], common[counts > 2]).mean())
 
 
 def _held_out(letters: Letters, members: np.ndarray) -> np.ndarray:

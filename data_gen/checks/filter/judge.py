@@ -17,13 +17,17 @@ from data_gen.text.languages import Language
 UNTRANSLATED, SHIFTED, WRONG_LANGUAGE = "untranslated", "shifted", "wrong_language"
 # A verdict is a place in this list. The first keeps the pair.
 VERDICTS = ("", UNTRANSLATED, SHIFTED, WRONG_LANGUAGE, MISALIGNED, INCOMPLETE)
+_KINDS = np.array([VERDICTS.index(kind) for kind in bad_pairs.KINDS])
 
 LEAST_PAIRS = 500
 _MOST_LINKS = 6_000_000  # Bounds the time and the memory of learning.
 _LANGUAGE_LINES, _REAL_PAIRS, _MADE_PAIRS = 4000, 8000, 3000
 _BATCH = 2000
-# However dirty a corpus is, a pair goes only if it looks twelve times likelier to be bad than good.
-_MOST_PRIOR_ODDS = 1 / 12
+_DIRTY = 0.2
+# Nothing tells a wrong entry of a word list from a right one in rare words. So only longer pairs show how much is bad.
+_TELLING_LENGTH, _LEAST_TELLING = 20, 200
+# Of the misaligned pairs, at most this share may look as good as the best quarter of the corpus.
+_MOST_ALIKE = 0.06
 
 
 class Judge:
@@ -32,7 +36,6 @@ class Judge:
     def __init__(self, pairs: Sequence[Pair], languages: Sequence[Language | None], learns: bool = True) -> None:
         """`pairs` are normalised, and in their order. Without `learns`, only copies are judged."""
         self.bad_share = 0.0  # Of the pairs that differ, as estimated.
-        self.power = 0.0  # The share of misaligned pairs that it could find.
         self._intruders: list[list[Intruder]] = [[], []]
         self._model: tuple[Evidence, Mixture] | None = None
         different = list(dict.fromkeys(pair for pair in pairs if all(pair) and pair[0] != pair[1]))
@@ -46,19 +49,12 @@ class Judge:
         if any(self._intruders):
             foreign = self._foreign(*_letters(pairs))
             pairs, self.bad_share = [pairs[n] for n in np.flatnonzero(~foreign)], float(foreign.mean())
-        if len(pairs) < LEAST_PAIRS:
-            return
-        rng, evidence = np.random.default_rng(0), Evidence(*_letters(pairs))
-        chosen = rng.permutation(len(pairs))[:_REAL_PAIRS]
-        made = [
-            (_measured(evidence, list(filter(None, kind))), np.flatnonzero(list(map(bool, kind))))
-            for kind in bad_pairs.spoilt(pairs, chosen[:_MADE_PAIRS], rng)
-        ]
-        mixture = Mixture.fit(_measured(evidence, [pairs[n] for n in chosen]), made)
-        self._model = evidence, mixture
-        self.bad_share += (1 - self.bad_share) * float(mixture.shares.sum())
-        found = mixture.ratios(made[0][0])[:, 0] * _MOST_PRIOR_ODDS > 1
-        self.power = found.sum() / max(len(found), 1)
+        self._model = _fitted(pairs, pairs)
+        if self._model and self._model[1].shares.sum() > _DIRTY:  # The words are learnt better without the bad pairs.
+            verdicts, _ = self.judge(*zip(*pairs, strict=True))
+            self._model = _fitted(pairs, [pairs[n] for n in np.flatnonzero(verdicts == 0)]) or self._model
+        if self._model:
+            self.bad_share += (1 - self.bad_share) * float(self._model[1].shares.sum())
 
     @property
     def misaligned_share(self) -> float | None:
@@ -78,11 +74,9 @@ class Judge:
             signs[rows, 0], signs[rows, 1] = (side.lengths - 1 for side in sides)
             if self._model:
                 evidence, mixture = self._model
-                ratios, bad = mixture.ratios(evidence.measure(*sides)), mixture.shares.sum()
-                odds = ratios * mixture.shares / max(1 - bad, bad / _MOST_PRIOR_ODDS)
-                kinds = np.array([VERDICTS.index(kind) for kind in bad_pairs.KINDS])
-                verdicts[rows] = kinds[odds.argmax(axis=1)] * (odds.sum(axis=1) > 1)
-                signs[rows, 2] = -np.log(ratios[:, 0])
+                odds = mixture.odds(features := evidence.measure(*sides))
+                verdicts[rows] = _KINDS[odds.argmax(axis=1)] * (odds.sum(axis=1) > mixture.threshold)
+                signs[rows, 2] = -np.log(mixture.ratios(features)[:, bad_pairs.RANDOM])
             verdicts[rows][self._foreign(*sides)] = VERDICTS.index(WRONG_LANGUAGE)
         verdicts[copies] = VERDICTS.index(UNTRANSLATED) * self._untranslated(
             [sources[n] for n in np.flatnonzero(copies)]
@@ -96,6 +90,23 @@ class Judge:
     def _untranslated(self, copies: list[str]) -> np.ndarray:
         """A name or a formula is rightly the same on both sides, but it takes many other pairs to tell one."""
         return self._own_words.mostly_in(Letters(copies)) if self._own_words and copies else np.ones(len(copies), bool)
+
+
+def _fitted(pairs: list[Pair], trusted: list[Pair]) -> tuple[Evidence, Mixture] | None:
+    """Learns the words from the trusted pairs. None if that leaves too little evidence to judge by."""
+    rng, sources = np.random.default_rng(0), Letters([source for source, _ in pairs])
+    chosen = rng.permutation(len(pairs))[:_REAL_PAIRS]
+    telling = sources.lengths[chosen] >= _TELLING_LENGTH
+    if telling.sum() < _LEAST_TELLING or len(trusted) < _LEAST_TELLING:
+        return None
+    evidence = Evidence(*_letters(trusted))
+    made = [
+        (_measured(evidence, list(filter(None, kind))), np.flatnonzero(list(map(bool, kind))))
+        for kind in bad_pairs.spoilt(pairs, evidence.lexicon.folds(sources), chosen[:_MADE_PAIRS], rng)
+    ]
+    mixture = Mixture.fit(real := _measured(evidence, [pairs[n] for n in chosen]), made, telling)
+    own, misaligned = (mixture.ratios(each)[:, bad_pairs.AS_LONG] for each in (real, made[bad_pairs.AS_LONG][0]))
+    return (evidence, mixture) if np.sum(misaligned <= np.quantile(own, 0.25)) < _MOST_ALIKE * len(misaligned) else None
 
 
 def _letters(pairs: Sequence[Pair]) -> tuple[Letters, Letters]:

@@ -14,6 +14,7 @@ BAND = 20  # A target word is linked to so many source words, around its own pla
 _FOLDS = 8
 _ROUNDS = 3
 _MOST_LINKS = 1 << 16  # At a time, so that they stay in the processor's cache.
+_FEW_LINKS = 2_000_000
 _LEAST_SHARE, _LEAST_COUNT = 0.01, 0.1
 _SMOOTHING = 1.0  # So many occurrences of each word are taken to show nothing.
 _UNLINKED = 0.1  # The chance that a word has no counterpart.
@@ -123,6 +124,9 @@ class Lexicon:
     def words(self, sources: Letters, targets: Letters) -> tuple[Words, Words]:
         return Words.of(sources, self._words[0]), Words.of(targets, self._words[1])
 
+    def folds(self, sources: Letters) -> np.ndarray:
+        return _folds(Words.of(sources, self._words[0]))
+
     def explain(self, source: Words, target: Words) -> list[tuple[np.ndarray, np.ndarray]]:
         """For the words of each side: how much likelier the other side makes each, and how surely it should."""
         sides, folds = (source, target), _folds(source)
@@ -143,32 +147,56 @@ def _aligned(source: Words, target: Words, folds: np.ndarray) -> tuple[_Index, n
     chunks = list(_links(source, target))
     keys, entries = _numbered(np.concatenate([links.keys for links in chunks]))
     pieces = np.split(entries, np.cumsum([len(links.keys) for links in chunks])[:-1])
+    chunks = [links._replace(keys=own) for links, own in zip(chunks, pieces, strict=True)]
+    word_folds, ids = folds[target.lines], _halves(keys)
+
+    def folds_of(links: _Links) -> np.ndarray:
+        return word_folds[links.spans[1]][links.words[1]]
+
+    if len(entries) < _FEW_LINKS:  # A pair sways the links of the others so much that each fold must be learnt apart.
+        counts = np.empty((len(keys), _FOLDS), np.float32)
+        for fold in range(_FOLDS):
+            others = [links.part(folds_of(links) != fold) for links in chunks]
+            counts[:, fold] = _counts(*_shares(others, ids, source, target), len(keys))
+    else:
+        chunks, shares = _shares(chunks, ids, source, target)
+        used, entries = _numbered(np.concatenate([links.keys for links in chunks]))
+        keys = keys[used]
+        counts = _by_other_folds(entries, np.concatenate(list(map(folds_of, chunks))), len(keys), shares)
+    most = counts.max(axis=1)
+    kept = np.argsort(-most, kind="stable")[: np.count_nonzero(most > _LEAST_COUNT)]
+    return _Index(keys[kept]), np.pad(counts[kept], ((1, 0), (0, 0)))
+
+
+def _shares(chunks: list[_Links], ids: Sequence[np.ndarray], *sides: Words) -> tuple[list[_Links], np.ndarray]:
+    """EM. Takes links whose keys are places in `ids`, and gives the likely ones with the chance of each."""
     unlinked = [[_UNLINKED * np.bincount(words, links.nearness) for words in links.words] for links in chunks]
-    ids, seen = _halves(keys), [np.bincount(side.ids).astype(np.float32) for side in (source, target)]
-    counts = np.bincount(entries).astype(np.float32) / max(min(source.counts.mean(), BAND), 1)
+    chunks, seen = list(chunks), [np.bincount(side.ids).astype(np.float32) for side in sides]
+    counts = _counts(chunks, None, len(ids[0])) / np.float32(np.clip(sides[0].counts.mean(), 1, BAND))
     for _ in range(_ROUNDS):
-        lifts, shares = [_lifts(counts, ids, seen, side) for side in (0, 1)], []
-        for number, (links, own) in enumerate(zip(chunks, pieces, strict=True)):
-            product = np.float32(1)  # A link counts as far as the two directions agree on it.
+        lifts, parts = [_lifts(counts, ids, seen, side) for side in (0, 1)], []
+        for number, links in enumerate(chunks):
+            product = np.ones(len(links.keys), np.float32)  # A link counts as far as the two directions agree on it.
             for words, lift, none in zip(links.words, lifts, unlinked[number], strict=True):
-                weights = lift.take(own) * links.nearness
-                product = product * weights / (np.bincount(words, weights, len(none)) + none).astype(np.float32)[words]
+                weights = lift.take(links.keys) * links.nearness
+                product *= weights / (np.bincount(words, weights, len(none)) + none).astype(np.float32).take(words)
             likely = np.flatnonzero(product > _LEAST_SHARE**2)
-            chunks[number], pieces[number] = links.part(likely), own[likely]
-            shares.append(np.sqrt(product[likely]))
-        counts = np.bincount(np.concatenate(pieces), np.concatenate(shares), len(keys)).astype(np.float32)
-    kept = np.flatnonzero(counts > _LEAST_COUNT)
-    index = _Index(keys[kept[np.argsort(-counts[kept], kind="stable")]])
-    numbers = index.find(np.concatenate([links.keys for links in chunks]))
-    link_folds = np.concatenate([folds[target.lines[links.spans[1]]][links.words[1]] for links in chunks])
-    return index, _by_other_folds(numbers, link_folds, len(index), np.concatenate(shares) * (numbers > 0))
+            chunks[number] = links.part(likely)
+            parts.append(np.sqrt(product[likely]))
+        counts = _counts(chunks, shares := np.concatenate(parts), len(counts))
+    return chunks, shares
+
+
+def _counts(chunks: list[_Links], shares: np.ndarray | None, size: int) -> np.ndarray:
+    return np.bincount(np.concatenate([links.keys for links in chunks]), shares, size).astype(np.float32)
 
 
 def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `np.unique` with `return_inverse`, but a plain sort is several times faster than its indirect one."""
     ordered = np.sort(keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint32))
     places, keys = ordered.astype(np.uint32), (ordered >> 32).astype(np.uint32)
-    is_new, numbers = np.concatenate([[True], keys[1:] != keys[:-1]]), np.empty(len(keys), np.int32)
+    is_new, numbers = np.ones(len(keys), bool), np.empty(len(keys), np.int32)
+    is_new[1:] = keys[1:] != keys[:-1]
     numbers[places] = np.cumsum(is_new, dtype=np.int32) - 1
     return keys[is_new], numbers
 

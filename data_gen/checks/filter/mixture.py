@@ -14,15 +14,22 @@ _WARY_ROUNDS, _WARY_SHARE = 6, 0.8
 _ROUNDS = 13
 _RIDGE = 1.0
 _SUREST = 30.0
+# However dirty a corpus is, a pair goes only if it looks so many times likelier to be bad than good.
+_LEAST_RATIO = 10
+_MOST_LOSS = 0.015  # Of the good pairs.
 
 
 class Mixture(NamedTuple):
     weights: np.ndarray  # [features, kinds]
     shares: np.ndarray  # Of the corpus, for each kind.
+    threshold: float = 1.0  # The odds above which a pair goes.
 
     @classmethod
-    def fit(cls, real: np.ndarray, made: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Mixture":
-        """`made` has, for each kind, the features of its pairs and the number of the real pair behind each."""
+    def fit(cls, real: np.ndarray, made: Sequence[tuple[np.ndarray, np.ndarray]], telling: np.ndarray) -> "Mixture":
+        """`made` has, for each kind, the features of its pairs and the number of the real pair behind each.
+
+        The shares are those among the `telling` real pairs.
+        """
         weights, shares = np.zeros((real.shape[1], len(made))), np.full(len(made), _WARY_SHARE / len(made))
         good, inputs = np.ones(len(real)), [np.concatenate([real, features], dtype=float) for features, _ in made]
         for number in range(_ROUNDS):
@@ -31,12 +38,29 @@ class Mixture(NamedTuple):
                 weights[:, kind] = _newton_step(inputs[kind], good, bad, weights[:, kind])
             ratios = cls(weights, shares).ratios(real)
             for _ in range(10 if number >= _WARY_ROUNDS else 0):
-                chances = ratios * shares
+                chances = ratios[telling] * shares
                 shares = 0.9999 * (chances / (chances.sum(axis=1, keepdims=True) + 1 - shares.sum())).mean(axis=0)
             # Stricter than the chance of being good, so that what is learnt of good pairs comes from sure ones.
             good = 1 / (1 + (2 * ratios @ shares / (1 - shares.sum())) ** 2)
         # Rounded, because the last digits depend on the machine's linear algebra.
-        return cls(weights.round(4), shares.round(5))
+        fitted = cls(weights.round(4), shares.round(5))
+        return fitted._replace(threshold=fitted._threshold(real, [features for features, _ in made]))
+
+    def _threshold(self, real: np.ndarray, made: Sequence[np.ndarray]) -> float:
+        """Where the real pairs in doubt outnumber the bad ones that are expected there, the rest are good."""
+        bad = self.shares.sum()
+        steps = max(1, _LEAST_RATIO * bad / (1 - bad)) * 2 ** np.arange(0, 10, 0.5)
+        real_above, *made_above = (
+            (self.odds(features).sum(axis=1, keepdims=True) > steps).sum(axis=0) / max(len(features), 1)
+            for features in (real, *made)
+        )
+        good_above = real_above - self.shares @ np.array(made_above)
+        enough = steps[np.argmax(good_above - good_above[-1] <= _MOST_LOSS * (1 - bad))]
+        return float(min(enough, steps[0] / (1 - bad) ** 3))  # The more is bad, the less sure are the good examples.
+
+    def odds(self, features: np.ndarray) -> np.ndarray:
+        """[pairs, kinds]: the odds of each kind against a good pair."""
+        return self.ratios(features) * (self.shares / (1 - self.shares.sum()))
 
     def ratios(self, features: np.ndarray) -> np.ndarray:
         """[pairs, kinds]: how much likelier the features are of a bad pair than of a good one."""

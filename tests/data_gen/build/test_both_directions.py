@@ -45,8 +45,8 @@ def test_a_set_that_is_added_gets_both_directions_and_a_real_swap_is_still_found
         == [("dev", "en to de"), ("dev.reversed", "de to en")]
     )
     assert not dataset.manifest["warnings"]
-    (warning,) = build(data, test=f"{other}.de,{other}.en").manifest["warnings"]
-    assert warning.startswith("test: its languages look swapped")
+    with pytest.raises(UserError, match="Set test is refused, because its languages look swapped"):
+        build(data, test=write_corpus(tmp_path / "swapped", [pair[::-1] for pair in make_pairs(20, start=500)]))
 
 
 def test_a_rebuild_adds_or_removes_the_direction_of_stored_sets(tmp_path, train, other):
@@ -65,7 +65,7 @@ def test_a_synthetic_corpus_is_not_turned_round(tmp_path, train, other):
     corpora = [f"real={train}", f"back={other}"]
     dataset = build(tmp_path / "data", train=corpora, corpus_tag="back:bt", both_directions=True)
     assert [corpus.name for corpus in dataset.corpora] == ["real", "real.reversed", "back"]
-    assert "Warning: Corpus back is synthetic, so it is used only in its own direction." in dataset.summary()
+    assert "  it is synthetic, so it is used only in its own direction." in dataset.summary()
 
 
 def test_what_would_clash_with_the_other_direction_is_refused(tmp_path, train):

@@ -194,19 +194,23 @@ def test_a_vocabulary_of_other_cleaning_is_learnt_again(tmp_path, data, flag, ca
     assert caplog.text.count("learnt again") == 2
 
 
-def test_a_set_added_later_is_checked_for_swapped_languages(data, train, other):
+@pytest.fixture
+def swapped(tmp_path):
+    return write_corpus(tmp_path / "swapped", [pair[::-1] for pair in make_pairs(20, start=500)])
+
+
+def test_a_set_added_later_is_checked_for_swapped_languages(data, train, other, swapped):
     build(data, train=train)
-    (warning,) = build(data, dev=f"{other}.de,{other}.en").manifest["warnings"]
-    assert warning.startswith("dev: its languages look swapped against those of train.")
+    with pytest.raises(UserError, match=r"^Set dev is refused, .* swapped against those of corpus train\."):
+        build(data, dev=swapped)
     assert build(data, dev=other).manifest["warnings"] == []
 
 
-def test_a_set_may_have_the_name_of_a_corpus_and_then_has_its_tag(data, train, other):
-    dataset = build(data, train=f"new={train}", dev=f"new={other}.de,{other}.en", corpus_tag="new:t")
+def test_a_set_may_have_the_name_of_a_corpus_and_then_has_its_tag(data, train, other, swapped):
+    dataset = build(data, train=f"new={train}", dev=f"new={other}", corpus_tag="new:t")
     assert (dataset.corpora[0].name, dataset.sets["dev"][0].name, dataset.sets["dev"][0].tag) == ("new", "new", "t")
-    (warning,) = dataset.manifest["warnings"]
-    assert warning.startswith("Set new: its languages look swapped against those of new.")
-    assert build(data, dev=f"new={other}").manifest["warnings"] == []
+    with pytest.raises(UserError, match=r"^Set new is refused, .* swapped against those of corpus new\."):
+        build(data, dev=f"new={swapped}")
 
 
 def test_a_vocabulary_of_other_text_is_used_only_on_request(data, train, other):

@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,10 +10,10 @@ from hypothesis import strategies as st
 from data_gen.base.errors import UserError
 from data_gen.build.cleaning import Cleaner, normalised
 from data_gen.build.duplicates import DuplicateFinder
-from data_gen.checks import alignment
+from data_gen.build.stages import ensure_dataset
 from data_gen.corpora.batch import Batch
-from data_gen.text.lines import read_lines
-from tests.corpora import shared_data
+from data_gen.text.lines import normalise, read_lines
+from tests.corpora import ROOT, shared_data
 from tests.data_gen.samples import TEXT, build, make_pairs, options, read_pairs, seeded, stored_pairs, write_corpus
 
 GOOD, DEV = make_pairs(40), make_pairs(3, start=1000)
@@ -123,21 +125,17 @@ def multi30k():
     return list(read_pairs(str(shared_data("multi30k") / "val"), options()))
 
 
-def test_a_shifted_range_is_named(tmp_path, multi30k):
+@pytest.mark.parametrize("flags", [{}, {"filter": False}])
+def test_a_shifted_range_is_named_left_out_and_counted(tmp_path, multi30k, flags):
     sources, targets = map(list, zip(*multi30k, strict=True))
     targets.insert(699, targets.pop(299))
     train = write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True)))
-    [warning] = build(tmp_path / "data", train=train, vocab_size=500).manifest["warnings"]
-    assert warning.startswith("train: lines ") and "shifted by -1" in warning
-
-
-def test_a_very_large_corpus_is_checked_in_parts(tmp_path, multi30k, monkeypatch):
-    monkeypatch.setattr(alignment, "_PART_ROWS", 600)
-    sources, targets = map(list, zip(*multi30k, strict=True))
-    targets.insert(900, targets.pop(700))
-    train = write_corpus(tmp_path / "c", list(zip(sources, targets, strict=True)))
-    [warning] = build(tmp_path / "data", train=train, vocab_size=500).manifest["warnings"]
-    assert warning.startswith("train: lines 703-899 ") and "shifted by -1" in warning
+    dataset = build(tmp_path / "data", train=train, vocab_size=500, **flags)
+    warning = dataset.manifest["warnings"][0]
+    assert warning.startswith("train: lines ") and "shifted by -1" in warning and warning.endswith("left out.")
+    assert dataset.manifest["corpora"]["train"]["dropped"]["shifted"] == pytest.approx(400, abs=10)
+    stored = set(stored_pairs(dataset))
+    assert len(stored - set(multi30k)) <= 5 and len(stored) > 595
 
 
 def test_a_corpus_that_is_not_parallel_is_refused_unless_allowed(tmp_path, multi30k):
@@ -149,18 +147,44 @@ def test_a_corpus_that_is_not_parallel_is_refused_unless_allowed(tmp_path, multi
     assert build(tmp_path / "data", **flags, allow_misaligned=True).manifest["warnings"]
 
 
-def test_a_swapped_or_copied_corpus_is_named_and_a_clean_one_is_not(tmp_path, multi30k):
-    corpora = {
-        "good": multi30k[:300],
-        "swapped": [pair[::-1] for pair in multi30k[300:600]],
-        "copied": [(source, source) for source, _ in multi30k[600:700]],
-    }
+def test_a_swapped_corpus_is_refused_unless_allowed_even_where_it_is_the_first(tmp_path, multi30k):
+    corpora = {"swapped": [pair[::-1] for pair in multi30k[300:600]], "good": multi30k[:300]}
+    train = [write_corpus(tmp_path / name, pairs) for name, pairs in corpora.items()]
+    with pytest.raises(UserError, match=r"^Corpus swapped is refused, because its languages look swapped"):
+        build(tmp_path / "data", train=train)
+    assert len(build(tmp_path / "data", train=train, allow_misaligned=True, vocab_size=500).corpora) == 2
+
+
+def test_a_copied_corpus_is_named_and_a_clean_one_is_not(tmp_path, multi30k):
+    corpora = {"good": multi30k[:300], "copied": [(source, source) for source, _ in multi30k[600:700]]}
     dataset = build(tmp_path / "data", train=[write_corpus(tmp_path / n, p) for n, p in corpora.items()])
     warnings = "\n".join(dataset.manifest["warnings"])
-    assert "swapped: its languages look swapped" in warnings
     assert "copied: both sides are the same" in warnings
     assert "good:" not in warnings
-    assert [corpus.name for corpus in dataset.corpora] == ["good", "swapped"]
+    assert [corpus.name for corpus in dataset.corpora] == ["good"]
+
+
+def test_corrections_that_leave_the_text_as_it_is_are_fine_tuned_on(tmp_path):
+    vocabulary = build(tmp_path / "parent", train=write_corpus(tmp_path / "c", GOOD)).vocabulary
+    copies = [(source, source) for source, _ in GOOD]
+    chosen = options(train=write_corpus(tmp_path / "corrections", copies))
+    dataset = ensure_dataset(chosen, ["train"], tmp_path / "data", vocabulary=vocabulary)
+    assert stored_pairs(dataset) == copies and not dataset.manifest["warnings"]
+
+
+def test_inspect_lists_every_dropped_pair_whole_with_its_corpus_line_and_reason(tmp_path, dirty):
+    dataset = build(tmp_path / "data", **dirty)
+    reasons = ["empty", "empty", "too_long", "length_ratio", "untranslated", "duplicate", "overlap", "overlap"]
+    rows = [
+        [str(line), reason, *map(normalise, pair)]
+        for line, reason, pair in zip(range(41, 49), reasons, DIRTY, strict=True)
+    ]
+    command = [sys.executable, "-m", "app.main", "inspect", f"--data_dir={dataset.path}", "--dropped"]
+    printed = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8", check=True).stdout
+    assert [line.split("\t") for line in printed.splitlines()] == [["train", *row] for row in rows]
+    next(dataset.path.glob("train-*/dropped-*")).write_text("")
+    with pytest.raises(UserError, match=r"damaged.*dropped-"):
+        list(dataset.dropped("train"))
 
 
 @seeded(40)
@@ -172,7 +196,7 @@ def test_any_text_builds_or_gives_a_message(tmp_path_factory, pairs):
     folder = tmp_path_factory.mktemp("any")
     train = write_corpus(folder / "c", pairs)
     try:
-        dataset = build(folder / "data", train=train)
+        dataset = build(folder / "data", train=train, repair="none")
     except UserError as error:
         assert "No training pair is left" in str(error)
     else:

@@ -4,13 +4,14 @@ import unicodedata
 import pytest
 
 from data_gen.base.errors import UserError
-from data_gen.checks import health
+from data_gen.checks import health, repairs
 from data_gen.corpora.batch import Batch
 from data_gen.options import REPAIRS
-from tests.data_gen.planted_faults import LANGUAGES, real_lines
+from tests.data_gen.planted_faults import LANGUAGES, real_lines, real_pairs
 from tests.data_gen.samples import build, make_pairs, stored_pairs, write_corpus
 
 PAIRS, DEV = make_pairs(40), make_pairs(10, start=1000)
+ON_ANY_LINE = [kind for kind in REPAIRS if kind != "tokenised"]
 DAMAGED = [
     ("entities", "d&apos;hommes &quot;ici&quot;", 'd\'hommes "ici"'),
     ("entities", "caf&#233; &#x2019; &#146; &auml;", "café ’ ’ ä"),
@@ -69,7 +70,7 @@ def decomposed(pairs):
 
 
 def test_the_flag_offers_every_repair():
-    assert tuple(health.REPAIRS) == REPAIRS
+    assert tuple(repairs.REPAIRS) == REPAIRS
 
 
 @pytest.mark.parametrize(("kind", "damaged", "clean"), DAMAGED)
@@ -77,19 +78,32 @@ def test_damage_is_named_once_with_its_share_place_and_remedy_and_is_repaired(ki
     (warning,) = examine([*PAIRS[:3], ("fine", damaged)]).warnings
     assert "in 25% of its 4 pairs (line 4, target: " in warning and warning.endswith(f"--repair={kind}.")
     assert warning.isprintable()
-    texts, changed = health.repaired([damaged], REPAIRS)
+    texts, changed = repairs.repaired([damaged], ON_ANY_LINE)
     assert (texts, [name for name in changed if changed[name]]) == ([clean], [kind])
 
 
 @pytest.mark.parametrize("text", SOUND)
 def test_text_that_only_resembles_damage_is_left_alone(text):
     assert examine([(text, text)]).warnings == []
-    assert health.repaired([text], REPAIRS)[0] == [text]
+    assert repairs.repaired([text], ON_ANY_LINE)[0] == [text]
 
 
-def test_lost_characters_are_named_without_a_repair():
-    (warning,) = examine([("men", "M\ufffdnner")]).warnings
-    assert "U+FFFD" in warning and "--repair" not in warning
+def test_a_pair_with_lost_characters_is_left_out_and_counted(tmp_path):
+    dataset = build(tmp_path / "data", train=write_corpus(tmp_path / "c", [*PAIRS, ("men", "M\ufffdnner")]))
+    assert stored_pairs(dataset) == PAIRS
+    assert dataset.manifest["corpora"]["train"]["dropped"] == {"lost_characters": 1}
+
+
+def test_the_entities_of_markup_are_neither_repaired_nor_warned_of(tmp_path):
+    pairs = real_pairs("libreoffice", split="help.dev")
+    dataset = build(
+        tmp_path / "data",
+        train=write_corpus(tmp_path / "c", pairs[:400]),
+        dev=write_corpus(tmp_path / "d", pairs[400:]),
+    )
+    assert "entities" not in dataset.manifest["corpora"]["train"]["repaired"]
+    assert any("&gt;" in source and "<" not in source for source, _ in stored_pairs(dataset))
+    assert dataset.manifest["warnings"] == []
 
 
 @pytest.mark.parametrize("corpus", LANGUAGES)
@@ -108,10 +122,11 @@ def test_the_sample_covers_the_whole_corpus_however_it_is_batched(damaged):
     assert examine(rows, batch_rows=777).warnings == [warning]
 
 
-def test_a_repaired_corpus_gives_the_clean_dataset_and_its_repairs_are_counted(tmp_path):
+@pytest.mark.parametrize("flags", [{}, {"repair": "all"}])
+def test_a_repaired_corpus_gives_the_clean_dataset_and_its_repairs_are_counted(tmp_path, flags):
     damaged, clean = ([*PAIRS, *((f"row {n}", row[side]) for n, row in enumerate(DAMAGED))] for side in (1, 2))
-    assert len(warnings(tmp_path / "as_is", damaged)) == 5
-    dataset = build(tmp_path / "data", train=write_corpus(tmp_path / "damaged", damaged), repair="all")
+    assert len(warnings(tmp_path / "as_is", damaged, repair="none")) == 5
+    dataset = build(tmp_path / "data", train=write_corpus(tmp_path / "damaged", damaged), **flags)
     assert stored_pairs(dataset) == clean and dataset.manifest["warnings"] == []
     assert dataset.fingerprint == build(tmp_path / "other", train=write_corpus(tmp_path / "clean", clean)).fingerprint
     counts = {"entities": 4, "mojibake": 7, "c1_controls": 1, "colour_codes": 1, "pieces": 4}
@@ -126,7 +141,7 @@ def test_only_the_named_repairs_are_made_and_they_are_stored(tmp_path):
     assert stored_pairs(build(tmp_path / "data", repair="entities, none"))[-1] == ("it's", "MÃ¤nner")
     with pytest.raises(UserError, match="--repair was entities and is now all"):
         warnings(tmp_path, pairs, repair="all")
-    with pytest.raises(UserError, match="--repair=html must be all, none, or some of colour_codes,"):
+    with pytest.raises(UserError, match="--repair=html must be certain, all, none, or some of colour_codes,"):
         warnings(tmp_path, pairs, repair="html")
 
 
@@ -146,10 +161,14 @@ def test_a_set_is_never_repaired_and_its_repaired_twins_leave_the_training_data(
         (
             tokenised(PAIRS),
             DEV,
-            r"tokenisation of the target.*100% of the lines of the corpus .* 1: .* 0 \.'.*Train on",
+            r"tokenisation of the target.*100% of the lines of the corpus .* 1: .* 0 \.'.*--repair=certain,tokenised",
         ),
         (PAIRS, tokenised(DEV), r"tokenisation of the target.*100% of the lines of the set .*line 1: .*Give the unt"),
-        (decomposed(PAIRS), DEV, r"Unicode form of the target.*100% of the lines of the corpus.*--repair=unicode_form"),
+        (
+            decomposed(PAIRS),
+            DEV,
+            r"Unicode form of the target.*100% of the lines of the corpus.*--repair=certain,unicode_form",
+        ),
         (PAIRS, decomposed(DEV), r"Unicode form of the target.*100% of the lines of the set.*uconv"),
         (decomposed(tokenised(PAIRS)), decomposed(tokenised(DEV)), r"^$"),
         (PAIRS, [DEV[0], (DEV[1][0], ""), (DEV[2][0], " \xa0")], r"blank reference in 2 of its 3 .*\(number 2, 3\)"),
@@ -157,11 +176,26 @@ def test_a_set_is_never_repaired_and_its_repaired_twins_leave_the_training_data(
 )
 def test_a_set_is_compared_with_the_training_data(tmp_path, train, dev, expected, later):
     if later:
-        assert warnings(tmp_path, train) == []
-    found = warnings(tmp_path, train, dev)
+        assert warnings(tmp_path, train, repair="none") == []
+    found = warnings(tmp_path, train, dev, repair="none")
     assert len(found) <= 1 and re.search(expected, "".join(found))
 
 
-def test_composing_the_training_text_ends_the_difference(tmp_path):
-    assert warnings(tmp_path, decomposed(PAIRS), DEV, repair="unicode_form") == []
-    assert stored_pairs(build(tmp_path / "data")) == PAIRS
+@pytest.mark.parametrize("style", [tokenised, decomposed])
+def test_a_style_of_the_corpus_is_undone_unless_the_sets_have_it_too(tmp_path, style):
+    for name, dev, expected in (("none", None, PAIRS), ("plain", DEV, PAIRS), ("alike", style(DEV), style(PAIRS))):
+        assert warnings(tmp_path / name, style(PAIRS), dev) == []
+        assert stored_pairs(build(tmp_path / name / "data")) == expected
+
+
+@pytest.mark.parametrize(
+    ("language", "loose", "joined"),
+    [
+        ("es", '¡ Oiga , dijo " no " ( dos veces ) : 5 € al día !', '¡Oiga, dijo "no" (dos veces): 5 € al día!'),
+        ("en", "It 's a well @-@ known dog , isn 't it ?", "It's a well-known dog, isn't it?"),
+        ("fr", "L' homme est là , non ?", "L'homme est là, non ?"),
+        ("oto", "Nu'a ra hyats'i , ha bi 'yo .", "Nu'a ra hyats'i, ha bi 'yo."),
+    ],
+)
+def test_tokenised_text_is_joined_by_the_rules_of_its_language(language, loose, joined):
+    assert repairs.repaired([loose, joined], ["tokenised"], language) == ([joined, joined], {"tokenised": [0]})

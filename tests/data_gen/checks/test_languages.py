@@ -2,9 +2,12 @@ import itertools
 
 import pytest
 
-from data_gen.checks.languages import language_warnings
+from data_gen.base.errors import UserError
+from data_gen.checks.languages import check_agreement, check_order, copy_warnings
 from data_gen.download import demo
-from tests.data_gen.planted_faults import LANGUAGES, real_lines
+from data_gen.text.languages import Direction
+from tests.data_gen.planted_faults import LANGUAGES, real_lines, real_pairs
+from tests.data_gen.samples import build, write_corpus
 
 
 def sample(source, target, corpus="multi30k", start=0, size=500):
@@ -13,7 +16,11 @@ def sample(source, target, corpus="multi30k", start=0, size=500):
 
 
 def names(samples):
-    return [warning.partition(":")[0] for warning in language_warnings(samples)]
+    try:
+        check_agreement(samples)
+    except UserError as error:
+        return [str(error).partition(" ")[0]]
+    return []
 
 
 @pytest.mark.parametrize("corpus", LANGUAGES)
@@ -27,8 +34,8 @@ def test_the_later_of_two_corpora_that_disagree_is_named(corpus, size):
 
 def test_the_majority_outvotes_the_first_corpus():
     samples = {"web": sample("de", "en"), "news": sample("en", "de", start=500), "dev": demo.generate(200, 0)}
-    (warning,) = language_warnings(samples)
-    assert warning.startswith("web: its languages look swapped against those of news, dev.")
+    with pytest.raises(UserError, match=r"^web is refused, .* swapped against those of news, dev\."):
+        check_agreement(samples)
 
 
 def test_other_language_pairs_are_not_swaps():
@@ -37,9 +44,27 @@ def test_other_language_pairs_are_not_swaps():
 
 
 def test_sides_that_are_the_same_text_are_named():
-    (warning,) = language_warnings({"train": sample("en", "de"), "copy": sample("en", "en")})
+    (warning,) = copy_warnings("train", sample("en", "de")) + copy_warnings("copy", sample("en", "en"))
     assert warning.startswith("copy: both sides are the same text")
 
 
 def test_next_to_no_text_raises_nothing():
     assert names({"train": sample("en", "de"), "empty": [], "blank": [("", "")], "word": [("ein", "a")]}) == []
+
+
+@pytest.mark.parametrize(("corpus", "source", "target"), [("multi30k", "en", "de"), ("americasnlp/bzd", "es", "bzd")])
+def test_a_lone_swapped_corpus_is_refused_if_one_of_its_languages_is_known(corpus, source, target):
+    pairs, direction = real_pairs(corpus, source, target)[:2000], Direction.of(source, target)
+    check_order("Corpus c", pairs, direction)
+    with pytest.raises(UserError, match=f"Corpus c is refused, .* swapped: it is read as {source} to {target}, but"):
+        check_order("Corpus c", [pair[::-1] for pair in pairs], direction)
+
+
+def test_the_tagged_directions_of_a_three_way_corpus_are_no_swaps(tmp_path):
+    flags = {"train": [], "dev": [], "corpus_tag": []}
+    for source, target in itertools.permutations(LANGUAGES["multi30k"], 2):
+        for role, start in (("train", 0), ("dev", 1000)):
+            name = f"{role}_{source}{target}"
+            flags[role].append(write_corpus(tmp_path / name, sample(source, target, start=start, size=40)))
+            flags["corpus_tag"].append(f"{name}:2{target}")
+    assert build(tmp_path / "data", **flags, vocab_size=500).manifest["warnings"] == []
