@@ -69,7 +69,17 @@ class Mixture(NamedTuple):
 
 def _newton_step(inputs: np.ndarray, good: np.ndarray, bad: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The inputs are good examples and then bad ones. `good` and `bad` say how much each counts."""
-    importance, chances = np.concatenate([good, bad]), 1 / (1 + np.exp(-(inputs @ weights).clip(-_SUREST, _SUREST)))
-    errors = importance * (chances - (np.arange(len(inputs)) >= len(good)))
+    importance, is_bad = np.concatenate([good, bad]), np.arange(len(inputs)) >= len(good)
+    logits = inputs @ weights
+    chances = 1 / (1 + np.exp(-logits.clip(-_SUREST, _SUREST)))
     curvature = (inputs.T * (importance * chances * (1 - chances))) @ inputs + _RIDGE * np.eye(len(weights))
-    return weights - np.linalg.solve(curvature, errors @ inputs + _RIDGE * weights)
+    step = np.linalg.solve(curvature, (importance * (chances - is_bad)) @ inputs + _RIDGE * weights)
+    change = inputs @ step
+
+    def loss(size: float) -> float:
+        moved, left = logits - size * change, weights - size * step
+        return importance @ np.logaddexp(0, np.where(is_bad, -moved, moved)) + _RIDGE / 2 * left @ left
+
+    # Where the examples' weights have changed much, a whole step overshoots.
+    before = loss(0)
+    return weights - step * next((size for size in 0.5 ** np.arange(8) if loss(size) < before), 0)
