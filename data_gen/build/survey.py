@@ -61,9 +61,10 @@ def _learn(files: CorpusFiles, sets: Sequence[health.Health], options: DataOptio
     if is_stated and not options.allow_misaligned:
         check_order(f"Corpus {files.name}", found.health.pairs, options.direction)
     pairs = normalised(Batch(range(len(many.rows)), many.columns), repairs, options.direction)
+    wanted = [pair for each in sets for pair in each.pairs]
     learns = options.filter or not options.allow_misaligned
     languages = options.direction if is_stated else (None, None)
-    return found, Judge(list(zip(*pairs.kept_text(), strict=True)), languages, learns)
+    return found, Judge(list(zip(*pairs.kept_text(), strict=True)), languages, wanted, learns)
 
 
 def _judged(judge: Judge, pairs: Pairs, _task: Task) -> tuple[np.ndarray, np.ndarray]:

@@ -56,7 +56,7 @@ def _unescaped(text: str, is_markup: bool = False) -> str:
 def is_escaped(texts: Sequence[str]) -> bool:
     """Whether these lines are plain text that was escaped, so that even their &lt; and &amp; are damage."""
     entities = {entity for text in texts if "&" in text for entity in _ENTITY.findall(text)}
-    if not entities or sum(bool(_TAG.search(text)) for text in texts) > _LEAST_TAGGED * len(texts):
+    if not entities or sum(bool(_TAG.search(text)) for text in texts) > 2 + _LEAST_TAGGED * len(texts):
         return False
     if entities == {"&amp;"}:
         return not any(map(_BARE_AMPERSAND.search, texts))

@@ -1,6 +1,7 @@
 """Learns from a sample of a corpus, and then gives a verdict on any of its pairs."""
 
 import operator
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,8 @@ _MOST_LINKS = 6_000_000  # Bounds the time and the memory of learning.
 _LANGUAGE_LINES, _REAL_PAIRS, _MADE_PAIRS = 4000, 8000, 3000
 _BATCH = 2000
 _DIRTY = 0.2
+_WANTED = 0.1
+_LANGUAGE_TAG = re.compile(r"(<2[\w-]+>|>>[\w-]+<<|__[\w-]+__) ")  # It starts the sources of a multilingual corpus.
 # Nothing tells a wrong entry of a word list from a right one in rare words. So only longer pairs show how much is bad.
 _TELLING_LENGTH, _LEAST_TELLING = 20, 200
 # Of the misaligned pairs, at most this share may look as good as the best quarter of the corpus.
@@ -33,19 +36,31 @@ _MOST_ALIKE = 0.06
 class Judge:
     """It uses no --seed, so that one text has one set of verdicts."""
 
-    def __init__(self, pairs: Sequence[Pair], languages: Sequence[Language | None], learns: bool = True) -> None:
-        """`pairs` are normalised, and in their order. Without `learns`, only copies are judged."""
+    def __init__(
+        self,
+        pairs: Sequence[Pair],
+        languages: Sequence[Language | None],
+        wanted: Sequence[Pair] = (),
+        learns: bool = True,
+    ) -> None:
+        """`pairs` are normalised, and in their order. Without `learns`, only copies are judged.
+
+        A language that the `wanted` pairs have too is meant to be in the corpus.
+        """
         self.bad_share = 0.0  # Of the pairs that differ, as estimated.
         self._intruders: list[list[Intruder]] = [[], []]
         self._model: tuple[Evidence, Mixture] | None = None
         different = list(dict.fromkeys(pair for pair in pairs if all(pair) and pair[0] != pair[1]))
         self._own_words = OwnWords(*_letters(_spread(different, 20_000))) if len(different) >= LEAST_PAIRS else None
         if learns and len(different) >= LEAST_PAIRS:
-            self._learn(_affordable(different), languages)
+            self._learn(_affordable(different), languages, wanted)
 
-    def _learn(self, pairs: list[Pair], languages: Sequence[Language | None]) -> None:
+    def _learn(self, pairs: list[Pair], languages: Sequence[Language | None], wanted: Sequence[Pair]) -> None:
         texts = list(zip(*_spread(pairs, _LANGUAGE_LINES), strict=True))
-        self._intruders = [list(intruders(texts[side], texts[1 - side], languages[side])) for side in (0, 1)]
+        if 2 * sum(bool(_LANGUAGE_TAG.match(source)) for source in texts[0]) < len(texts[0]):
+            for side, own in enumerate(_letters(wanted)):
+                found = intruders(texts[side], texts[1 - side], languages[side])
+                self._intruders[side] = [each for each in found if each.wrote(own).sum() <= _WANTED * len(own)]
         if any(self._intruders):
             foreign = self._foreign(*_letters(pairs))
             pairs, self.bad_share = [pairs[n] for n in np.flatnonzero(~foreign)], float(foreign.mean())

@@ -115,7 +115,8 @@ def test_repeats_are_found_across_spills_to_disk(tmp_path):
 def test_the_vocabulary_is_learnt_from_a_seeded_sample_of_the_whole(tmp_path):
     tail = [(f"кошка спит {number}", f"кішка спить {number}") for number in range(300)]
     train = write_corpus(tmp_path / "c", make_pairs(2700) + tail)
-    first, second = (build(tmp_path / f"{seed}", train=train, vocab_sample=200, seed=seed) for seed in (1, 2))
+    flags = {"vocab_sample": 200, "filter": False}  # The filter would find the tail to be in other languages.
+    first, second = (build(tmp_path / f"{seed}", train=train, **flags, seed=seed) for seed in (1, 2))
     assert "▁кошка" in set(first.vocabulary.pieces()) & set(second.vocabulary.pieces())
     assert first.vocabulary.sha256 != second.vocabulary.sha256
 

@@ -56,6 +56,23 @@ def test_another_language_goes_where_no_identifier_knows_either(tmp_path):
     assert found[is_shipibo].mean() > 0.6 and found[~is_shipibo].mean() < 0.005
 
 
+@pytest.mark.parametrize("how", ["tags", "dev set"])
+def test_a_mixture_of_languages_that_is_meant_stays(tmp_path, how):
+    def mixed(split):
+        tag = "<2{}> " if how == "tags" else ""
+        texts = {code: real_pairs(target=code, split=split)[:600] for code in ("de", "fr")}
+        return among(*([(tag.format(code) + s, t) for s, t in pairs] for code, pairs in texts.items()), 0.3)[0]
+
+    sets = {} if how == "tags" else {"dev": write_corpus(tmp_path / "dev", mixed("val"))}
+    dataset = build(tmp_path / "data", train=write_corpus(tmp_path / "c", mixed("train")), **sets, vocab_size=500)
+    assert len(dataset.corpora[0]) > 590
+
+
+def test_a_word_list_stays_although_half_of_its_words_have_no_likeness(tmp_path):
+    words = [pair for pair in real_pairs("libreoffice", split="ui.train") if " " not in "".join(pair)]
+    assert set(reasons(tmp_path, words)) <= {"", "untranslated"}
+
+
 def test_another_spelling_of_the_language_stays(tmp_path):
     assert "wrong_language" not in reasons(tmp_path, real_pairs("americasnlp/nah", "es", "nah")[:1500])
 
