@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from data_gen.checks.filter.judge import SHIFTED, VERDICTS
-from tests.data_gen.planted_faults import NOISE, real_pairs, slip, with_noise
-from tests.data_gen.samples import surveyed
+from tests.data_gen.planted_faults import NOISE, real_pairs, slip, surveyed, with_noise
 
 CORPORA = {
     "Multi30k": ("multi30k", "en", "de"),

@@ -5,8 +5,11 @@ import random
 
 import numpy as np
 
+from data_gen.build.survey import survey
+from data_gen.corpora.specs import locate
 from data_gen.text.lines import read_lines
 from tests.corpora import shared_data
+from tests.data_gen.samples import options, write_corpus
 
 LANGUAGES = {"multi30k": ("en", "de", "fr"), "ntrex": ("en", "zh", "uk")}
 NOISE = ("random", "same length", "neighbour", "cut", "cut and closed")
@@ -72,3 +75,11 @@ def join_in_text_order(pairs, parts):
     chunks = np.array_split(np.arange(len(pairs)), parts)
     numbers = sorted(range(1, parts + 1), key=str)
     return reorder_targets(pairs, np.concatenate([chunks[number - 1] for number in numbers]))
+
+
+def surveyed(folder, pairs, **flags):
+    """What is learnt of a corpus named `news`, in languages that no identifier knows unless the flags give others."""
+    flags = {"source_lang": "xx", "target_lang": "yy"} | flags
+    prefix = write_corpus(folder / "news", pairs, (flags["source_lang"], flags["target_lang"]))
+    chosen = options(train=f"news={prefix}", **flags)
+    return survey(locate(chosen.train, "train", chosen), [], chosen, fine_tunes=False)["news"]

@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from data_gen.build.stages import ensure_dataset
-from data_gen.build.survey import survey
 from data_gen.corpora.corpus import NOT_UNICODE, read_batches
 from data_gen.corpora.specs import locate
 from data_gen.dataset import Dataset
@@ -72,14 +71,6 @@ def build(data_dir, replace=False, **flags):
     """A new dataset is from en to de unless the flags say otherwise, whatever its files state."""
     given = {*flags} if Dataset.exists(data_dir) else {*flags, "source_lang", "target_lang"}
     return ensure_dataset(options(**flags), given, data_dir, replace=replace)
-
-
-def surveyed(folder, pairs, **flags):
-    """What is learnt of a corpus named `news`, in languages that no identifier knows unless the flags give others."""
-    flags = {"source_lang": "xx", "target_lang": "yy"} | flags
-    prefix = write_corpus(folder / "news", pairs, (flags["source_lang"], flags["target_lang"]))
-    chosen = options(train=f"news={prefix}", **flags)
-    return survey(locate(chosen.train, "train", chosen), [], chosen, fine_tunes=False)["news"]
 
 
 def read_pairs(spec, options):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from data_gen.checks.filter.judge import VERDICTS
-from tests.data_gen.planted_faults import real_pairs, with_noise
-from tests.data_gen.samples import build, contents, stored_pairs, surveyed, write_corpus
+from tests.data_gen.planted_faults import real_pairs, surveyed, with_noise
+from tests.data_gen.samples import build, contents, stored_pairs, write_corpus
 
 
 def reasons(folder, pairs, **flags):

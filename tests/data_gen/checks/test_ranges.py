@@ -14,8 +14,8 @@ from data_gen.build import survey
 from data_gen.checks.filter import judge
 from data_gen.download import demo
 from data_gen.text.lines import normalise
-from tests.data_gen.planted_faults import LANGUAGES, join_in_text_order, real_lines, real_pairs, shuffle, slip
-from tests.data_gen.samples import seeded, surveyed
+from tests.data_gen.planted_faults import LANGUAGES, join_in_text_order, real_lines, real_pairs, shuffle, slip, surveyed
+from tests.data_gen.samples import seeded
 
 PAIRINGS = [(corpus, *pair) for corpus, codes in LANGUAGES.items() for pair in itertools.combinations(codes, 2)]
 real = real_pairs
