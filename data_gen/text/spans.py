@@ -208,19 +208,20 @@ class Scanner:
             for pair in _PAIRS.finditer(values, overlapped=True):
                 if taken.isdisjoint(places := [*range(*pair.span(1)), *range(*pair.span(2))]):
                     taken.update(places)
-                    found += [(*pair.span(1), Kind.OPEN), (*pair.span(2), Kind.CLOSE)]
+                    found += [(pair.start(1), pair.end(1), Kind.OPEN), (pair.start(2), pair.end(2), Kind.CLOSE)]
         return _outermost(found)
 
     def spans(self, segment: Segment, tokens: Tokens = lambda _: 1) -> list[Span]:
         """Also identifiers, options, paths, symbols and numbers."""
         found = self.syntax(segment)
-        found += [(*match.span(), Kind.BORDER) for match in _BORDERS.finditer(blanked(segment.text, found))]
+        borders = _BORDERS.finditer(blanked(segment.text, found))
+        found += [(match.start(), match.end(), Kind.BORDER) for match in borders]
         shape = blanked(segment.text, found)
         for chunk in _CHUNK.finditer(shape):
             if not (chunk[0].isalpha() and len(chunk[0]) <= 100):
-                found += self._code(shape, *chunk.span(), segment.text, tokens)
+                found += self._code(shape, chunk.start(), chunk.end(), segment.text, tokens)
         shape = blanked(segment.text, found)
-        found += [(*match.span(), Kind.SYMBOL) for match in _SIGN.finditer(shape)]
+        found += [(match.start(), match.end(), Kind.SYMBOL) for match in _SIGN.finditer(shape)]
         for start, end in self.numerals.in_source(shape) if any(map(str.isdecimal, shape)) else ():
             is_name = self.numerals.is_version(shape[start:end], segment.text[max(0, start - 80) : start])
             found.append((start, end, Kind.VERBATIM if is_name or end - start > _LONGEST_NUMBER else Kind.NUMBER))
@@ -237,7 +238,7 @@ class Scanner:
         core = quoted[2] if quoted else re.sub(r"^['`‘]|['’]s?$", "", chunk)
         letters = re.findall(r"[^\W\d]+", core)
         if _VALUE in core:  # What is written onto a placeholder belongs to it, unless it is a word: %dpx, %s-based.
-            is_code = quoted or max(map(len, letters), default=0) < 3 or re.search(r"%[a-z]{4}", text[start:end])
+            is_code = bool(quoted or all(len(word) < 3 for word in letters) or re.search("%[a-z]{4}", text[start:end]))
         elif re.search(r"[^\W\d][/+][^\W\d]", core):  # and/or and Ctrl+S, if the model knows their words.
             is_code = any(tokens(word) > (1 if len(letters) > 2 else 2) for word in letters)
         elif self.numerals.source.base == "en" and re.fullmatch(r"[a-z]*(?:-[a-z]+)+", core):
@@ -245,7 +246,7 @@ class Scanner:
             is_message = text[0].islower() or _VALUE in shape
             is_code = core[0] == "-" or (is_message and any(tokens(word) > 0.6 * len(word) > 1.5 for word in letters))
         else:
-            is_code = chunk == "(*)" or (quoted and chunk[0] != "‘" and core.islower())
+            is_code = chunk == "(*)" or (bool(quoted) and chunk[0] != "‘" and core.islower())
         if not (is_code or _CODE.search(re.sub(f"{_VALUE}+", _VALUE, core))):
             return []
         start, end = (start, end) if quoted else (at := start + chunk.index(core), at + len(core))

@@ -87,7 +87,8 @@ def with_lost_capitals(translation: Translation[str], language: Language, tokens
         if len(fewest := [form for form, size in sizes.items() if size == min(sizes.values())]) != 1:
             return word[0]
         repairs.append(Repair("inserted", fewest[0][0]))
-        return fewest[0]
+        # Within a sentence, a word that the vocabulary knows with a small letter has one.
+        return fewest[0].lower() if word.start() > 1 and sizes[fewest[0]] == 1 else fewest[0]
 
     text = regex.sub(r"(?<!\w)\ufffd(\p{Ll}+)", spelt, translation.text)
     return dataclasses.replace(translation, text=text, repairs=tuple(repairs))

@@ -221,7 +221,7 @@ class TextPath:
             for start, end, key in own
         ]
         if inner and inner[0].depth > _DEEPEST_CHOICE:
-            found = iter([_untranslated(each.segment.strip(), Translation(""))] for each in inner)
+            found = iter([[_untranslated(each.segment.strip(), Translation(""))] for each in inner])
         else:
             found = iter(self._lines(model, tag, inner, advance) if inner else ())
         results, branches = [], []

@@ -162,7 +162,7 @@ def test_a_capital_that_the_vocabulary_lacks_is_put_back_and_reported():
 
 
 def test_a_translation_that_has_only_its_placeholder_left_fails():
-    assert translated("Hello %s, the table is empty.", WordByWord(lambda text: text.split()[1])).failed
+    assert translated("Hello %s, the table is empty.", WordByWord(lambda _: ".")).failed
 
 
 def test_an_entity_that_the_model_writes_is_the_symbol_that_it_read():
