@@ -194,7 +194,8 @@ class Scanner:
     patterns: tuple[str, ...] = ()  # Of further placeholders.
 
     def declaring(self, syntaxes: Iterable[str]) -> "Scanner":
-        return Scanner(self.numerals, (*self.patterns, *filter(None, map(_DECLARED.get, syntaxes))))
+        further = [_DECLARED[name] for name in syntaxes if name in _DECLARED]
+        return Scanner(self.numerals, (*self.patterns, *further)) if further else self
 
     def syntax(self, segment: Segment) -> list[Span]:
         """What a program reads. A code is of the kind that its format says, unless it lies within a longer span."""

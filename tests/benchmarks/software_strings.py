@@ -10,22 +10,24 @@ import collections
 import gettext
 import random
 import re
+import subprocess
 import sys
 import time
 from pathlib import Path
 
+import requests
 from sacrebleu.metrics import BLEU
 
 from app.api import load
 from app.runtime.process import prepare_process
 from data_gen.text.lines import read_lines
-from tests.benchmarks.measuring import MULTI30K
+from tests.benchmarks.measuring import LOCKSTEP, MULTI30K
 
 OFFICE = Path(MULTI30K).parent / "libreoffice"
 CATALOGUES = {"dev": ("coreutils", "apt", "gnupg2", "wget"), "test": ("git", "postgres-15", "glib20", "dpkg")}
 PLACEHOLDER = re.compile(r"%[A-Z_]{2,}\d?%?|%\d|%[a-z]\b|\$\(\w+\)|\$\w+\$|\$\d|#\w+#|\{\w*\}")
 TAG, INNERMOST = re.compile(r"</?\w+>"), re.compile(r"<(\w+)>([^<]+)</\1>")
-MARK = re.compile(r"[_~](?=\w)")
+MARK, MASK = re.compile(r"[_~](?=\w)"), re.compile(r"\[X\d+X\]")
 
 
 def share(outcomes):
@@ -94,12 +96,29 @@ def measure(model, role, most):
     return rows | {f"Lines that were {kind}": str(counts[kind]) for kind in ("clean", "repaired", "failed")}
 
 
+def through_the_server(run, role):
+    """As Weblate asks: each placeholder of a string is [X, its position, X]."""
+    sources = [source for source, _ in catalogue_pairs(CATALOGUES[role], 300) if PLACEHOLDER.search(source)][:100]
+    masked = [PLACEHOLDER.sub(lambda found: f"[X{found.start()}X]", source) for source in sources]
+    command = [*LOCKSTEP, "serve", f"--output_dir={run}", "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = int(next(line for line in server.stderr if line.startswith("Ready")).rpartition(":")[2])
+            bodies = ({"q": [text], "source": "en", "target": "de"} for text in masked)
+            answers = [requests.post(f"http://127.0.0.1:{port}/translate", json=body, timeout=600) for body in bodies]
+        finally:
+            server.terminate()
+    texts = [answer.json().get("translatedText", [""])[0] for answer in answers]
+    return share([same(MASK, *pair) for pair in zip(masked, texts, strict=True)])
+
+
 def main(run, role="test", most="1000"):
     bare = measure(load(run, split_sentences=False, protect=False), role, int(most))
     path = measure(load(run), role, int(most))
     print("| Measure | Bare model | Text path |\n|---|--:|--:|")
     for name, value in bare.items():
         print(f"| {name} | {value} | {path[name]} |")
+    print(f"| Weblate's masks that come back through `serve` | | {through_the_server(run, role)} |")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from app.config.general import local_path
-from app.translation.text.names import in_capitals, upper
 from data_gen.base.errors import UserError
 from data_gen.checks.health import repaired
 from data_gen.corpora.batch import TITLE
@@ -99,16 +98,6 @@ class Glossary:
         spellings, text = self._terms.get(key, {}), "".join(unit.text for unit in units)
         fitting = (each for term, each in spellings.items() if term == term.lower() or text.isupper())
         return spellings.get(text) or next(fitting, None)
-
-
-def term_alone(unit: Unit, language: str) -> str:
-    """The translation of a term that is a whole sentence, such as the label of a button."""
-    target = unit.targets[0]
-    if target.casefold() == unit.text.casefold():
-        return target
-    if in_capitals([unit]) and len(unit.text) > 3:
-        return upper(target, language)
-    return upper(target[0], language) + target[1:] if unit.text[0].isupper() and target.islower() else target
 
 
 def _spelt_out(unit: Unit) -> Unit:

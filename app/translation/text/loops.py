@@ -10,6 +10,7 @@ _LOOP = regex.compile(
     r"|(?P<part>\p{L}[\p{L}\p{M}，、]{1,19}?)(?P=part){3,}+"
 )
 _SPACELESS_RUN = regex.compile(r"(\p{Lo})\1{4,}+")
+_STUTTER = re.compile(r"(.{1,20}?)\1{3}")
 _WORD = re.compile(r"\w+")
 
 
@@ -33,9 +34,10 @@ def without_loops(source: str, translation: str) -> tuple[str, list[str]]:
 
 def _may_loop(text: str) -> bool:
     """A quick test: a loop has three copies of a word, or lies within one long word."""
-    words = sorted(_WORD.findall(text))
-    return any(a == b for a, b in zip(words, words[2:], strict=False)) or any(
-        len(word) >= min(2 * len(set(word)) + 3, len(set(word)) + 6) for word in words
+    words = _WORD.findall(text)
+    has_copies = len(words) - len(set(words)) > 1 and max(map(words.count, words)) > 2
+    return has_copies or any(
+        len(word) >= len(set(word)) + 4 and _STUTTER.search(word) for word in words if len(word) > 4
     )
 
 

@@ -19,6 +19,7 @@ _DOTLESS_I = ("tr", "az")
 # A reader must understand these, and by themselves they are no keywords.
 _STRESSED = frozenset(["NOT", "NO", "NEVER", "ONLY", "MUST", "CANNOT", "ALWAYS", "WARNING", "CAUTION", "NOTE"])
 _SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Han Hiragana Katakana", "Kore": "Hangul Han"}
+_ORDINARY = regex.compile(r"(?=.{1,800}\Z)(?![a-z].*-)(?=.*?\b\p{Ll}{4})(?:\p{L}\p{Ll}{0,40}+(?:,? |['’-]|[.!?]?\Z))++")
 _NAME = regex.compile(r"\p{Lu}{2}|(?<!^Ma?|^M)\p{Ll}\p{Lu}")
 
 
@@ -36,6 +37,23 @@ def in_capitals(sentence: Sequence[Unit]) -> bool:
     """Whether it has no small letters. An acronym in a script without case, or a lone letter, does not count."""
     letters = "".join(unit.text for unit in sentence if unit.is_word or unit.kind is Kind.TERM).replace("ß", "")
     return letters.isupper() and sum(map(str.isupper, letters)) > max(1, len(letters) // 2)
+
+
+def term_alone(unit: Unit, language: str) -> str:
+    """The translation of a term that is a whole sentence, such as the label of a button."""
+    target = unit.targets[0]
+    if target.casefold() == unit.text.casefold():
+        return target
+    if in_capitals([unit]) and len(unit.text) > 3:
+        return upper(target, language)
+    return upper(target[0], language) + target[1:] if unit.text[0].isupper() and target.islower() else target
+
+
+def is_ordinary(text: str, language: Language, tokens: Tokens) -> bool:
+    """Whether it is one sentence of words that need none of the steps, as most lines are."""
+    if not _ORDINARY.fullmatch(text):
+        return False
+    return text.isascii() or (not _own_letters(language).sub("", text) and tokens(text) < UNREADABLE)
 
 
 def with_names(units: Sequence[Unit], language: Language, tokens: Tokens) -> list[Unit]:
@@ -98,7 +116,7 @@ def with_lost_capitals(translation: Translation[str], language: Language, tokens
 def _own_letters(language: Language) -> regex.Pattern[str]:
     scripts = _SCRIPTS.get(language.script, language.script).split()
     try:
-        return regex.compile("[\\p{Common}" + "".join(rf"\p{{{script}}}" for script in scripts or ["L"]) + "]")
+        return regex.compile("[\\p{Common}" + "".join(rf"\p{{{script}}}" for script in scripts or ["L"]) + "]+")
     except regex.error:  # ISO 15924 has codes that Unicode lacks.
         return regex.compile(".")
 

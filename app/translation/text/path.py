@@ -19,9 +19,8 @@ from app.translation.results import Match, Repair, Translation, combined
 from app.translation.text import guarantee
 from app.translation.text.alignment import align
 from app.translation.text.drafts import Draft
-from app.translation.text.glossary import Glossary, term_alone
 from app.translation.text.loops import without_loops
-from app.translation.text.names import insist_on_names, with_lost_capitals, with_names
+from app.translation.text.names import insist_on_names, is_ordinary, term_alone, with_lost_capitals, with_names
 from app.translation.text.readings import Reading, StandIns, first_reading, other_readings
 from app.translation.text.repair import Placement, needs_links
 from app.translation.text.sentences import Sentence, rejoined, sentences
@@ -38,8 +37,6 @@ from data_gen.text.spans import Scanner, Span, Tokens, Unit, joined, with_letter
 _DEEPEST_CHOICE = 40  # A message whose choices are nested more deeply is not translated.
 _SENTENCES_AT_ONCE = 4096
 _BREAKS = re.compile("\r\n|[\v\f\r\x1c-\x1e\x85\u2028\u2029]")
-# Most lines are one sentence of ordinary words, and so is their translation. Those need none of the steps.
-_ORDINARY = re.compile(r"(?=.{,800}\Z)(?![a-z].*-)(?=.*\b[a-z]{4})(?:[A-Za-z][a-z]{,40}+(?:,? |['-]|[.!?]?\Z))++")
 _HARMLESS = regex.compile(r"(?:[\p{L}\p{M}\d ,!?'’。，-]|\.(?!\S))++")
 
 _Ranked = list[Translation[Segment]]
@@ -51,8 +48,7 @@ class Parsed(NamedTuple):
     spans: list[Span]
 
 
-@dataclasses.dataclass(frozen=True)
-class _Text:
+class _Text(NamedTuple):
     """A segment, or a branch of a message."""
 
     segment: Segment
@@ -64,8 +60,7 @@ class _Text:
     plural_key: str = ""  # Of the innermost plural that it is in: one, other, =0.
 
 
-@dataclasses.dataclass(frozen=True)
-class _Core:
+class _Core(NamedTuple):
     """The part of a sentence that the model translates."""
 
     units: list[Unit]
@@ -87,9 +82,11 @@ class TextPath:
         self.direction = data.direction.reversed if swapped else data.direction
         self.numerals = Numerals(*self.direction)
         self._scanner = Scanner(self.numerals, options.placeholder)
-        self.glossary = (
-            Glossary.read(options.glossary, data, self._scanner, swapped=swapped) if options.glossary else None
-        )
+        self.glossary = None
+        if options.glossary:
+            from app.translation.text.glossary import Glossary  # It imports every format.
+
+            self.glossary = Glossary.read(options.glossary, data, self._scanner, swapped=swapped)
         self._stand_ins: weakref.WeakKeyDictionary[Translator, dict[str | None, StandIns]] = weakref.WeakKeyDictionary()
 
     def towards(self, direction: Direction) -> "TextPath":
@@ -183,9 +180,7 @@ class TextPath:
         texts, branches = self._with_translated_branches(model, tag, texts, lambda _: advance(0))
         divided, cores = [self._divided(text, model.tokens) for text in texts], []
         for text, parts in zip(texts, divided, strict=True):
-            own = dataclasses.replace(
-                text, banned=text.banned + _banned(parts), match=text.match if len(parts) == 1 else None
-            )
+            own = text._replace(banned=text.banned + _banned(parts), match=text.match if len(parts) == 1 else None)
             for number, part in enumerate(parts):
                 is_fragment = bool(text.depth or part.suffix or (number + 1 < len(parts) and parts[number + 1].cut))
                 if part.core:
@@ -232,14 +227,14 @@ class TextPath:
                 parts += [text.segment[position : end - len(body.lstrip())], translation.text]
                 position = start + len(body.rstrip()) if body.strip() else end
             if own:
-                text = dataclasses.replace(text, segment=Segment.of([*parts, text.segment[position:]]), match=None)
+                text = text._replace(segment=Segment.of([*parts, text.segment[position:]]), match=None)
             results.append(text)
             branches.append(translations)
         return results, branches
 
     def _divided(self, text: _Text, tokens: Tokens) -> list[Sentence]:
         protect, segment, language = self.options.protect, text.segment.strip(), self.direction.source
-        if not self.glossary and not text.scanner.patterns and not text.depth and _ORDINARY.fullmatch(segment.text):
+        if not (self.glossary or text.scanner.patterns or text.depth) and is_ordinary(segment.text, language, tokens):
             return [Sentence("", [], [Unit(segment.text)], [])]
         units = text.scanner.units(segment, tokens) if protect else words(segment.text)
         if text.plural_key in ("one", "=1"):
@@ -334,7 +329,7 @@ class TextPath:
 
 
 def _as_segments(ranked: Sequence[Translation[str]]) -> _Ranked:
-    return [combined(Segment(each.text), [each]) for each in ranked]
+    return [Translation(**vars(each) | {"text": Segment(each.text)}) for each in ranked]
 
 
 def _spread(advance: Advance, amount: float, items: Sequence[object]) -> Advance:
