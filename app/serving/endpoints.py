@@ -13,7 +13,7 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import jinja2
@@ -48,6 +48,14 @@ _PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{}'; connect-src 'self'; form-action 'none'; "
     "base-uri 'none'; frame-ancestors 'none'"
 )
+
+
+class _Text(NamedTuple):
+    """A text or a file of a request."""
+
+    document: Document
+    served: Served
+    detected: dict[str, Any] | None
 
 
 class Endpoints:
@@ -155,14 +163,14 @@ class Endpoints:
         if given.format not in ("text", "html"):
             raise HTTPException(400, f"{given.format:.40} format is not supported. Give text or html")
         read = await asyncio.to_thread(lambda: [self._read(text.encode(), given.format, "q", given) for text in texts])
-        found = await self._translations([(document, self._models.served[way]) for document, way, _ in read])
-        versions = [_versions(each[0], own, 1 + given.alternatives) for each, own in zip(read, found, strict=True)]
+        found = list(zip((text.document for text in read), await self._translations(read), strict=True))
+        versions = [_versions(*each, 1 + given.alternatives) for each in found]
         fields: dict[str, list[Any]] = {"translatedText": [own[0] for own in versions]}
         if given.source == "auto":
-            fields["detectedLanguage"] = [_detected(direction.source, share) for _, direction, share in read]
+            fields["detectedLanguage"] = [text.detected for text in read]
         if given.alternatives:
             fields["alternatives"] = [own[1:] for own in versions]
-        reviews = list(map(_review, found))
+        reviews = [_review(*each) for each in found]
         for name in ("confidence", "match", "repairs"):
             if any(review[name] not in (None, []) for review in reviews):
                 fields[name] = [review[name] for review in reviews]
@@ -171,13 +179,13 @@ class Endpoints:
     async def _translate_file(self, given: Parameters, request: Request) -> Any:
         given.require("file", "source", "target")
         assert given.file
-        name = PureWindowsPath(given.file.name).name  # It takes either slash.
+        name, content = PureWindowsPath(given.file.name).name, given.file.content  # That path takes either slash.
         if not name.lower().endswith(_SUFFIXES):
             raise HTTPException(400, f"Invalid request: file format not supported. Give one of {' '.join(_SUFFIXES)}")
-        document, direction, _ = await asyncio.to_thread(self._read, given.file.content, format_of(name), name, given)
-        served = await asyncio.to_thread(self._models.served[direction].for_file, document)
+        read = await asyncio.to_thread(self._read, content, format_of(name, content[:65536]), name, given)
+        document = read.document
         _check_size(sum(map(len, document.segments)), self._options.max_queued_characters, "characters")
-        (found,) = await self._translations([(document, served)])
+        (found,) = await self._translations([read])
         text = await asyncio.to_thread(document.translated, [best for best, *_ in found])
         token = self._downloads.add(Upload(name, text.encode()))
         url = request.url_for("download", token=token, name=quote(name))
@@ -212,35 +220,37 @@ class Endpoints:
         _check_size(len(texts), _MOST_TEXTS, "texts")
         return texts
 
-    def _read(self, content: bytes, kind: str, name: str, given: Parameters) -> tuple[Document, Direction, float]:
-        """The document, its direction, and the probability that it is in that source language."""
+    def _read(self, content: bytes, kind: str, name: str, given: Parameters) -> _Text:
         if kind != "text" and not self._models.keeps_tags:
             raise HTTPException(400, f"{kind} format is not supported by a server with --noprotect")
         encoding = None if given.file else "utf-8"
         directions = directions_for(self._models.directions, str(given.source), str(given.target))
-        document = Document.of_bytes(content, kind, name, directions[0], encoding)
-        if given.source != "auto":
-            return document, directions[0], 1
-        text = "\n".join(each.text for each in document.segments)
-        source, probability = self._models.detector.among(text, [each.source for each in directions])
-        if (direction := next(each for each in directions if each.source.tag == source.tag)) != directions[0]:
-            document = Document.of_bytes(content, kind, name, direction, encoding)
-        return document, direction, probability
+        direction, detected = directions[0], None
+        document = Document.of_bytes(content, kind, name, direction, encoding)
+        if given.source == "auto":
+            text = "\n".join(each.text for each in document.segments)
+            source, probability = self._models.detector.among(text, [each.source for each in directions])
+            direction = next(each for each in directions if each.source.tag == source.tag)
+            document, detected = (
+                Document.of_bytes(content, kind, name, direction, encoding),
+                _detected(source, probability),
+            )
+        return _Text(document, self._models.served[direction].for_document(document), detected)
 
-    async def _translations(self, documents: Sequence[tuple[Document, Served]]) -> list[list[Ranked]]:
-        """Of each document's segments."""
+    async def _translations(self, texts: Sequence[_Text]) -> list[list[Ranked]]:
+        """Of each text's segments."""
         batcher, found = self._ready(), {}
         try:
-            for route in dict.fromkeys(route for _, route in documents):
-                segments = [each for document, own in documents if own == route for each in document.segments]
-                found[route] = iter(await batcher.translate(segments, route))
+            for served in dict.fromkeys(text.served for text in texts):
+                segments = [each for text in texts if text.served is served for each in text.document.segments]
+                found[served] = iter(await batcher.translate(segments, served))
         except QueueFull:
             limit = self._options.max_queued_characters
             raise HTTPException(429, f"Slowdown: the queue is limited to {limit} characters", _RETRY) from None
         except Exception as error:
             log.warning("A request failed: %r", error)
             raise HTTPException(500, "Cannot translate text: the server's log has the cause") from None
-        return [list(itertools.islice(found[route], len(each.segments))) for each, route in documents]
+        return [list(itertools.islice(found[text.served], len(text.document.segments))) for text in texts]
 
 
 def directions_for(served: Sequence[Direction], source: str, target: str) -> list[Direction]:
@@ -266,9 +276,9 @@ def _versions(document: Document, found: list[Ranked], most: int) -> list[str]:
     return list(dict.fromkeys(versions))
 
 
-def _review(found: list[Ranked]) -> dict[str, Any]:
+def _review(document: Document, found: list[Ranked]) -> dict[str, Any]:
     """What a caller needs to judge a text's translation. It is as sure as its weakest segment."""
-    best = [ranked[0] for ranked in found]
+    best = [ranked[0] for ranked in found] + [each for _, each in document.recalled]
     repairs = [dataclasses.asdict(repair) for each in best for repair in each.repairs]
     repairs += [{"kind": "untranslated", "text": "it reached the length limit"} for each in best if each.cut_off]
     return {

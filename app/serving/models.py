@@ -34,9 +34,10 @@ class Served:
     def translate(self, segments: list[Segment], advance: Advance) -> list[Ranked]:
         return self.pipeline.n_best_segments(segments, self.tag, advance=advance, memory=self.memory)
 
-    def for_file(self, document: Document) -> "Served":
-        """Its own finished units are memory too. Call this before reading its segments."""
-        return dataclasses.replace(self, memory=self.pipeline.memory_for(document, self.tag))
+    def for_document(self, document: Document) -> "Served":
+        """Call this before reading its segments. Its finished units are memory too, for itself alone."""
+        memory = self.pipeline.memory_for(document, self.tag)
+        return dataclasses.replace(self, memory=memory) if document.finished else self
 
 
 class Models:

@@ -38,6 +38,8 @@ _UNWRITTEN = {
 
 def _plain_text(text: str, rewriter: Rewriter) -> str:
     """Each line alone, with the white space around it kept. A message of several lines counts as one."""
+    if "\n" in (whole := text.strip()) and (found := rewriter.recall(Segment(whole))) and found.text:
+        return text.replace(whole, str(found.text.strip()))
     parts: list[Part] = []
     for place, piece in enumerate(between_messages(text)):
         lines = [piece] if place % 2 else re.split("(\n)", piece)

@@ -308,6 +308,18 @@ def test_each_of_several_runs_gets_the_memory_of_its_own_language(trained, tmp_p
         assert (found["translatedText"], found["match"]["similarity"]) == (text, 1)
 
 
+def test_a_memory_serves_texts_of_several_lines_and_a_file_serves_only_itself(trained, tmp_path):
+    (tmp_path / "memory.po").write_text('msgid "The dog.\\nThe cat."\nmsgstr "Wau.\\nMiau."\n')
+    running = Running("serve", f"--output_dir={trained}", "--port=0", f"--memory={tmp_path}/memory.po")
+    running.until(lambda: "Ready" in running.text())
+    url = listening(running)
+    found = post(url, q="The dog.\nThe cat.\n")
+    assert (found["translatedText"], found["match"]["similarity"]) == ("Wau.\nMiau.\n", 1)
+    catalogue = b'msgid "The man."\nmsgstr "Der Kerl."\n\nmsgctxt "menu"\nmsgid "The man."\nmsgstr ""\n'
+    assert requests.get(upload(url, "a.po", catalogue).json()["translatedFileUrl"]).text.count('"Der Kerl."') == 2
+    assert post(url, q="The man.")["translatedText"] != "Der Kerl."
+
+
 def work_for_ever(folder):
     """In the server's process: a long request ends only when it is dropped. Waits are short."""
     translate = Pipeline.n_best_segments
