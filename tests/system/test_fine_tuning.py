@@ -33,7 +33,7 @@ def test_fine_tuning_starts_from_the_parent_and_shows_what_is_gained_and_forgott
 
 def test_corrections_are_learnt_and_the_rest_is_kept_with_no_further_flag(trained, corpus, tmp_path):
     sources, targets = ((corpus / f"three.{side}").read_text().splitlines() for side in ("en", "de"))
-    sources[0] = "Old King"
+    sources[0] = "Der König"
     corrected = [sources[0], *(f"Also {target[0].lower()}{target[1:]}" for target in targets[1:])]
     (tmp_path / "new.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in zip(sources, corrected, strict=True)))
     child = f"--output_dir={tmp_path}/child"
