@@ -13,7 +13,6 @@ from data_gen.dataset import Dataset, TokenArray
 from data_gen.dataset.arrays import EncodedText
 from data_gen.matching.pairs import Numbering, end_to_end, matches_of, separator
 
-_SHOWN = 1000  # The number of a pair's key that decides. The augmenter takes the low ones.
 _SAMPLE = 20_000
 
 
@@ -30,10 +29,10 @@ class Matcher:
         share = options.matches.with_matches
         return cls(dataset, share, options.augmentation) if share else None
 
-    def shown(self, corpus: int, pairs: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Which of a corpus's pairs get their match, given their keys for a pass."""
+    def shown(self, corpus: int, pairs: np.ndarray, keys: np.ndarray, passes: int = 0) -> np.ndarray:
+        """Which of a corpus's pairs get their match in a pass. A pair takes turns, so a short run also sees it bare."""
         has_match = self._matches.percents[self._numbering.starts[corpus] + pairs] > 0
-        return has_match & (fraction(drawn(keys, _SHOWN)) < self._share)
+        return has_match & ((fraction(keys) + passes * self._share) % 1 < self._share)
 
     def _targets(self, corpus: int, pairs: np.ndarray) -> EncodedText:
         return self._numbering.take(self._matches.nearest[self._numbering.starts[corpus] + pairs], "target")

@@ -121,15 +121,17 @@ class RowStream:
     def _permute_blocks(self, passes: int) -> np.ndarray:
         return permutation(self._blocks, *self._key, passes, "blocks")
 
-    def _varied(self, pairs: np.ndarray, keys: np.ndarray) -> StoredCorpus:
+    def _varied(self, pairs: np.ndarray, passes: int) -> StoredCorpus:
         """A pair is varied before it gets its match, so the model learns to take spans and terms from the source."""
-        shape, matcher, parts = self._shape, self._matcher, []
+        shape, matcher, keys, parts = self._shape, self._matcher, keyed(pairs, *self._key, passes), []
 
         def augmented(chosen: np.ndarray, augmenter: Augmenter | None) -> Pairs:
             plain = Pairs(self.corpus.source.take(pairs[chosen]), self.corpus.target.take(pairs[chosen]))
             return augmenter(plain, keys[chosen], shape.room, shape.wide_room) if augmenter else plain
 
-        shown = matcher.shown(self._number, pairs, keys) if matcher else np.zeros(len(pairs), bool)
+        shown = np.zeros(len(pairs), bool)
+        if matcher:
+            shown = matcher.shown(self._number, pairs, keyed(pairs, *self._key, "matches"), passes)
         if not shown.all():
             parts.append(augmented(~shown, self._augmenter))
         if matcher and shown.any():
@@ -146,7 +148,7 @@ class RowStream:
         pairs = pairs[permutation(len(pairs), *self._key, passes, window, "pairs")]
         text, augmented, shape = self.corpus, None, self._shape
         if self._augmenter or self._matcher:
-            text = augmented = self._varied(pairs, keyed(pairs, *self._key, passes))
+            text = augmented = self._varied(pairs, passes)
             pairs = np.arange(len(text))
         source_lengths, target_lengths = text.source.lengths(pairs), text.target.lengths(pairs)
 

@@ -27,7 +27,7 @@ from data_gen.storage.store import Store
 log = logging.getLogger(__name__)
 
 _SAMPLED_PAIRS = 500_000  # Of each corpus. More text hardly changes the vocabulary's size.
-_LEAST_REPEATED, _WITH_MATCHES = 0.12, 0.6
+_LEAST_REPEATED, _WITH_MATCHES = 0.12, 0.5
 _MATCHED_PER_SECOND, _MATCHING_SHARE = 7000, 0.1  # Finding the matches may take this share of the budget.
 _FITTING_SHARE, _INDEXED_PER_SECOND, _TRACING_SECONDS = 0.015, 20_000, 2
 

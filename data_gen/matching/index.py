@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
-LEAST_PERCENT = 50  # A sentence that is less alike is no match.
+# A sentence that is less alike is no match. Half of a long one does not help a model, and costs it much time.
+_LEAST_PERCENT, _LEAST_PERCENT_IF_LONG, _SHORT_WORDS = 50, 65, 6
 _WORDS_PERCENT = 75  # Of a similarity. The rest is by characters, where case, punctuation and tags count.
 _CANDIDATES = 16
 _MOST_POSTINGS = 4000  # Of one feature. The latest sentences are kept.
@@ -83,13 +84,13 @@ class Index:
         words = list(map(_words, queries))
         rows, numbers = self._candidates(words, effort)
         by_words = _alike([words[row] for row in rows.tolist()], self.words.take(numbers))
-        hopeful = _WORDS_PERCENT * by_words + 100 - _WORDS_PERCENT >= LEAST_PERCENT
+        hopeful = _WORDS_PERCENT * by_words + 100 - _WORDS_PERCENT >= _LEAST_PERCENT
         rows, numbers, plain = rows[hopeful].tolist(), numbers[hopeful], list(map(without_marks, queries))
         by_characters = _alike([plain[row] for row in rows], list(map(without_marks, self.sentences.take(numbers))))
         percents = (_WORDS_PERCENT * by_words[hopeful] + (100 - _WORDS_PERCENT) * by_characters).astype(int)
         found: list[list[tuple[int, int]]] = [[] for _ in queries]
         for row, percent, number in zip(rows, percents.tolist(), numbers.tolist(), strict=True):
-            if percent >= LEAST_PERCENT:
+            if percent >= (_LEAST_PERCENT if len(words[row]) <= _SHORT_WORDS else _LEAST_PERCENT_IF_LONG):
                 found[row].append((percent, number))
         return [sorted(each, reverse=True) for each in found]
 
