@@ -14,7 +14,7 @@ from app.runs.record import Record
 from app.runs.training_data import marked
 from data_gen.base.errors import UserError
 from data_gen.build.stages import ensure_dataset
-from data_gen.corpora.stated_languages import LANGUAGE_FLAGS
+from data_gen.checks.stated_languages import LANGUAGE_FLAGS
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.matching.pairs import matches_of
 from data_gen.options import DataOptions
@@ -58,7 +58,10 @@ def prepare(settings: Settings, run: Run, vocabulary: Vocabulary | None = None) 
         has_sets = settings.given[role] or (role == "dev" and settings.given.get("hold_out"))
         return dataset.sets[role] if has_sets else []
 
-    return RunData(dataset, sets("dev"), sets("test"))
+    dev = sets("dev")
+    if continues and dev and "dev" in settings.given:  # The flag replaces only the sets that it could have named.
+        dev = dev + [each for each in run.sets("dev") if each.name.startswith(PARENT_PREFIX)]
+    return RunData(dataset, dev, sets("test"))
 
 
 def require_vocabulary(dataset: Dataset, vocabulary: Vocabulary, owner: str, file: Path | None) -> None:

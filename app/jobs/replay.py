@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -18,13 +18,13 @@ from app.runs.directory import Run
 from app.runs.training_data import replay_store, training_data
 from data_gen.base.errors import UserError
 from data_gen.build.encoding import BulkEncoder
-from data_gen.build.lookup import stored_sources
+from data_gen.build.lookup import as_stored, stored_sources
 from data_gen.dataset import Dataset, EvalSet, StoredCorpus
 from data_gen.dataset.writer import DatasetWriter, workspace
 from data_gen.options import DataOptions
+from data_gen.text.accelerators import without_accelerators
 from data_gen.text.directions import Directions, Task
 from data_gen.text.languages import Direction, closest_direction
-from data_gen.text.lines import normalise
 from data_gen.vocabulary import add_tag
 
 log = logging.getLogger(__name__)
@@ -101,10 +101,12 @@ def _sample(dataset: Dataset, corpus: StoredCorpus, count: int) -> list[tuple[st
 
 def _still_wanted(pairs: Sequence[tuple[str, str]], data: RunData) -> list[tuple[str, str]]:
     """A new pair corrects the old translations of its source. A sentence that is scored is not trained on again."""
-    sets = data.dev + data.test
-    sources = stored_sources(data.dataset, {source for source, _ in pairs})
-    sources.update(*(each.sources for each in sets))
-    targets = {normalise(line) for each in sets for lines in each.references for line in lines}
+    if data.dataset.provenance and data.dataset.provenance.options.strip_accelerators:  # An older parent kept them.
+        pairs = [without_accelerators(*pair) for pair in pairs]
+    sources, targets = stored_sources(data.dataset, {source for source, _ in pairs}), set[str]()
+    for own, references in (as_stored(data.dataset, each) for each in data.dev + data.test):
+        sources.update(*own)
+        targets.update(*references)
     return [(source, target) for source, target in pairs if source not in sources and target not in targets]
 
 
@@ -115,6 +117,31 @@ def _weights(new: Sequence[StoredCorpus], old_shares: dict[str, float], old_toke
     shares = {each.name: share * len(each.target.ids) / tokens for each in new}
     shares |= {name: (1 - share) * own / sum(old_shares.values()) for name, own in old_shares.items()}
     return tuple(f"{name}:{rounded(own):g}" for name, own in shares.items())
+
+
+def with_given_weights(settings: Settings, usual: Sequence[str]) -> Settings:
+    """A --corpus_weight that names no replayed corpus divides only the new pairs' share. `usual` has all corpora."""
+    given, weights = settings.given.get("corpus_weight"), BatchOptions(corpus_weight=tuple(usual)).weights()
+    own = BatchOptions(corpus_weight=given or ()).weights()
+    if not given or any(name.startswith(_PREFIX) for name in own):
+        return settings
+    new = [name for name in weights if not name.startswith(_PREFIX)]
+    scale = sum(own.get(name, 1) for name in new) / sum(weights[name] for name in new)
+    added = (f"{name}:{rounded(scale * weights[name]):g}" for name in weights if name not in new)
+    return _with_weights(settings, added)
+
+
+def with_stored_weights(settings: Settings, stored: Sequence[str]) -> Settings:
+    """The same on a resume, where the replayed corpora keep the weights that they have."""
+    given = settings.given.get("corpus_weight")
+    if not given or any(entry.startswith(_PREFIX) for entry in given):
+        return settings
+    return _with_weights(settings, (entry for entry in stored if entry.startswith(_PREFIX)))
+
+
+def _with_weights(settings: Settings, added: Iterable[str]) -> Settings:
+    weights = (*settings.given["corpus_weight"], *added)
+    return dataclasses.replace(settings, given={**settings.given, "corpus_weight": weights})
 
 
 def parent_sets(parent: Run, data: RunData) -> list[EvalSet]:

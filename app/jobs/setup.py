@@ -32,7 +32,7 @@ from app.runs.training_data import with_replay
 from app.training.freezing import frozen_weights
 from app.training.memory import check_model_fits
 from data_gen.base.errors import UserError
-from data_gen.corpora.stated_languages import LANGUAGE_FLAGS, stated_languages
+from data_gen.checks.stated_languages import LANGUAGE_FLAGS, stated_languages
 from data_gen.dataset import Dataset
 from data_gen.options import DataOptions, direction_flags
 from data_gen.storage.store import Store
@@ -120,13 +120,14 @@ def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Se
         parent = adapted(parent, adaptation, prefixes, text, data.chosen_flags(settings), built)
     found = data.prepare(settings, run, parent.vocabulary)
     data.require_vocabulary(found.dataset, parent.vocabulary, parent.origin.location, parent.vocabulary_file)
-    has_dev, chosen = bool(found.dev), {}
+    has_dev, chosen = bool(found.dev), dict[str, Any]()
     if parent_run and settings.given.get("dev") != ():
         found = found._replace(dev=found.dev + replay.parent_sets(parent_run, found))
     if parent_run and (written := replay.write_replay(parent_run, run, found, settings)):
         parent = dataclasses.replace(parent, origin=dataclasses.replace(parent.origin, replay=written.fingerprint))
         found = found._replace(dataset=with_replay(found.dataset, run, parent.origin))
         chosen = {} if "corpus_weight" in settings.given else {"corpus_weight": written.weights}
+        settings = replay.with_given_weights(settings, written.weights)
     chosen |= fine_tuning.chosen_defaults(parent, found.dataset, settings.with_layer(Layer.PLAN, chosen), bool(planner))
     if planner and not has_dev and "tune_search" not in settings.given:
         chosen["tune_search"] = 0  # It keeps the parent's search.
@@ -160,6 +161,7 @@ def _with_parent(settings: Settings, store: Store, undirected: bool) -> tuple[Se
 
 
 def _resumed_run(settings: Settings, run: Run) -> Setup:
+    settings = replay.with_stored_weights(settings, run.options.batch.corpus_weight)
     earlier, options = run.record, RunOptions.of(settings.values).with_length()
     _refuse_other_model(options.changes_from(earlier.options.flags(), ModelOptions, AdaptationOptions))
     state, damaged = resuming.resume_point(run)

@@ -3,7 +3,7 @@
 from app.config.settings import Layer, Settings
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
-from data_gen.corpora.stated_languages import LANGUAGE_FLAGS
+from data_gen.checks.stated_languages import LANGUAGE_FLAGS
 from data_gen.options import direction_flags
 from data_gen.text.directions import Task
 from data_gen.text.languages import Direction, closest_direction

@@ -6,8 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from data_gen.build.cleaning import as_trained
+from data_gen.checks.repairs import repaired
 from data_gen.dataset.arrays import EncodedText, TokenArray
 from data_gen.dataset.reader import Dataset, EvalSet
+from data_gen.options import ACCELERATORS, CERTAIN, REPAIRS
+from data_gen.text.languages import Language
 from data_gen.vocabulary import add_tag
 from data_gen.vocabulary.sides import Side
 
@@ -16,12 +19,27 @@ _SCAN_SENTENCES = 1 << 16
 
 def trained_sentences(dataset: Dataset, sets: Sequence[EvalSet]) -> list[set[int]]:
     """For each set, the numbers of the sentences whose source or reference is in the training data."""
-    repairs = dataset.provenance.options.repairs if dataset.provenance else ()
-    texts = [[as_trained(lines, repairs) for lines in (each.sources, *each.references)] for each in sets]
-    sources = stored_sources(dataset, {text for columns in texts for text in columns[0]})
-    targets = stored_targets(dataset, {text for columns in texts for lines in columns[1:] for text in lines})
-    rows = (enumerate(zip(*columns, strict=True)) for columns in texts)
-    return [{n for n, (source, *others) in each if source in sources or targets.intersection(others)} for each in rows]
+    forms = [as_stored(dataset, each) for each in sets]
+    sources = stored_sources(dataset, {text for own, _ in forms for lines in own for text in lines})
+    targets = stored_targets(dataset, {text for _, own in forms for lines in own for text in lines})
+
+    def among(stored: set[str], columns: list[list[str]]) -> set[int]:
+        return {number for lines in columns for number, text in enumerate(lines) if text in stored}
+
+    return [among(sources, own) | among(targets, references) for own, references in forms]
+
+
+def as_stored(dataset: Dataset, eval_set: EvalSet) -> tuple[list[list[str]], list[list[str]]]:
+    """Its sources and its references, in each form that the repairs of some corpus may have given them."""
+    asked = dataset.provenance.options.repairs if dataset.provenance else ()
+    choices = [asked, {*asked, "tokenised"}, {*asked, *REPAIRS} - {CERTAIN}] if CERTAIN in asked else [asked]
+
+    def forms(lines: list[str], language: Language) -> list[list[str]]:
+        mended = (repaired(lines, kinds, language)[0] for kinds in choices)
+        return [as_trained(lines, asked), *(as_trained(each, {ACCELERATORS} & {*asked}) for each in mended)]
+
+    source, target = eval_set.direction
+    return forms(eval_set.sources, source), [form for lines in eval_set.references for form in forms(lines, target)]
 
 
 def stored_sources(dataset: Dataset, texts: Collection[str]) -> set[str]:

@@ -18,6 +18,7 @@ from pathlib import Path
 import sacrebleu
 
 from app.api import load
+from data_gen.text.accelerators import without_accelerators
 from data_gen.text.lines import read_lines
 from tests.benchmarks.measuring import LOCKSTEP, MULTI30K, events
 
@@ -49,7 +50,11 @@ def main(folder, given, flags):
     result = {"seconds": round(time.perf_counter() - started), "steps": events(run, "train")[-1]["step"]}
 
     tuned = load(run)
-    learnt = [pair for pair, text in zip(corrections, outputs(tuned, corrections), strict=True) if text == pair[1]]
+    written = list(zip(corrections, outputs(tuned, corrections), strict=True))
+    learnt = [pair for pair, text in written if text == pair[1]]
+    # The text path, and not the model, chooses the letter of an accelerator.
+    unmarked = (without_accelerators(s, text)[1] == without_accelerators(s, t)[1] for (s, t), text in written)
+    result["reproduced but for the accelerator's letter"] = sum(unmarked)
     copies = {pair for pair in corrections if pair[0] == pair[1]}
     result |= {"reproduced": f"{len(learnt)}/{len(corrections)}", "copies": f"{len(copies & {*learnt})}/{len(copies)}"}
     for corpus in given.corpora.split(","):

@@ -112,6 +112,14 @@ def test_fine_tuning_replays_the_parents_pairs_but_for_those_that_are_corrected(
     assert len(setup.set_up(Settings({}), child).data.dataset.corpora) == 2
 
 
+def test_the_same_command_resumes_with_the_parents_sets_and_the_share_of_its_pairs(corrections, corpus, tmp_path):
+    flags = corrections | {"dev": (f"{corpus}/test",), "corpus_weight": ("train:30",)}
+    child = committed(tmp_path / "child", flags)
+    again = setup.set_up(Settings(flags), child)
+    assert again.record.options.batch.weights() == child.options.batch.weights() == {"train": 30, "replay.train": 170}
+    assert [each.name for each in again.data.dev] == ["dev", "parent.dev"]
+
+
 def test_without_the_parents_data_fine_tuning_must_be_told_to_go_on(corrections, tmp_path):
     shutil.rmtree(tmp_path / "parent" / "data")
     with pytest.raises(UserError, match="--noreplay"):

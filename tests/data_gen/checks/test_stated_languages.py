@@ -4,7 +4,9 @@ import json
 import pytest
 
 from data_gen.base.errors import UserError
-from data_gen.corpora.stated_languages import with_languages
+from data_gen.checks.stated_languages import with_languages
+from data_gen.download import demo
+from tests.corpora import shared_data
 from tests.data_gen.samples import options
 
 TEXT = "Hola, amigo.\nBuenos días.\nHasta luego.\n"
@@ -88,3 +90,16 @@ def test_one_flag_chooses_the_way_through_a_bilingual_file(languages):
 def test_languages_that_nothing_gives_are_asked_for(languages, train, files, flags):
     with pytest.raises(UserError, match="--source_lang"):
         languages(train, files, **flags)
+
+
+@pytest.mark.parametrize("train", ["t.en,t.tra", "t.sl,t.tl"])
+def test_an_ending_that_the_text_contradicts_is_no_language(languages, train):
+    sides = ("\n".join(side) for side in zip(*demo.generate(90, seed=1), strict=True))
+    with pytest.raises(UserError, match="--target_lang"):
+        languages(train, dict(zip(train.split(","), sides, strict=True)))
+
+
+@pytest.mark.parametrize("code", ["bzd", "shp", "gn", "aym", "cni", "nah", "oto"])
+def test_a_language_that_the_identifier_does_not_know_keeps_its_code(code):
+    files = ",".join(str(next(shared_data("americasnlp").rglob(f"*{code}*/dev.{side}*"))) for side in ("es", code))
+    assert with_languages(options(train=files), ()).direction == ("es", code)
