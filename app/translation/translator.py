@@ -12,7 +12,6 @@ import numpy as np
 
 from app.engines.engine import Engine, Ids, TokenScores
 from app.translation.results import Match, Translation, combined
-from data_gen.matching.pairs import separator
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary, add_tag, tag_token
 
@@ -55,10 +54,13 @@ class Translator:
         owners, sources, seeds, read = [], [], [], {}
         for number, ids in enumerate(self._encode(lines, tag)):
             if self._unknown_id in ids and not self._has_warned:
-                log.warning("the model cannot read some characters of %.80r, and perhaps of others.", lines[number])
+                unknown = sorted(letter for letter in set(lines[number]) if self.tokens(letter) == UNREADABLE)
+                log.warning("the model cannot read some characters, such as %r.", "".join(unknown[:5]))
                 self._has_warned = True
             pieces = list(self.splitter(ids)) if ids else []
             if matches and (match := matches[number]) and len(pieces) == 1:
+                from data_gen.matching.pairs import separator  # It imports all of the dataset's code.
+
                 (example,) = self._source.encode([normalise(match.target)])
                 if len(example) <= self.splitter.longest:
                     pieces, read[number] = [[*ids, *separator(self._vocabulary, match.similarity), *example]], match

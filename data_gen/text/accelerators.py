@@ -11,10 +11,8 @@ MARKS = "_&~"
 _LONGEST_LABEL = 100
 _NO_LABEL = re.compile(r"[\n;=`]|\w\(\w\w|</")
 _ENTITY = re.compile(r"&#?\w+;")
-# Where nothing declares the mark, it must be the only thing that is odd about its word.
-_MARKED_WORD = re.compile(
-    rf"(?<![^\s(\[/'’“„-])(?<!\s-)(?<!--)(?P<head>[^\W_]*)[{MARKS}](?P<tail>[^\W_]+)(?![\w=(\\@]|\.\w|/\S*[/.])"
-)
+# A mark must be the only thing that is odd about its word.
+_MARKED_WORD = r"(?<![^\s(\[/'’“„>\ud800-])(?<!\s-)(?<!--)([^\W_]*)[MARKS]([^\W_]+)(?![\w=(\\@]|\.\w|/\S*[/.])"
 _APPENDED = re.compile(rf" ?\([{MARKS}][A-Za-z0-9]\)")  # As Chinese, Japanese and Korean write it: 打开(_O).
 _ENDING = re.compile(r"[\s.:…：]*\Z")
 
@@ -29,48 +27,34 @@ def split(
 ) -> tuple[str, Accelerator | None]:
     """The text without its accelerator, and that.
 
-    `mark` is the declared one, and "" says that there is none. Without a declaration, only a label can have one.
-    `is_word` then tells h_eight from user_id, by the letters on each side of the mark.
+    `mark` is the declared one, and "" says that there is none. A declaration says which mark it is, and not that every
+    such mark is one. Without it, only a label with a single mark has one. `is_word` tells h_eight from user_id.
     """
     marks = MARKS if mark is None else mark
     if not any(each in text for each in marks):
         return text, None
     if (appended := _APPENDED.search(text)) and appended[0][-3] in marks and appended.start():
         return text[: appended.start()] + text[appended.end() :], Accelerator(*appended[0][-3:-1])
-    at = _undeclared(text, is_word) if mark is None else _declared(text, mark)
-    return (text, None) if at is None else (text[:at] + text[at + 1 :], Accelerator(text[at], text[at + 1]))
-
-
-def _declared(text: str, mark: str) -> int | None:
-    """A doubled mark stands for the character itself. A word with several, or in a placeholder, is an identifier."""
-    own = re.escape(mark)
-    for word in re.finditer(r"<[^<>]*>|\{[^{}]*\}|[^\s<>{}]+", text):
-        bare = _ENTITY.sub(lambda entity: " " * len(entity[0]), word[0]).replace(2 * mark, "  ")
-        if bare.count(mark) == 1 and not re.match(rf"[<{{]|.*(?:[%$@]\(?\w*{own}|://)", bare):
-            at = bare.index(mark)
-            if bare[at + 1 : at + 2].isalnum():
-                return word.start() + at
-    return None
-
-
-def _undeclared(text: str, is_word: Callable[[str, str], bool]) -> int | None:
-    if len(text) > _LONGEST_LABEL or _NO_LABEL.search(text.strip()) or not (found := _MARKED_WORD.search(text)):
-        return None
-    head, tail, at = found["head"], found["tail"], found.end("head")
-    mark, is_long = text[at], text.count(" ") > 2
-    if text.count(mark) - text.count(f" {mark} ") - 2 * text.count(2 * mark) > 1 or _ENTITY.match(text, at):
-        return None
-    if not head and mark == "~" and (len(tail) == 1 or tail[0].isdecimal()):  # Lisp's ~A, or ~5 minutes.
-        return None
-    if not head and tail.istitle():
-        return at
-    if is_long and (text[0].islower() or (text.endswith(".") and not text.endswith(".."))):  # A message.
-        return None
-    if not head:
-        return at
-    if not (tail.islower() and (head + tail).isalpha() and (head.istitle() or head.islower())):  # R&D, MAX_SIZE
-        return None
-    return at if (head.istitle() and min(len(head), len(tail)) < 5) or is_word(head, tail) else None
+    if mark is None and (len(text) > _LONGEST_LABEL or _NO_LABEL.search(text.strip())):
+        return text, None
+    is_message = text.count(" ") > 2 and (text[0].islower() or (text.endswith(".") and not text.endswith("..")))
+    for word in re.finditer(_MARKED_WORD.replace("MARKS", re.escape(marks)), text):
+        (head, tail), at = word.groups(), word.end(1)
+        own = text[at]
+        if mark is None and text.count(own) - text.count(f" {own} ") - 2 * text.count(2 * own) > 1:
+            break
+        is_plain = bool(mark) and own != "_"  # No identifier has this one.
+        if not head:
+            is_lisp = own == "~" and (tail[0].isdecimal() or (mark is None and len(tail) == 1))  # ~5 MB, or ~A.
+            found = not is_lisp and (tail.istitle() or is_plain or not is_message)
+        elif tail.islower() and (head + tail).isalpha() and (head.istitle() or head.islower()):  # Not R&D or LC_ALL.
+            is_short = head.istitle() and min(len(head), len(tail)) < 5
+            found = is_plain or (not is_message and (is_short or is_word(head, tail)))
+        else:
+            found = False
+        if found and not _ENTITY.match(text, at):
+            return text[:at] + text[at + 1 :], Accelerator(own, tail[0])
+    return text, None
 
 
 def put(text: str, accelerator: Accelerator, spans: Iterable[tuple[int, int]] = ()) -> str:

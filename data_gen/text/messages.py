@@ -7,7 +7,7 @@ from data_gen.text.segment import Declared, Segment
 
 # ICU's plural and select, Java's choice, and Fluent's selector.
 CHOICE = re.compile(r"\{\s*+(?:[\w.]++\s*+,\s*+(plural|selectordinal|select|choice)\s*+,|[^{}\n]{1,200}?->(?=\s))")
-_PRINTF = re.compile(r"%%|%(\d+\$)?([-+#0' ]*\d*(?:\.\d+)?[hlLjzt]*[diouxXeEfFgGcsp@])?")
+_PRINTF = re.compile(r"%%|%(\d+\$)?([-+#0', ]*\d*(?:\.\d+)?[hlLjzt]*[diouxXeEfFgGcsp@])?")
 _NUMBERABLE = frozenset(f"{name}-format" for name in ("c", "objc", "php", "awk", "perl", "tcl", "java-printf"))
 
 

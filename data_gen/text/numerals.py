@@ -10,7 +10,7 @@ from fractions import Fraction
 from data_gen.text.languages import Language
 
 _SPACES = " \xa0\u202f\u2009"
-_SIGN = r"(?:(?<![^\s(\[=:;>])[-−–](?=\d))?"
+_SIGN = r"""(?:(?<![^\s(\[=:;>"“„«»'])(?:[-−–][$€£]?)?(?:\.(?=\d+(?![.\d])))?(?=\d))?"""  # Also of -$5 and .5
 # A date, a time, a fraction or a version is one number, so that its parts stay together.
 _DIGITS = r"\d{4}-\d\d-\d\d(?!\d)|\d++(?:[.,:/]\d++)*+"
 _DATE = re.compile(r"(\d\d?)([./])(\d\d?)\2(\d{4})")
@@ -47,10 +47,12 @@ class _Notation:
     def value(self, number: re.Match[str]) -> Fraction | None:
         """None for what is no amount: a date, a code with leading zeros, or digits in another notation."""
         whole = rf"[1-9]\d{{0,2}}(?:[{self.groups}]\d\d\d?)*[{self.groups}]\d{{3}}|[1-9]\d*|0"
-        parts = re.fullmatch(rf"([-−–]?)({whole})(?:[{self.point}](\d+))?", ascii_digits(number["digits"]))
+        parts = re.fullmatch(
+            rf"([-−–]?)[$€£]?({whole}|(?=[.,]))(?:[{self.point}](\d+))?", ascii_digits(number["digits"])
+        )
         if not parts or len(number["digits"]) > 40:
             return None
-        value, rest = Fraction(f"{re.sub('[^0-9]', '', parts[2])}.{parts[3] or 0}"), number["scale"]
+        value, rest = Fraction(f"0{re.sub('[^0-9]', '', parts[2])}.{parts[3] or 0}"), number["scale"]
         for word in sorted(self.scales, key=len, reverse=True):
             rest, count = re.subn(_scale_pattern(word), "", rest)
             value *= self.scales[word] ** count
@@ -111,6 +113,9 @@ class Numerals:
     def respelt(self, number: str) -> str:
         """The number as it is, unless the target's readers would see another value, as Germans do in 1,500."""
         own, other = self._own, self._other
+        date = _DATE.fullmatch(number) if self.source != "en" else None  # Plain English has both orders.
+        if date and date[2] == "/" and own.day_first != other.day_first and max(int(date[1]), int(date[3])) <= 12:
+            return f"{date[3]}/{date[1]}/{date[4]}"
         if not (found := own.pattern.fullmatch(number)) or (value := own.value(found)) is None:
             return number
         if found["scale"] and value.denominator == 1:

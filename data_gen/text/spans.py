@@ -70,7 +70,8 @@ QUOTES = '"“”„«»「」『』'
 # While a text is scanned, these stand for each character of what has been found. Cleaned text has none of them.
 _VALUE, _MARK, _OWN = "\x01", "\x02", "\x03"
 
-_CONVERSION = r"[-+\#0']{0,3}(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:(?:hh|ll|[hlLjzq])[diouxXfegs]|[a-zA-Z@])"
+_FLAG = r"[-+\#0']{0,3}(?:,(?=[\d.]{0,5}[df]))?"
+_CONVERSION = _FLAG + r"(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:(?:hh|ll|[hlLjzq])[diouxXfegs]|[a-zA-Z@])"
 _UNNUMBERED = re.compile(rf"%(?![A-Z_]{{3}}|\w{{3,}}%(?!\w)){_CONVERSION}|\{{(?:[:!][^{{}}]{{0,20}})?\}}|^~[A-Za-z]$")
 _IN_URL = rf"[^\s<>{{}}`‘’{QUOTES}{_SPACELESS}{_WIDE_PUNCTUATION}\p{{Extended_Pictographic}}()\[\]]"
 _URL_PARTS = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}+\)|\[\w{{0,50}}\]|\{{\w{{0,50}}\}}|(?<=[/=\#])[{_SPACELESS}]++)"
@@ -92,10 +93,14 @@ _SYNTAX = {
             | [[\w.+\-]--[{_SPACELESS}]]{{1,64}}+@{_LABEL}(?:\.{_LABEL}){{1,8}}
         )""",
     Kind.TAG: rf"""{_ELEMENT} | <[!?][^<>]*+> | \{{\\[^{{}}]{{1,100}}+\}}
-        | \[[a-z][\w-]{{0,30}}+(?:[ ][\w-]{{1,30}}+)?="[^\[\]]{{1,500}}+\] | \[/[a-z][\w-]{{0,30}}+\]""",
+        | \[[a-z][\w-]{{0,30}}+(?:[ ][\w-]{{1,30}}+)?="[^\[\]]{{1,500}}+\] | \[/[a-z][\w-]{{0,30}}+\]
+        | \[(?P<name>[a-z]\w{{0,30}}+)(?:=[^\[\]]{{1,200}}+)?\](?=.{{0,500}}?\[/(?P=name)\])
+        | (?:\x1b|\\(?:033|x1b|e))\[[\d;]{{0,30}}m""",
     # After a digit, as in "20%off" or "5 %ig", % is more likely to mean per cent, and so it is in Turkish "%50".
     Kind.PLACEHOLDER: rf"""
-        {_OWN}++ | \[X\d{{1,5}}X\] | %% | %\#@\w{{1,64}}+@ | %<\w{{1,64}}+>(?:{_CONVERSION})? | %<[^<>\n]{{0,80}}?%>
+        {_OWN}++ | \[X\d{{1,5}}X\] | \[\[[^\[\]\n]{{1,200}}+\]\] | \[[\w-]{{1,40}}+[ ]?\.\.\.\]
+        | <%[=\-\#@\s][^\n]{{0,300}}?%> | '[{{}}]'
+        | %% | %\#@\w{{1,64}}+@ | %<\w{{1,64}}+>(?:{_CONVERSION})? | %<[^<>\n]{{0,80}}?%>
         | %[A-Za-z_]\w{{2,40}}+%(?![\w%]) | %[A-Z][A-Z_][A-Z_\d]{{1,40}}+
         | %(?:\([^()\s]{{1,64}}+\)|\d{{1,3}}\$){_CONVERSION}
         | (?<!\w)\$(?:t?\([^()\s]{{1,64}}+\)|[A-Za-z_][A-Za-z0-9_]*+(?:\$(?![\w{{(]))?)
@@ -116,7 +121,7 @@ _DECLARED = {
     "scheme-format": r"~[\d,:@#v]{0,12}[^\s\d,:@]",
 }
 _POSSIBLE = regex.compile(r"[<>{}%$&@#`~\[\\\p{So}\p{Extended_Pictographic}\u20e3\ud800\x03]|[.:]\S")
-# Markdown, reStructuredText, BBCode and Weblate's masks: the two marks, around words to translate.
+# Markdown, reStructuredText and Weblate's masks: the two marks, around words to translate.
 _PAIRS = regex.compile(
     r"""(?|(!?\[)[^\[\]]{1,300}+(\]\((?:[^()\s]|\([^()\s]{0,80}+\)){0,500}+(?:[ ]"[^"]{0,200}+")?\))
     | (?<![\w`])(`)[^`<]{1,200}?([ ](?:<[^<>`]{1,500}+>|\x02++)`__?)
@@ -136,7 +141,7 @@ _CHUNK = regex.compile(rf"(?:{_IN_CHUNK}++|\({_IN_CHUNK}{{0,80}}+\)|\[(?:{_IN_CH
 # What no word of a language has, between spaces.
 _CODE = regex.compile(
     r"""[_\\=@^~|\u2069] | [#$*&<>][\p{L}\x01] | [\p{L}\x01][#$*&<>]  # Signs of code, beside a letter.
-    | ^(?:--|[.:!/+]|\.\./)[\p{L}\x01] | ^-\p{L}(?:/|$) | ^[$#]\d\$?$  # Options, :name, $1
+    | ^(?:--|[.:!/+]|\.\./)[\p{L}\x01] | ^-\p{L}(?:/|$) | ^(?:\$\d\$?|\#\d+)$  # Options, :name, $1
     | ^[*.]*\*[.*] | \p{L}(?:/|\+\+)$ | \x01[/.]\w | \w/\x01  # Paths and patterns.
     | \p{L}\p{L}\.[\p{Ll}\d\x01] | [\p{L}\d]\.\p{Ll}\p{Ll} | \d\.x | \p{Lu}\p{Lu}\.\p{Lu} | \p{L}::?\p{L}{3}  # Not e.g.
     | \p{L}(?:\[|\((?!\p{Ll}{1,3}\)$)) | ^\[(?!\p{Lu}\p{Ll}|\d)  # Calls and [names], but not file(s) or [Enter].
@@ -148,7 +153,7 @@ _SIGN = regex.compile(r"[[\p{S}*\\@#_]--[\p{Sc}°]]++|&&", regex.V1)
 _TOKEN = regex.compile(rf"(\s*+)({LETTER}++|\S[\p{{M}}\u200b]*+|\Z)", regex.V1)
 # A joiner changes the shape of Arabic and Indic letters, and a zero-width space separates words in Khmer or Thai.
 _INVISIBLE = regex.compile(
-    r"[\u2066-\u2068][!-~]{1,64}+\u2069(*SKIP)(*FAIL)|[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]"
+    r"(?:[\u2066-\u2068][!-~]{1,64}+\u2069|\x1b\[[\d;]{0,30}m)(*SKIP)(*FAIL)|[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f]"
     r"|[\xad\u034f\u061c\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]"
     r"|(?<![\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])\u200b"
     r"|(?<![[\p{L}\p{M}\p{Extended_Pictographic}\p{Emoji_Modifier}]--[\p{Latin}\p{Cyrillic}\p{Greek}\p{Han}]])"
@@ -291,6 +296,8 @@ def _syntax(text: str, all_codes: Sequence[Code]) -> Iterator[Span]:
             elif kind is Kind.TAG and (tag := _TAG_NAME.match(match[0])):
                 is_alone = tag[2].lower() in _VOID or match[0].endswith("/>")
                 kind = Kind.CLOSE if tag[1] else Kind.TAG if is_alone else Kind.OPEN
+            elif kind is Kind.TAG and match[0].endswith("m"):  # A terminal's colour, or its end.
+                kind = Kind.CLOSE if match[0].endswith(("[0m", "[m")) else Kind.OPEN
             elif kind is Kind.SYMBOL and (closer := closers.get(position - 1)):
                 is_name = closer - start <= _LONGEST_PLACEHOLDER and not _PROSE.fullmatch(text, start, closer)
                 if is_name or messages.CHOICE.match(text, position - 1):

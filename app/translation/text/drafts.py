@@ -61,8 +61,10 @@ class Draft:
         is_empty = has_numbers and _letters(units) > 4 and not _letters(self.pieces)
         self.is_hopeless = ordered != sorted(ordered) or "\ufffd" in self.text or not self.text or is_empty
         # The likeliest translation of a sentence that confuses a model is often the one that leaves most of it out.
-        is_short = _letters(self.pieces) < _SHORTEST * _letters(units) - 2
-        faults = 2 * is_short + lost + strays + len(self.loops) + _FATAL * (self.is_hopeless or translation.cut_off)
+        self.is_short = _letters(self.pieces) < _SHORTEST * _letters(units) - 2
+        faults = (
+            2 * self.is_short + lost + strays + len(self.loops) + _FATAL * (self.is_hopeless or translation.cut_off)
+        )
         self.cost = round(reading.cost + _FAULT * faults - translation.log_probability, 2)
         self.is_clean = not faults and not self.missing
 

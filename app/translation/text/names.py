@@ -19,6 +19,7 @@ _DOTLESS_I = ("tr", "az")
 # A reader must understand these, and by themselves they are no keywords.
 _STRESSED = frozenset(["NOT", "NO", "NEVER", "ONLY", "MUST", "CANNOT", "ALWAYS", "WARNING", "CAUTION", "NOTE"])
 _SCRIPTS = {"Hans": "Han", "Hant": "Han", "Jpan": "Han Hiragana Katakana", "Kore": "Hangul Han"}
+_JOINING, _LONGEST_SPAN = {Kind.SYMBOL, Kind.PLACEHOLDER, Kind.VERBATIM}, 200
 _ORDINARY = regex.compile(r"(?=.{1,800}\Z)(?![a-z].*-)(?=.*?\b\p{Ll}{4})(?:\p{L}\p{Ll}{0,40}+(?:,? |['’-]|[.!?]?\Z))++")
 _NAME = regex.compile(r"\p{Lu}{2}|(?<!^Ma?|^M)\p{Ll}\p{Lu}")
 
@@ -69,9 +70,12 @@ def with_names(units: Sequence[Unit], language: Language, tokens: Tokens) -> lis
                 unit.kind = Kind.VERBATIM
         elif unit.kind is Kind.TEXT and not unit.text.isascii() and tokens(unit.text) >= UNREADABLE:
             unit.kind = Kind.SYMBOL
-        if result and unit.kind is result[-1].kind is Kind.VERBATIM and unit.before in ("", " "):
+        kinds = {unit.kind, result[-1].kind} if result else set()
+        is_phrase = kinds == {Kind.VERBATIM} and unit.before == " "
+        if (is_phrase or (kinds and kinds <= _JOINING and not unit.before)) and len(result[-1].text) < _LONGEST_SPAN:
             last = result[-1]
             last.text, last.codes = last.text + unit.before + unit.text, last.codes + unit.codes
+            last.kind = last.kind if len(kinds) == 1 else Kind.PLACEHOLDER
         else:
             result.append(unit)
     for unit in result:
@@ -128,7 +132,8 @@ def _recase(words: Sequence[Unit], language: str, tokens: Tokens, is_shouted: bo
     better = {}
     for unit in odd:
         title, lower = unit.text[0] + _lower(unit.text[1:], language), _lower(unit.text, language)
-        if tokens(best := min((lower, title), key=tokens)) < tokens(unit.text) + is_shouted:
+        # A word that stands alone is more often a keyword, unless the model knows it well in its usual case.
+        if tokens(best := min((lower, title), key=tokens)) < (tokens(unit.text) + is_shouted if words[1:] else 2):
             better[unit] = title if unit is words[0] else best
     for unit, shown in better.items() if is_shouted or len(better) > max(1, len(odd) // 2) else ():
         unit.shown = shown

@@ -37,6 +37,7 @@ from data_gen.text.spans import Scanner, Span, Tokens, Unit, joined, with_letter
 _DEEPEST_CHOICE = 40  # A message whose choices are nested more deeply is not translated.
 _SENTENCES_AT_ONCE = 4096
 _BREAKS = re.compile("\r\n|[\v\f\r\x1c-\x1e\x85\u2028\u2029]")
+_MONEY = {*"$€£¥"}
 _HARMLESS = regex.compile(r"(?:[\p{L}\p{M}\d ,!?'’。，-]|\.(?!\S))++")
 
 _Ranked = list[Translation[Segment]]
@@ -129,12 +130,6 @@ class TextPath:
         """What must survive in a segment, as far as that is known without a model."""
         bare, accelerator = self._without_accelerator(segment, lambda _: 1)
         return Parsed(bare, accelerator, self._scanner.declaring(segment.declared.syntaxes).spans(bare))
-
-    def completed(self, source: Segment, translation: Segment) -> Segment | None:
-        """A translation from elsewhere, with the source's accelerator. None if it fails the check."""
-        (bare, accelerator, _), scanner = self.parse(source), self._scanner.declaring(source.declared.syntaxes)
-        units = self.glossary.marked(scanner.units(bare)) if self.glossary else scanner.units(bare)
-        return self.with_accelerator(translation, accelerator) if guarantee.holds(units, translation, scanner) else None
 
     def with_accelerator(self, translation: Segment, accelerator: Accelerator | None) -> Segment:
         if not accelerator:
@@ -339,19 +334,13 @@ def _spread(advance: Advance, amount: float, items: Sequence[object]) -> Advance
 
 
 def _banned(parts: Sequence[Sentence]) -> str:
-    """A lone % would break a line that is a format string, a lone & one that is markup, and a | a list of forms."""
+    """A lone % would break a format string, a lone & markup, and a | a list of forms. Nor may a currency change."""
     units = [unit for part in parts for unit in (*part.prefix, *part.core, *part.suffix)]
-    spans = "".join(str(unit.segment) for unit in units if unit.kind is not Kind.TEXT)
-    risky = {"%": "%", "&": "<&", "|": "|", "*": "*", "`": "`"}
-    return (
-        "".join(
-            mark
-            for mark, signs in risky.items()
-            if any(sign in spans for sign in signs) and all(u.text != mark for u in units if u.kind is Kind.TEXT)
-        )
-        if spans
-        else ""
-    )
+    if not (spans := "".join(str(unit.segment) for unit in units if unit.kind is not Kind.TEXT)):
+        return ""
+    texts = {unit.text for unit in units if unit.kind is Kind.TEXT}
+    risky = {*spans} & {*"%&|*`"} | ({"&"} if "<" in spans else set()) | (_MONEY if texts & _MONEY else set())
+    return "".join(sorted(risky - texts))
 
 
 def _is_finished(core: _Core, source: str, ranked: Sequence[Translation[str]]) -> bool:

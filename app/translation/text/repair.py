@@ -12,7 +12,7 @@ from app.translation.text.drafts import Draft, Piece
 from app.translation.text.names import in_capitals, upper
 from app.translation.text.readings import would_merge
 from data_gen.text.segment import Kind, Segment
-from data_gen.text.spans import QUOTES, SPACELESS, tag_pairs
+from data_gen.text.spans import QUOTES, SPACELESS, joined, tag_pairs
 
 _LINKED = 0.4  # The share of a piece that a unit must explain, for the piece to count as its translation.
 _CLOSERS = ".,;:!?)]…"
@@ -31,6 +31,7 @@ class Placement:
         self._pieces = [dataclasses.replace(piece) for piece in draft.pieces]
         self._pairs = tag_pairs(self._units)
         self.repairs = [*draft.translation.repairs, *(Repair("loop", part) for part in draft.loops)]
+        self.repairs += [Repair("short", str(joined(self._units)).strip())] if draft.is_short else []
         count, size = len(self._pieces), len(self._units)
         # Where the model's scores say nothing, words are taken to keep their order.
         distance = np.abs((np.arange(count)[:, None] + 0.5) / max(count, 1) - (np.arange(size) + 0.5) / size)

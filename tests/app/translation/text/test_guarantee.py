@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from app.translation.text.guarantee import holds
 from data_gen.text.segment import Segment
+from data_gen.text.spans import Scanner
 from tests.fake_models import GERMAN, Hostile, n_best, text_path
 
 ORDERED = ["%s", "%d", "%.2f", "%-5i", "{}"]
@@ -108,11 +110,17 @@ def test_any_characters_give_a_line_that_does_not_depend_on_the_other_lines():
         ("1,500 m", "1,5 m", False),
         ("317", "3170", False),
         ("7 and 7", "7", False),
+        ('at "-5"', 'bei "5"', False),
+        ("-$5", "$5", False),
+        ("-$5", "-5 $", True),
+        (".5 mm", "5 mm", False),
+        (".5 mm", "0,5 mm", True),
         ("twelve", "12", True),
     ],
 )
 def test_the_check_tells_a_valid_output_from_a_broken_one(source, output, is_valid):
-    assert (text_path().completed(Segment(source), Segment(output)) is not None) is is_valid
+    scanner = Scanner(text_path().numerals)
+    assert holds(scanner.units(Segment(source)), Segment(output), scanner) is is_valid
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,24 @@ def declared(line, model=None, **declarations):
         *("%name%", "%#@files@", "%<PRIu64>", "%<%s%>", "%'d", "[X7X]", "[[name]]", "__name__", "#{user}", "~A"),
         *("--force", "-o", "--output=file", "/etc/sample/a.conf", "~/x", "config.yaml", "*.png", "snake_case", "R&D"),
         *("open()", "sha256", "UTF-8", "DELETE", "NOT NULL", "camelCase", ":ref:`a-table`", "``page``", ":thumbsup:"),
-        *("שלום", "東京", "Иванов", "\u2068%s\u2069", '[gallery size="large"]', "'%s'", "refs/heads/main"),
+        *(
+            "שלום",
+            "東京",
+            "Иванов",
+            "\u2068%s\u2069",
+            '[gallery size="large"]',
+            "'%s'",
+            "refs/heads/main",
+            "[[Main page]]",
+            "<%= name %>",
+            "<=",
+            "%,d",
+            "%,.2f",
+            "<%s>",
+            "#123",
+            "'{'",
+            "[name ...]",
+        ),
     ],
 )
 def test_what_is_not_a_word_comes_out_once_and_unchanged(span):
@@ -53,6 +70,8 @@ def test_what_is_not_a_word_comes_out_once_and_unchanged(span):
         ("{n, plural,\n  one {a dog}\n  other {# dogs}\n}", "{n, plural,\n  one {ein Hund}\n  other {# Hunde}\n}"),
         ("{ $n ->\n  [one] a dog\n *[other] { $n } dogs\n}", "{ $n ->\n  [one] ein Hund\n *[other] { $n } Hunde\n}"),
         ("{a, select, x {" * 9 + "a dog" + "}}" * 9, "{a, select, x {" * 9 + "ein Hund" + "}}" * 9),
+        ("the [b]black[/b] [color=red]dog[/color] runs", "der [b]schwarzer[/b] [color=red]Hund[/color] rennt"),
+        ("the \x1b[1mblack\x1b[0m dog", "der \x1b[1mschwarzer\x1b[0m Hund"),
         ("a {size}-dog runs", "ein {size}-Hund rennt"),
         (r"the dog\'s cat sees %s", r"der Hund\'s Katze sieht %s"),
         ("the dog and/or cat, e.g. a dog-cat", "der Hund und/or Katze, e.g. ein Hund-Katze"),
@@ -88,7 +107,10 @@ def test_an_accelerator_is_taken_out_and_put_back_once(line, expected):
 
 
 def test_a_declaration_or_the_flag_decides_what_an_accelerator_is():
-    assert declared("dog_s run with a cat.", accelerator="_") == "_Hunde rennen mit ein Katze."
+    assert declared("dog&s run with a cat.", accelerator="&") == "&Hunde rennen mit ein Katze."
+    names = "LC_ALL, user_id, a_b.xml, g_spawn(), --log_level, x86_64, jo_do@a.org"
+    assert declared(f"the {names} and _Dog", accelerator="_") == f"_der {names} und Hund"
+    assert declared("AT&T runs", accelerator="&") == "AT&T rennt"
     assert declared("_Dog", accelerator="") == translated("_Dog", accelerator="none").text == "_Dog"
     assert translated("a d^og", accelerator="^").text == "^ein Hund"
 
@@ -135,6 +157,7 @@ def test_quotes_and_brackets_pair_on_the_whole_line(line, lost, expected):
         (("en", "de-CH"), "has 1,500 dogs", "1,500", "1['’]500"),
         (("en", "de"), "version 2.100 runs", "2,100", r"2\.100"),
         (("en", "de"), "CPython 3.7, 3.8 runs", "3.7, 3,8", r"3\.7, 3\.8"),
+        (("en-GB", "en-US"), "runs 03/04/2020 now", "03/04/2020", "04/03/2020"),
         (("en", "de"), "has -5 dogs", "5", "-5"),
         (("en", "de"), "has 5 dogs", "-5", "5"),
         (("en", "zh"), "has 3 million dogs", "30亿", "3,000,000"),
