@@ -78,6 +78,11 @@ def with_names(units: Sequence[Unit], language: Language, tokens: Tokens) -> lis
             last.kind = last.kind if len(kinds) == 1 else Kind.PLACEHOLDER
         else:
             result.append(unit)
+        # Straight quotes around a span or a punctuation mark are part of it.
+        is_quoted = len(result) > 2 and unit.text == result[-3].text == '"' and not (unit.before or result[-2].before)
+        if is_quoted and result[-1] is unit and (result[-2].is_opaque or result[-2].text in ".,;:"):
+            inner = result[-2]
+            result[-3:] = [Unit(f'"{inner.text}"', result[-3].before, Kind.PLACEHOLDER, codes=inner.codes)]
     for unit in result:
         if unit.text in _STRESSED and not is_shouted:
             unit.kind, unit.shown = Kind.TEXT, unit.text.title() if unit is result[0] else unit.text.lower()

@@ -184,7 +184,8 @@ class Placement:
         allowed = free[:-1] & free[1:] & any(not unit.is_mark for unit in self._units[opening + 1 : closing])
         gains = np.where(allowed, rows @ inside - rows @ ~inside, -np.inf)
         if allowed.any() and gains.max() <= 0:  # The words went into a compound, or were dropped.
-            gains = np.where(np.arange(len(pieces)) == np.argmax(np.where(allowed, rows @ inside, -1)), 1, -np.inf)
+            shares = rows @ inside - [_is_punctuation(piece.text) for piece in pieces]
+            gains = np.where(np.arange(len(pieces)) == np.argmax(np.where(allowed, shares, -9)), 1, -np.inf)
         start, end = _best_stretch(gains.tolist())
         first, last = (_is_punctuation(self._units[at].text) for at in (opening + 1, closing - 1))
         while end - start > 1 and _is_punctuation(pieces[start].text) and not first:
