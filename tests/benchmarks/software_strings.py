@@ -67,7 +67,7 @@ def measure(model, role, most):
         return [(*pair, "" if each.failed else each.text) for pair, each in zip(pairs, found, strict=True)]
 
     counts, rows = collections.Counter(), {}
-    model.translate(["A <b>dog</b> sees %s."])  # Builds the graphs.
+    model.translate(["A <b>dog</b> sees %s. It has “2” cats."])  # Builds the graphs, and loads the locales.
     ui, pages = pairs_of(f"ui.{role}", most), pairs_of(f"help.{role}", most)
     started, tagged = time.process_time(), translated([pair for pair in pages if TAG.search(pair[0])])
     speed = len(tagged) / (time.process_time() - started)

@@ -81,7 +81,7 @@ def find(units: Sequence[Unit], index: int, shown: str, text: str, numerals: Num
             takes_ending = unit.kind is Kind.NUMBER  # As in 1990er.
             if form == "&" and right[:1].isalpha() and unit.before:  # It would start an entity or an accelerator.
                 continue
-            if not _runs_on(form[0], left[::-1], False) and not _runs_on(form[-1], right, takes_ending):
+            if unit.is_mark or not (_runs_on(form[0], left[::-1], False) or _runs_on(form[-1], right, takes_ending)):
                 return start, start + len(form)
     return None
 
