@@ -132,7 +132,7 @@ def _translate_document(model: Pipeline, settings: Settings, kind: str) -> None:
             for chunk in in_chunks(document.segments):
                 found = model.n_best_segments(chunk, None, len(translations), advance, memory)
                 translations += [best for best, *_ in found]
-        if memory.parts:
+        if memory.parts and (translations or document.recalled):
             units = zip(document.segments, translations, document.repeats, strict=True)
             for line in bands.summary([*units, *((whole, found, 1) for whole, found in document.recalled)]):
                 log.info("%s", line)

@@ -14,7 +14,7 @@ class MatchOptions(Section):
 
     with_matches: float = option(
         0.0,
-        "The share of passes in which a pair is shown with the target of the nearest other pair, if that is near enough. "
+        "The share of passes in which a pair is shown with the target of the nearest other pair, if that is near. "
         "The model then follows the near matches of --memory.",
         minimum=0,
         below=1,

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from app.translation.results import Translation
+from data_gen.text import accelerators
 from data_gen.text.segment import Segment
 
 Features = dict[str, float]
@@ -16,20 +17,32 @@ _RIDGE, _ROUNDS = 2.0, 12
 
 def features(source: Segment, translation: Translation[Segment]) -> Features:
     """A run stores a weight for each name, so a name must keep its meaning."""
-    text, match = str(translation.text), translation.match
-    mean, length = translation.log_probability / max(1, translation.tokens), math.log(2 + len(text))
-    words, source_words = text.split(), set(str(source).split())
+    given, text, match, total = str(source), str(translation.text), translation.match, translation.log_probability
+    is_recalled = bool(match and not translation.tokens)  # The memory gave it, without the model.
+    near = None if is_recalled else match
+    shortening = math.log((2 + len(given)) / (2 + len(text)))
     return {
         "constant": 1.0,
-        "token_probability": math.exp(mean),
-        "probability": math.exp(translation.log_probability),
-        "length": length,
-        "token_probability_by_length": math.exp(mean) * length,
-        "length_difference": min(1.0, abs(length - math.log(2 + len(str(source))))),
-        "copied": sum(word in source_words for word in words) / max(1, len(words)),
+        "probability": math.exp(total),
+        "token_probability": math.exp(total / max(1, translation.tokens)),
+        "source_probability": math.exp(4 * total / (2 + len(given))),  # For about a word of the source.
+        "shortening": min(1.0, max(0.0, shortening)),
+        "brevity": 1 / (1 + len(text.split())),
+        "passed_through": float(not match and not translation.tokens),
+        "accelerator": (accelerators.split(source.text)[1] is not None) / (1 + len(given) / 20),
         "repaired": float(bool(translation.repairs)),
-        "similarity": match.similarity - 0.5 if match else 0.0,
+        "recalled": float(is_recalled),
+        "recalled_length": is_recalled * math.log(2 + min(len(text), 200)),
+        "near_similarity": near.similarity if near else 0.0,
+        # A good translation differs from the match's target about as much as the sources differ.
+        "near_mismatch": abs(_likeness(text, near.target) - near.similarity) if near else 0.0,
     }
+
+
+def _likeness(one: str, other: str) -> float:
+    from rapidfuzz.distance import Indel
+
+    return Indel.normalized_similarity(one, other)
 
 
 def rated(

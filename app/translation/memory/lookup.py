@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 
 from app.translation.memory.entries import Entries, Entry, cleaned
-from app.translation.memory.exact import carried_over
-from app.translation.results import Match, Translation
+from app.translation.memory.exact import carried_over, reframed
+from app.translation.results import Match, Repair, Translation
 from app.translation.text.path import TextPath
 from app.translation.translator import Advance, Translator
-from data_gen.text.segment import Segment
+from data_gen.text.segment import Kind, Segment
 
 _LEAST_EXACT_PERCENT = 75  # With all its words the same, a source is at least so alike.
 
@@ -44,7 +44,7 @@ class Memory:
         return [[each] if isinstance(each, Translation) else next(translated) for each in found]
 
     def look_up(self, segments: Sequence[Segment], path: TextPath) -> list[Translation[Segment] | Match | None]:
-        """For each segment, the translation from an exact match, or else the nearest match."""
+        """For each segment, the translation from an entry with its words, or else the nearest match."""
         queries = [cleaned(str(segment)) for segment in segments]
         by_part = [entries.like(queries) for entries in self.parts]
         return [_best(segment, [part[n] for part in by_part], path) for n, segment in enumerate(segments)]
@@ -72,11 +72,26 @@ def _best(
         ),
         reverse=True,
     )
-    for *_, percent, entry in ranked:
-        if percent >= _LEAST_EXACT_PERCENT and (translation := carried_over(entry, segment, path)):
+    hopeful = [(percent, entry) for *_, percent, entry in ranked if percent >= _LEAST_EXACT_PERCENT]
+    for _, entry in hopeful:
+        if translation := carried_over(entry, segment, path):
             is_doubtful = context and entry.context not in ("", context)
-            return Translation(translation, match=Match(entry.source, entry.target, 0.99 if is_doubtful else 1.0))
+            match = Match(entry.source, entry.target, 0.99 if is_doubtful else 1.0)
+            return Translation(translation, repairs=_remarks(segment, translation, path), match=match)
+    for percent, entry in sorted(hopeful, key=lambda each: -each[0]):
+        if (other := reframed(entry, segment, path.direction)) and (translation := carried_over(other, segment, path)):
+            match = Match(entry.source, entry.target, min(percent, 99) / 100)
+            return Translation(translation, repairs=_remarks(segment, translation, path), match=match)
     if not ranked:
         return None
     *_, percent, entry = max(ranked, key=lambda each: each[-2])
     return Match(entry.source, entry.target, min(percent, 99) / 100)
+
+
+def _remarks(segment: Segment, translation: Segment, path: TextPath) -> tuple[Repair, ...]:
+    """A person's translation is not changed, but one that has lost or gained a placeholder must be looked at."""
+    sides = segment, dataclasses.replace(translation, declared=segment.declared)
+    before, after = (sum(kind is Kind.PLACEHOLDER for *_, kind in path.parse(side).spans) for side in sides)
+    return (
+        () if before == after else (Repair("unmatched", f"{after} placeholders in the memory's entry, for {before}"),)
+    )
