@@ -1,11 +1,12 @@
 """Mends the damage that earlier tools left in text."""
 
 import functools
-import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from data_gen.options import CERTAIN
 
@@ -98,18 +99,18 @@ def _moses(text: str, language: str) -> str:
 
 class _Repair(NamedTuple):
     mend: Callable[..., str]
-    might_need: Callable[[str], object]  # A quick look at a line.
+    sign: re.Pattern[str]  # What a line that needs it must hold.
 
 
 # In the order of repair: pieces can cut an entity, an entity can spell mojibake, and mojibake holds C1 controls.
 REPAIRS = {
-    "colour_codes": _Repair(_without_colours, lambda text: "\x1b" in text),
-    "pieces": _Repair(_joined, bool),
-    "entities": _Repair(_unescaped, lambda text: "&" in text and _ENTITY.search(text)),
-    "mojibake": _Repair(_recoded, lambda text: not text.isascii() and _MAYBE_MOJIBAKE.search(text)),
-    "c1_controls": _Repair(_as_cp1252, lambda text: not text.isascii() and _C1.search(text)),
-    "unicode_form": _Repair(composed, lambda text: not text.isascii()),
-    "tokenised": _Repair(_detokenised, _LOOSE_TOKEN.search),
+    "colour_codes": _Repair(_without_colours, _COLOUR),
+    "pieces": _Repair(_joined, re.compile("@@ |▁|￭| ##")),
+    "entities": _Repair(_unescaped, _ENTITY),
+    "mojibake": _Repair(_recoded, _MAYBE_MOJIBAKE),
+    "c1_controls": _Repair(_as_cp1252, _C1),
+    "unicode_form": _Repair(composed, re.compile("[\u0300-\U0010ffff]+")),
+    "tokenised": _Repair(_detokenised, _LOOSE_TOKEN),
 }
 
 
@@ -118,13 +119,20 @@ def repaired(texts: list[str], kinds: Collection[str], language: str = "") -> tu
 
     With CERTAIN among the kinds, the texts may be markup.
     """
-    texts, changed = list(texts), {}
+    texts, changed, whole = list(texts), dict[str, list[int]](), "\n".join(texts)
     arguments = {"entities": [CERTAIN in kinds], "tokenised": [language]}
-    for kind, (mend, might_need) in REPAIRS.items():
-        if kind in kinds:
-            changed[kind] = list[int]()
-            for index in itertools.compress(range(len(texts)), map(might_need, texts)):
+    for kind, (mend, sign) in REPAIRS.items():
+        if kind not in kinds:
+            continue
+        changed[kind] = []
+        if whole.isascii() and kind in ("mojibake", "c1_controls"):
+            continue
+        # One search of all lines is much quicker than one for each.
+        if places := [match.start() for match in sign.finditer(whole)]:
+            ends = np.cumsum(np.fromiter(map(len, texts), int) + 1)
+            for index in np.unique(np.searchsorted(ends, places, "right")).tolist():
                 if (mended := mend(texts[index], *arguments.get(kind, ()))) != texts[index]:
                     texts[index] = mended
                     changed[kind].append(index)
+            whole = "\n".join(texts) if changed[kind] else whole
     return texts, changed

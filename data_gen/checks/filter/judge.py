@@ -142,4 +142,4 @@ def _spread(pairs: list[Pair], count: int) -> list[Pair]:
 
 def _affordable(pairs: list[Pair]) -> list[Pair]:
     sources, targets = (side.total(side.stems()[1]) for side in _letters(_spread(pairs, _BATCH)))
-    return _spread(pairs, int(_MOST_LINKS / (1 + 1.2 * (np.minimum(sources, BAND) * targets).mean())))
+    return _spread(pairs, int(_MOST_LINKS / (1 + (np.minimum(sources, BAND) * targets).mean())))

@@ -1,6 +1,7 @@
 """Lines of text as arrays, so that the filter never visits a word in Python."""
 
 import functools
+import operator
 import unicodedata
 from collections.abc import Sequence
 
@@ -38,7 +39,7 @@ class Letters:
     """The characters of some normalised lines, end to end. Each line is followed by a line feed."""
 
     def __init__(self, lines: Sequence[str]) -> None:
-        text = "\n".join([*(line[:_MOST_CHARACTERS] for line in lines), ""])
+        text = "\n".join([*map(operator.itemgetter(slice(_MOST_CHARACTERS)), lines), ""])
         codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
         folded, kinds = (table.take(codes, mode="clip") for table in _alphabet())
         counted = kinds != _IGNORED

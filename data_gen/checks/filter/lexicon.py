@@ -17,6 +17,7 @@ _MOST_LINKS = 1 << 16  # At a time, so that they stay in the processor's cache.
 _FEW_LINKS = 2_000_000
 _LEAST_SHARE, _LEAST_COUNT = 0.01, 0.1
 _SMOOTHING = 1.0  # So many occurrences of each word are taken to show nothing.
+_COMMONPLACE = 0.45  # Occurrences a line.
 _UNLINKED = 0.1  # The chance that a word has no counterpart.
 
 
@@ -41,6 +42,20 @@ class _Index:
         return numbers * (self.keys.take(numbers) == keys)
 
 
+class _Known(NamedTuple):
+    """The words that one side has more than once, numbered from the most frequent."""
+
+    index: _Index
+    commonplace: int  # So many are in most lines. They would tell little, and take much of the time.
+
+    @classmethod
+    def of(cls, letters: Letters) -> "_Known":
+        hashes, starts, _ = letters.stems()
+        keys, counts = np.unique(hashes[starts], return_counts=True)
+        keys = keys[np.argsort(-counts, kind="stable")][: min(np.count_nonzero(counts > 1), 0xFFFF)]
+        return cls(_Index(keys), int(np.count_nonzero(counts > _COMMONPLACE * len(letters))))
+
+
 class Words(NamedTuple):
     """The words of some lines, end to end."""
 
@@ -50,23 +65,19 @@ class Words(NamedTuple):
     counts: np.ndarray  # Of each line.
 
     @classmethod
-    def of(cls, letters: Letters, index: _Index) -> "Words":
+    def of(cls, letters: Letters, known: _Known) -> "Words":
         hashes, starts, might_start = letters.stems()
-        inner = np.flatnonzero(might_start)
-        starts[inner[index.find(hashes[inner]) > 0]] = True
-        counts = letters.total(starts).astype(np.int32)
-        lines = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        spots = np.flatnonzero(starts | might_start)
+        ids = known.index.find(hashes[spots])
+        counted = (ids > known.commonplace) | (ids == 0) & starts[spots]
+        spots, ids = spots[counted], ids[counted]
+        counts = np.diff(np.searchsorted(spots, letters.ends), prepend=0)
+        lines = np.repeat(np.arange(len(counts)), counts)
         places = (np.arange(len(lines)) + 0.5 - (np.cumsum(counts) - counts)[lines]) / counts[lines]
-        return cls(index.find(hashes[starts]), lines, places.astype(np.float32), counts)
+        return cls(ids, lines, places.astype(np.float32), counts)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.lines, values, len(self.counts))
-
-
-def _frequent_words(letters: Letters) -> _Index:
-    hashes, starts, _ = letters.stems()
-    keys, counts = np.unique(hashes[starts], return_counts=True)
-    return _Index(keys[np.argsort(-counts, kind="stable")][: min(np.count_nonzero(counts > 1), 0xFFFF)])
 
 
 class _Links(NamedTuple):
@@ -104,13 +115,13 @@ def _folds(source: Words) -> np.ndarray:
 
 class Lexicon:
     def __init__(self, sources: Letters, targets: Letters) -> None:
-        self._words = _frequent_words(sources), _frequent_words(targets)
+        self._words = _Known.of(sources), _Known.of(targets)
         sides = self.words(sources, targets)
         folds = _folds(sides[0])
         self._entries, counts = _aligned(*sides, folds)
         seen = [
-            _by_other_folds(side.ids, folds[side.lines], len(index))
-            for side, index in zip(sides, self._words, strict=True)
+            _by_other_folds(side.ids, folds[side.lines], len(known.index))
+            for side, known in zip(sides, self._words, strict=True)
         ]
         ids = _halves(self._entries.keys)
         # For each side, [entries, folds]: how much likelier an entry makes its word than that is anywhere.

@@ -64,7 +64,7 @@ class Mixture(NamedTuple):
 
     def ratios(self, features: np.ndarray) -> np.ndarray:
         """[pairs, kinds]: how much likelier the features are of a bad pair than of a good one."""
-        return np.exp(np.einsum("pf,fk->pk", features, self.weights).clip(-_SUREST, _SUREST))
+        return np.exp(np.einsum("pf,kf->pk", features.astype(float), self.weights.T.copy()).clip(-_SUREST, _SUREST))
 
 
 def _newton_step(inputs: np.ndarray, good: np.ndarray, bad: np.ndarray, weights: np.ndarray) -> np.ndarray:
