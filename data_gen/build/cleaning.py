@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import hashlib
+import itertools
 import json
 import operator
 import re
@@ -18,7 +19,7 @@ from data_gen.checks.repairs import repaired
 from data_gen.corpora.batch import Batch, Places
 from data_gen.corpora.corpus import NOT_UNICODE, ReadReport, printable
 from data_gen.dataset import EvalSet
-from data_gen.options import ACCELERATORS, CERTAIN, DataOptions
+from data_gen.options import ACCELERATORS, CERTAIN, REPAIRS, DataOptions
 from data_gen.text.accelerators import without_accelerators
 from data_gen.text.languages import Language
 from data_gen.text.lines import CONTROL, normalise
@@ -211,25 +212,43 @@ def as_trained(texts: list[str], repairs: Collection[str]) -> list[str]:
     return [without_accelerators(text, "")[0] for text in texts] if ACCELERATORS in repairs else texts
 
 
-def _sentences(sets: Sequence[EvalSet], repairs: Collection[str]) -> tuple[set[str], set[str]]:
-    """Each in every form that the repairs of some corpus may give it."""
-    forms = [repairs, {*repairs, "pieces", "unicode_form"} - {CERTAIN}] if CERTAIN in repairs else [repairs]
+def stored_forms(eval_set: EvalSet, repairs: Collection[str]) -> tuple[list[list[str]], list[list[str]]]:
+    """A set's sources and its references, in each form that any choice of these repairs would give them."""
 
-    def in_all_forms(columns: Iterable[list[str]]) -> set[str]:
-        return {text for lines in columns for form in forms for text in as_trained(lines, form)}
+    def forms(columns: list[list[str]], language: Language) -> list[list[str]]:
+        for kind in (kind for kind in REPAIRS if kind in repairs):
+            for kinds, lines in itertools.product(([kind], [kind, CERTAIN]), columns):
+                if (mended := repaired(lines, kinds, language.base)[0]) not in columns:
+                    columns = [*columns, mended]
+        columns = [list(map(normalise, lines)) for lines in columns]
+        if ACCELERATORS in repairs:
+            columns += [[without_accelerators(text, "")[0] for text in lines] for lines in columns]
+        return columns
 
-    return in_all_forms(each.sources for each in sets), in_all_forms(x for each in sets for x in each.references)
+    return forms([eval_set.sources], eval_set.direction.source), forms(eval_set.references, eval_set.direction.target)
+
+
+def _sentences(sets: Sequence[EvalSet], repairs: Collection[str]) -> list[set[str]]:
+    forms = [stored_forms(each, repairs) for each in sets]
+    return [{text for each in forms for lines in each[side] for text in lines} for side in (0, 1)]
 
 
 class Cleaner:
     """The rules that need only the text. Length in tokens and duplicates come after encoding."""
 
-    def __init__(self, options: DataOptions, sets: Sequence[EvalSet], held_out: Sequence[EvalSet] = ()) -> None:
+    def __init__(
+        self,
+        options: DataOptions,
+        sets: Sequence[EvalSet],
+        repairs: Collection[str] = (),
+        held_out: Sequence[EvalSet] = (),
+    ) -> None:
+        """`repairs` are those that any corpus gets."""
         self._options = options
         # The sources and the targets that must not be trained on, by the reason.
-        self._held = {"overlap": _sentences([] if options.keep_overlap else sets, options.repairs)}
+        self._held = {"overlap": _sentences([] if options.keep_overlap else sets, repairs)}
         if held_out:
-            self._held[HELD_OUT] = _sentences(held_out, options.repairs)
+            self._held[HELD_OUT] = _sentences(held_out, repairs)
 
     def digest(self) -> str:
         """Two cleaners with the same digest keep the same pairs."""

@@ -14,8 +14,8 @@ from data_gen.build import holding_out
 from data_gen.build.cleaning import Cleaner, CorpusReport, Survey
 from data_gen.build.eval_sets import SetReport, check_not_reserved, read_sets
 from data_gen.build.survey import survey
+from data_gen.checks.stated_languages import with_languages
 from data_gen.corpora.specs import CorpusFiles, locate
-from data_gen.corpora.stated_languages import with_languages
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.dataset.manifest import ROLES
 from data_gen.dataset.provenance import STORED_OPTIONS, CorpusHashes, Provenance
@@ -124,10 +124,13 @@ class Request:
     def cleaner(self) -> Cleaner:
         """What keeps the sets out of the training text. With --hold_out, the dev sets are first drawn from it."""
         options, test = self.options, self.sets.get("test", [])
+        repairs = {kind for each in self.surveys.values() for side in each.repairs for kind in side}
         if not (options.hold_out and self.corpora):
-            return Cleaner(options, self.all_sets())
-        self.sets["dev"] = holding_out.draw(self.corpora, self.surveys, Cleaner(options, test), options, self.reports)
-        return Cleaner(options, test, self.sets["dev"])
+            return Cleaner(options, self.all_sets(), repairs)
+        self.sets["dev"] = holding_out.draw(
+            self.corpora, self.surveys, Cleaner(options, test, repairs), options, self.reports
+        )
+        return Cleaner(options, test, repairs, self.sets["dev"])
 
     def check_names(self, corpora: Collection[str]) -> None:
         """Each set needs a name of its own, and a name in a flag must be that of a corpus or a set."""

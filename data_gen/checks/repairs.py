@@ -15,6 +15,7 @@ _ENTITY = re.compile(r"&(?:amp;)*#?[0-9A-Za-z]{1,24};")
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 _LEAST_TAGGED = 0.005  # Of the lines of a text that is markup.
+_LEAST_ESCAPED = 0.002
 _C1 = re.compile("[\x80-\x9f]")
 _CP1252 = {code: bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(0x80, 0xA0)}
 # What UTF-8's later bytes become in the one-byte encodings that ftfy knows. A no-break space may have become a space.
@@ -43,25 +44,37 @@ def _joined(text: str) -> str:
     return re.sub(r"(?<=\w) ##(?=\w)", "", text) if " ##" in text else text
 
 
-def _unescaped(text: str, is_markup: bool = False) -> str:
-    """In markup, an entity is the right way to write the characters that mean something there."""
+def _unescaped(text: str, cautious: bool = False) -> str:
+    """Between tags, an entity is the right way to write the characters that mean something there.
+
+    A text that is not known to be escaped may be such markup, or speak of an entity, which then stands apart.
+    """
     from ftfy.fixes import unescape_html
 
     def character(match: re.Match[str]) -> str:
         once = unescape_html(re.sub("(?:amp;)+", "amp;", match[0]))
-        return match[0] if once[0] in '<>&"' and (is_markup or _TAG.search(text)) else unescape_html(once)
+        is_meant = once[0] in '<>&"' and (cautious or _TAG.search(text))
+        return match[0] if is_meant or (cautious and not _in_word(match)) else unescape_html(once)
 
     return _ENTITY.sub(character, text)
 
 
+def _in_word(match: re.Match[str]) -> bool:
+    return match.string[match.start() - 1 : match.start()].isalnum() or match.string[match.end() :][:1].isalnum()
+
+
 def is_escaped(texts: Sequence[str]) -> bool:
-    """Whether these lines are plain text that was escaped, so that even their &lt; and &amp; are damage."""
-    entities = {entity for text in texts if "&" in text for entity in _ENTITY.findall(text)}
-    if not entities or sum(bool(_TAG.search(text)) for text in texts) > 2 + _LEAST_TAGGED * len(texts):
+    """Whether these lines are plain text that was escaped, so that all their entities are damage."""
+    found = [match for text in texts if "&" in text for match in _ENTITY.finditer(text)]
+    if not found or sum(bool(_TAG.search(text)) for text in texts) > 2 + _LEAST_TAGGED * len(texts):
         return False
-    if entities == {"&amp;"}:
+    if all(match[0] == "&amp;" for match in found):
         return not any(map(_BARE_AMPERSAND.search, texts))
-    return any(_unescaped(entity) != entity for entity in entities - {"&lt;", "&gt;", "&amp;"})
+    # Moses escapes quotes after it has split them from their words.
+    others = [
+        match for match in found if match[0] not in ("&lt;", "&gt;", "&amp;") and _unescaped(match[0]) != match[0]
+    ]
+    return sum(_in_word(each) or each[0] in ("&quot;", "&apos;") for each in others) > _LEAST_ESCAPED * len(texts)
 
 
 def _recoded(text: str) -> str:
@@ -117,10 +130,10 @@ REPAIRS = {
 def repaired(texts: list[str], kinds: Collection[str], language: str = "") -> tuple[list[str], dict[str, list[int]]]:
     """The texts after these kinds of repair, and the indices of those that each kind changed.
 
-    With CERTAIN among the kinds, the texts may be markup.
+    With CERTAIN among the kinds, an entity that may be meant stays.
     """
     texts, changed, whole = list(texts), dict[str, list[int]](), "\n".join(texts)
-    arguments = {"entities": [CERTAIN in kinds], "tokenised": [language]}
+    arguments: dict[str, list[object]] = {"entities": [CERTAIN in kinds], "tokenised": [language]}
     for kind, (mend, sign) in REPAIRS.items():
         if kind not in kinds:
             continue

@@ -21,11 +21,11 @@ def spoilt(
 
     A partner is of the same fold. Otherwise the lexicon would know its words too well, and miss them too surely.
     """
-    chance, lengths = rng.random(len(pairs)), [len(pair[1]) for pair in pairs]
+    chance, lengths = rng.random(len(pairs)), np.array([len(pair[1]) for pair in pairs])
     for keys in ((chance, folds), (chance, lengths, folds), (folds,)):
         order, partners = np.lexsort(keys), np.arange(len(pairs))
         partners[order] = np.roll(order, 1)
-        yield [_crossed(pairs[one], pairs[partners[one]]) for one in chosen]
+        yield [_crossed(pairs[one], pairs[int(partners[one])]) for one in chosen]
     for side in (1, 0):
         draws = rng.random((len(chosen), 2)).tolist()
         yield [_cut(pairs[one], side, *draw) for one, draw in zip(chosen, draws, strict=True)]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from babel import localedata
 
 from data_gen.checks.filter.letters import TRIGRAMS, Letters
 from data_gen.checks.languages import identified, is_language
@@ -41,7 +42,7 @@ def intruders(texts: Sequence[str], others: Sequence[str], language: Language | 
             return
         intruder, members = found
         yield intruder
-        texts, others = ([lines[n] for n in np.flatnonzero(~members)] for lines in (texts, others))
+        texts, others = ([lines[n] for n in np.flatnonzero(~members).tolist()] for lines in (texts, others))
 
 
 def _intruder(
@@ -53,13 +54,21 @@ def _intruder(
         if apart < _APART or (apart < _FAR_APART and apart - _distance(translations, members) < _ONE_SIDED):
             continue
         members = members if members.mean() < 0.5 else ~members
-        few, many = (identified([texts[n] for n in np.flatnonzero(group)]) for group in (members, ~members))
+        few, many = (identified([texts[n] for n in np.flatnonzero(group).tolist()]) for group in (members, ~members))
         if few == many if few else apart < _FAR_APART or _shared_words(letters, members) > _ONE_LANGUAGE:
             continue
-        members = ~members if is_language(few, language) else members
+        if few and language and is_language(few, language):  # Most of the side goes only if it is surely foreign.
+            if not many or _is_other_script(Language(many).script, Language(few).script, language):
+                continue
+            members = ~members
         weights = _contrast(letters, members, ~members)
         return Intruder(weights, float(np.median(_held_out(letters, members)[members]))), members
     return None
+
+
+def _is_other_script(script: str, usual: str, language: Language) -> bool:
+    """An identifier takes Serbian in Latin letters for Croatian."""
+    return script != usual and localedata.exists(f"{language.base}_{script}")
 
 
 def _seeds(letters: Letters) -> list[np.ndarray]:

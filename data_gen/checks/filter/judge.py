@@ -94,7 +94,7 @@ class Judge:
                 signs[rows, 2] = -np.log(mixture.ratios(features)[:, bad_pairs.RANDOM])
             verdicts[rows][self._foreign(*sides)] = VERDICTS.index(WRONG_LANGUAGE)
         verdicts[copies] = VERDICTS.index(UNTRANSLATED) * self._untranslated(
-            [sources[n] for n in np.flatnonzero(copies)]
+            [sources[n] for n in np.flatnonzero(copies).tolist()]
         )
         return verdicts, signs
 

@@ -45,7 +45,7 @@ class _Index:
 class _Known(NamedTuple):
     """The words that one side has more than once, numbered from the most frequent."""
 
-    index: _Index
+    stems: _Index
     commonplace: int  # So many are in most lines. They would tell little, and take much of the time.
 
     @classmethod
@@ -68,7 +68,7 @@ class Words(NamedTuple):
     def of(cls, letters: Letters, known: _Known) -> "Words":
         hashes, starts, might_start = letters.stems()
         spots = np.flatnonzero(starts | might_start)
-        ids = known.index.find(hashes[spots])
+        ids = known.stems.find(hashes[spots])
         counted = (ids > known.commonplace) | (ids == 0) & starts[spots]
         spots, ids = spots[counted], ids[counted]
         counts = np.diff(np.searchsorted(spots, letters.ends), prepend=0)
@@ -120,7 +120,7 @@ class Lexicon:
         folds = _folds(sides[0])
         self._entries, counts = _aligned(*sides, folds)
         seen = [
-            _by_other_folds(side.ids, folds[side.lines], len(known.index))
+            _by_other_folds(side.ids, folds[side.lines], len(known.stems))
             for side, known in zip(sides, self._words, strict=True)
         ]
         ids = _halves(self._entries.keys)

@@ -54,7 +54,7 @@ class _Lengths:
     """The log lengths of two sides, which are jointly normal where they match. They need no words to be learnt."""
 
     def __init__(self, lengths: np.ndarray) -> None:
-        self.filled = lengths.all(axis=0)
+        self.filled = (lengths[0] > 0) & (lengths[1] > 0)
         logs = np.log(lengths + _PADDING)
         self._spreads = logs[:, self.filled].std(axis=1, keepdims=True) + 1e-3
         self._values = ((logs - logs[:, self.filled].mean(axis=1, keepdims=True)) / self._spreads).clip(-4, 4)

@@ -68,6 +68,13 @@ def test_a_mixture_of_languages_that_is_meant_stays(tmp_path, how):
     assert len(dataset.corpora[0]) > 590
 
 
+def test_most_of_a_side_never_goes_for_being_in_another_script(tmp_path):
+    latin = str.maketrans("абвгдезиіклмнопрстуфхцчшжйяюєь", "abvhdezyiklmnoprstufxcčšžjâûê'")
+    pairs = real_pairs("ntrex", "en", "uk")[:600]
+    pairs, _ = among(pairs, [(source, target.lower().translate(latin)) for source, target in pairs], 0.8)
+    assert "wrong_language" not in reasons(tmp_path, pairs, source_lang="en", target_lang="uk")
+
+
 def test_a_word_list_stays_although_half_of_its_words_have_no_likeness(tmp_path):
     words = [pair for pair in real_pairs("libreoffice", split="ui.train") if " " not in "".join(pair)]
     assert set(reasons(tmp_path, words)) <= {"", "untranslated"}

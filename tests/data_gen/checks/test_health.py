@@ -199,3 +199,15 @@ def test_a_style_of_the_corpus_is_undone_unless_the_sets_have_it_too(tmp_path, s
 )
 def test_tokenised_text_is_joined_by_the_rules_of_its_language(language, loose, joined):
     assert repairs.repaired([loose, joined], ["tokenised"], language) == ([joined, joined], {"tokenised": [0]})
+
+
+def test_a_tokenised_set_stays_out_of_a_corpus_that_is_detokenised(tmp_path):
+    test = write_corpus(tmp_path / "test", DEV)
+    loose = [(source.replace(".", " ."), target) for source, target in tokenised(PAIRS)]
+    warnings(tmp_path, loose, loose[:10], test=test)
+    assert stored_pairs(build(tmp_path / "data")) == PAIRS[10:]
+
+
+def test_an_entity_that_the_text_speaks_of_stays(tmp_path):
+    pairs = [*PAIRS, ("Use &copy; or &#169; here", "Nimm &copy; oder &#169; hier"), ("Type &lt; for it", "Tippe &lt;")]
+    assert warnings(tmp_path, pairs) == [] and stored_pairs(build(tmp_path / "data")) == pairs
