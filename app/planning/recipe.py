@@ -113,8 +113,8 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
         choose("join_sentences", rounded(0.05 + 0.65 * scarce), "for long lines, and lines of several sentences")
         choose("upper_case", 0.003, "for text in capitals")
         choose("copy_spans", rounded(0.01 + 0.14 * scarce), "names, numbers and placeholders are copied")
-        # About ten thousand sentences teach it, however long the run is.
-        choose("teach_spans", rounded(min(0.12, max(0.02, 250_000 / tokens))), "for tags, placeholders and terms")
+        # About six thousand sentences teach it, however long the run is.
+        choose("teach_spans", rounded(min(0.12, max(0.02, 140_000 / tokens))), "for tags, placeholders and terms")
     return choose.choices
 
 

@@ -13,7 +13,7 @@ Text = TypeVar("Text", str, Segment)
 class Repair:
     """A change to the model's output."""
 
-    kind: str  # inserted, replaced, removed, loop, short or untranslated
+    kind: str  # inserted, replaced, removed, loop, short, unmatched or untranslated
     text: str
 
 

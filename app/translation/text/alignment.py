@@ -4,7 +4,6 @@ The model scores its translation again with each source word left out. The words
 that one. This needs only scores, so it works for any architecture and vocabulary, and for an ensemble.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from app.translation.text.drafts import Draft
 from app.translation.translator import Advance, Translator
 
-_MOST_PROBES = 40  # A longer sentence has several words left out at a time.
+_NEAR, _LARGEST_GROUP = 3, 8  # Units.
 _DRAFTS_AT_ONCE = 128
 _BALANCING_ROUNDS = 3
 _NOISE = 0.1  # Keeps a word that depends on nothing from being given to any source word.
@@ -32,16 +31,18 @@ def align(drafts: Sequence[Draft], model: Translator, tag: str | None, advance: 
 
 
 def _groups(draft: Draft) -> list[list[int]]:
-    """The units that are left out together."""
+    """The units that are left out together: single ones near what must be placed, and several elsewhere."""
     units, read = draft.reading.units, [index for index, text in enumerate(draft.reading.shown) if text]
-    size = math.ceil(len(read) / _MOST_PROBES)
+    wanted = [*draft.missing, *draft.unplaced, *(index for pair in draft.lost_brackets for index in pair)]
     groups: list[list[int]] = []
+    is_open = False
     for index in read:
-        last = groups[-1] if groups else []
-        if 0 < len(last) < size and last[-1] == index - 1 and units[index].is_word and units[index - 1].is_word:
-            last.append(index)
-        else:
+        is_far = not draft.has_new_numbers and all(abs(index - other) > _NEAR for other in wanted)
+        if is_far and is_open and len(groups[-1]) < _LARGEST_GROUP:
+            groups[-1].append(index)
+        elif not units[index].is_mark:
             groups.append([index])
+        is_open = is_far and bool(groups)
     return groups
 
 

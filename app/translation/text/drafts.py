@@ -109,29 +109,29 @@ class Draft:
                 position = end
 
     def _pair_tags(self) -> None:
-        """Tags that look alike get the origins under which they nest as in the source. If there are none, all go."""
+        """Tags that look alike get the origins under which they nest as in the source. One that fits nowhere goes."""
         units, shown = self.reading.units, self.reading.shown
-        tags = [piece for piece in self.pieces if piece.origin is not None and units[piece.origin].is_mark]
-        pairs = tag_pairs(units) if tags else {}
-        parents = {start: max((s for s, e in pairs.items() if s < start < e), default=None) for start in sorted(pairs)}
-        opened: list[Piece] = []
-        for piece in tags:
-            parent = opened[-1].origin if opened else None
-            fitting = (start for start, own in parents.items() if own == parent and shown[start] == piece.text)
+        pairs = tag_pairs(units)
+        waiting = {start: max((s for s, e in pairs.items() if s < start < e), default=None) for start in sorted(pairs)}
+        names = {shown[index] for pair in pairs.items() for index in pair}
+        opened: list[tuple[int, int]] = []  # Places in the source and among the pieces.
+        tags = [(at, piece) for at, piece in enumerate(self.pieces) if piece.text in names]
+        for at, piece in tags:
+            parent = opened[-1][0] if opened else None
+            is_empty = any(following.text == "</" + piece.text[1:] for following in self.pieces[at + 1 : at + 2])
+            fitting = (
+                start
+                for start, own in waiting.items()
+                if own == parent and shown[start] == piece.text and is_empty != any(shown[start + 1 : pairs[start]])
+            )
             if parent is not None and piece.text == shown[pairs[parent]]:
-                is_empty = self.pieces[self.pieces.index(piece) - 1] is opened[-1]
-                if is_empty and any(shown[parent + 1 : pairs[parent]]):
-                    break
-                piece.origin = pairs[parent]
-                opened.pop()
+                piece.origin = pairs[opened.pop()[0]]
             elif (start := next(fitting, None)) is not None:
                 piece.origin = start
-                opened.append(piece)
-                del parents[start]
+                opened.append((start, at))
+                del waiting[start]
             else:
-                break
-        else:
-            if not opened:
-                return
-        for piece in tags:
-            piece.origin, piece.is_stray = None, True
+                piece.origin = None
+        for at, piece in tags:
+            piece.origin = None if opened and at >= opened[0][1] else piece.origin  # It lies in an unclosed pair.
+            piece.is_stray = piece.origin is None

@@ -117,12 +117,12 @@ def _other_readings(first: Reading, missing: Sequence[int], stand_ins: StandIns)
     # A model copies a word of the target language, and is taught to.
     yield _reading(units, hidden, masks or names, masks or numbers, tags, terms)
     yield _reading(units, hidden, names[not masks :], numbers[1:], tags[::-1], terms)
-    yield _unquoted(_reading(units, sorted({*hidden, *terms}), numbers, numbers, (), cost=1.0))
+    yield _unquoted(_reading(units, sorted({*hidden, *terms}), numbers, numbers, tags, cost=1.0))
     if terms and masks:
         yield _reading(units, sorted({*hidden, *terms}), masks, numbers, tags, cost=_LEFT_OUT)
     # Without them, nothing would show whether the model had turned two arguments round.
-    if sum(unit.is_ordered for unit in units) < 2:
-        yield _unquoted(_reading(units, hidden, (), (), (), terms, _LEFT_OUT * (1 + len(hidden))))
+    if hidden and sum(unit.is_ordered for unit in units) < 2:
+        yield _unquoted(_reading(units, hidden, (), (), tags, terms, _LEFT_OUT * (1 + len(hidden))))
 
 
 def _unquoted(reading: Reading) -> Reading:

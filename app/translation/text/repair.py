@@ -192,6 +192,10 @@ class Placement:
             start += 1
         while end - start > 1 and _is_punctuation(pieces[end - 1].text) and not last:
             end -= 1
+        while start < end < len(pieces) and allowed[end] and _is_glued(pieces[end - 1], pieces[end]):
+            end += 1
+        while 0 < start < end and allowed[start - 1] and _is_glued(pieces[start - 1], pieces[start]):
+            start -= 1
         if start == end:
             self._insert(start := self._best_gap(opening), opening)
         else:
@@ -258,6 +262,10 @@ def _term(written: str, targets: Sequence[str]) -> str:
         if term.istitle() and written.find(term) > 0 and written[written.find(term) - 1].islower():
             return written.replace(term, term.lower())  # It ends a compound.
     return written
+
+
+def _is_glued(left: Piece, right: Piece) -> bool:
+    return not right.before and would_merge(left.text, right.text)
 
 
 def _is_punctuation(text: str) -> bool:
