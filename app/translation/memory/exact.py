@@ -68,7 +68,7 @@ def carried_over(entry: Entry, segment: Segment, path: TextPath) -> Segment | No
 
 
 def reframed(entry: Entry, segment: Segment, direction: Direction) -> Entry | None:
-    """The entry with the segment's enclosing tags, its colon or ellipsis, and in English its Title Case."""
+    """The entry with the segment's enclosing tags, its colon or ellipsis, and in English its Title Case, if any differs."""
     frames = [_framed(text) for text in (cleaned(str(segment)), cleaned(entry.source), normalise(entry.target))]
     (opening, core, end, closing), old, target = frames
     if (old[0], old[3]) != (target[0], target[3]) or (old[2] and not target[2]):
@@ -79,6 +79,8 @@ def reframed(entry: Entry, segment: Segment, direction: Direction) -> Entry | No
     is_recased = (
         direction.source.base == "en" and new_words != old_words and _untitled(new_words) == _untitled(old_words)
     )
+    if not is_recased and (opening, end, closing) == (old[0], *old[2:]):
+        return None
     source = opening + (new_words if is_recased else old[1]) + end + closing
     return Entry(source, opening + target[1] + (target[2] if end == old[2] else end) + closing, entry.context)
 

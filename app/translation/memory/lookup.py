@@ -11,6 +11,7 @@ from app.translation.translator import Advance, Translator
 from data_gen.text.segment import Kind, Segment
 
 _LEAST_EXACT_PERCENT = 75  # With all its words the same, a source is at least so alike.
+_TRIED_BELOW_BEST = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +73,11 @@ def _best(
         ),
         reverse=True,
     )
-    hopeful = [(percent, entry) for *_, percent, entry in ranked if percent >= _LEAST_EXACT_PERCENT]
+    if not ranked:
+        return None
+    *_, most, nearest = max(ranked, key=lambda each: each[-2])
+    least = max(_LEAST_EXACT_PERCENT, most - _TRIED_BELOW_BEST)
+    hopeful = [(percent, entry) for *_, percent, entry in ranked if percent >= least]
     for _, entry in hopeful:
         if translation := carried_over(entry, segment, path):
             is_doubtful = context and entry.context not in ("", context)
@@ -82,10 +87,7 @@ def _best(
         if (other := reframed(entry, segment, path.direction)) and (translation := carried_over(other, segment, path)):
             match = Match(entry.source, entry.target, min(percent, 99) / 100)
             return Translation(translation, repairs=_remarks(segment, translation, path), match=match)
-    if not ranked:
-        return None
-    *_, percent, entry = max(ranked, key=lambda each: each[-2])
-    return Match(entry.source, entry.target, min(percent, 99) / 100)
+    return Match(nearest.source, nearest.target, min(most, 99) / 100)
 
 
 def _remarks(segment: Segment, translation: Segment, path: TextPath) -> tuple[Repair, ...]:
