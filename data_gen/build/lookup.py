@@ -5,12 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from data_gen.build.cleaning import as_trained
-from data_gen.checks.repairs import repaired
+from data_gen.build.cleaning import stored_forms
 from data_gen.dataset.arrays import EncodedText, TokenArray
 from data_gen.dataset.reader import Dataset, EvalSet
-from data_gen.options import ACCELERATORS, CERTAIN, REPAIRS
-from data_gen.text.languages import Language
 from data_gen.vocabulary import add_tag
 from data_gen.vocabulary.sides import Side
 
@@ -31,15 +28,9 @@ def trained_sentences(dataset: Dataset, sets: Sequence[EvalSet]) -> list[set[int
 
 def as_stored(dataset: Dataset, eval_set: EvalSet) -> tuple[list[list[str]], list[list[str]]]:
     """Its sources and its references, in each form that the repairs of some corpus may have given them."""
-    asked = dataset.provenance.options.repairs if dataset.provenance else ()
-    choices = [asked, {*asked, "tokenised"}, {*asked, *REPAIRS} - {CERTAIN}] if CERTAIN in asked else [asked]
-
-    def forms(lines: list[str], language: Language) -> list[list[str]]:
-        mended = (repaired(lines, kinds, language)[0] for kinds in choices)
-        return [as_trained(lines, asked), *(as_trained(each, {ACCELERATORS} & {*asked}) for each in mended)]
-
-    source, target = eval_set.direction
-    return forms(eval_set.sources, source), [form for lines in eval_set.references for form in forms(lines, target)]
+    return stored_forms(
+        eval_set, {kind for entry in dataset.manifest["corpora"].values() for kind in entry["repaired"]}
+    )
 
 
 def stored_sources(dataset: Dataset, texts: Collection[str]) -> set[str]:
