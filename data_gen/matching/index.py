@@ -22,8 +22,11 @@ _QUERIES_AT_ONCE, _SENTENCES_AT_ONCE = 256, 50_000
 
 _UNSPACED = r"\p{Line_Break=ID}\p{Line_Break=CJ}\p{Line_Break=SA}"
 _WORD = regex.compile(rf"(?V1)[\w--[{_UNSPACED}]]+|[\w&&[{_UNSPACED}]]\p{{M}}*")
-_TAG = regex.compile(r"</?[a-z][^<>]*>")
-_VARIABLE = regex.compile(r"(?a)[%$](?:\d+\$|\(\w+\)?)?\w*|\{[^{} ]*\}|\d+(?:[.,]\d+)*")
+# XLIFF's bpt, ept and ph hold the markup that they stand for.
+_TAG = regex.compile(r"<[be]pt\b[^<>]*>[^<>]*</[be]pt>|<(?!/?ph\b|x\b)/?[a-z][^<>]*>")
+_VARIABLE = regex.compile(
+    r"(?a)<(?:ph|x)\b[^<>]*>(?:[^<>]*</ph>)?|[%$](?:\d+\$|\(\w+\)?)?\w*|\{[^{} ]*\}|\d+(?:[.,]\d+)*"
+)
 _ACCELERATOR = regex.compile(r"\([_~&]\w\)|[_~&](?=\w)")
 
 

@@ -1,14 +1,13 @@
 """Makes the translation of a string from an entry that has the same words, without a model."""
 
 import contextlib
-import dataclasses
 import re
 from collections.abc import Sequence
 
 from app.translation.memory.entries import Entry, cleaned
 from app.translation.text.path import TextPath
 from data_gen.matching.index import without_marks
-from data_gen.text.accelerators import split, without_accelerators
+from data_gen.text.accelerators import without_accelerators
 from data_gen.text.languages import Direction
 from data_gen.text.lines import normalise
 from data_gen.text.segment import Kind, Segment
@@ -33,10 +32,6 @@ def carried_over(entry: Entry, segment: Segment, path: TextPath) -> Segment | No
     if source == cleaned(text):
         return _replaced(target, own_codes)
 
-    if segment.declared.accelerator is None:  # The entry shows that onl_y is a word with a mark, and no identifier.
-        _, marked = split(segment.text, None, lambda head, tail: head + tail in re.findall(r"\w+", source))
-        declared = dataclasses.replace(segment.declared, accelerator=marked.mark if marked else None)
-        segment = dataclasses.replace(segment, declared=declared)
     new, old = path.parse(segment.edited(cleaned)), path.parse(Segment(source, declared=segment.declared))
     if _between(old.segment, old.spans) != _between(new.segment, new.spans):
         # The entry may have another mark than the segment declares, or one that only its target shows to be a mark.
@@ -68,7 +63,7 @@ def carried_over(entry: Entry, segment: Segment, path: TextPath) -> Segment | No
 
 
 def reframed(entry: Entry, segment: Segment, direction: Direction) -> Entry | None:
-    """The entry with the segment's enclosing tags, its colon or ellipsis, and in English its Title Case, if any differs."""
+    """The entry with the segment's enclosing tags, colon or ellipsis, and English Title Case, if any differs."""
     frames = [_framed(text) for text in (cleaned(str(segment)), cleaned(entry.source), normalise(entry.target))]
     (opening, core, end, closing), old, target = frames
     if (old[0], old[3]) != (target[0], target[3]) or (old[2] and not target[2]):

@@ -87,7 +87,6 @@ def translated_document(model, text, tmp_path, monkeypatch, name="in.po", **flag
         ("Café  open", "Lokal offen", " Cafe\u0301 open", "Lokal offen"),
         ("_Top:", "O_ben:", "Top:", "Oben:"),
         ("Save as", "Speichern unter", "&Save as", "&Speichern unter"),
-        ("Hanja only", "Nur Hanja", "Hanja onl_y", "_Nur Hanja"),
         ("~Print", "~Drucken", "_Print", "_Drucken"),
         ("Page 1 of 12", "Seite 1 von 12", "Page 12 of 30", "Seite 12 von 30"),
         ("_Level 2", "E_bene 2", "_Level 3", "E_bene 3"),
@@ -120,6 +119,7 @@ def test_an_exact_match_needs_no_model_and_takes_the_new_spans(model, source, ta
             "Remove %s from the folder %d now",
         ),
         ("de", "Replace {0} with the new value {1}", "Den Wert {1} statt {0}", "Replace %s with the new value %s"),
+        ("de", "Set the filename", "Dateinamen setzen", "Set the file_name"),
         ("fr", "Page number", "Numéro de page", "Page number:"),
         (
             "de",
@@ -216,6 +216,17 @@ def test_an_exact_match_gets_the_pages_own_tags(model, tmp_path, monkeypatch):
         translated_document(own, page, tmp_path, monkeypatch, "in.html")
         == '<p>Erst <a href="x.html">die Hilfe</a> lesen</p>'
     )
+
+
+def test_an_exact_match_gets_xliffs_own_codes(model, tmp_path, monkeypatch):
+    bold = '<bpt id="1">&lt;b&gt;</bpt>OK<ept id="1">&lt;/b&gt;</ept>'
+    name = '<ph id="2">%s</ph>'
+    text = (
+        '<xliff version="1.2"><file source-language="en" target-language="de"><body>'
+        f'<trans-unit id="1"><source>Press {bold} for {name} now</source></trans-unit></body></file></xliff>'
+    )
+    own = model([("Press <b>OK</b> for %s now", "Für %s jetzt <b>OK</b> drücken")])
+    assert f">Für {name} jetzt {bold} drücken<" in translated_document(own, text, tmp_path, monkeypatch, "in.xlf")
 
 
 def test_confidence_needs_a_fit_for_these_weights(model):
