@@ -59,13 +59,13 @@ check-wheel:
 
 # Installs Lockstep without TensorFlow in a clean environment, and uses an export there.
 check-runtime: $(INSTALLED)
-	rm -rf build runtime/build
+	rm -rf build launch/runtime/build
 	$(PYTHON) -m venv build/venv
-	build/venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt ./runtime
+	build/venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt ./launch/runtime
 	$(BIN)/python -m app.main export --output_dir=tests/compatibility/samples/run-3-dataset-3/run \
 		--format=ctranslate2 --export_dir=build/export
 	.ci/check-runtime build/venv build/export
-	rm -rf build runtime/build
+	rm -rf build launch/runtime/build
 
 # Installs the lowest version of each library that pyproject.toml allows, and runs commands and tests that use each one.
 check-lowest:

@@ -17,7 +17,7 @@ USER 1000:1000
 
 # Without TensorFlow: it translates with CTranslate2 exports, and serves them.
 FROM base AS runtime
-RUN --mount=type=bind,target=/src,rw cd /src && pip install -c constraints.txt ./runtime
+RUN --mount=type=bind,target=/src,rw cd /src && pip install -c constraints.txt ./launch/runtime
 USER 1000:1000
 
 # The last stage is the default.

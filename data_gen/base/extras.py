@@ -9,13 +9,8 @@ from pathlib import Path
 
 from data_gen.base.errors import UserError
 
-_TRAINING = (
-    "keras",
-    "matplotlib",
-    "tensorboard",
-    "tensorflow",
-    "tensorflow_text",
-)  # runtime/setup.py leaves these out.
+# launch/runtime/setup.py leaves these out.
+_TRAINING = ("keras", "matplotlib", "tensorboard", "tensorflow", "tensorflow_text")
 
 
 def how_to_install(extra: str) -> str:
