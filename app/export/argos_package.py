@@ -11,6 +11,7 @@ import ctranslate2
 import numpy as np
 import sentencepiece
 
+from app.config.decoding import SearchOptions
 from app.engines.ctranslate2_engine import piece_names
 from app.export.argos_sentences import sentence_model
 from app.export.ctranslate2_spec import write_model
@@ -23,6 +24,7 @@ from data_gen.vocabulary import tag_token
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 _SEARCH = {"beam_size": 4, "length_penalty": 0.2, "max_batch_size": 64}  # Argos's own, whatever the package.
+_LEAST_LENGTH = 0.8  # Of what the run writes.
 
 
 class ArgosExport:
@@ -71,7 +73,20 @@ class ArgosExport:
         results = self._model(source.direction).score_batch(self._encode(lines), pieces, max_batch_size=32)
         # Argos cannot forbid a token, so the model itself gives such a token's probability to the others.
         exact = self._quantization == "float32" and not source.run.vocabulary.banned_ids
-        return source.agreement([np.array(each.log_probs[len(self._forced) :]) for each in results]).checked(exact)
+        found = source.agreement([np.array(each.log_probs[len(self._forced) :]) for each in results]).checked(exact)
+        if source.sets and source.search.alpha > SearchOptions.alpha:
+            self._require_length(lines)
+        return found
+
+    def _require_length(self, lines: Sequence[str]) -> None:
+        """A weak model leaves much out without its tuned search."""
+        source = self._source
+        own = sum(len(best.text) for best, *_ in source.translator(source.search).translate(lines, tag=source.tag))
+        if (length := sum(map(len, self.translate(lines, source.task)))) < _LEAST_LENGTH * own:
+            raise UserError(
+                "--format=argos cannot hold this run's search: with that of Argos, it writes only "
+                f"{length / own:.0%} as much. Give --format=ctranslate2, or accept the search of Argos with --alpha=0.2."
+            )
 
     def _start_of(self, task: Task) -> str | None:
         """The token that the model needs before a source."""

@@ -14,6 +14,7 @@ from app.config.settings import Settings
 from app.export.argos_package import _codes
 from app.export.argos_sentences import sentence_model
 from app.runs.directory import Run
+from data_gen.base.errors import UserError
 from data_gen.text.languages import Direction
 from tests.compatibility.sample import SAMPLES
 
@@ -23,7 +24,7 @@ OFFLINE = "import socket; socket.socket.connect = socket.getaddrinfo = None\n"
 def test_argos_installs_each_direction_and_translates_offline_as_the_model_does(tmp_path):
     run = Run(shutil.copytree(SAMPLES / "run-1-dataset-1-both-directions" / "run", tmp_path / "run"))
     folder = tmp_path / "packages"
-    export.run(Settings({"output_dir": str(run.path), "export_dir": str(folder), "format": "argos"}))
+    export.run(Settings({"output_dir": str(run.path), "export_dir": str(folder), "format": "argos", "alpha": 0.2}))
     example = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
     english, german = (each.sources for each in run.sets("dev"))
     both = f"[translate({english!r}), [argos.translate(line, 'de', 'en') for line in {german!r}]]"
@@ -39,6 +40,13 @@ def test_argos_installs_each_direction_and_translates_offline_as_the_model_does(
     for found, lines, source in zip(json.loads(done.stdout), (english, german), ("en", "de"), strict=True):
         expected = load(run.path, source_lang=source, protect=False, **search).translate(lines)
         assert sum(a != b for a, b in zip(found, expected, strict=True)) <= 1  # Argos cuts a loop off later.
+
+
+def test_a_run_that_would_write_much_less_without_its_own_search_is_refused(trained, tmp_path):
+    flags = {"output_dir": str(trained), "export_dir": str(tmp_path / "packages"), "format": "argos"}
+    with pytest.raises(UserError, match="writes only"):
+        export.run(Settings(flags | {"checkpoint": "200", "alpha": 10.0, "beam_patience": 16}))
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
