@@ -85,7 +85,7 @@ class ArgosExport:
         if (length := sum(map(len, self.translate(lines, source.task)))) < _LEAST_LENGTH * own:
             raise UserError(
                 "--format=argos cannot hold this run's search: with that of Argos, it writes only "
-                f"{length / own:.0%} as much. Give --format=ctranslate2, or accept the search of Argos with --alpha=0.2."
+                f"{length / own:.0%} as much. Give --format=ctranslate2, or accept that with --alpha=0.2."
             )
 
     def _start_of(self, task: Task) -> str | None:

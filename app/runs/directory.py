@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from app.config.run_options import RunOptions
+from app.config.stop_metric import PARENT_PREFIX
 from app.runs import migration
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.history import Event, History
@@ -154,7 +155,7 @@ class Run:
 
         The sets that a fine-tuned run takes from its parent only show what it forgets.
         """
-        dev = [each for each in self.sets("dev") if not each.name.startswith("parent.")]
+        dev = [each for each in self.sets("dev") if not each.name.startswith(PARENT_PREFIX)]
         own = (each for each in dev if each.name in self.directions.names(dev[0].name))
         return [each.part(each.unseen) for each in own if each.unseen]
 
