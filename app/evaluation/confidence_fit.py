@@ -57,7 +57,7 @@ def fit_confidence(
                     similarities = [best.match.similarity if best.match else None for best, *_ in found]
                     scorer = TextScorer(run.options.scoring, direction.target)
                     fit.bands[each.name] = scores_by_band(scorer, similarities, texts, references)
-        if len(rows) >= FEWEST_FITTED:
+        if rows:
             fit.weights[str(direction)] = confidence.fitted(rows, scores)
     return fit
 

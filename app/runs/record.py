@@ -84,7 +84,8 @@ class Record:
     matches_sha256: str = ""  # Of the matches that it trains with.
     data_summary: list[str] = dataclasses.field(default_factory=list)
     data_warnings: list[str] = dataclasses.field(default_factory=list)
-    planned_data: dict[str, int] = dataclasses.field(default_factory=dict)  # The data flags that a time budget chose.
+    # The data flags that a time budget chose.
+    planned_data: dict[str, int | bool] = dataclasses.field(default_factory=dict)
     parent: Origin | None = None
     base_model: BaseModel | None = None
     tuning: Tuning | None = None

@@ -36,7 +36,7 @@ def test_a_restart_that_lost_the_stored_matches_gives_the_same_bits(flags, match
 def test_two_workers_make_the_same_updates(flags, matched, tmp_path):
     finish(start_cluster(*flags, "--train_steps=12", f"--output_dir={tmp_path}", worker=2))
     assert_same_training(tmp_path, matched)
-    assert Run(tmp_path).record.confidence.bands["dev"]
+    assert Run(tmp_path).record.confidence.bands["held_out"]
 
 
 def test_scores_with_a_memory_come_by_band_and_are_not_compared_with_those_of_training(matched, corpus, tmp_path):
@@ -55,6 +55,7 @@ def test_scores_with_a_memory_come_by_band_and_are_not_compared_with_those_of_tr
 
 def test_an_export_has_the_confidence_and_takes_a_memory_but_holds_none(matched, corpus, tmp_path):
     run = shutil.copytree(matched, tmp_path / "run")
+    lockstep(f"--output_dir={run}", "--train_steps=300", "--max_length_ratio=2")
     lockstep("export", f"--output_dir={run}", "--format=ctranslate2", f"--export_dir={tmp_path}/export")
     source, target = (
         (corpus / f"train.{each}").read_text(encoding="utf-8").partition("\n")[0] for each in ("en", "de")
