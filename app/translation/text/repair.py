@@ -182,12 +182,13 @@ class Placement:
         inside = (places > opening) & (places < closing)
         rows = np.array([self._links[piece] for piece in pieces]).reshape(-1, len(places))
         allowed = free[:-1] & free[1:] & any(not unit.is_mark for unit in self._units[opening + 1 : closing])
-        gains = np.where(allowed, rows @ inside - rows @ ~inside, -np.inf)
-        if allowed.any() and gains.max() <= 0:  # The words went into a compound, or were dropped.
-            shares = rows @ inside - [_is_punctuation(piece.text) for piece in pieces]
-            gains = np.where(np.arange(len(pieces)) == np.argmax(np.where(allowed, shares, -9)), 1, -np.inf)
-        start, end = _best_stretch(gains.tolist())
         first, last = (_is_punctuation(self._units[at].text) for at in (opening + 1, closing - 1))
+        is_sign = np.array([_is_punctuation(piece.text) and not (first or last) for piece in pieces], bool)
+        gains = np.where(allowed, np.where(is_sign, 0, rows @ inside) - rows @ ~inside, -np.inf)
+        if allowed.any() and gains.max() <= 0:  # The words went into a compound, or were dropped.
+            best = np.argmax(np.where(allowed, rows @ inside - is_sign, -9))
+            gains = np.where(np.arange(len(pieces)) == best, 1, -np.inf)
+        start, end = _best_stretch(gains.tolist())
         while end - start > 1 and _is_punctuation(pieces[start].text) and not first:
             start += 1
         while end - start > 1 and _is_punctuation(pieces[end - 1].text) and not last:
