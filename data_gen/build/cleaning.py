@@ -206,12 +206,6 @@ def normalised(
     return pairs
 
 
-def as_trained(texts: list[str], repairs: Collection[str]) -> list[str]:
-    """What a set's sentences would have become in a training corpus."""
-    texts = list(map(normalise, repaired(texts, repairs)[0]))
-    return [without_accelerators(text, "")[0] for text in texts] if ACCELERATORS in repairs else texts
-
-
 def stored_forms(eval_set: EvalSet, repairs: Collection[str]) -> tuple[list[list[str]], list[list[str]]]:
     """A set's sources and its references, in each form that any choice of these repairs would give them."""
 
