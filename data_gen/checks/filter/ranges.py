@@ -1,6 +1,5 @@
 """Finds the ranges of a corpus whose lines do not match, and the offset at which they would."""
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -120,7 +119,13 @@ def find_ranges(signs: np.ndarray, misaligned_share: float | None) -> list[Range
         ]
     searches = iter(range(_MOST_SEARCHES))
     parts = [part for each in sorted(suspects, key=lambda each: -each.size) for part in _parts(lengths, each, searches)]
-    return sorted(part for part in parts if part.offset != 0)
+    ranges: list[Range] = []
+    for part in sorted((part for part in parts if part.offset != 0), key=lambda part: part.start):
+        if ranges and ranges[-1].offset == part.offset and part.start <= ranges[-1].stop + _LEAST_PROBE:
+            last = ranges.pop()
+            part = Range(last.start, max(last.stop, part.stop), part.offset)
+        ranges.append(part)
+    return ranges
 
 
 def _falls(gains: np.ndarray) -> Iterator[Range]:
@@ -138,7 +143,29 @@ def _falls(gains: np.ndarray) -> Iterator[Range]:
         yield Range(start, turn)
 
 
-def _parts(lengths: _Lengths, suspect: Range, searches: Iterator[int]) -> Iterator[Range]:
+def _reach(gains: np.ndarray) -> int:
+    """How many of the rows give the highest sum, giving up once the sum has fallen well below it."""
+    sums = np.concatenate([[0], gains.cumsum()])
+    lost = np.maximum.accumulate(sums) - sums > _UNMATCHED
+    return int(sums[: lost.argmax() if lost.any() else None].argmax())
+
+
+def _widened(lengths: _Lengths, part: Range, suspect: Range) -> Range:
+    """Neighbouring lines share words, so the ends of a shift can pass for translations. Their lengths tell."""
+    if part.offset is None:
+        return part
+    first, last = max(part.start - _PROBE, 0, -part.offset), min(part.stop + _PROBE, len(lengths.filled))
+
+    def advantage(start: int, stop: int, offset: int = part.offset) -> np.ndarray:
+        shifted = _gains(lengths.support(start, stop, offset))
+        return shifted - _gains(lengths.support(start, stop))[: len(shifted)]
+
+    before, after = advantage(first, max(first, part.start)), advantage(part.stop, last)
+    start = part.start - _reach(before[::-1]) if part.start == suspect.start else part.start
+    return Range(start, part.stop + _reach(after) if part.stop == suspect.stop else part.stop, part.offset)
+
+
+def _parts(lengths: _Lengths, suspect: Range, searches: Iterator[int]) -> list[Range]:
     """Cuts a range where its offset changes."""
     start, stop, _ = suspect
     parts: list[Range] = []
@@ -146,13 +173,11 @@ def _parts(lengths: _Lengths, suspect: Range, searches: Iterator[int]) -> Iterat
         part = Range(start, stop, parts[-1].offset if parts and stop - start < _LEAST_PROBE else None)
         if stop - start >= _LEAST_PROBE and next(searches, None) is not None:
             offset = lengths.best_offset(start, min(start + _PROBE, stop))
-            sums = _gains(lengths.support(start, stop, offset)).cumsum()
-            if sums.max() > _MATCH:
-                part = Range(start, start + int(sums.argmax()) + 1, offset)
+            gains = _gains(lengths.support(start, stop, offset))
+            if gains[: (reach := _reach(gains))].sum() > _MATCH:
+                part = Range(start, start + reach, offset)
             elif stop - start > 2 * _PROBE:
                 part = Range(start, start + _PROBE // 2)
         parts.append(part)
         start = part.stop
-    for offset, group in itertools.groupby(parts, lambda part: part.offset):
-        alike = list(group)
-        yield Range(alike[0].start, alike[-1].stop, offset)
+    return [_widened(lengths, part, suspect) for part in parts]

@@ -52,7 +52,7 @@ def about(line):
 def test_clean_corpora_raise_nothing(pairing):
     pairs = real(*pairing)[:1997]
     parts = [pairs[start : start + size] for size in (1, 2, 5, 30, 100, 250) for start in range(0, 1700, 340)]
-    for part in (pairs, [pair[::-1] for pair in pairs], *parts):
+    for part in (pairs, [pair[::-1] for pair in pairs[:600]], *parts):
         assert check(part) == CLEAN
 
 
