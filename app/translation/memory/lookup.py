@@ -55,15 +55,16 @@ def _best(
     segment: Segment, by_memory: Sequence[Sequence[tuple[int, Entry]]], path: TextPath
 ) -> Translation[Segment] | Match | None:
     """An entry for another context comes last. Then the more alike wins, and then the later memory."""
-    context, text = segment.declared.context, str(segment)
+    context, raw, text = segment.declared.context, str(segment), cleaned(str(segment))
     ranked = sorted(
         (
             (
                 entry.context in ("", context),
+                cleaned(entry.source) == text,
                 percent == 100,
                 memory,
                 entry.context == context,
-                entry.source == text,
+                entry.source == raw,
                 place,
                 percent,
                 entry,

@@ -169,9 +169,9 @@ def test_only_a_model_that_was_trained_with_matches_is_shown_the_nearest(model):
 
 def test_a_later_entry_or_memory_wins_and_a_changed_file_is_read_again(model, tmp_path, caplog):
     own = model([("_Save", "_Alt"), ("Row", "Reihe"), ("Row", "Zeile")], [("Save", "Sichern")])
-    assert own.translate(["_Save", "Row"]) == ["_Sichern", "Zeile"]
+    assert own.translate(["_Save", "~Save", "Row"]) == ["_Alt", "~Sichern", "Zeile"]
     (tmp_path / "1.tsv").write_text(table([("Row", "Tabellenzeile")]))
-    assert own.translate(["_Save", "Row"]) == ["_Alt", "Tabellenzeile"]
+    assert own.translate(["~Save", "Row"]) == ["~Alt", "Tabellenzeile"]
     (tmp_path / "1.tsv").write_bytes(b"source\ttarget\nRow\t\xff\n")
     assert own.translate(["Row"]) == ["Tabellenzeile"]
     assert "is used as it was before" in caplog.text
