@@ -17,7 +17,7 @@ _COUNT = re.compile(r"#|\d.*|%n|%[^a-zA-Z(]*(\(.*\)[^a-zA-Z]*)?[lhz]*[diuf]\W*|\
 _MOST_TOKENS = 2  # A span that the vocabulary spells in so few is one that the model has seen.
 
 # Costs in nats.
-_COPIED = 2.0  # The most for each of the last tokens of a text that a model copies.
+_COPIED = 2.0  # The most for any token of a text that a model copies.
 _LEFT_OUT = 2.5
 
 
@@ -38,8 +38,8 @@ class StandIns:
         texts = [text for text in texts if model.tokens(text) < UNREADABLE]
         found = model.score(texts, texts, tag, advance)
         scores = {text: each.log_probabilities for text, each in zip(texts, found, strict=True)}
-        # A model may know only whole sentences, so its surprise at the start and at the end says nothing.
-        copied = [text for text in texts if -scores[text][-4:-1].min(initial=0) < _COPIED]
+        # A model may know only whole sentences, so its surprise at the early end says nothing.
+        copied = [text for text in texts if -scores[text][:-1].min(initial=0) < _COPIED]
         # Into another script, names are respelled, and numbers then serve for them too.
         names = [text for text in texts if text.isalnum()] or _NUMBERS
         names.sort(key=lambda text: round(2 * text.isdecimal() - float(scores[text][:-1].sum()), 1) if scores else 0)
