@@ -141,7 +141,7 @@ _CHUNK = regex.compile(rf"(?:{_IN_CHUNK}++|\({_IN_CHUNK}{{0,80}}+\)|\[(?:{_IN_CH
 # What no word of a language has, between spaces.
 _CODE = regex.compile(
     r"""[_\\=@^~|\u2069] | [#$*&<>][\p{L}\x01] | [\p{L}\x01][#$*&<>]  # Signs of code, beside a letter.
-    | ^(?:--|[.:!/+]|\.\./)[\p{L}\x01] | ^-\p{L}(?:/|$) | ^(?:\$\d\$?|\#\d+)$  # Options, :name, $1
+    | ^(?:--|[.:!/+]|\.\./)[\p{L}\x01] | ^-\p{L}(?:/|$) | ^(?:\$\d\$?|\#\d+)$ | \$\d:\$  # Options, :name, $1
     | ^[*.]*\*[.*] | \p{L}(?:/|\+\+)$ | \x01[/.]\w | \w/\x01  # Paths and patterns.
     | \p{L}\p{L}\.[\p{Ll}\d\x01] | [\p{L}\d]\.\p{Ll}\p{Ll} | \d\.x | \p{Lu}\p{Lu}\.\p{Lu} | \p{L}::?\p{L}{3}  # Not e.g.
     | \p{L}(?:\[|\((?!\p{Ll}{1,3}\)$)) | ^\[(?!\p{Lu}\p{Ll}|\d)  # Calls and [names], but not file(s) or [Enter].
@@ -224,7 +224,9 @@ class Scanner:
         found += [(match.start(), match.end(), Kind.BORDER) for match in borders]
         shape = blanked(segment.text, found)
         for chunk in _CHUNK.finditer(shape):
-            if not (chunk[0].isalpha() and len(chunk[0]) <= 100):
+            if chunk[0].isalpha() and chunk[0].isascii() and shape.startswith("(", chunk.end()):  # A call.
+                found.append((chunk.start(), chunk.end(), Kind.VERBATIM))
+            elif not (chunk[0].isalpha() and len(chunk[0]) <= 100):
                 found += self._code(shape, chunk.start(), chunk.end(), segment.text, tokens)
         shape = blanked(segment.text, found)
         found += [(match.start(), match.end(), Kind.SYMBOL) for match in _SIGN.finditer(shape)]
@@ -247,10 +249,11 @@ class Scanner:
             is_code = bool(quoted or all(len(word) < 3 for word in letters) or re.search("%[a-z]{4}", text[start:end]))
         elif re.search(r"[^\W\d][/+][^\W\d]", core):  # and/or and Ctrl+S, if the model knows their words.
             is_code = any(tokens(word) > (1 if len(letters) > 2 else 2) for word in letters)
-        elif self.numerals.source.base == "en" and re.fullmatch(r"[a-z]*(?:-[a-z]+)+", core):
+        elif self.numerals.source.base == "en" and re.fullmatch(r"[a-z]*(?:--?[a-z]+)+", core):
             # Other languages start a speech with a hyphen. A program's message may name a command such as apt-get.
             is_message = text[0].islower() or _VALUE in shape
-            is_code = core[0] == "-" or (is_message and any(tokens(word) > 0.6 * len(word) > 1.5 for word in letters))
+            is_odd = "--" in core or any(tokens(word) > 0.6 * len(word) > 1.5 for word in letters)
+            is_code = core[0] == "-" or (is_message and is_odd)
         else:
             is_code = chunk == "(*)" or (bool(quoted) and chunk[0] != "‘" and core.islower())
         if not (is_code or _CODE.search(re.sub(f"{_VALUE}+", _VALUE, core))):

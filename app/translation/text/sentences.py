@@ -96,7 +96,8 @@ def _sentence_starts(units: Sequence[Unit], language: str) -> Iterator[int]:
     for at in places:
         last, word = texts[at - 1], texts[max(0, at - 2)].strip()
         is_ordinal = last == "." and language in _ORDINAL_DOT and word.isdecimal() and len(word) < 3
-        if not is_ordinal and not (last.isascii() and texts[at][0] != " "):
+        is_gap = (last.strip() == "…" or last == word == ".") and not units[visible[at]].text.istitle()
+        if not is_ordinal and not is_gap and not (last.isascii() and texts[at][0] != " "):
             between = range(visible[at - 1] + 1, visible[at])
             yield next((index for index in between if units[index].kind is Kind.OPEN), visible[at])
 
