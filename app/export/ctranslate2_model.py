@@ -8,7 +8,7 @@ from app.config.decoding import BARE_MODEL
 from app.config.settings import Settings
 from app.engines.ctranslate2_engine import patience_for, piece_names
 from app.export.ctranslate2_spec import positions_for, write_model
-from app.export.source import Agreement, Source
+from app.export.source import GREEDY, Agreement, Source
 from app.runs.exported import Export
 from app.runs.trained_model import TrainedModel
 from app.translation import detection
@@ -26,7 +26,8 @@ class CTranslate2Export:
         write_model(source.trained, folder, quantization)
         _write_vocabulary(folder, vocabulary)
         write_json(folder / detection.LETTERS_FILE, detection.letter_counts(run))
-        Export.describe_folder(folder, run.record, source.search, source.trained.checkpoint, positions_for(run))
+        checkpoint, sha256 = source.trained.checkpoint, source.trained.sha256
+        Export.describe_folder(folder, run.record, source.search, checkpoint, sha256, positions_for(run))
         sources, targets = piece_names(vocabulary.source), piece_names(vocabulary.target)
         self.facts = {
             "quantization": quantization,
@@ -49,7 +50,7 @@ class CTranslate2Export:
         return self.agreement().checked(exact=self._quantization == "float32")
 
     def agreement(self) -> Agreement:
-        source, translator = self._source, self._pipeline({"beam_size": 1}).start()
+        source, translator = self._source, self._pipeline(GREEDY).start()
         lines, targets = zip(*source.probes, strict=True)
         scores = [each.log_probabilities for each in translator.score(lines, targets, source.tag)]
         texts = [best.text for best, *_ in translator.translate(lines, tag=source.tag)]

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -22,6 +22,8 @@ _MOST_PROBES = 200
 _LONGEST_PROBE = 128  # In tokens. `Translator` never splits a line this short.
 _FLOAT_TOLERANCE = 1e-3  # Of any one token's log-probability.
 _INT8_TOLERANCE = 0.25  # Of the mean over tokens. Rounding costs a tenth of this, and a wrong layout far more.
+# The engines keep a weak model from writing only blanks in different ways, so the check has no least length.
+GREEDY: dict[str, Any] = {"beam_size": 1, "min_length": 0}
 # Any text shows whether two implementations compute the same, whatever language the model expects.
 _SPARE_PROBES = (
     ("A man rides a bicycle down the street.", "Ein Mann fährt mit dem Fahrrad die Straße hinunter."),
@@ -76,7 +78,7 @@ class Source:
     def agreement(self, scores: Sequence[np.ndarray], texts: Sequence[str] | None = None) -> Agreement:
         """With an export's log-probabilities of the probes, and its texts by greedy search."""
         lines, targets = zip(*self.probes, strict=True)
-        translator = self.translator(dataclasses.replace(self.search, beam_size=1))
+        translator = self.translator(dataclasses.replace(self.search, **GREEDY))
         own = np.concatenate([each.log_probabilities for each in translator.score(lines, targets, self.tag)])
         gaps, same = np.abs(own - np.concatenate(scores)), None
         if texts is not None:

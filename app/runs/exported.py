@@ -11,7 +11,7 @@ import msgspec
 from app.config.decoding import SearchOptions
 from app.runs.checkpoints import Checkpoint
 from app.runs.directory import EXPORT_FILE, Run
-from app.runs.record import Record
+from app.runs.record import Confidence, Record
 from data_gen.base.errors import UserError
 from data_gen.storage.atomic import write_json
 from data_gen.storage.store import BucketStore
@@ -41,11 +41,16 @@ class Contents(msgspec.Struct):
 class Export(Run):
     @classmethod
     def describe_folder(
-        cls, folder: Path, record: Record, search: SearchOptions, checkpoint: Checkpoint, positions: int
+        cls, folder: Path, record: Record, search: SearchOptions, checkpoint: Checkpoint, sha256: str, positions: int
     ) -> None:
-        """Makes the files in `folder` an export. The record loses all that quotes the user's text or names a path."""
+        """Makes the files in `folder` an export. The record loses all that quotes the user's text or names a path.
+
+        `sha256` is of the weights that were exported. A confidence that was fitted to them holds for the export.
+        """
+        fit, own = record.confidence, _sha256(folder / WEIGHTS_FILE)
+        fit = Confidence("", own, fit.weights) if fit and fit.weights_sha256 == sha256 else None
         private = {"data_dir": None, "data_summary": [], "data_warnings": [], "planned_data": {}, "parent": None}
-        stored = dataclasses.replace(record, tuning=None, **private).to_json()  # type: ignore[arg-type]
+        stored = dataclasses.replace(record, tuning=None, confidence=fit, **private).to_json()  # type: ignore[arg-type]
         stored["options"] |= vars(search) | {"corpus_weight": [], "extend_vocabulary": []}
         write_json(folder / _RECORD_FILE, stored)
         files = {file.name: _sha256(file) for file in folder.iterdir() if file.is_file()}
