@@ -30,7 +30,8 @@ def test_a_restart_that_lost_the_stored_matches_gives_the_same_bits(flags, match
     assert "--with_matches was 0.6" in refusal("--with_matches=0.5", "--train_steps=12", f"--output_dir={tmp_path}")
     lockstep("--train_steps=12", "--fit_confidence=1000", f"--output_dir={tmp_path}")
     assert weights_hash(tmp_path) == weights_hash(matched)
-    assert list(Run(tmp_path).record.confidence.weights) == ["en to de"]
+    # So young a model may finish no sentence, which leaves nothing to fit the weights to.
+    assert sum(band["sentences"] for band in Run(tmp_path).record.confidence.bands["held_out"]) == 80
 
 
 def test_two_workers_make_the_same_updates(flags, matched, tmp_path):
