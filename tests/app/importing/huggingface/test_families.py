@@ -117,9 +117,9 @@ def test_a_character_that_the_vocabulary_lacks_gets_one_warning(case, monkeypatc
 
     warnings, translator = [], Source.translator(case.source, GREEDY)  # The shared one has given its warning.
     monkeypatch.setattr(module.log, "warning", lambda text, line: warnings.append(line))
-    monkeypatch.setattr(translator, "_translate_ids", lambda sources, *_: [[] for _ in sources])
+    monkeypatch.setattr(translator.engine, "search", lambda sources, *_: [[] for _ in sources])
     translator.translate(["a dog", "a ᚠ dog", "ᚢ"])
-    assert warnings == ["a ᚠ dog"]
+    assert warnings == ["ᚠ"]
 
 
 def test_special_tokens_are_never_text(case):
