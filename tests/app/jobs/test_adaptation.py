@@ -1,13 +1,10 @@
 """A warm start that meets a new language, for each pretrained family. Transformers judges the exports."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
 from app import commands
 from app.config.decoding import SearchOptions
-from app.config.run_options import RunOptions
 from app.config.settings import Settings
 from app.export.ctranslate2_model import CTranslate2Export
 from app.export.exporting import write_export
@@ -202,10 +199,11 @@ def test_the_plan_of_a_time_budget_repeats_the_defaults_for_pretrained_weights(p
     assert setup.set_up(settings, Run(tmp_path / "again")).record.options.flags() == planned
 
 
-def test_a_run_of_our_own_keeps_the_usual_defaults(trained, tmp_path):
-    options = chosen(trained, tmp_path)
-    expected = RunOptions.of(dataclasses.asdict(Run(trained).options.model)).with_length()
-    assert options == expected.flags()
+def test_a_run_of_our_own_passes_on_its_options_with_lower_rates(trained, tmp_path):
+    options, parent = chosen(trained, tmp_path), Run(trained).options
+    assert (vars(parent.model) | vars(parent.regularization)).items() <= options.items()
+    assert options["learning_rate"] == pytest.approx(0.3 * parent.optimizer.learning_rate)
+    assert (options["schedule"], options["decay_steps"]) == ("linear", options["train_steps"])
 
 
 def test_an_unset_length_leaves_pretrained_weights_their_default(published, tmp_path):

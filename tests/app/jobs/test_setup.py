@@ -1,5 +1,6 @@
 """Which layer an option comes from, in a run that is set up again."""
 
+import codecs
 import shutil
 
 import numpy as np
@@ -128,7 +129,8 @@ def test_without_the_parents_data_fine_tuning_must_be_told_to_go_on(corrections,
 
 
 def test_fine_tuning_takes_the_languages_of_the_files_and_replays_no_others(corrections, corpus, tmp_path):
-    files = f"{corpus}/dev.en,{shutil.copy(corpus / 'dev.de', tmp_path / 'dev.gsw')}"
+    (tmp_path / "dev.gsw").write_text(codecs.encode((corpus / "dev.de").read_text(encoding="utf-8"), "rot13"))
+    files = f"{corpus}/dev.en,{tmp_path}/dev.gsw"
     child = committed(tmp_path / "child", corrections | {"train": (files,)})
     assert (str(child.directions), child.record.parent.replay, child.sets("dev")) == ("en to gsw", None, [])
 
