@@ -37,11 +37,12 @@ def as_typed(value: Any, unset: str = "") -> str:
 
 
 def nearest_name(typed: str, known: Collection[str]) -> str | None:
-    """The name that `typed` misspells, or the only one that it is the start or a word of."""
+    """The only name that `typed` is part of, or the one that it misspells, or the shortest with that first word."""
     typed = typed.lower().replace("-", "_")
     longer = [name for name in known if len(typed) > 2 and (name.startswith(typed) or typed in name.split("_"))]
     misspelt = difflib.get_close_matches(typed, known, n=1, cutoff=0.8)
-    return longer[0] if len(longer) == 1 else next(iter(misspelt), None)
+    begun = sorted((name for name in longer if name.startswith(f"{typed}_")), key=len)
+    return longer[0] if len(longer) == 1 else next(iter(misspelt + begun), None)
 
 
 def section_of(kind: type[S], values: Mapping[str, Any]) -> S:

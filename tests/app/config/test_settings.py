@@ -74,7 +74,7 @@ def test_a_bad_flagfile_is_named_with_its_line(tmp_path, content, message):
     ("typed", "meant"),
     [
         *[("ouput_dir", "output_dir"), ("Time-Budget", "time_budget"), ("src_lang", "source_lang"), ("gpu", "gpus")],
-        *[("beamsize", "beam_size"), ("epochs", "max_epochs"), ("max_len", "max_length"), ("flagfiles", "flagfile")],
+        *[("beam", "beam_size"), ("epochs", "max_epochs"), ("max_len", "max_length"), ("flagfiles", "flagfile")],
         *[(far, None) for far in ("batch_size", "lr", "steps", "resume", "fp16", "wandb", "max_steps", "num_layers")],
     ],
 )
