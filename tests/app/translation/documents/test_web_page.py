@@ -118,7 +118,7 @@ def test_words_and_terms_are_found_as_a_reader_sees_them(page, expected, tmp_pat
     (terms := tmp_path / "terms.tsv").write_text("en\tde\nAT&T\tTelekom\ncat & dog\tKatz & Maus\n")
     opened = document(page, "html")
     found = text_path(glossary=str(terms)).translate(WordByWord(), opened.segments)
-    assert opened.translated([best.text for best, *_ in found]) == expected
+    assert opened.translated([best for best, *_ in found]) == expected
 
 
 def test_a_translation_stays_text():
