@@ -305,7 +305,7 @@ def loss_warnings(name: str, read: int, dropped: Tally) -> list[str]:
     lost = dropped.counts.total()
     if not read:
         return [f"Corpus {name} is empty, and is left out."]
-    if lost - dropped.counts[HELD_OUT] > _LARGE_SHARE * read:
+    if lost - dropped.counts[HELD_OUT] - dropped.counts[SHIFTED] > _LARGE_SHARE * read:  # Those are no surprise.
         return [f"Corpus {name} lost {lost / read:.0%} of its pairs {_losses(dropped)}"]
     return []
 

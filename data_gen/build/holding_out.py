@@ -90,5 +90,6 @@ def _candidates(cleaner: Cleaner, options: DataOptions, pairs: Pairs, task: Task
 
 
 def _row(pairs: Pairs, index: int) -> tuple[str, str]:
-    read, used = pairs.batch.columns[1][index], pairs.targets[index]
-    return pairs.sources[index], read if normalise(read) == used else used
+    read, used = (column[index] for column in pairs.batch.columns), (pairs.sources[index], pairs.targets[index])
+    source, target = (old if normalise(old) == new else new for old, new in zip(read, used, strict=False))
+    return source, target

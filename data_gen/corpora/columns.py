@@ -173,11 +173,11 @@ def closeness(label: str, sought: str) -> float:
 def key_column(labels: Sequence[str], rows: Rows, choice: Choice) -> int | None:
     """The column of ids: one that is called so, or else a first column of numbers or keys."""
     for index, label in enumerate(labels):
-        is_key = label.casefold() in _KEYS or (label == "1" and _kind(rows, index) == "number")
-        is_key = is_key or (index == 0 and index not in choice.texts and are_keys(row[0] or "" for row in rows))
-        if is_key and _kind(rows, index) != "blank" and index not in choice.texts:
+        if label.casefold() in _KEYS and index not in choice.texts and _kind(rows, index) != "blank":
             return index
-    return None
+    if not labels or 0 in choice.texts:
+        return None
+    return 0 if (labels[0] == "1" and _kind(rows, 0) == "number") or are_keys(row[0] or "" for row in rows) else None
 
 
 def kinds_of(rows: Rows) -> list[str]:

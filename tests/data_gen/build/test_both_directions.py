@@ -65,7 +65,7 @@ def test_a_synthetic_corpus_is_not_turned_round(tmp_path, train, other):
     corpora = [f"real={train}", f"back={other}"]
     dataset = build(tmp_path / "data", train=corpora, corpus_tag="back:bt", both_directions=True)
     assert [corpus.name for corpus in dataset.corpora] == ["real", "real.reversed", "back"]
-    assert "  it is synthetic, so it is used only in its own direction." in dataset.summary()
+    assert "  it is synthetic, so it is used only in its own direction" in dataset.summary()
 
 
 def test_what_would_clash_with_the_other_direction_is_refused(tmp_path, train):

@@ -20,6 +20,7 @@ def test_the_summary_says_how_each_corpus_and_set_was_read(tmp_path):
     assert [line for line in summary if line.startswith("  ")] == [
         "  read as TSV; no header; the source is column 2 and the target column 3",
         f"  line 1: {pairs[0][0]} -> {pairs[0][1]}",
+        "  the filter has too little evidence to tell misaligned or incomplete pairs, and keeps them",
         "  read as xlsx; in sheet 'Dev', the header is row 2; the source is 'en' and the target 'de'",
         "  row 3 of sheet 'Dev': door -> Tür",
         "  read as WMT test set; the source is 'source_en' and the target 'reference_de'",

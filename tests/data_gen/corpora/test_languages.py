@@ -83,7 +83,7 @@ def test_a_script_chooses_among_files_and_columns_and_a_bare_code_does_not(tmp_p
             list(read_pairs(spec, options(target_lang="zh")))
 
 
-def test_two_files_named_in_the_other_order_are_a_warning(tmp_path, caplog):
+def test_two_files_named_in_the_other_order_are_refused(tmp_path):
     prefix = write_corpus(tmp_path / "c", PAIRS)
-    assert list(read_pairs(f"{prefix}.de,{prefix}.en", options())) == SWAPPED
-    assert "the first file is the target" in caplog.text
+    with pytest.raises(UserError, match="by their names, the first file is de and the second en"):
+        list(read_pairs(f"{prefix}.de,{prefix}.en", options()))

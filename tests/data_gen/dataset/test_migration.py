@@ -28,9 +28,10 @@ def test_an_old_dataset_is_reused_as_it_is_and_takes_a_new_set(sample, tmp_path)
 
 def test_an_old_vocabulary_alone_is_not_learnt_again(tmp_path, caplog):
     flags = {"train": write_corpus(tmp_path / "train", make_pairs(20))}
-    record = ensure_vocabulary(options(**flags), flags, tmp_path / "data").with_name("vocab.recipe.json")
+    old = flags | {"repair": "none", "filter": False}
+    record = ensure_vocabulary(options(**old), old, tmp_path / "data").with_name("vocab.recipe.json")
     stored = json.loads(record.read_text())
-    for name in ("repair", "hold_out", "both_directions"):
+    for name in ("repair", "hold_out", "both_directions", "filter", "strip_accelerators"):
         del stored["recipe"]["options"][name]
     record.write_text(json.dumps(stored))
     caplog.clear()
