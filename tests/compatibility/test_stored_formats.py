@@ -73,8 +73,8 @@ def test_a_stored_run_is_still_finished_keeps_its_scores_and_is_not_changed_by_r
 
 
 def test_an_option_that_a_run_does_not_store_keeps_its_old_value_when_the_default_changes(monkeypatch):
-    defaults = SearchOptions.__init__.__defaults__
-    monkeypatch.setattr(SearchOptions.__init__, "__defaults__", (*defaults[:4], 3, *defaults[5:]))
+    defaults = vars(SearchOptions()) | {"no_repeat": 3}
+    monkeypatch.setattr(SearchOptions.__init__, "__defaults__", tuple(defaults.values()))
     assert SearchOptions().no_repeat == 3
     assert Run(SAMPLES / "run-1-dataset-1" / "run").options.search.no_repeat == 0
 
