@@ -118,7 +118,8 @@ class Request:
 
     @functools.cached_property
     def surveys(self) -> dict[str, Survey]:
-        return survey(self.corpora, self.all_sets(), self.options, self._fine_tunes)
+        is_cut = self.own_vocabulary is not None and self.own_vocabulary.kind == "tokens"
+        return survey(self.corpora, self.all_sets(), self.options, self._fine_tunes, is_cut)
 
     @functools.cached_property
     def cleaner(self) -> Cleaner:

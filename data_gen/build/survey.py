@@ -30,15 +30,22 @@ _MOST_NAMED = 12
 
 
 def survey(
-    corpora: Sequence[CorpusFiles], sets: Sequence[EvalSet], options: DataOptions, fine_tunes: bool
+    corpora: Sequence[CorpusFiles],
+    sets: Sequence[EvalSet],
+    options: DataOptions,
+    fine_tunes: bool,
+    is_cut: bool = False,
 ) -> dict[str, Survey]:
-    """Reads each corpus twice. One whose languages are swapped, or that is mostly not parallel, is refused."""
+    """Reads each corpus twice. One whose languages are swapped, or that is mostly not parallel, is refused.
+
+    `is_cut` says that the vocabulary is a list of tokens, into which the text is rightly cut already.
+    """
     styles = [
         health.of_set(each.name, each.sources, each.references) for each in sets if each.direction == options.direction
     ]
     surveys = {}
     for files in corpora:
-        found, judge = _learn(files, styles, options)
+        found, judge = _learn(files, styles, options, is_cut)
         _judge(files, found, judge, options)
         if fine_tunes and found.health.rows <= _MOST_CORRECTIONS:  # A correction may say "leave this as it is".
             found.verdicts = np.where(found.verdicts == VERDICTS.index(UNTRANSLATED), 0, found.verdicts)
@@ -48,13 +55,15 @@ def survey(
     return surveys
 
 
-def _learn(files: CorpusFiles, sets: Sequence[health.Health], options: DataOptions) -> tuple[Survey, Judge]:
+def _learn(
+    files: CorpusFiles, sets: Sequence[health.Health], options: DataOptions, is_cut: bool
+) -> tuple[Survey, Judge]:
     few, many = health.Sample(), health.Sample(None, *_SAMPLE)
     with progress(f"Surveying {files.name}", size_of(files)) as advance:
         for batch in read_batches(files, options, advance):
             few.add(batch)
             many.add(batch)
-    repairs = health.repairs_for(few, sets, options.repairs)
+    repairs = health.repairs_for(few, sets, options.repairs, is_cut)
     found = Survey(repairs, health=health.examine(files.name, few, is_set=False, repairs=repairs))
     # A tag may stand for other languages than the dataset's.
     is_stated = files.name not in options.tags or files.is_synthetic(options.tags[files.name])

@@ -194,10 +194,11 @@ def of_set(name: str, sources: list[str], references: Sequence[list[str]]) -> He
     return examine(name, sample, is_set=True)
 
 
-def repairs_for(sample: Sample, sets: Sequence[Health], asked: Collection[str]) -> list[set[str]]:
+def repairs_for(sample: Sample, sets: Sequence[Health], asked: Collection[str], is_cut: bool) -> list[set[str]]:
     """The repairs of each side of a corpus.
 
-    What all the sets have too is no damage, but the style that the model is meant to write.
+    What all the sets have too is no damage, but the style that the model is meant to write. Nor are the cuts
+    of a text that `is_cut` into its vocabulary's tokens.
     """
     found, repairs = examine("", sample, is_set=False), []
     for side, texts in zip(("source", "target"), sample.columns, strict=True):
@@ -212,7 +213,7 @@ def repairs_for(sample: Sample, sets: Sequence[Health], asked: Collection[str]) 
             is_present = own.share > style.least_share and round(own.share * own.lines) >= _STYLE_LINES
             if is_present and (style.repair in asked or (CERTAIN in asked and not is_wanted)):
                 kinds.add(style.repair)
-        repairs.append(kinds)
+        repairs.append(kinds - ({"pieces", "tokenised"} - set(asked)) if is_cut else kinds)
     return repairs
 
 

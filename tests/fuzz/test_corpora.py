@@ -163,7 +163,7 @@ FOUND = {
     "p*": [("p1.en", "p1.de"), ("p10.en", "p10.de")],
     "x=sub/c": [("sub/c.en", "sub/c.de")],
     "[x]": [("[x].en", "[x].de")],
-    "c.de,c.en": [("c.de", "c.en")],
+    "c.en,c.de": [("c.en", "c.de")],
 }
 
 
