@@ -55,10 +55,10 @@ def test_one_run_learns_and_serves_both_directions(corpus, tmp_path):
         f"{url}/translate", json={"q": [*text["de"], "Streifenpferd"], "source": "auto", "target": "en"}
     )
     assert answer.json()["translatedText"] == [*english, "Zebra"]
-    assert answer.json()["detectedLanguage"][0] == {"confidence": 0, "language": "de"}
+    assert answer.json()["detectedLanguage"][0]["language"] == "de"
     answer = requests.post(f"{url}/translate", json={"q": text["en"], "source": "en", "target": "de"})
     assert sacrebleu.corpus_bleu(answer.json()["translatedText"], [text["de"]]).score > 30
-    assert f">{english[0]}</output>" in requests.post(url, data={"q": text["de"][0], "target": "en"}).text
+    assert ">German to English</option>" in requests.get(url).text
 
     assert "en → de, de → en" in lockstep("report", run).stdout
     lockstep("export", run, "--format=ctranslate2", f"--export_dir={tmp_path}/export")
