@@ -114,6 +114,7 @@ def test_parts_joined_as_1_10_11_2_are_named():
     assert not verdict.parallel
 
 
+@pytest.mark.slow
 def test_many_faults_give_few_warnings():
     pairs = real()
     for start in range(100, 28_000, 500):
@@ -141,6 +142,7 @@ def test_too_little_evidence_never_refuses():
     assert check([("", line) for line in real_lines("multi30k", "de")[:500]]) == CLEAN
 
 
+@pytest.mark.slow
 def test_unusual_but_parallel_corpora_raise_nothing():
     english, german = real_lines("multi30k", "en")[:4000], real_lines("multi30k", "de")[:4000]
     pairs = list(zip(english, german, strict=True))
