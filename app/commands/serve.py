@@ -25,7 +25,7 @@ MAIN_FLAGS = "output_dir runs host port public glossary checkpoint beam_size all
 def run(settings: Settings) -> None:
     for module in ("starlette", "uvicorn", "python_multipart"):
         require(module, "serve", "serve")
-    if settings.section(SamplingOptions).sampling:
+    if settings.section(SamplingOptions).sampling:  # From a flagfile.
         raise UserError("serve gives one text the same translation each time, so it takes no --sampling. Remove it.")
     key = os.environ.get(KEY_VARIABLE)
     if key is not None and not key.strip():

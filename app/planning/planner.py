@@ -5,11 +5,11 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from app.config.memory import FEWEST_FITTED, MOST_REMEMBERED, ConfidenceOptions
+from app.config.memory import FEWEST_FITTED, MOST_REMEMBERED, ConfidenceOptions, MatchOptions
 from app.config.model import ModelOptions
 from app.config.run_options import RunOptions
 from app.config.settings import Layer, Settings, names_of
-from app.config.training import BatchOptions
+from app.config.training import AugmentationOptions, BatchOptions
 from app.inputs.augmentation import can_augment
 from app.inputs.matches import Matcher
 from app.inputs.rows import NARROWEST, quickest_row_length, source_tokens
@@ -67,7 +67,8 @@ class Planner:
     def plan_training(self, settings: Settings, dataset: Dataset, has_dev: bool, parent: Record | None) -> Settings:
         if not parent and "with_matches" not in settings.values:
             settings = self._planned(settings, self._matches(dataset))
-        matcher = Matcher.of(dataset, RunOptions.of(settings.values))
+        share = settings.section(MatchOptions).with_matches  # The other options are not complete yet.
+        matcher = Matcher(dataset, share, settings.section(AugmentationOptions)) if share else None
         corpus = recipe.Corpus(
             sum(len(each.target.ids) for each in dataset.corpora),
             source_tokens(dataset.corpora, matcher),

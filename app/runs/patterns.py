@@ -8,6 +8,7 @@ from pathlib import Path
 
 from data_gen.base.errors import UserError
 from data_gen.base.paths import checked_bucket, expand_home, is_bucket, refuse_url
+from data_gen.storage import locks
 from data_gen.storage.bucket import BucketFolder
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -35,7 +36,8 @@ def _on_disk(pattern: str) -> list[str]:
 
 def was_started(folder: Path) -> bool:
     """Whether a job has taken the folder for a run. It writes run.json only once it has tried a step."""
-    return (folder / "evaluator").is_dir() and any((folder / name).exists() for name in (".lock", "evaluator/job.json"))
+    signs = (folder / name for name in (".lock", "evaluator/job.json"))
+    return locks.is_held(folder / ".lock") or ((folder / "evaluator").is_dir() and any(map(Path.exists, signs)))
 
 
 def _in_bucket(pattern: str) -> list[str]:

@@ -74,6 +74,6 @@ def test_a_missing_tokenizer_is_reported_before_training(corpus, tmp_path, langu
     if importlib.util.find_spec(module):
         pytest.skip(f"{module} is installed")
     sets = [f"--{name}={corpus}/{name}.en,{corpus}/{name}.de" for name in ("train", "dev")]
-    message = refusal(TEST_FLAGS, *sets, f"--target_lang={language}", f"--output_dir={tmp_path}")
+    message = refusal(TEST_FLAGS, *sets, "--source_lang=en", f"--target_lang={language}", f"--output_dir={tmp_path}")
     assert f"sacrebleu[{language}]" in message
     assert not (tmp_path / "metrics.jsonl").exists()

@@ -404,6 +404,6 @@ def test_what_cannot_be_served_is_refused_before_the_model_loads(trained, tmp_pa
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Address already in use" in refusal(*flags, f"--port={taken.getsockname()[1]}")
     assert f"{KEY_VARIABLE} is empty" in refusal(*flags, "--port=0", env={KEY_VARIABLE: ""})
-    assert "takes no --sampling" in refusal(*flags, "--port=0", "--sampling")
+    assert "does not use --sampling" in refusal(*flags, "--port=0", "--sampling")
     assert f"Set {KEY_VARIABLE} to require a key, or give --public" in refusal(*flags, "--port=0", "--host=0.0.0.0")
     assert "both translate en to de" in refusal(*flags, f"--runs={shutil.copytree(trained, tmp_path / 'copy')}")

@@ -163,7 +163,7 @@ def test_evaluation_counts_blank_and_very_long_lines(run, corpus, tmp_path):
     sides = [(corpus / f"dev.{language}").read_text().splitlines() for language in ("en", "de")]
     for language, lines in zip(("en", "de"), sides, strict=True):
         (tmp_path / f"odd.{language}").write_text(f"{lines[0]}\n\n{' '.join(lines * 12)}\n{lines[1]}\n")
-    finished = lockstep("evaluate", f"--output_dir={run}", f"--test={tmp_path}/odd")
+    finished = lockstep("evaluate", f"--output_dir={run}", f"--test={tmp_path}/odd", "--notext_path")
     lengths = [len(ids) + 1 for ids in Run(run).vocabulary.encode((tmp_path / "odd.de").read_text().splitlines())]
     assert max(lengths) > 5000
     assert [(event["sentences"], event["tokens"]) for event in finished.json] == [(4, sum(lengths))]
