@@ -177,9 +177,10 @@ class CTranslate2Engine:
         for pieces, score in zip(result.hypotheses, result.scores, strict=True):
             ended, total = pieces[-1] == self._targets[self._vocabulary.eos_id], score * len(pieces) ** power
             penalty = length_penalty(min(len(pieces) - forced, most_tokens), options.alpha, options.beam_patience)
-            ranked.append(Hypothesis(pieces[forced : len(pieces) - ended], total / penalty, total, ended))
+            ids = [self._ids[piece] for piece in pieces[forced : len(pieces) - ended]]
+            ranked.append(Hypothesis(ids, total / penalty, total, ended))
         ranked.sort(key=lambda each: (ended_first and each.ended, each.score), reverse=True)
-        return [each._replace(ids=[self._ids[piece] for piece in each.ids]) for each in ranked[: self._n_best]]
+        return ranked[: self._n_best]
 
     def _is_visible(self, found: Hypothesis) -> bool:
         return bool(normalise(self._vocabulary.target.decode([found.ids])[0]))

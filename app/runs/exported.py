@@ -49,8 +49,8 @@ class Export(Run):
         """
         fit, own = record.confidence, _sha256(folder / WEIGHTS_FILE)
         fit = Confidence("", own, fit.weights) if fit and fit.weights_sha256 == sha256 else None
-        private = {"data_dir": None, "data_summary": [], "data_warnings": [], "planned_data": {}, "parent": None}
-        stored = dataclasses.replace(record, tuning=None, confidence=fit, **private).to_json()  # type: ignore[arg-type]
+        public = dataclasses.replace(record, data_dir=None, data_summary=[], data_warnings=[], planned_data={})
+        stored = dataclasses.replace(public, parent=None, tuning=None, confidence=fit).to_json()
         stored["options"] |= vars(search) | {"corpus_weight": [], "extend_vocabulary": []}
         write_json(folder / _RECORD_FILE, stored)
         files = {file.name: _sha256(file) for file in folder.iterdir() if file.is_file()}

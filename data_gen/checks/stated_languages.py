@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 from data_gen.base.errors import UserError
 from data_gen.checks.languages import identified
@@ -43,7 +44,7 @@ def with_languages(options: DataOptions, given: Collection[str]) -> DataOptions:
     )
 
 
-def stated_languages(options: DataOptions, given: Collection[str]) -> dict[str, str]:
+def stated_languages(options: DataOptions, given: Collection[str]) -> dict[str, Any]:
     """The values of the flags that are not `given`, if files say which language is the source and which the target."""
     found: dict[Direction, str] = {}
     asked = [getattr(options, flag) if flag in given else None for flag in LANGUAGE_FLAGS]
@@ -165,7 +166,7 @@ def _labels_languages(part: Sequence[Source], name: str, options: DataOptions) -
     def gives_pairs(direction: Direction) -> bool:
         selection = dataclasses.replace(selection_for(name, options), direction=direction)
         batch = next(open_part(part, selection, options.encoding, lenient=True).batches, None)
-        return bool(batch) and any(not isinstance(row, Fault) for _, row, _ in batch.rows())
+        return batch is not None and any(not isinstance(row, Fault) for _, row, _ in batch.rows())
 
     if not gives_pairs(options.direction):
         return True  # Reading it in earnest tells what is wrong with it.

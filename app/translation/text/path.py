@@ -324,7 +324,7 @@ class TextPath:
 
 
 def _as_segments(ranked: Sequence[Translation[str]]) -> _Ranked:
-    return [Translation(**vars(each) | {"text": Segment(each.text)}) for each in ranked]
+    return [Translation(**vars(each) | {"text": Segment(each.text)}) for each in ranked]  # type: ignore[arg-type]
 
 
 def _spread(advance: Advance, amount: float, items: Sequence[object]) -> Advance:
