@@ -2,6 +2,7 @@
 
 import ast
 import os
+import signal
 
 import pytest
 from jupyter_client.manager import start_new_kernel
@@ -95,13 +96,15 @@ def hang(event):
 
 
 @pytest.mark.parametrize("caller", ["command", pytest.param("program", marks=pytest.mark.slow)])
-def test_an_interrupt_saves_the_run_while_a_callback_hangs(short_flags, tmp_path, monkeypatch, caller):
+def test_an_interrupt_saves_the_run_while_a_callback_hangs(short_flags, tmp_path, monkeypatch, request, caller):
     (tmp_path / "hanging.py").write_text(HANGING)
     if caller == "command":
         lockstep(*short_flags, "--callbacks=hanging:hang", "--output_dir=run", cwd=tmp_path, code=130)
     else:
         monkeypatch.syspath_prepend(tmp_path)
         (flagfile := tmp_path / "short.flags").write_text("\n".join(short_flags))
+        earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # Ignored where pytest is in the background.
+        request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
         with pytest.raises(KeyboardInterrupt):
             train(tmp_path / "run", flagfile, "hanging:hang")
     assert Run(tmp_path / "run").steps() == [3]
