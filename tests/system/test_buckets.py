@@ -79,7 +79,7 @@ def test_a_long_outage_a_signal_and_a_lost_lease_are_all_retryable(bucket, long_
     writer = writer_at(40, LOCKSTEP_OUTAGE_SECONDS="1")
     bucket.link.is_cut = True
     bucket.link.drop()
-    assert "run the same command again" in writer.wait(128).stderr
+    assert "run the command again" in writer.wait(128).stderr
     bucket.link.is_cut = False
 
     writer = writer_at(40)
