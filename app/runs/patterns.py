@@ -36,8 +36,9 @@ def _on_disk(pattern: str) -> list[str]:
 
 def was_started(folder: Path) -> bool:
     """Whether a job has taken the folder for a run. It writes run.json only once it has tried a step."""
-    signs = (folder / name for name in (".lock", "evaluator/job.json"))
-    return locks.is_held(folder / ".lock") or ((folder / "evaluator").is_dir() and any(map(Path.exists, signs)))
+    if (folder / ".lock").exists():
+        return (folder / "evaluator").is_dir() or locks.is_held(folder / ".lock")
+    return (folder / "evaluator" / "job.json").exists()
 
 
 def _in_bucket(pattern: str) -> list[str]:
