@@ -230,11 +230,10 @@ class Endpoints:
         if given.source == "auto":
             text = "\n".join(each.text for each in document.segments)
             source, probability = self._models.detector.among(text, [each.source for each in directions])
+            detected = _detected(source, probability)
             direction = next(each for each in directions if each.source.tag == source.tag)
-            document, detected = (
-                Document.of_bytes(content, kind, name, direction, encoding),
-                _detected(source, probability),
-            )
+            if direction != directions[0]:
+                document = Document.of_bytes(content, kind, name, direction, encoding)
         return _Text(document, self._models.served[direction].for_document(document), detected)
 
     async def _translations(self, texts: Sequence[_Text]) -> list[list[Ranked]]:
