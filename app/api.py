@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from app.config.cluster import ClusterOptions, DeviceOptions
+from app.config.decoding import SearchOptions
 from app.config.general import LocationOptions
 from app.config.hooks import named_function
 from app.config.run_options import RUN_SECTIONS
@@ -23,11 +24,13 @@ from app.config.training import StartOptions
 from app.hooks.callbacks import Callback, Hooks, Metric, check_metric_names, imported
 from app.hooks.caller import train_in_child
 from app.runs.history import Event, History
-from app.translation.pipeline import SECTIONS, LimitCounts, PairScore, Pipeline
+from app.translation.directions import chosen_task
+from app.translation.pipeline import SECTIONS, LimitCounts, PairScore, Pipeline, Pipelines
 from app.translation.results import Translation
 from data_gen.base.errors import RunFailure, TemporaryError, UserError
 from data_gen.corpora.in_memory import corpus_values, kept_files
 from data_gen.options import DataOptions
+from data_gen.text.directions import Task
 
 __all__ = ["Model", "PairScore", "RunFailure", "TemporaryError", "Trained", "Translated", "UserError", "load", "train"]
 
@@ -51,13 +54,55 @@ class Translated(str):
         return getattr(self._translation, name)
 
 
-class Model(Pipeline):
-    def translate(self, lines: Iterable[str], source_tag: str | None = None) -> list[str]:
+class Model:
+    """A run with its weights. Each call may give a `source_lang`, a `target_lang` and a `source_tag`."""
+
+    def __init__(self, pipelines: Pipelines) -> None:
+        self._pipelines, self.trained = pipelines, pipelines.trained
+        self.directions = [(str(source), str(target)) for source, target in pipelines.directions]
+        if (first := pipelines.tasks[0]) in pipelines.runs[0].record.tasks:
+            pipelines.of(first)  # A bad memory or glossary shows now.
+
+    @property
+    def source_lang(self) -> str:
+        return str(self._task().direction.source)
+
+    @property
+    def target_lang(self) -> str:
+        return str(self._task().direction.target)
+
+    @property
+    def search(self) -> SearchOptions:
+        return self._pipelines.search(self._task().direction)
+
+    def translate(self, lines: Iterable[str], source_tag: str | None = None, **languages: Any) -> list[str]:
         """A `Translated` for each line. The logger `app` is told how many failed or were repaired."""
         limits = LimitCounts()
-        limits.add(found := self.n_best(lines, source_tag))
+        limits.add(found := self.n_best(lines, source_tag, **languages))
         limits.warn("translate", "Each result has `failed` and `repairs`")
         return [Translated.of(best) for best, *_ in found]
+
+    def n_best(
+        self, lines: Iterable[str], source_tag: str | None = None, *, first_line: int = 0, **languages: Any
+    ) -> list[list[Translation[str]]]:
+        """The `n_best` translations of each line, best first. A sample depends on its line's number."""
+        return self.pipeline(source_tag, **languages).n_best(lines, first_line=first_line)
+
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], source_tag: str | None = None, **languages: Any
+    ) -> list[PairScore]:
+        """How likely the model finds each target as the translation of its source."""
+        return self.pipeline(source_tag, **languages).score(sources, targets)
+
+    def pipeline(
+        self, source_tag: str | None = None, *, source_lang: str | None = None, target_lang: str | None = None
+    ) -> Pipeline:
+        return self._pipelines.of(self._task(source_tag=source_tag, source_lang=source_lang, target_lang=target_lang))
+
+    def _task(self, **asked: str | None) -> Task:
+        """What a call does not name is as `load` was told."""
+        given = {**self._pipelines.settings.given, **{flag: value for flag, value in asked.items() if value}}
+        return chosen_task(self._pipelines.runs[0], Settings(given), self._pipelines.directions)
 
 
 class Trained(NamedTuple):
@@ -133,4 +178,4 @@ def load(run: str | os.PathLike[str], **options: Any) -> Model:
     # Through the parser of flags, which checks each value's type.
     lists = {name: tuple(_listed(options.get(name))) for name in ("ensemble", "memory")}
     arguments = Settings({**options, **lists, "output_dir": os.fspath(run)}).arguments()
-    return typing.cast(Model, Model.open(Parser((*SECTIONS, LocationOptions, DataOptions)).parse(arguments)[1]))
+    return Model(Pipelines.open(Parser((*SECTIONS, LocationOptions, DataOptions)).parse(arguments)[1]))

@@ -24,6 +24,7 @@ from app.importing.t2t.programs.originals import refuse_originals
 from app.runtime.process import discard_output, open_closed_streams, prepare_process
 from data_gen.base.errors import RETRY, Interrupted, RunFailure, TemporaryError, UserError
 from data_gen.base.extras import needing_the_trainer
+from data_gen.corpora.in_memory import with_keywords
 from data_gen.storage import mounts
 from data_gen.storage.copies import remove_copies, with_urls
 
@@ -118,7 +119,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _end(message: str, code: int, label: str = "Error: ") -> int:
-    message = with_urls(message)
+    message = with_keywords(with_urls(message))
     print(label + message, file=sys.stderr)
     Failure(code, message).tell_parent()
     return code

@@ -1,6 +1,8 @@
 """The options that say what text to read and how it becomes a dataset."""
 
 import dataclasses
+import functools
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -8,16 +10,27 @@ from typing import Any
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 from data_gen.text.directions import Directions
-from data_gen.text.languages import Direction
+from data_gen.text.languages import Direction, Language
 from data_gen.text.lines import check_encoding
 
 _TAG = re.compile(r"(?P<name>[^:]+):(?:<(?P<bracketed>[\w.+-]+)>|(?P<bare>[\w.+-]+))")
 _COLUMNS = re.compile(r"(?:(?P<name>[^:,]+):)?(?P<columns>[^,]+(?:,[^,]+)+)")
-REPAIRS = ("colour_codes", "pieces", "entities", "mojibake", "c1_controls", "unicode_form", "tokenised")
+REPAIRS = ("colour_codes", "pieces", "entities", "mojibake", "c1_controls", "unicode_form", "apostrophes", "tokenised")
 CERTAIN = "certain"
 # One line is enough to be certain of these. The other kinds need a look at the whole corpus.
 _PLAIN_DAMAGE = ("colour_codes", "entities", "mojibake", "c1_controls")
 ACCELERATORS = "accelerators"
+_MOST_LANGUAGES = 250
+
+
+def temperature_option() -> Any:
+    """One flag serves the vocabulary's sample and the batches."""
+    return option(
+        3.0,
+        "Each direction's share of the batches, and of the text that the vocabulary is learnt from, follows its "
+        "size to the power of one over this. 1 follows the sizes, and a high value gives equal shares.",
+        minimum=1,
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,20 +41,29 @@ class DataOptions(Section):
         (),
         "A training corpus, as [NAME=]PATH. PATH is a prefix (train finds train.en and train.de), "
         "SOURCE,TARGET, one bilingual file (TSV, CSV, JSON, Parquet, xlsx, TMX, XLIFF, PO, TBX, WMT's XML) or an "
-        "archive, with ::MEMBER if it holds several corpora. Files may be compressed; globs are allowed.",
+        "archive, with ::MEMBER if it holds several corpora. Files may be compressed; globs are allowed, and "
+        "{lang} stands for each language.",
     )
     dev: tuple[str, ...] = option(
         (), "A set to score during training, written like --train, or as SOURCE,REFERENCE,REFERENCE."
     )
     test: tuple[str, ...] = option((), "A set to score at the end, written like --dev.")
     hold_out: int = option(
-        0, "Take so many seeded pairs out of the training text as the dev set.", minimum=0, maximum=100_000
+        0,
+        "Take so many seeded pairs of each two languages out of training, as the dev set.",
+        minimum=0,
+        maximum=100_000,
     )
     download: str | None = option(None, "A corpus to download, such as multi30k. Ignored with --train.")
     download_dir: str | None = option(None, "Where downloads are kept. By default, in the user's cache.")
-    source_lang: str = option("en", "The code of the language to translate from. By default, the files' own.")
-    target_lang: str = option("de", "The code of the language to translate into. By default, the files' own.")
-    both_directions: bool = option(False, "Train and score one model from each of the two languages into the other.")
+    source_lang: str = option(
+        "en", "The code of the language to translate from, or several joined by commas. By default, the files' own."
+    )
+    target_lang: str = option(
+        "de", "The code of the language to translate into, or several joined by commas. By default, the files' own."
+    )
+    both_directions: bool = option(False, "Also train and score the way back, from each target into each source.")
+    sampling_temperature: float = temperature_option()
     columns: tuple[str, ...] = option(
         (),
         "Which columns, JSON keys or TMX languages to read, as [NAME:]SOURCE,TARGET: names, or numbers "
@@ -88,8 +110,15 @@ class DataOptions(Section):
 
     def check(self) -> None:
         for flag in ("source_lang", "target_lang"):
-            if not re.fullmatch(r"\w[\w.-]*", code := getattr(self, flag)):
-                raise UserError(f"--{flag}={code} is not a language code. Give one such as en or pt-BR.")
+            codes = _listed(value := getattr(self, flag))
+            if not all(re.fullmatch(r"\w[\w.-]*", code) for code in codes):
+                raise UserError(f"--{flag}={value} is not a language code. Give one such as pt-BR, or a list: de,fr.")
+            if len(set(codes)) < len(codes) or len(codes) > _MOST_LANGUAGES:
+                raise UserError(f"--{flag}={value} may list each language once, and {_MOST_LANGUAGES} in all.")
+            spelt: dict[str, str] = {}
+            for each in map(Language, codes if codes[1:] else ()):
+                if (first := spelt.setdefault(each.tag, each)) != each and each.closeness(first):
+                    raise UserError(f"--{flag}={value}: {first} and {each} are one language. List only one of them.")
         if self.hold_out and self.dev:
             raise UserError("--hold_out makes a dev set, and --dev gives one. Remove one of them.")
         if 0 < self.length_ratio < 1:
@@ -107,11 +136,18 @@ class DataOptions(Section):
 
     @property
     def direction(self) -> Direction:
-        return Direction.of(self.source_lang, self.target_lang)
+        """The first."""
+        return self.directions[0]
 
-    @property
+    @functools.cached_property
     def directions(self) -> Directions:
-        return Directions([self.direction, self.direction.reversed] if self.both_directions else [self.direction])
+        """All that the flags ask for. A dataset has those for which there is text."""
+        sources, targets = (list(map(Language, _listed(each))) for each in (self.source_lang, self.target_lang))
+        if len(sources + targets) > 2:  # One language has one spelling.
+            targets = [next((each for each in sources if each.closeness(own) == 2), own) for own in targets]
+        ways = list(itertools.starmap(Direction, itertools.product(sources, targets)))
+        ways = [each for each in ways if len(ways) == 1 or each.source != each.target] or ways[:1]
+        return Directions(dict.fromkeys([*ways, *(each.reversed for each in ways if self.both_directions)]))
 
     @property
     def _repair_names(self) -> list[str]:
@@ -125,9 +161,11 @@ class DataOptions(Section):
 
     @property
     def tags(self) -> dict[str, str]:
-        """The tag, without its brackets, of each corpus or set that has one."""
-        matches = filter(None, map(_TAG.fullmatch, self.corpus_tag))
-        return {match["name"]: match["bracketed"] or match["bare"] for match in matches}
+        """The tags, without their brackets, of each corpus or set that has any. Spaces lie between several."""
+        found: dict[str, dict[str, None]] = {}
+        for match in filter(None, map(_TAG.fullmatch, self.corpus_tag)):
+            found.setdefault(match["name"], {})[match["bracketed"] or match["bare"]] = None
+        return {name: " ".join(tags) for name, tags in found.items()}
 
     @property
     def chosen_columns(self) -> dict[str | None, list[str]]:
@@ -136,10 +174,19 @@ class DataOptions(Section):
         return {match["name"]: [cell.strip() for cell in match["columns"].split(",")] for match in matches}
 
 
+def _listed(languages: str) -> list[str]:
+    return [code.strip() for code in languages.split(",")]
+
+
 def direction_flags(directions: Sequence[Direction]) -> dict[str, Any]:
     """The values of `DataOptions` that ask for these directions."""
-    source, target = map(str, directions[0])
-    return {"source_lang": source, "target_lang": target, "both_directions": len(directions) > 1}
+    there, back = directions[: len(directions) // 2], directions[len(directions) // 2 :]
+    both = [each.reversed for each in there] == list(back)
+    ways = Directions(there if both else directions)
+    source, target = (
+        ",".join(each for each in ways.languages if each in side) for side in (ways.sources, ways.targets)
+    )
+    return {"source_lang": source, "target_lang": target, "both_directions": both}
 
 
 @dataclasses.dataclass(frozen=True)

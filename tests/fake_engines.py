@@ -13,6 +13,9 @@ class DogsToCats:
     def __init__(self, vocabulary):
         self.vocabulary = vocabulary
 
+    def towards(self, vocabulary, options):
+        return self
+
     def search(self, sources, seeds, advance):
         if sources:
             advance(len(sources))

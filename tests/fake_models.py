@@ -28,7 +28,7 @@ class WordByWord:
     def __init__(self, edit=lambda text: text, words=GERMAN, taught=False):
         self.edit, self.words, self.taught, self.read = edit, words, taught, []
 
-    def translate(self, texts, tag, labels, advance, matches=(), every_letter=False):
+    def translate(self, texts, labels, advance, matches=(), every_letter=False):
         self.read += texts
         self.matches = [*getattr(self, "matches", ()), *(match.target for match in matches if match)]
         if texts:
@@ -37,7 +37,7 @@ class WordByWord:
         pairs = itertools.zip_longest(found, matches)
         return [[Translation(text, -1.0, -1.0, 1, match=match)] for text, match in pairs]
 
-    def score(self, sources, targets, tag, advance):
+    def score(self, sources, targets, advance):
         """It copies words, and if it is `taught`, placeholders and tags too."""
         return [TokenScores(np.full(2, -0.1 if text.isalnum() or self.taught else -9), np.zeros(2)) for text in targets]
 
@@ -45,7 +45,7 @@ class WordByWord:
         word = self.words.get(match[0][0].lower() + match[0][1:], match[0])
         return word[0].upper() + word[1:] if match[0].istitle() and not match.start() else word
 
-    def token_scores(self, sources, targets, tag, advance):
+    def token_scores(self, sources, targets, advance):
         """A word is likely as often as the source gives cause for it."""
         results = []
         for own, target in zip(sources, targets, strict=True):
@@ -109,7 +109,7 @@ class Hostile(WordByWord):
         super().__init__(taught=seed % 2)
         self.seed = seed
 
-    def translate(self, texts, tag, labels, advance, matches=(), every_letter=False):
+    def translate(self, texts, labels, advance, matches=(), every_letter=False):
         return [[Translation(self._garbled(f"{rank}", text), -rank, -rank) for rank in (1, 2)] for text in texts]
 
     def _garbled(self, rank, text):
@@ -122,7 +122,7 @@ class Hostile(WordByWord):
             generator.shuffle(words)
         return "".join(word + generator.choice([" "] * 7 + [""]) for word in words).strip()
 
-    def token_scores(self, sources, targets, tag, advance):
+    def token_scores(self, sources, targets, advance):
         results = []
         for own, target in zip(sources, targets, strict=True):
             ends = [token.end() for token in _WORD.finditer(target)]

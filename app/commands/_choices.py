@@ -12,13 +12,14 @@ from app.config.settings import Settings, names_of, section_of
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
 from app.runs.training_data import marked, training_data
-from app.translation.directions import chosen_direction
-from app.translation.pipeline import Pipeline
+from app.translation.directions import directions_of
+from app.translation.pipeline import Pipelines
+from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
 from data_gen.build.eval_sets import read_eval_sets
 from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions, direction_flags
-from data_gen.text.languages import Direction
+from data_gen.text.directions import Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,10 +35,10 @@ class RunListOptions(Section):
 DECODING = (SearchOptions, TextOptions, MemoryOptions, TagOptions, DeviceOptions)
 
 
-def scored_pipeline(settings: Settings, trained: TrainedModel) -> Pipeline:
-    """Each set has its own tag, and --columns is about the sets, not about a glossary."""
+def scored_pipelines(settings: Settings, trained: TrainedModel, sets: Sequence[EvalSet]) -> Pipelines:
+    """Each set has its own task, and --columns is about the sets, not about a glossary."""
     flags = settings.given_of(*DECODING) | vars(_scored_path(settings)) | {"encoding": settings.given.get("encoding")}
-    return Pipeline([trained], Settings(flags).without("source_tag"))
+    return Pipelines([trained], Settings(flags), [each.task for each in sets])
 
 
 def _scored_path(settings: Settings) -> TextOptions:
@@ -57,23 +58,23 @@ def trained_model(settings: Settings) -> TrainedModel:
     return TrainedModel.open(settings.section(LocationOptions).run, settings.section(CheckpointOptions).checkpoint)
 
 
-def chosen_sets(settings: Settings, run: Run, roles: Sequence[str] = ("test",)) -> list[EvalSet]:
-    """The sets that the flags name, or else the run's own sets in these roles, or else its dev sets."""
+def chosen_sets(
+    settings: Settings, run: Run, tasks: list[Task], roles: Sequence[str] = ("test",)
+) -> list[list[EvalSet]]:
+    """For each role, the sets that the flags name, or else the run's own sets in these roles, or else its dev sets."""
     # With --dev or --test on the command line, a flagfile's sets of the other role are left out.
     typed = [role for role in ("dev", "test") if role in settings.typed]
-    if named := named_sets(settings, run, typed or roles):
+    if any(named := [named_sets(settings, tasks, role) for role in typed or roles]):
         return named
-    own = [each for role in roles for each in run.sets(role)] or run.sets("dev")
-    directions = _scored_directions(settings, run)
-    return _tagged(settings, run, [each for each in own if each.direction in directions])
+    if any(settings.values.get(role) for role in typed):
+        raise UserError(f"--{' and --'.join(typed)}: no set is from {directions_of(tasks)}. Give one that is.")
+    own = [_for_tasks(run.sets(role), tasks) for role in roles]
+    return own if any(own) else [_for_tasks(run.sets("dev"), tasks)]
 
 
-def named_sets(settings: Settings, run: Run, roles: Sequence[str]) -> list[EvalSet]:
-    options = section_of(DataOptions, settings.values | direction_flags(_scored_directions(settings, run)))
-    if tag := run.directions.task_of(settings.section(TagOptions).source_tag).tag:
-        options = dataclasses.replace(options, corpus_tag=(*(f"{role}:{tag}" for role in roles), *options.corpus_tag))
-    sets = [each for role in roles for each in read_eval_sets(getattr(options, role), role, options)]
-    return _tagged(settings, run, sets)
+def named_sets(settings: Settings, tasks: list[Task], role: str) -> list[EvalSet]:
+    options = section_of(DataOptions, settings.values | direction_flags(directions_of(tasks)))
+    return _for_tasks(read_eval_sets(getattr(options, role), role, options), tasks)
 
 
 def as_known_to(run: Run, sets: Sequence[EvalSet]) -> list[EvalSet]:
@@ -90,10 +91,7 @@ def as_known_to(run: Run, sets: Sequence[EvalSet]) -> list[EvalSet]:
     return found
 
 
-def _scored_directions(settings: Settings, run: Run) -> Sequence[Direction]:
-    return [chosen] if (chosen := chosen_direction(run, settings)) else run.directions
-
-
-def _tagged(settings: Settings, run: Run, sets: Sequence[EvalSet]) -> list[EvalSet]:
-    tag = run.directions.task_of(settings.section(TagOptions).source_tag).tag
-    return [dataclasses.replace(each, tag=each.tag or tag) for each in sets]
+def _for_tasks(sets: Sequence[EvalSet], tasks: Sequence[Task]) -> list[EvalSet]:
+    """Those in the tasks' directions. One that has no tag of its own takes its task's."""
+    tags = dict(tasks)
+    return [dataclasses.replace(each, tag=each.tag or tags[each.direction]) for each in sets if each.direction in tags]

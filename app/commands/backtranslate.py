@@ -12,8 +12,8 @@ from app.config.cluster import DeviceOptions
 from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, TextOptions
 from app.config.general import CheckpointOptions, LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
-from app.translation.directions import chosen_direction
-from app.translation.pipeline import Pipeline
+from app.translation.directions import directions_of
+from app.translation.pipeline import Pipelines
 from app.translation.synthesis import ChunkOptions, synthesize
 from data_gen.base.errors import UserError
 from data_gen.storage.decompression import SUFFIXES
@@ -27,11 +27,13 @@ MAIN_FLAGS = "output_dir input output sampling beam_size shard join"
 def run(settings: Settings, backward: bool = True) -> None:
     text, output = text_and_corpus(settings.section(StreamOptions))
     trained, chunks = trained_model(settings), settings.section(ChunkOptions)
-    directions = trained.run.directions
-    if backward and len(directions) > 1 and not chosen_direction(trained.run, settings):
-        flags = " or ".join(f"--source_lang={each.source}" for each in reversed(directions))
-        raise UserError(f"the run in {trained.run.path} translates both ways. Give the language of --input: {flags}.")
-    pipeline = Pipeline([trained], settings.without("n_best"))
+    pipelines = Pipelines([trained], settings.without("n_best"))
+    if backward and len((directions := directions_of(pipelines.tasks)).sources) > 1:
+        flags = " or ".join(f"--source_lang={source}" for source in reversed(directions.sources))
+        raise UserError(
+            f"the run in {trained.run.path} translates {directions}. Give the language of --input: {flags}."
+        )
+    pipeline = pipelines.chosen()
     if summary := synthesize(pipeline, text, pipeline.data.encoding, output, chunks, backward=backward):
         print(json.dumps(summary))
 

@@ -15,12 +15,12 @@ BORROWED = ("download", "download_dir", "source_lang", "target_lang")
 
 
 def run(settings: Settings) -> None:
-    from data_gen.download.catalogue import NAMES, fetch_corpus  # Its libraries are slow to import.
+    from data_gen.download.catalogue import NAMES, fetch_each  # Its libraries are slow to import.
 
     options = settings.section(DataOptions)
     if not options.download:
         raise UserError(f"download needs --download=NAME. Use {NAMES}.")
-    fetched = fetch_corpus(options.download, options.source_lang, options.target_lang, options.download_dir)
+    fetched = fetch_each(options.download, options.directions.pairs, options.download_dir)
     print(f"--source_lang={options.source_lang}\n--target_lang={options.target_lang}")
     for flag, specs in (("train", fetched.train), ("dev", fetched.dev), ("test", fetched.test)):
         for spec in specs:

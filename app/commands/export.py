@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,11 +22,20 @@ from app.config.general import CheckpointOptions, LocationOptions, local_path
 from app.config.scoring import ScoringOptions
 from app.config.settings import Settings
 from app.runs.directory import Run
-from app.translation.directions import chosen_task, over_run
+from app.translation.directions import (
+    chosen_search,
+    chosen_task,
+    chosen_tasks,
+    directions_of,
+    named_languages,
+    over_run,
+)
 from data_gen.base.errors import UserError
 from data_gen.base.extras import require
 from data_gen.base.schema import Section, option
 from data_gen.storage.atomic import atomic_directory
+from data_gen.text.directions import Task
+from data_gen.text.languages import Direction
 
 if TYPE_CHECKING:
     from app.export.source import Source
@@ -62,11 +71,12 @@ def run(settings: Settings) -> None:
     _ = trained.weights  # An export has none.
     _check_format(options.format, trained.run)
     settings = over_run(settings, trained.run)
-    search, scoring = settings.section(SearchOptions), settings.section(ScoringOptions)
-    task, sets = chosen_task(trained.run, settings), chosen_sets(settings, trained.run)
+    scoring, (tasks, directions) = settings.section(ScoringOptions), _contents(options.format, trained.run, settings)
+    searches = {each: chosen_search(trained.run, settings, each) for each in directions}
+    sets = [each for own in chosen_sets(settings, trained.run, tasks) for each in own]
     scorers = {each.name: TextScorer(scoring, each.direction.target) for each in sets}
-    for tag in (task.tag, *(each.tag for each in sets)):
-        trained.run.require_tag(tag)
+    for each in sets:
+        trained.run.require_tag(each.tag)
     step = trained.checkpoint.step
     for each in sets:
         scorers[each.name].check_references(each.name, each.references)
@@ -76,9 +86,9 @@ def run(settings: Settings) -> None:
         from app.export.exporting import write_export
         from app.export.source import Source
 
-        source = Source(trained, search, task, sets, scoring.text_path)
+        source = Source(trained, searches, tasks[0], sets, scoring.text_path)
         if options.format == "huggingface":
-            source.search = _for_transformers(source, group, settings)
+            searches[source.direction] = _for_transformers(source, group, settings)
         scores = write_export(
             source,
             options.format,
@@ -89,6 +99,15 @@ def run(settings: Settings) -> None:
     log.info("Exported step %d. %s says how to call it.", step, folder / "README.md")
     summary = {"export_dir": str(folder), "format": options.format, "step": step, "scores": scores}
     print(json.dumps(summary, ensure_ascii=False))
+
+
+def _contents(kind: str, run: Run, settings: Settings) -> tuple[list[Task], Sequence[Direction]]:
+    """The tasks that are scored, and the directions that the export holds."""
+    tasks = [chosen_task(run, settings)] if kind == "huggingface" else chosen_tasks(run, settings)
+    if relayed := [task.direction for task in tasks if task.direction not in run.directions]:
+        raise UserError(f"the run in {run.path} was not trained from {relayed[0]}. Choose among {run.directions}.")
+    is_narrowed = kind == "huggingface" or (kind == "argos" and named_languages(settings))
+    return tasks, directions_of(tasks) if is_narrowed else run.directions
 
 
 def _free_folder(value: str | None) -> Path:
@@ -128,6 +147,7 @@ def _check_format(kind: str, run: Run) -> None:
 
 def _for_transformers(source: "Source", group: WorkerGroup, settings: Settings) -> SearchOptions:
     """Its beam search is that of --beam_patience=1. A search that was tuned in another form is tuned again."""
+    from app.evaluation.evaluation import Evaluation
     from app.evaluation.search_tuning import best_search
 
     search, run = source.search, source.run
@@ -137,8 +157,10 @@ def _for_transformers(source: "Source", group: WorkerGroup, settings: Settings) 
     for flag in sorted(settings.typed & {"beam_patience", "penalty_ratio"}):
         if getattr(held, flag) != getattr(search, flag):
             raise UserError(f"transformers has no search with --{flag}={getattr(search, flag)}. Remove that flag.")
-    if run.record.final_search != run.options.search and run.main_sets() and not settings.typed & {*TUNED}:
-        return dataclasses.replace(search, **best_search(source.model, run, group))
+    dev = next((each for each in run.main_sets() if each.direction == source.direction), None)
+    if dev and run.record.final_search(dev.direction) != run.options.search and not settings.typed & {*TUNED}:
+        dev = dev.sample(run.options.selection.tune_search)
+        return dataclasses.replace(search, **best_search(Evaluation(source.model, run, group), dev))
     return held
 
 

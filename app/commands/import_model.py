@@ -1,7 +1,8 @@
 """Turn a Hugging Face model into a run: T5, Flan-T5, mT5, MADLAD-400, OPUS-MT, M2M-100 or NLLB-200.
 
-The run translates from --source_lang to --target_lang, and two samples show how. To fine-tune,
-give the run as --warm_start_from, or skip this command and give --warm_start_from=hf:ORG/NAME.
+The run translates from --source_lang to --target_lang, which may be lists, and two samples show
+the first direction. To fine-tune, give the run as --warm_start_from, or skip this command and
+give --warm_start_from=hf:ORG/NAME.
 """
 
 import dataclasses
@@ -22,7 +23,7 @@ class HuggingFaceOptions(Section):
 
 
 SECTIONS = (HuggingFaceOptions, LocationOptions, PrefixOptions)
-BORROWED = ("source_lang", "target_lang")
+BORROWED = ("source_lang", "target_lang", "both_directions")
 
 
 def run(settings: Settings) -> None:

@@ -19,7 +19,7 @@ from data_gen.dataset import Dataset
 from data_gen.dataset.manifest import in_order
 from data_gen.options import DataOptions
 from data_gen.text.lines import normalise
-from data_gen.vocabulary import add_tag
+from data_gen.vocabulary import Vocabulary, add_tag
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,30 +62,30 @@ def _dropped(dataset: Dataset, split: str) -> Iterator[tuple[str, str]]:
 
 
 def _pairs(dataset: Dataset, split: str, as_ids: bool) -> Iterator[tuple[str, str]]:
-    vocabulary = dataset.vocabulary
     sets = {found.name: found for found in (*dataset.sets["test"], *dataset.sets["dev"])}
     corpora = [corpus for corpus in dataset.corpora if split in ("train", corpus.name)]
     if not corpora and split not in sets:
         names = dict.fromkeys(["train", *(corpus.name for corpus in dataset.corpora), *sets])
         raise UserError(f"--split={split} is not in {dataset.path}. It has: {', '.join(names)}.")
 
-    sides = vocabulary.source, vocabulary.target
-
-    def show(*pair: list[int]) -> tuple[str, str]:
+    def show(vocabulary: Vocabulary, *pair: list[int]) -> tuple[str, str]:
         source, target = (
             " ".join(map(str, ids)) if as_ids else side.decode([ids[:-1]])[0]
-            for side, ids in zip(sides, pair, strict=True)
+            for side, ids in zip((vocabulary.source, vocabulary.target), pair, strict=True)
         )
         return source, target
 
     for corpus in corpora:
+        vocabulary = dataset.vocabulary.towards(dataset.task_of(corpus.name).direction)
         for index in range(len(corpus)):
-            yield show(corpus.source[index].tolist(), corpus.target[index].tolist())
+            yield show(vocabulary, corpus.source[index].tolist(), corpus.target[index].tolist())
     if not corpora:
         chosen = sets[split]
+        vocabulary = dataset.vocabulary.towards(chosen.direction)
+        sides = vocabulary.source, vocabulary.target
         for source, reference in zip(chosen.sources, chosen.references[0], strict=True):
             pair = (add_tag(dataset.directions.source_tag(chosen.task), source), normalise(reference))
             if as_ids:
                 encoded = ([*side.prefix, *side.encode([text])[0]] for side, text in zip(sides, pair, strict=True))
-                pair = show(*([*ids, vocabulary.eos_id] for ids in encoded))
+                pair = show(vocabulary, *([*ids, vocabulary.eos_id] for ids in encoded))
             yield pair

@@ -80,6 +80,8 @@ def _row(name: str, status: RunStatus, differing: Mapping[str, Any]) -> list[str
     if status.best_score is not None:
         digits = 3 if abs(status.best_score) < 10 else 2
         best = f"{status.stop_metric} {status.best_score:.{digits}f} at {status.best_step:,}"
+        if scores := ", ".join(f"{way} {score:.{digits}f}" for way, score in status.direction_scores.items()):
+            best += f" (the mean of {scores})"
     cells = [name, status.state, step, eta, best, " ".join(in_brief(differing))]
     return [cell if cell.isprintable() else ascii(cell) for cell in cells]
 

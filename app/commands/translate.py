@@ -2,7 +2,7 @@
 
 A line that is typed, or sent down a pipe, is answered at once; bulk input is batched. With --score_pairs,
 scores given translations instead. A catalogue, subtitles, or an HTML or Markdown page is written out with only its
-text translated.
+text translated. With {lang} in --output, each target language gets a file.
 """
 
 import contextlib
@@ -16,16 +16,18 @@ from app.config.decoding import TranslationOptions
 from app.config.general import LocationOptions, StreamOptions, local_path
 from app.config.settings import Settings
 from app.translation import pipeline
+from app.translation.directions import directions_of
 from app.translation.documents import FORMATS, Document, format_of, format_of_file
 from app.translation.given_pairs import GivenPairs
 from app.translation.memory import bands
-from app.translation.pipeline import LimitCounts, Pipeline
+from app.translation.pipeline import LimitCounts, Pipeline, Pipelines
 from app.translation.results import Translation
 from app.translation.streams import InputLines, in_chunks, open_output
 from app.translation.translator import Advance
 from data_gen.base.console import progress
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
+from data_gen.corpora.specs import EACH_LANGUAGE
 from data_gen.text.lines import normalise
 from data_gen.text.segment import Segment
 
@@ -79,10 +81,55 @@ def run(settings: Settings) -> None:
     for flag, unset in (("input", None), ("n_best", 1), ("sampling", False), ("glossary", None), ("memory", ())):
         if options.score_pairs and flag in settings.typed and settings.given[flag] != unset:
             raise UserError(f"--score_pairs scores the pairs that it names, and takes no --{flag}. Remove one.")
-    model = Pipeline.open(settings)
-    model.tag()
-    if model.reads_matches and not model.memories and not options.score_pairs:
+    pipelines = Pipelines.open(settings)
+    if pipelines.reads_matches and not pipelines.memories and not options.score_pairs:
         log.info("This model does best with a translation memory, such as its training corpus: add --memory=CORPUS.")
+    jobs = {model: _with_language(streams, model.direction.target) for model in _models(pipelines, streams)}
+    if len(jobs) > 1:
+        _require_own_files(list(jobs.values()), options)
+    for model, own in jobs.items():
+        if len(jobs) > 1:
+            log.info("%s: translating from %s.", own.output, model.direction)
+        _run_one(model, dataclasses.replace(settings, given={**settings.given, **vars(own)}))
+
+
+def _models(pipelines: Pipelines, streams: StreamOptions) -> list[Pipeline]:
+    """With {lang} in --output, one for each target."""
+    directions = directions_of(pipelines.tasks)
+    if len(directions.sources) == 1 and EACH_LANGUAGE in (streams.output or ""):
+        return list(map(pipelines.of, pipelines.tasks))
+    if len(directions.sources) == 1 < len(directions):
+        raise UserError(
+            f"the run in {pipelines.runs[0].path} can translate {directions}. Choose one, as in "
+            f"--target_lang={directions[-1].target}, or write a file for each with --output=NAME.{EACH_LANGUAGE}."
+        )
+    if EACH_LANGUAGE in (streams.output or "") and not directions.is_two_way:
+        sources = ", ".join(directions.sources)
+        raise UserError(f"--source_lang is missing: give the language of the input, one of {sources}.")
+    return [pipelines.chosen()]
+
+
+def _with_language(streams: StreamOptions, language: str) -> StreamOptions:
+    return StreamOptions(
+        **{flag: path and path.replace(EACH_LANGUAGE, language) for flag, path in vars(streams).items()}
+    )
+
+
+def _require_own_files(jobs: list[StreamOptions], options: ResultOptions) -> None:
+    if options.score_pairs:
+        raise UserError("--score_pairs scores one direction. Give one --target_lang.")
+    inputs = [local_path("input", each.input, "a file, since it is read for each language").resolve() for each in jobs]
+    for each, path in zip(jobs, inputs, strict=True):
+        if not path.is_file():
+            raise UserError(f"--input={each.input} is not a file. Give one, since it is read for each language.")
+        if (output := local_path("output", each.output).resolve()) in inputs and inputs.count(output) > (
+            output == path
+        ):
+            raise UserError(f"{each.output} would replace the input of another language. Give another --output.")
+
+
+def _run_one(model: Pipeline, settings: Settings) -> None:
+    streams, options = settings.section(StreamOptions), settings.section(ResultOptions)
     if (kind := settings.section(DocumentOptions).input_format or format_of_file(streams.input)) != "text":
         _translate_document(model, settings, kind)
         return
@@ -130,7 +177,7 @@ def _translate_document(model: Pipeline, settings: Settings, kind: str) -> None:
             model.start(len(document.segments))
         with progress("Translating", len(document.segments)) as advance:
             for chunk in in_chunks(document.segments):
-                found = model.n_best_segments(chunk, None, len(translations), advance, memory)
+                found = model.n_best_segments(chunk, len(translations), advance, memory)
                 translations += [best for best, *_ in found]
         if memory.parts and (translations or document.recalled):
             units = zip(document.segments, translations, document.repeats, strict=True)

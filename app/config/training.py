@@ -10,8 +10,10 @@ import pytimeparse2
 from app.config.stop_metric import parse_stop_metric
 from data_gen.base.errors import UserError
 from data_gen.base.schema import Section, option
+from data_gen.options import temperature_option
 
 _PIECE_COUNT = re.compile(r"[1-9][0-9]{0,4}")
+_BEND = re.compile(r"([1-9][0-9]{0,11}):([1-9][0-9]{0,11})")
 _NEW_LANGUAGE = re.compile(r"([A-Za-z][\w-]*):([A-Za-z][\w-]*)", re.ASCII)
 
 
@@ -22,9 +24,10 @@ class BatchOptions(Section):
     batch_tokens: int = option(2048, "Target tokens per update, over the whole cluster.", minimum=1)
     corpus_weight: tuple[str, ...] = option(
         (),
-        "NAME:WEIGHT. A corpus gets this share of each batch, out of the sum of the weights; one that is "
-        "not named has weight 1. Without any weight, shares follow the sizes.",
+        "NAME:WEIGHT. A corpus gets this share of each batch, for all its directions, out of the sum of the weights; "
+        "one that is not named has weight 1. Without any weight, shares follow the sizes.",
     )
+    sampling_temperature: float = temperature_option()
     row_length: int | None = option(
         None,
         "Target tokens in a row of a batch; longer pairs get wider rows. 0 makes every row fit the longest pair. "
@@ -116,6 +119,20 @@ class ScheduleOptions(Section):
     decay_share: float = option(
         1.0, "The share of --decay_steps spent in linear decay; the rate is flat before.", above=0, maximum=1
     )
+    decay_bends: tuple[str, ...] = option(
+        (),
+        "STEP:END. Up to STEP, the rate is as if --decay_steps were END. From there it falls in a straight line to "
+        "the next end. --time_budget records so how it kept the time.",
+    )
+
+    def check(self) -> None:
+        self.bends()
+
+    def bends(self) -> list[tuple[int, int]]:
+        for entry in self.decay_bends:
+            if not _BEND.fullmatch(entry):
+                raise UserError(f"--decay_bends={entry} is not allowed: write STEP:END, as in 700:1000.")
+        return sorted((int(step), int(end)) for step, end in (entry.split(":") for entry in self.decay_bends))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,13 +152,16 @@ class SelectionOptions(Section):
     stop_metric: str = option(
         "bleu",
         "The score behind the best checkpoint and --patience: [SET/]METRIC[:WEIGHT],... for example "
-        "bleu:0.8,chrf:0.2. The first dev set is the default. loss and ter count as negative.",
+        "bleu:0.8,chrf:0.2. The default set is the mean of each direction's first. loss and ter count as negative.",
+    )
+    dev_sentences: int = option(
+        0, "In training, score at most so many evenly spaced sentences of each dev set; 0 for all.", minimum=0
     )
     min_gain: float = option(0.0, "A gain must exceed this to reset --patience.", minimum=0)
     tune_search: int = option(
         0,
         "At the end, choose the --alpha, --beam_patience, --penalty_ratio and --no_repeat of testing and translating "
-        "on at most so many sentences of the first dev set. Giving one of those turns it off.",
+        "for each direction, on at most so many dev sentences in all. Giving one of those turns it off.",
         minimum=0,
     )
 

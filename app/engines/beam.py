@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from app.engines.engine import length_penalty
 from app.engines.search import (
     IMPOSSIBLE,
     Hypotheses,
@@ -51,15 +50,15 @@ def beam_search(
     `penalties` take the place of the rules' own. With several, the result holds the best hypothesis under each.
     """
     sentences, longest = tf.size(limits), tf.reduce_max(limits)
-    own = tf.constant([rules.alpha], tf.float32), tf.cast(limits, tf.float32)[:, None], tf.constant([rules.patience])
+    own = tf.stack([rules.alpha]), tf.cast(limits, tf.float32)[:, None], tf.stack([rules.patience])
     alphas, most_tokens, patiences = penalties or own
-    may_end = tf.range(2 * beams) < (beams if rules.patience else 2 * beams)
+    may_end = tf.range(2 * beams) < tf.where(rules.patience > 0, beams, 2 * beams)
     several = alphas.shape[0] > 1
     n_best = alphas.shape[0] if several else n_best
 
     def penalty(tokens: tf.Tensor, active: tf.Tensor) -> tf.Tensor:
         counted = tf.minimum(tf.cast(tokens, tf.float32), tf.gather(most_tokens, active))
-        return length_penalty(counted, alphas, rules.patience)
+        return rules.penalty(counted, alphas)
 
     def is_open(ended: tf.Tensor) -> tf.Tensor:
         return (patiences == 0) | (ended < patiences * beams)
@@ -68,9 +67,7 @@ def beam_search(
         active, length, limit = tf.size(state.active), state.position + 1, tf.gather(limits, state.active)
         following, cache = step(state.ids[:, -1], state.position, state.per_sentence, state.per_hypothesis)
         following = forbid_early_end(following, state.shown, state.position, rules)
-        following = forbid_repeats(following, state.ids[:, 1:], rules.no_repeat)
-        if rules.no_repeat and rules.patience:  # CTranslate2 shares out the probability of what it forbids.
-            following = tf.nn.log_softmax(following)
+        following = forbid_repeats(following, state.ids[:, 1:], rules)
         totals, tokens, parents = _extensions(following, state.log_probabilities, active, beams)  # [A, 2 x beams]
 
         ends, at_limit = tokens == rules.eos_id, (length >= limit)[:, None]

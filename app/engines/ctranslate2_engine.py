@@ -1,11 +1,12 @@
 """The engine that runs an export with CTranslate2. It finds what TensorFlow's engine finds."""
 
+import copy
 import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import ctranslate2
 import numpy as np
@@ -18,6 +19,7 @@ from app.runs.exported import Export
 from data_gen.base.errors import UserError
 from data_gen.base.machine import available_cores
 from data_gen.text.lines import normalise
+from data_gen.vocabulary import Vocabulary
 from data_gen.vocabulary.sides import Side
 
 T = TypeVar("T")
@@ -51,7 +53,6 @@ class CTranslate2Engine:
     ) -> None:
         self._vocabulary, self._positions = export.vocabulary, export.contents.positions
         self._options, self._sampling, self._n_best = options, sampling or SamplingOptions(), n_best
-        self._beams = 1 if self._sampling.sampling else options.beam_size
         source, target = self._vocabulary.source, self._vocabulary.target
         self._targets = piece_names(target)
         self._sources = self._targets if source is target else piece_names(source)
@@ -66,6 +67,15 @@ class CTranslate2Engine:
         except (RuntimeError, ValueError) as error:
             remedy = "Give --device=cpu." if gpus else "Upgrade ctranslate2, or export the run again."
             raise UserError(f"CTranslate2 cannot load the export in {export.path}: {error}. {remedy}") from None
+
+    def towards(self, vocabulary: Vocabulary, options: SearchOptions) -> Self:
+        other = copy.copy(self)
+        other._vocabulary, other._options = vocabulary, options
+        return other
+
+    @property
+    def _beams(self) -> int:
+        return 1 if self._sampling.sampling else self._options.beam_size
 
     def search(
         self, sources: Sequence[Ids], seeds: Sequence[int], advance: Callable[[int], None]

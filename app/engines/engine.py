@@ -1,9 +1,12 @@
 """All that translating needs of a model and of the library that runs it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+
+from app.config.decoding import SearchOptions
+from data_gen.vocabulary import Vocabulary
 
 Ids = Sequence[int]  # A sentence, without EOS and without the vocabulary's prefix. An engine adds both.
 
@@ -34,6 +37,9 @@ class Engine(Protocol):
     """It makes its own batches. `advance` is told how many sentences each one finished, and may raise to give up."""
 
     lanes: int  # How many calls at once keep its devices busy.
+
+    def towards(self, vocabulary: Vocabulary, options: SearchOptions) -> Self:
+        """With another direction's prefixes and search, on the same weights and whatever was compiled for them."""
 
     def search(
         self, sources: Sequence[Ids], seeds: Sequence[int], advance: Callable[[int], None]

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from app.config.decoding import SamplingOptions
-from app.engines.engine import length_penalty
 from app.engines.search import (
     Hypotheses,
     Rules,
@@ -99,5 +98,5 @@ def single_search(
     )
     end = loop(advance, start)
     ended = tf.cast(tf.gather(end.ids, end.tokens - 1, batch_dims=1) == rules.eos_id, tf.int32)
-    scores = end.log_probabilities / length_penalty(tf.cast(end.tokens, tf.float32), rules.alpha, rules.patience)
+    scores = end.log_probabilities / rules.penalty(tf.cast(end.tokens, tf.float32), rules.alpha)
     return Hypotheses(*(part[:, None] for part in (end.ids, end.tokens - ended, end.log_probabilities, scores, ended)))

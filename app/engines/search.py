@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from app.engines.engine import length_penalty
+
 IMPOSSIBLE = -1e9
 _GROUP = 40  # Tokens. It divides most round sizes of a vocabulary, which spares a padded copy.
 
@@ -19,9 +21,13 @@ class Rules(NamedTuple):
     eos_id: int
     visible: tf.Tensor  # [vocabulary] bool: whether a token prints as more than white space.
     min_length: int  # In visible tokens.
-    alpha: float
-    no_repeat: int = 0
-    patience: int = 0  # As --beam_patience.
+    # These may be tensors, so that directions with searches of their own share a graph.
+    alpha: Any
+    no_repeat: Any = 0
+    patience: Any = 0  # As --beam_patience.
+
+    def penalty(self, tokens: tf.Tensor, alpha: tf.Tensor) -> tf.Tensor:
+        return tf.where(self.patience > 0, length_penalty(tokens, alpha, 1), length_penalty(tokens, alpha, 0))
 
 
 class Penalties(NamedTuple):
@@ -59,18 +65,21 @@ def forbid_early_end(log_probabilities: tf.Tensor, shown: tf.Tensor, position: t
     return tf.cond(tf.reduce_min(shown) < rules.min_length, restricted, lambda: log_probabilities)
 
 
-def forbid_repeats(log_probabilities: tf.Tensor, ids: tf.Tensor, size: int) -> tf.Tensor:
-    """Rules out each token that would complete a run of `size` tokens that its row of `ids` already has."""
-    if not size:
-        return log_probabilities
-    ids = tf.pad(ids, [[0, 0], [size, 0]], constant_values=-1)
-    starts = tf.shape(ids)[1] - size + 1
-    same = ids[:, size - 1 :] >= 0  # [hypotheses, starts]: whether the run from there begins as the new one would.
-    for offset in range(size - 1):
-        same &= ids[:, offset : starts + offset] == ids[:, starts + offset, None]
-    places = tf.cast(tf.where(same), tf.int32)
-    banned = tf.stack([places[:, 0], tf.gather_nd(ids[:, size - 1 :], places)], axis=1)
-    return tf.tensor_scatter_nd_update(log_probabilities, banned, tf.fill(tf.shape(banned)[:1], IMPOSSIBLE))
+def forbid_repeats(log_probabilities: tf.Tensor, ids: tf.Tensor, rules: Rules) -> tf.Tensor:
+    """Rules out each token that would complete a run of `no_repeat` tokens that its row of `ids` already has."""
+    size = tf.convert_to_tensor(rules.no_repeat)
+
+    def restricted() -> tf.Tensor:
+        padded, starts = tf.pad(ids, [[0, 0], [size, 0]], constant_values=-1), tf.shape(ids)[1] + 1
+        runs = tf.gather(padded, tf.range(starts)[:, None] + tf.range(size), axis=1)  # [hypotheses, starts, size]
+        begins_alike = tf.reduce_all(runs[:, :, :-1] == padded[:, None, starts:], axis=2)
+        places = tf.cast(tf.where(begins_alike & (runs[:, :, -1] >= 0)), tf.int32)
+        banned = tf.stack([places[:, 0], tf.gather_nd(runs[:, :, -1], places)], axis=1)
+        left = tf.tensor_scatter_nd_update(log_probabilities, banned, tf.fill(tf.shape(banned)[:1], IMPOSSIBLE))
+        # CTranslate2 shares out the probability of what it forbids.
+        return tf.where(rules.patience > 0, tf.nn.log_softmax(left), left)
+
+    return tf.cond(size > 0, restricted, lambda: log_probabilities)
 
 
 def likeliest_tokens(scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:

@@ -1,14 +1,15 @@
 """The engine that runs Keras models, one or an ensemble. A batch's whole search is one graph."""
 
+import copy
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
-from app.config.decoding import SamplingOptions, SearchOptions
+from app.config.decoding import TUNED, SamplingOptions, SearchOptions
 from app.engines.batches import TOKENS_PER_SENTENCE, Piece, by_length, score_in_pieces
 from app.engines.beam import beam_search
 from app.engines.engine import Hypothesis, Ids, TokenScores
@@ -34,6 +35,16 @@ def load_model(run: Run, weights: Arrays | None, strategy: Any) -> Transformer:
     return model
 
 
+class Steering(NamedTuple):
+    """What a direction's search is told at run time, and so needs no graph of its own for."""
+
+    alphas: Any  # [penalties]
+    ratios: Any  # [penalties]
+    patiences: Any  # [penalties]
+    no_repeat: Any
+    prefix: Any  # [tokens]: the target's.
+
+
 class TensorFlowEngine:
     """Each call uses the weights that the models then hold."""
 
@@ -45,26 +56,56 @@ class TensorFlowEngine:
         options: SearchOptions,
         sampling: SamplingOptions | None = None,
         n_best: int = 1,
-        penalties: Sequence[SearchOptions] = (),
     ) -> None:
-        """With `penalties`, which differ from `options` in penalty and patience, a search gives the best of each."""
         self.models, self.vocabulary, self.options = models, vocabulary, options
-        self._sampling, self._n_best = sampling or SamplingOptions(), n_best
-        self._beams = 1 if self._sampling.sampling else options.beam_size
-        self._penalties = penalties or [options]
-        self._search = DeviceMap(self.search_batch, [*_PADDED, tf.TensorSpec([None], tf.int64)], devices)
+        self._sampling, self._n_best, self._devices = sampling or SamplingOptions(), n_best, devices
+        self._rivals: Sequence[SearchOptions] = ()
+        self._searches: dict[Hashable, DeviceMap] = {}
         self._score = DeviceMap(self._score_batch, _PADDED + _PADDED, devices)
         # One call spreads its batches over the GPUs. On a CPU, a search is a chain of small operations on one core.
         self.lanes = cpu_batches() if "CPU" in devices[0] else 1
+
+    def towards(self, vocabulary: Vocabulary, options: SearchOptions) -> Self:
+        other = copy.copy(self)
+        other.vocabulary, other.options = vocabulary, options
+        return other
+
+    def with_rivals(self, rivals: Sequence[SearchOptions]) -> Self:
+        """They differ from its own search in penalty and patience. One search then gives the best under each."""
+        other = copy.copy(self)
+        other._rivals = rivals
+        return other
+
+    @property
+    def steering(self) -> Steering:
+        searches = [self.options, *self._rivals]
+        return Steering(
+            np.array([each.alpha for each in searches], np.float32),
+            np.array([each.penalty_ratio or math.inf for each in searches], np.float32),
+            np.array([each.beam_patience for each in searches], np.int32),
+            np.array(self.options.no_repeat, np.int32),
+            np.array(self.vocabulary.target.prefix, np.int32),
+        )
+
+    @property
+    def _beams(self) -> int:
+        return 1 if self._sampling.sampling else self.options.beam_size
+
+    def _search(self) -> DeviceMap:
+        """Tracing takes seconds, so all searches share a graph that differ only in their steering's values."""
+        steering = [tf.TensorSpec(part.shape, part.dtype) for part in self.steering]
+        fixed = (value for name, value in vars(self.options).items() if name not in TUNED)
+        new = DeviceMap(self.search_batch, [*_PADDED, tf.TensorSpec([None], tf.int64), *steering], self._devices)
+        return self._searches.setdefault((*fixed, *steering), new)
 
     def search(
         self, sources: Sequence[Ids], seeds: Sequence[int], advance: Callable[[int], None]
     ) -> list[list[Hypothesis]]:
         rows, size = list(map(self._source_row, sources)), self.options.decode_batch_size
         batches = by_length(list(map(len, rows)), size, size * TOKENS_PER_SENTENCE)
-        inputs = [(*_pad([rows[i] for i in batch]), [seeds[i] for i in batch]) for batch in batches]
+        inputs = [(*_pad([rows[i] for i in batch]), [seeds[i] for i in batch], *self.steering) for batch in batches]
         results: list[list[Hypothesis]] = [[] for _ in sources]
-        for batch, found in zip(batches, self._search(inputs, lambda n: advance(len(batches[n]))), strict=True):
+        for batch, found in zip(batches, self._search()(inputs, lambda n: advance(len(batches[n]))), strict=True):
             for index, *ranked in zip(batch, *(part.tolist() for part in found), strict=True):
                 for ids, length, log_probability, score, ended in zip(*ranked, strict=True):
                     if score > IMPOSSIBLE / 2 or not results[index]:
@@ -98,13 +139,14 @@ class TensorFlowEngine:
     def _source_row(self, ids: Ids) -> Ids:
         return [*self.vocabulary.source.prefix, *ids, self.vocabulary.eos_id]
 
-    def search_batch(self, ids: tf.Tensor, lengths: tf.Tensor, keys: tf.Tensor) -> Hypotheses:
+    def search_batch(self, ids: tf.Tensor, lengths: tf.Tensor, keys: tf.Tensor, *steering: tf.Tensor) -> Hypotheses:
         """The graph. ids is [sentences, length], with EOS; lengths and the keys that seed sampling are [sentences]."""
         search, source = self.options, Tokens.padded(ids, lengths)
+        alphas, ratios, patiences, no_repeat, prefix = steering
         encoded, caches = map(list, zip(*(model.start(source, self._beams) for model in self.models), strict=True))
         kernels = [model.output_kernel() for model in self.models]
         # The target's prefix is read before the search, and is no part of a hypothesis or its score.
-        for position, token in enumerate([0, *self.vocabulary.target.prefix][:-1]):
+        for position, token in enumerate([0, *tf.unstack(prefix)][:-1]):
             previous = tf.fill([tf.size(lengths) * self._beams], token)
             _, caches = self._advance(kernels, previous, tf.constant(position), encoded, caches)
         # What follows a source's first EOS, such as a near match, is not to be translated.
@@ -114,29 +156,20 @@ class TensorFlowEngine:
         texts = self.vocabulary.target.decode([[token] for token in range(self.vocabulary.target.size)])
         visible = [token != self.vocabulary.eos_id and bool(normalise(text)) for token, text in enumerate(texts)]
         rules = Rules(
-            self.vocabulary.eos_id,
-            tf.constant(visible),
-            search.min_length,
-            search.alpha,
-            search.no_repeat,
-            search.beam_patience,
+            self.vocabulary.eos_id, tf.constant(visible), search.min_length, alphas[0], no_repeat, patiences[0]
         )
-        step = functools.partial(self._step, kernels)
+        step = functools.partial(self._step, kernels, prefix)
         if self._beams > 1:
-            penalties = Penalties(
-                tf.constant([each.alpha for each in self._penalties], tf.float32),
-                own[:, None] * [each.penalty_ratio or math.inf for each in self._penalties],
-                tf.constant([each.beam_patience for each in self._penalties]),
-            )
+            penalties = Penalties(alphas, own[:, None] * ratios, patiences)
             return beam_search(step, encoded, caches, limits, rules, self._beams, self._n_best, penalties)
         choose = sampler(self._sampling, keys) if self._sampling.sampling else likeliest
         return single_search(step, encoded, caches, limits, rules, choose)
 
     def _step(
-        self, kernels: Any, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
+        self, kernels: Any, prefix: tf.Tensor, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
     ) -> tuple[tf.Tensor, Any]:
-        if prefix := self.vocabulary.target.prefix:
-            previous, position = tf.where(position > 0, previous, prefix[-1]), position + len(prefix)
+        if length := prefix.shape[0]:
+            previous, position = tf.where(position > 0, previous, prefix[-1]), position + length
         log_probabilities, caches = self._advance(kernels, previous, position, encoded, caches)
         if banned := self.vocabulary.banned_ids:
             is_banned = np.isin(np.arange(self.vocabulary.target.size), banned)

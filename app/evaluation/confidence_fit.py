@@ -1,6 +1,7 @@
 """Fits a run's confidence, by translating dev sentences as `translate` would and scoring each."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from sacrebleu.metrics import CHRF
@@ -25,7 +26,12 @@ from data_gen.vocabulary import tag_token
 
 
 def fit_confidence(
-    model: Translator, run: Run, dataset: Dataset, made_for: str, weights_sha256: str, advance: Advance
+    model_for: Callable[[Task], Translator],
+    run: Run,
+    dataset: Dataset,
+    made_for: str,
+    weights_sha256: str,
+    advance: Advance,
 ) -> Confidence:
     """A model that reads matches gets the training text as its memory, but for every third sentence."""
     sets, fit, chrf = run.sets("dev"), Confidence(made_for, weights_sha256), CHRF()
@@ -38,13 +44,14 @@ def fit_confidence(
             continue
         path, rows, scores = TextPath(TextOptions(), DataOptions(**direction_flags([direction]))), [], []
         for each, sample in own:
+            model = functools.cache(functools.partial(model_for, each.task))
             alone = sample[::3] if guided else sample
             for numbers, memory in (
                 (alone, Memory()),
                 (sorted({*sample} - {*alone}), memories.get(each.task, Memory())),
             ):
-                segments, tag = [Segment(each.sources[n]) for n in numbers], run.directions.source_tag(each.task)
-                found = memory.translate(path, lambda: model, segments, tag, advance=advance)
+                segments = [Segment(each.sources[n]) for n in numbers]
+                found = memory.translate(path, model, segments, advance=advance)
                 texts, references = (
                     [str(best.text) for best, *_ in found],
                     [[lines[n] for n in numbers] for lines in each.references],

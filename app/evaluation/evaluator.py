@@ -71,7 +71,7 @@ class Evaluator:
     def _score(self, step: int) -> bool:
         run = self._run
         run.refresh()  # A restarted chief may have changed the options.
-        dev = run.sets("dev")
+        dev = run.record.as_scored(run.sets("dev"))
         scoring_id = run.record.scoring_id(dev)
         try:
             checkpoint = run.checkpoint(str(step))

@@ -6,16 +6,14 @@ Every choice is a search that CTranslate2 can make too, so that an export keeps 
 import dataclasses
 import itertools
 import logging
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from app.cluster.group import WorkerGroup
 from app.config.decoding import TUNED, SearchOptions
 from app.config.settings import as_typed
-from app.engines.tensorflow_engine import TensorFlowEngine
-from app.evaluation.text_scores import TextScorer
-from app.model.transformer import Transformer
+from app.evaluation.evaluation import Evaluation
+from app.evaluation.text_scores import TextScorer, length_ratio
 from app.runs.directory import Run
 from app.translation.translator import Translator
 from data_gen.dataset import EvalSet
@@ -35,7 +33,7 @@ _CLOSE = 0.99  # Of the best score.
 class Trial(NamedTuple):
     score: float
     search: SearchOptions
-    lengths: list[float]  # Of each set's translations, over that of its references.
+    length: float  # Of the translations, over that of the references.
     lines: Sequence[str] = ()
 
 
@@ -46,30 +44,26 @@ def winner(trials: Sequence[Trial]) -> Trial:
     """
 
     def miss(trial: Trial) -> float:
-        return max(max(_SHORTEST - length, length - _LONGEST, 0) for length in trial.lengths)
+        return max(_SHORTEST - trial.length, trial.length - _LONGEST, 0)
 
     fair = [trial for trial in trials if miss(trial) == min(map(miss, trials))]
     least = _CLOSE * max(trial.score for trial in fair)
     good = (trial for trial in fair if trial.score >= least)
-    return min(good, key=lambda trial: (trial.search.beam_patience, sum(trial.lengths)))
+    return min(good, key=lambda trial: (trial.search.beam_patience, trial.length))
 
 
-def best_search(model: Transformer, run: Run, group: WorkerGroup) -> dict[str, Any]:
-    """The values of the options in `TUNED` that suit the model, by BLEU plus chrF. Every worker must call this."""
-    sets = run.main_sets()
-    sets = [_sample(each, math.ceil(run.options.selection.tune_search / len(sets))) for each in sets]
-    vocabulary, references = run.vocabulary, [line for each in sets for line in each.references[0]]
+def best_search(evaluation: Evaluation, dev: EvalSet) -> dict[str, Any]:
+    """The values of the options in `TUNED` that suit a set, by BLEU plus chrF. Every worker must call this."""
+    run, group = evaluation.run, evaluation.group
+    vocabulary, references = run.vocabulary.towards(dev.direction), dev.references[0]
+    scorer = TextScorer(run.options.scoring, dev.direction.target)
 
     def trials(no_repeat: int) -> list[Trial]:
-        searches = [dataclasses.replace(each, no_repeat=no_repeat) for each in _candidates(run, sets)]
-        engine = TensorFlowEngine([model], vocabulary, group.devices, searches[0], penalties=searches)
-        translator = Translator(engine, vocabulary, run.record.longest_source)
-        by_search = list(zip(*(_translate(translator, run, each, len(searches), group) for each in sets), strict=True))
-        scores = group.on_chief(lambda: _scores(run, sets, by_search))
-        return [
-            Trial(score, search, list(map(_length_ratio, texts, sets)), [*itertools.chain(*texts)])
-            for score, search, texts in zip(scores, searches, by_search, strict=True)
-        ]
+        searches = [dataclasses.replace(each, no_repeat=no_repeat) for each in _candidates(run, dev)]
+        texts = _translate(evaluation.translator(dev.task, *searches), dev, len(searches), group)
+        scores = group.on_chief(lambda: _scores(scorer, dev, texts))
+        lengths = (length_ratio(lines, dev.references) for lines in texts)
+        return list(map(Trial, scores, searches, lengths, texts))
 
     found = trials(run.options.search.no_repeat)
     best = winner(found)
@@ -78,17 +72,15 @@ def best_search(model: Transformer, run: Run, group: WorkerGroup) -> dict[str, A
     chosen = {name: getattr(best.search, name) for name in TUNED}
     log.info(
         "Testing and translating use %s. On %d sentences of %s, that takes BLEU plus chrF from %.1f to %.1f, "
-        "with %s times the references' length.",
+        "with %.2f times the references' length.",
         " ".join(f"--{name}={as_typed(value)}" for name, value in chosen.items() if value is not None),
-        *(len(references), sets[0].name, found[0].score, best.score, " and ".join(f"{n:.2f}" for n in best.lengths)),
+        *(len(references), dev.name, found[0].score, best.score, best.length),
     )
     return chosen
 
 
-def _candidates(run: Run, sets: Sequence[EvalSet]) -> list[SearchOptions]:
-    source, target = run.vocabulary.source, run.vocabulary.target
-    # One search serves both directions, and must not cut the one with the longer translations short.
-    usual = max(_tokens(target, each.references[0]) / _tokens(source, each.sources) for each in sets)
+def _candidates(run: Run, dev: EvalSet) -> list[SearchOptions]:
+    usual = _tokens(run.vocabulary.target, dev.references[0]) / _tokens(run.vocabulary.source, dev.sources)
     ratios = [min(max(round(usual * length, 2), 0.01), 100) for length in _LENGTHS]
     choices: list[tuple[int, float, float | None]] = [(n, alpha, None) for n in _ALPHAS for alpha in _ALPHAS[n]]
     choices += itertools.product([_LONG_PATIENCE], _LONG_ALPHAS, ratios)
@@ -103,24 +95,12 @@ def _tokens(side: Side, lines: Sequence[str]) -> int:
     return len(lines) + sum(map(len, side.encode(lines)))
 
 
-def _sample(whole: EvalSet, most: int) -> EvalSet:
-    count = min(most, len(whole.sources))
-    return whole.part([number * len(whole.sources) // count for number in range(count)])
-
-
-def _length_ratio(lines: Sequence[str], dev: EvalSet) -> float:
-    """In characters."""
-    return sum(map(len, lines)) / max(1, sum(map(len, dev.references[0])))
-
-
-def _translate(
-    translator: Translator, run: Run, dev: EvalSet, penalties: int, group: WorkerGroup
-) -> list[Sequence[str]]:
+def _translate(translator: Translator, dev: EvalSet, penalties: int, group: WorkerGroup) -> list[Sequence[str]]:
     """The translations under each penalty."""
 
     def own_share() -> list[list[str]]:
         sources = dev.sources[group.rank :: group.size]
-        found = translator.translate(sources, run.directions.source_tag(dev.task), advance=lambda _: group.stop.check())
+        found = translator.translate(sources, advance=lambda _: group.stop.check())
         # A blank line, or a greedy search, has one translation for all.
         return [[each[n % len(each)].text for n in range(penalties)] for each in found]
 
@@ -130,16 +110,13 @@ def _translate(
     return list(zip(*texts, strict=True))
 
 
-def _scores(run: Run, sets: Sequence[EvalSet], by_penalty: Sequence[Sequence[Sequence[str]]]) -> list[float]:
-    """For each penalty, BLEU plus chrF as a mean over the sets."""
-    totals = [0.0] * len(by_penalty)
-    for number, each in enumerate(sets):
-        metrics = TextScorer(run.options.scoring, each.direction.target).metrics(each.references)
-        for place, texts in enumerate(by_penalty):
-            totals[place] += sum(
-                metrics[n].corpus_score(texts[number], each.references).score for n in ("bleu", "chrf")
-            )
-    return [total / len(sets) for total in totals]
+def _scores(scorer: TextScorer, dev: EvalSet, by_penalty: Sequence[Sequence[str]]) -> list[float]:
+    """BLEU plus chrF under each penalty."""
+    metrics = scorer.metrics(dev.references)
+    return [
+        sum(metrics[name].corpus_score(lines, dev.references).score for name in ("bleu", "chrf"))
+        for lines in by_penalty
+    ]
 
 
 def _repeated(sentences: Sequence[Sequence[int]]) -> float:

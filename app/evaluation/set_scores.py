@@ -18,8 +18,8 @@ from app.translation.results import Translation
 from app.translation.translator import Advance, Translator
 from data_gen.dataset import EvalSet
 
-# From lines and their source tag to the translations of each line, best first.
-Translate = Callable[[list[str], str | None, Advance], Sequence[Sequence[Translation[Any]]]]
+# From lines to the translations of each line, best first.
+Translate = Callable[[list[str], Advance], Sequence[Sequence[Translation[Any]]]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +37,8 @@ class SetScorer:
 
     @classmethod
     def of(cls, pipeline: Pipeline, scoring: ScoringOptions) -> "SetScorer":
-        def translate(lines: list[str], tag: str | None, advance: Advance) -> list[list[Translation[str]]]:
-            return pipeline.n_best(lines, tag, advance=advance)
+        def translate(lines: list[str], advance: Advance) -> list[list[Translation[str]]]:
+            return pipeline.n_best(lines, advance=advance)
 
         run = pipeline.trained[0].run
         return cls(
@@ -85,13 +85,13 @@ class SetScorer:
         return Result(event, hypotheses)
 
     def _own_share(self, eval_set: EvalSet, own: slice) -> dict[str, Any]:
-        lines, tag, limits = eval_set.sources[own], self.run.directions.source_tag(eval_set.task), LimitCounts()
+        lines, limits = eval_set.sources[own], LimitCounts()
 
         def check(_done: float) -> None:
             self.group.stop.check()
 
-        limits.add(found := self.translate(lines, tag, check))
-        scores = self.translator.score(lines, eval_set.references[0][own], tag, check)
+        limits.add(found := self.translate(lines, check))
+        scores = self.translator.score(lines, eval_set.references[0][own], check)
         sums = list(map(token_metrics.sentence_sums, scores))
         similarities = [best.match and best.match.similarity for best, *_ in found]
         hypotheses = [str(best.text) for best, *_ in found]

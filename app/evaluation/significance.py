@@ -8,7 +8,7 @@ from rich.table import Table
 from sacrebleu.significance import PairedTest
 
 from app.config.metrics import METRIC_SIGNS, TITLES
-from app.evaluation.text_scores import TextScorer
+from app.evaluation.text_scores import TextScorer, length_ratio
 from data_gen.dataset import EvalSet
 
 _LEVEL = 0.05
@@ -26,7 +26,10 @@ def paired_bootstrap(
     """One row for each named system. The first system is the baseline of all the others."""
     metrics = scorer.metrics(references)
     signatures, results = PairedTest(list(systems), metrics, references, test_type="bs", n_samples=resamples)()
-    rows: list[Row] = [{"system": name, "sentences": len(lines)} for name, lines in systems]
+    rows: list[Row] = [
+        {"system": name, "sentences": len(lines), "length_ratio": length_ratio(lines, references)}
+        for name, lines in systems
+    ]
     for metric, (title, signature) in zip(metrics, signatures.items(), strict=True):
         found: list[Any] = results[title]
         for row, result in zip(rows, found, strict=True):
@@ -89,4 +92,17 @@ def as_table(title: str, rows: Sequence[Row], own: Iterable[str] = ()) -> Table:
             score = f"{found['score']:.2f} ± {found['ci']:.2f}"
             system = row["system"] + (f" ({row['trained_on']:.1%} trained on)" if row.get("trained_on") else "")
             table.add_row(TITLES.get(metric, metric), system, score, p_value, found["verdict"])
+    for row in rows:
+        table.add_row("length", row["system"], f"{row['length_ratio']:.3f}")
+    return table
+
+
+def means_table(rows: Sequence[Row]) -> Table:
+    table = Table(title=f"Mean of {len(rows[0]['of'])} directions", title_justify="left", box=None, pad_edge=False)
+    metrics = [name for name, value in rows[0].items() if isinstance(value, dict)]
+    table.add_column("System", overflow="fold")
+    for name in (*metrics, "length"):
+        table.add_column(TITLES.get(name, name), justify="right")
+    for row in rows:
+        table.add_row(row["system"], *(f"{row[name]['score']:.2f}" for name in metrics), f"{row['length_ratio']:.3f}")
     return table

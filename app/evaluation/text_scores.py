@@ -22,6 +22,11 @@ from data_gen.options import DataOptions
 log = logging.getLogger(__name__)
 
 
+def length_ratio(hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+    """The characters of the translations over those of the first reference. chrF flatters text that is too long."""
+    return sum(map(len, hypotheses)) / max(1, sum(map(len, references[0])))
+
+
 class TextScorer:
     """Making one checks that its tokenizer can run, so make it before the work that it will score."""
 
@@ -79,12 +84,16 @@ class TextScorer:
             )
 
     def score(self, hypotheses: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, Any]:
-        """Each metric by name, and BLEU's `signature`. `references` has one list of lines for each reference."""
+        """Each metric by name, with `length_ratio` and BLEU's `signature`. Each reference is a list of lines."""
         if not hypotheses:
             raise UserError("there is nothing to score: the text has no lines.")
         metrics = self.metrics(references)
         scores = {name: metric.corpus_score(hypotheses, references).score for name, metric in metrics.items()}
-        return {**scores, "signature": str(metrics["bleu"].get_signature())}
+        return {
+            **scores,
+            "length_ratio": length_ratio(hypotheses, references),
+            "signature": str(metrics["bleu"].get_signature()),
+        }
 
 
 def read_aligned(files: TextFileOptions, data: DataOptions) -> tuple[list[list[str]], list[list[str]]]:

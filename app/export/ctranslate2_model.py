@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from app.config.decoding import BARE_MODEL
 from app.config.settings import Settings
@@ -12,7 +11,7 @@ from app.export.source import GREEDY, Agreement, Source
 from app.runs.exported import Export
 from app.runs.trained_model import TrainedModel
 from app.translation import detection
-from app.translation.pipeline import Pipeline
+from app.translation.pipeline import Pipelines
 from data_gen.storage.atomic import write_json
 from data_gen.text.directions import Task
 from data_gen.vocabulary import Vocabulary
@@ -21,13 +20,15 @@ from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 class CTranslate2Export:
     def __init__(self, source: Source, folder: Path, quantization: str) -> None:
-        self._source, self._folder, self._quantization = source, folder, quantization
-        run, vocabulary = source.run, source.run.vocabulary
+        self._source, self._quantization = source, quantization
+        run, vocabulary = source.run, source.vocabulary
         write_model(source.trained, folder, quantization)
         _write_vocabulary(folder, vocabulary)
         write_json(folder / detection.LETTERS_FILE, detection.letter_counts(run))
         checkpoint, sha256 = source.trained.checkpoint, source.trained.sha256
-        Export.describe_folder(folder, run.record, source.search, checkpoint, sha256, positions_for(run))
+        Export.describe_folder(folder, run.record, source.searches, checkpoint, sha256, positions_for(run))
+        self._loaded = [TrainedModel.open(folder, "best")]
+        self._pipelines = Pipelines(self._loaded, Settings({} if source.text_path else vars(BARE_MODEL)))
         sources, targets = piece_names(vocabulary.source), piece_names(vocabulary.target)
         self.facts = {
             "quantization": quantization,
@@ -42,22 +43,18 @@ class CTranslate2Export:
 
     def translate(self, lines: Sequence[str], task: Task) -> list[str]:
         """As `evaluate` does."""
-        pipeline = self._pipeline({} if self._source.text_path else vars(BARE_MODEL))
-        return pipeline.translate(lines, self._source.run.directions.source_tag(task))
+        return self._pipelines.of(task).translate(lines)
 
     def check(self) -> str:
         """Compares the model as it was loaded back with its source, and says what was found."""
         return self.agreement().checked(exact=self._quantization == "float32")
 
     def agreement(self) -> Agreement:
-        source, translator = self._source, self._pipeline(GREEDY).start()
+        source, translator = self._source, Pipelines(self._loaded, Settings(GREEDY)).translator(self._source.task)
         lines, targets = zip(*source.probes, strict=True)
-        scores = [each.log_probabilities for each in translator.score(lines, targets, source.tag)]
-        texts = [best.text for best, *_ in translator.translate(lines, tag=source.tag)]
+        scores = [each.log_probabilities for each in translator.score(lines, targets)]
+        texts = [best.text for best, *_ in translator.translate(lines)]
         return source.agreement(scores, texts)
-
-    def _pipeline(self, flags: dict[str, Any]) -> Pipeline:
-        return Pipeline([TrainedModel.open(self._folder, "best")], Settings(flags))
 
 
 def _write_vocabulary(folder: Path, vocabulary: Vocabulary) -> None:

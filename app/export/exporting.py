@@ -12,7 +12,9 @@ from app.export.saved_model import SavedModelExport
 from app.export.source import Source
 from app.runs.averaging import AVERAGED_STEPS
 from app.runs.checkpoints import weights_sha256
-from data_gen.text.directions import Task
+from data_gen.text.directions import Directions, Task
+from data_gen.text.languages import Direction
+from data_gen.vocabulary import tag_token
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +55,11 @@ def model_card(kind: str, source: Source, **facts: Any) -> str:
     templates.filters["literal"] = repr
     return templates.get_template(f"{kind}.md.jinja").render(
         languages=source.direction,
-        direction_tags={way: source.run.directions.source_tag(Task(way)) for way in source.run.directions},
+        directions=Directions(source.searches),
+        needs={way: _needs(source, way) for way in source.searches},
         base=source.run.record.base_model,
         record=source.run.record,
-        vocabulary=source.run.vocabulary,
+        vocabulary=source.vocabulary,
         model=source.run.options.model,
         parameters=sum(array.size for array in source.trained.weights.values()),
         steps=source.trained.checkpoint.progress.get(AVERAGED_STEPS, [source.trained.checkpoint.step]),
@@ -66,3 +69,10 @@ def model_card(kind: str, source: Source, **facts: Any) -> str:
         version=importlib.metadata.version,
         **facts,
     )
+
+
+def _needs(source: Source, direction: Direction) -> Row:
+    """What a caller must know to translate in a direction."""
+    vocabulary, tag = source.run.vocabulary.towards(direction), source.run.directions.source_tag(Task(direction))
+    before, start = getattr(vocabulary, "prefixes", ("", ""))
+    return {"source": f"{before} {tag_token(tag or '')}".strip(), "target": start, "search": source.searches[direction]}

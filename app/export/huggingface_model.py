@@ -10,16 +10,16 @@ import numpy as np
 from safetensors.numpy import save
 
 from app.config.model import ModelOptions
-from app.config.pretrained import PrefixOptions
 from app.export.huggingface_tokenizer import cannot_hold, in_tokenizers_order, write_tokenizer
 from app.export.source import Source, failed_check
 from app.importing.huggingface.family import Config
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.importing import FAMILIES, read_model
+from app.importing.huggingface.prefixes import as_given, directed
 from app.importing.huggingface.weights import as_tensors
 from data_gen.options import direction_flags
 from data_gen.storage.atomic import write_json
-from data_gen.text.directions import Task
+from data_gen.text.directions import Directions, Task
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 
@@ -28,8 +28,9 @@ class HuggingFaceExport:
         run, base, options = source.run, source.run.record.base_model, source.model.options
         assert base and isinstance(run.vocabulary, PretrainedVocabulary)
         self._source, self._folder, self._family = source, folder, FAMILIES[base.type]
-        self._translator = source.translator(source.search)
-        self._vocabulary, self._weights = in_tokenizers_order(run.vocabulary, source.trained.weights)
+        prefixes = as_given(run.vocabulary, source.direction)
+        one_way = directed(run.vocabulary.definition, Directions([source.direction]), prefixes, {})
+        self._vocabulary, self._weights = in_tokenizers_order(one_way, source.trained.weights)
         definition, tokens = self._vocabulary.definition, self._token_ids()
         write_json(folder / "config.json", self._config(options) | tokens)
         write_json(folder / "generation_config.json", self._generation_config() | tokens)
@@ -46,13 +47,11 @@ class HuggingFaceExport:
 
     def translate(self, lines: Sequence[str], task: Task) -> list[str]:
         """With Lockstep's own search, since transformers need not be installed."""
-        tag = self._source.run.directions.source_tag(task)
-        return [best.text for best, *_ in self._translator.translate(lines, tag=tag)]
+        return [best.text for best, *_ in self._source.translator(task).translate(lines)]
 
     def check(self) -> str:
         """Imports the folder again, and compares the result with the run."""
-        ours, definition = self._vocabulary, self._vocabulary.definition
-        prefixes = PrefixOptions(definition.source_prefix or "none", definition.target_prefix or "none")
+        ours, prefixes = self._vocabulary, as_given(self._vocabulary, self._source.direction)
         languages = direction_flags([self._source.direction])
         found = read_model(ModelFiles(str(self._folder)), languages, prefixes)
         for name, array in self._weights.items():

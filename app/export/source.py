@@ -15,6 +15,7 @@ from app.translation.translator import Translator
 from data_gen.base.errors import RunFailure
 from data_gen.dataset import EvalSet
 from data_gen.text.directions import Task
+from data_gen.text.languages import Direction
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import add_tag
 
@@ -58,31 +59,50 @@ class Agreement(NamedTuple):
 
 class Source:
     def __init__(
-        self, trained: TrainedModel, search: SearchOptions, task: Task, sets: Sequence[EvalSet], text_path: bool = False
+        self,
+        trained: TrainedModel,
+        searches: dict[Direction, SearchOptions],
+        task: Task,
+        sets: Sequence[EvalSet],
+        text_path: bool = False,
     ) -> None:
-        """With `text_path`, an export that Lockstep can run is scored through it."""
-        self.text_path = text_path
-        self.trained, self.run, self.search, self.sets = trained, trained.run, search, sets
-        self.task, self.direction, self.tag = task, task.direction, self.run.directions.source_tag(task)
+        """`searches` has each direction of the export. `task` is that of its example and its check.
+
+        With `text_path`, an export that Lockstep can run is scored through it.
+        """
+        self.text_path, run = text_path, trained.run
+        self.trained, self.run, self.searches, self.sets = trained, run, searches, sets
+        self.task, self.direction, self.tag = task, task.direction, run.directions.source_tag(task)
+        self.vocabulary = run.vocabulary.towards(task.direction)
         # Plain variables: mirrored ones would tie a SavedModel to this machine's devices.
-        self.model = load_model(trained.run, trained.weights, tf.distribute.get_strategy())
+        self.model = load_model(run, trained.weights, tf.distribute.get_strategy())
+        # On the CPU, where both sides of a check compute in full float32.
+        self.engine = TensorFlowEngine([self.model], self.vocabulary, ["CPU:0"], self.search)
+        self.probes = self.pairs(task.direction) or list(_SPARE_PROBES)
+
+    @property
+    def search(self) -> SearchOptions:
+        return self.searches[self.direction]
+
+    def pairs(self, direction: Direction) -> list[tuple[str, ...]]:
+        """Some of the sets' pairs."""
+        sets = (each for each in self.sets if each.direction == direction)
         pairs = (pair for each in sets for pair in zip(each.sources, each.references[0], strict=True))
         usable = (pair for pair in (tuple(map(normalise, each)) for each in pairs) if self._has_ordinary_length(*pair))
-        self.probes = list(itertools.islice(usable, _MOST_PROBES)) or list(_SPARE_PROBES)
+        return list(itertools.islice(usable, _MOST_PROBES))
 
-    def translator(self, search: SearchOptions) -> Translator:
-        """On the CPU, where both sides of a check compute in full float32."""
-        engine = TensorFlowEngine([self.model], self.run.vocabulary, ["CPU:0"], search)
-        return Translator(engine, self.run.vocabulary, self.run.record.longest_source)
+    def translator(self, task: Task | None = None, search: SearchOptions | None = None) -> Translator:
+        task = task or self.task
+        return Translator.of(self.engine, [self.run], task, search or self.searches[task.direction])
 
     def agreement(self, scores: Sequence[np.ndarray], texts: Sequence[str] | None = None) -> Agreement:
         """With an export's log-probabilities of the probes, and its texts by greedy search."""
         lines, targets = zip(*self.probes, strict=True)
-        translator = self.translator(dataclasses.replace(self.search, **GREEDY))
-        own = np.concatenate([each.log_probabilities for each in translator.score(lines, targets, self.tag)])
+        translator = self.translator(search=dataclasses.replace(self.search, **GREEDY))
+        own = np.concatenate([each.log_probabilities for each in translator.score(lines, targets)])
         gaps, same = np.abs(own - np.concatenate(scores)), None
         if texts is not None:
-            found = translator.translate(lines, tag=self.tag)
+            found = translator.translate(lines)
             same = sum(best.text == text for (best, *_), text in zip(found, texts, strict=True))
         return Agreement(len(lines), float(gaps.max()), float(gaps.mean()), same)
 

@@ -5,6 +5,7 @@ the other pairs of its window.
 """
 
 import functools
+import itertools
 import random
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -33,7 +34,8 @@ class Pairs(NamedTuple):
 
 def can_augment(vocabulary: Vocabulary, tags: Iterable[str]) -> bool:
     """A tag of several pieces would be taken for text."""
-    return vocabulary.kind == "sentencepiece" and {f"▁{tag_token(tag)}" for tag in tags} <= {*vocabulary.pieces()}
+    pieces = {f"▁{token}" for tag in tags for token in tag_token(tag).split()}
+    return vocabulary.kind == "sentencepiece" and pieces <= {*vocabulary.pieces()}
 
 
 class Augmenter:
@@ -81,9 +83,9 @@ class Augmenter:
         return _replaced(pairs, places, Pairs(*new))
 
     def _decoded(self, pairs: Pairs, chosen: np.ndarray) -> tuple[list[list[int]], list[tuple[str, str]]]:
-        """Each chosen pair's tag, if it has one, and its text."""
-        sources, targets = (_sentences(side.select(chosen)) for side in pairs)
-        tags = [ids[: int(self._is_tag[ids[0]])] for ids in sources]
+        """Each chosen pair's tags, and its text."""
+        sources, targets = (side.select(chosen).sentences() for side in pairs)
+        tags = [list(itertools.takewhile(self._is_tag.__getitem__, ids)) for ids in sources]
         sources = [ids[len(tag) :] for ids, tag in zip(sources, tags, strict=True)]
         return tags, list(zip(*map(self._vocabulary.decode, (sources, targets)), strict=True))
 
@@ -122,25 +124,27 @@ class Augmenter:
         return EncodedText(ids, np.diff(ends, prepend=0))
 
     def _joined(self, pairs: Pairs, keys: np.ndarray, room: tuple[int, int]) -> Pairs:
-        """Joins some pairs to the next one, if both have the same tag or none. The first loses its EOS."""
+        """Joins some pairs to the next, if both have the same tags. The first loses its EOS, and the next its tags."""
         firsts = np.arange(0, len(keys) - 1, 2)
-        openings = pairs.source.ids[np.cumsum(pairs.source.lengths) - pairs.source.lengths].astype(int)
-        tags = np.where(self._is_tag[openings], openings, -1)
-        chosen = (fraction(drawn(keys[firsts], _JOIN)) < self.options.join_sentences) & (
-            tags[firsts] == tags[firsts + 1]
-        )
+        chosen = fraction(drawn(keys[firsts], _JOIN)) < self.options.join_sentences
+        starts, tags = np.cumsum(pairs.source.lengths) - pairs.source.lengths, np.zeros(len(keys), int)
+        for count in itertools.count():
+            openings = pairs.source.ids[starts + tags].astype(int)
+            if not (is_tag := self._is_tag[openings] & (tags == count)).any():
+                break
+            chosen &= np.where(is_tag, openings, -1)[firsts] == np.where(is_tag, openings, -1)[firsts + 1]
+            tags += is_tag
         for side, most in zip(pairs, room, strict=True):
             chosen &= side.lengths[firsts] + side.lengths[firsts + 1] - 1 <= most
         firsts = firsts[chosen]
 
-        def join(side: EncodedText, tagged: np.ndarray) -> EncodedText:
+        def join(side: EncodedText, tags: np.ndarray) -> EncodedText:
             ends, lengths = np.cumsum(side.lengths)[firsts], side.lengths.copy()
-            lengths[firsts] += lengths[firsts + 1] - 1 - tagged
-            return EncodedText(
-                np.delete(side.ids, np.concatenate([ends - 1, ends[tagged]])), np.delete(lengths, firsts + 1)
-            )
+            lengths[firsts] += lengths[firsts + 1] - 1 - tags
+            gone = [ends[tags > place] + place for place in range(-1, tags.max(initial=0))]
+            return EncodedText(np.delete(side.ids, np.concatenate(gone)), np.delete(lengths, firsts + 1))
 
-        return Pairs(join(pairs.source, tags[firsts] >= 0), join(pairs.target, np.zeros(len(firsts), bool)))
+        return Pairs(join(pairs.source, tags[firsts]), join(pairs.target, np.zeros(len(firsts), int)))
 
 
 def _with_span(source: str, target: str, generator: random.Random) -> tuple[str, str]:
@@ -170,11 +174,6 @@ def _with_span(source: str, target: str, generator: random.Random) -> tuple[str,
 
 def _fit(pairs: Pairs, room: tuple[int, int]) -> np.ndarray:
     return (pairs.source.lengths <= room[0]) & (pairs.target.lengths <= room[1])
-
-
-def _sentences(text: EncodedText) -> list[list[int]]:
-    """Without EOS."""
-    return [ids[:-1].tolist() for ids in np.split(text.ids, np.cumsum(text.lengths)[:-1])]
 
 
 def _replaced(pairs: Pairs, places: np.ndarray, others: Pairs) -> Pairs:

@@ -10,8 +10,8 @@ from app.config.training import BatchOptions
 from app.inputs.augmentation import Augmenter
 from app.inputs.matches import Matcher
 from app.inputs.rows import RowShape
+from app.inputs.shares import corpus_shares
 from app.inputs.stream import Position, Row, RowStream
-from data_gen.base.errors import UserError
 from data_gen.dataset import Dataset, StoredCorpus, TokenArray
 
 # For each corpus: its position (passes, window, row), and the rows taken from it so far.
@@ -26,11 +26,14 @@ class BatchPlan:
         seed: int,
         augmenter: Augmenter | None = None,
         matcher: Matcher | None = None,
+        shares: Sequence[float] = (),
     ) -> None:
+        """Without `shares`, they follow the sizes."""
         self.corpora = corpora
         shape = self.shape = RowShape.of(corpora, options.batch_tokens, options.row_length, matcher)
         self.source_length, self.target_length, self.rows = shape.source, shape.target, shape.rows
-        self.shares = _shares(corpora, options.weights())
+        total = sum(len(corpus.target.ids) for corpus in corpora)
+        self.shares = list(shares) or [len(corpus.target.ids) / total for corpus in corpora]
         self._streams = [
             RowStream(corpus, number, seed, shape, augmenter, matcher) for number, corpus in enumerate(corpora)
         ]
@@ -44,7 +47,8 @@ class BatchPlan:
     @classmethod
     def of(cls, dataset: Dataset, options: RunOptions) -> "BatchPlan":
         augmenter = Augmenter.of(options.augmentation, dataset.vocabulary)
-        return cls(dataset.corpora, options.batch, options.seed, augmenter, Matcher.of(dataset, options))
+        matcher, shares = Matcher.of(dataset, options), corpus_shares(dataset, options.batch)
+        return cls(dataset.corpora, options.batch, options.seed, augmenter, matcher, shares)
 
     def start(self, epochs: int = 0) -> Cursor:
         return [[epochs, 0, 0, 0] for _ in self.corpora]
@@ -110,11 +114,3 @@ def _copy_sentences(
     out[rows, 0, columns] = ids
     out[rows, 1, columns] = (segments * widening - beside)[sentence]  # Rows that lie side by side share no number.
     out[rows, 2, columns] = positions
-
-
-def _shares(corpora: Sequence[StoredCorpus], weights: dict[str, float]) -> list[float]:
-    names = [corpus.name for corpus in corpora]
-    if unknown := weights.keys() - set(names):
-        raise UserError(f"--corpus_weight: there is no corpus {min(unknown)!r}. The dataset has {', '.join(names)}.")
-    sizes = [weights.get(corpus.name, 1.0) if weights else len(corpus.target.ids) for corpus in corpora]
-    return [size / math.fsum(sizes) for size in sizes]

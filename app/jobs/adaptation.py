@@ -1,6 +1,7 @@
 """Fits the vocabulary and the embeddings of a warm start to the new corpus, before step 0."""
 
 import collections
+import dataclasses
 import logging
 import zlib
 from collections.abc import Collection, Mapping, Sequence
@@ -8,12 +9,16 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from app.config.pretrained import PrefixOptions
+from app.config.settings import Settings
 from app.config.training import AdaptationOptions
-from app.importing.huggingface.prefixes import code_for, directed, language_tokens
+from app.importing.huggingface.prefixes import as_given, code_for, directed, language_tokens
+from app.jobs.data import chosen_flags
 from app.jobs.parent import Parent
+from app.training.freezing import frozen_weights
 from data_gen.base.errors import UserError
 from data_gen.build.stages import sample_text
 from data_gen.options import DataOptions
+from data_gen.text.directions import Directions, language_tag
 from data_gen.text.languages import Language
 from data_gen.vocabulary import Vocabulary, adapting, pieces, tag_token
 from data_gen.vocabulary.adapting import Adaptable
@@ -25,49 +30,47 @@ _NOISE = 0.3  # As a share of the spread of the old embeddings.
 _MOST_UNSEEN = 0.03  # The share of the tokens of new text that trimming may remove without a warning.
 
 
-def adapted(
-    parent: Parent,
-    options: AdaptationOptions,
-    prefixes: PrefixOptions,
-    data: DataOptions,
-    given: Collection[str],
-    built: Vocabulary | None = None,
-) -> Parent:
-    """Unasked, it only adds the characters that the corpus needs. It is the same parent if there are none.
+def adapted(parent: Parent, directions: Directions, settings: Settings, built: Vocabulary | None) -> Parent:
+    """With the tags or prefixes of the directions, and the characters that the corpus needs, unless more is asked.
 
-    `given` names the options of `data` that the user set, and `built` is the vocabulary of a dataset that exists.
+    `built` is the vocabulary of a dataset that exists.
     """
-    old, is_asked = parent.vocabulary, options != AdaptationOptions()
-    if not is_asked and (not isinstance(old, Adaptable) or adapting.can_spell_all(old)):
-        return parent
+    old, options, data = parent.vocabulary, settings.section(AdaptationOptions), settings.section(DataOptions)
     if not isinstance(old, Adaptable):
+        if options == AdaptationOptions():
+            return parent
         raise UserError(
             "--extend_vocabulary and --trim_vocabulary need a SentencePiece vocabulary, and this run has "
             "tensor2tensor's. Remove them."
         )
-    vocabulary = old
+    can_learn = "embedding/table" not in frozen_weights(settings.values.get("freeze", ()), parent.weights)
+    if options.extend_vocabulary and not can_learn:
+        raise UserError("with --freeze=embedding, what --extend_vocabulary adds cannot be learnt. Remove one.")
+    vocabulary, given = old, chosen_flags(settings)
     related: dict[str, list[str]] = {}  # The pieces that each new token starts from.
     for language, relative in options.new_languages.items():
-        token, related[token] = _new_token(vocabulary, Language(language), Language(relative), data)
+        token, related[token] = _new_token(vocabulary, Language(language), Language(relative), directions, data)
         vocabulary = adapting.with_token(vocabulary, token, like=related[token][0])
-    if related and isinstance(vocabulary, PretrainedVocabulary):
-        vocabulary = directed(vocabulary.definition, *data.direction, given=prefixes)
-        used = f"{vocabulary.definition.source_prefix} {vocabulary.definition.target_prefix}".split()
-        if unused := related.keys() - used:
-            raise UserError(
-                f"--extend_vocabulary adds {min(unused)}, which a model from {data.direction} would never read. "
-                "Check --source_lang and --target_lang."
-            )
+    if isinstance(vocabulary, PretrainedVocabulary):
+        vocabulary = _directed(parent, vocabulary, directions, settings.section(PrefixOptions), related)
+    elif can_learn:
+        for token, origins in _new_tags(vocabulary, parent.record.directions, directions).items():
+            if not built or token in built.pieces():
+                vocabulary, related[token] = adapting.with_token(vocabulary, token, like=origins[0]), origins
     for token, origins in related.items():
-        log.info("The new token %s starts from %s.", token.lstrip("▁"), "".join(origins).lstrip("▁"))
+        log.info("The new token %s starts from %s.", token.lstrip("▁"), "".join(origins).replace("▁", " ").strip())
     if options.new_pieces or options.trim_vocabulary:
         vocabulary = _fitted(vocabulary, options, data, given)
-    elif built:
-        vocabulary = built if isinstance(built, Adaptable) and _adds_only_characters(vocabulary, built) else vocabulary
-    elif data.train or data.download:
-        vocabulary = _spelling(vocabulary, *sample_text(data, given))
+    elif can_learn and not adapting.can_spell_all(vocabulary):
+        if isinstance(built, Adaptable) and _adds_only_characters(vocabulary, built):
+            vocabulary = built
+        elif not built and (data.train or data.download):
+            vocabulary = _spelling(vocabulary, *sample_text(data, given))
     if vocabulary.sha256 == old.sha256:
         return parent
+    changed = dataclasses.replace(parent, vocabulary=vocabulary, vocabulary_file=None)
+    if adapting.tables(vocabulary) == adapting.tables(old):  # Only the prefixes differ.
+        return changed
 
     source, target = zip(adapting.tables(old), adapting.tables(vocabulary), strict=True)
     if "embedding/source_table" not in parent.weights and source[1].pieces != target[1].pieces:
@@ -77,20 +80,57 @@ def adapted(
         if (name := f"embedding/{key}") in weights:
             before, after = source if key == "source_table" else target
             weights[name] = _rows(weights[name], before, after, related)
-    return Parent(parent.origin, parent.record, vocabulary, weights)
+    return dataclasses.replace(changed, weights=weights)
+
+
+def _directed(
+    parent: Parent, vocabulary: PretrainedVocabulary, directions: Directions, given: PrefixOptions, new: Collection[str]
+) -> PretrainedVocabulary:
+    """A direction keeps the prefixes that it has, unless there are `new` tokens."""
+    known = {each: as_given(vocabulary, each) for each in directions if each in parent.record.directions and not new}
+    vocabulary = directed(vocabulary.definition, directions, given, known)
+    if unused := {*new}.difference(_prefix_words(vocabulary)):
+        raise UserError(
+            f"--extend_vocabulary adds {min(unused)}, which a model from {directions} would never read. "
+            "Check --source_lang and --target_lang."
+        )
+    return vocabulary
+
+
+def _prefix_words(vocabulary: PretrainedVocabulary) -> list[str]:
+    others = (prefix for each in vocabulary.definition.prefixes or () for prefix in each[2:])
+    return " ".join([*vocabulary.prefixes, *others]).split()
+
+
+def _tag_piece(language: str) -> str:
+    return f"▁{tag_token(language_tag(language))}"
+
+
+def _new_tags(vocabulary: Adaptable, parents: Directions, directions: Directions) -> dict[str, list[str]]:
+    """Each starts from the tag of its own language in another variety, or from all tags, or from its letters."""
+    names, found = vocabulary.pieces(), {}
+    whole = [each for each in parents.tagged if _tag_piece(each) in names]
+    for language in (each for each in directions.tagged if each not in parents.tagged):
+        if (token := _tag_piece(language)) not in names:
+            alike, (ids,) = language.closest(whole), vocabulary.encode([token[1:]])
+            found[token] = [*map(_tag_piece, [alike] if alike else whole)] or [names[number] for number in ids]
+    return found
 
 
 def _new_token(
-    vocabulary: Adaptable, language: Language, relative: Language, data: DataOptions
+    vocabulary: Adaptable, language: Language, relative: Language, directions: Directions, data: DataOptions
 ) -> tuple[str, list[str]]:
     """The language's token, written as the model writes the others, and the pieces that it starts from."""
     flag = f"--extend_vocabulary={language}:{relative}"
     if not isinstance(vocabulary, PretrainedVocabulary):
-        if language not in data.tags.values():
-            raise UserError(f"{flag} adds a tag that no corpus has. Add --corpus_tag=NAME:{language}.")
-        names, (ids,) = vocabulary.pieces(), vocabulary.encode([tag_token(relative)])
-        if (token := f"▁{tag_token(language)}") in names:
-            raise UserError(f"{flag}: the model has the tag {tag_token(language)} already. Remove the flag.")
+        tag, origin = str(language), str(relative)
+        if tag not in " ".join(data.tags.values()).split():
+            if language not in directions.tagged:
+                raise UserError(f"{flag} adds a tag that no corpus has. Add --corpus_tag=NAME:{language}.")
+            tag, origin = language_tag(tag), language_tag(origin)
+        names, (ids,) = vocabulary.pieces(), vocabulary.encode([tag_token(origin)])
+        if (token := f"▁{tag_token(tag)}") in names:
+            raise UserError(f"{flag}: the model has the tag {tag_token(tag)} already. Remove the flag.")
         return token, [names[number] for number in ids]
     if not (tokens := language_tokens(vocabulary.definition)):
         raise UserError(f"{flag}: this model has no language tokens, and needs none. Give a number of pieces.")
@@ -115,9 +155,7 @@ def _spelling(vocabulary: Adaptable, sources: Sequence[str], targets: Sequence[s
 
 def _adds_only_characters(old: Adaptable, new: Adaptable) -> bool:
     """Whether `new` may be what an earlier run made of `old` for the same dataset."""
-    prefixes = [
-        [[side.pieces()[token] for token in side.prefix] for side in (each.source, each.target)] for each in (old, new)
-    ]
+    prefixes = [_prefix_words(each) if isinstance(each, PretrainedVocabulary) else [] for each in (old, new)]
     for before, after in zip(adapting.tables(old), adapting.tables(new), strict=True):
         # Marian's list may also gain pieces that one of its models had already.
         added = {*after.pieces}.difference(before.pieces, *(pieces.names(each.model) for each in adapting.tables(old)))
@@ -147,7 +185,7 @@ def _fitted(vocabulary: Adaptable, options: AdaptationOptions, data: DataOptions
         size, keep = vocabulary.size, []
         if isinstance(vocabulary, PretrainedVocabulary):
             keep = [*language_tokens(vocabulary.definition).values()]
-            sources = [*sources, *vocabulary.definition.source_prefix.split()]
+            sources = [*sources, *_prefix_words(vocabulary)]
         vocabulary = adapting.trimmed(vocabulary, sources, targets, keep)
         log.info("The vocabulary is trimmed from %s to %s pieces.", f"{size:,}", f"{vocabulary.size:,}")
         if (unseen := _unseen_share(vocabulary.target.encode(targets))) > _MOST_UNSEEN:

@@ -10,6 +10,7 @@ from app.config.stop_metric import PARENT_PREFIX, parse_stop_metric
 from app.config.training import SelectionOptions
 from app.evaluation.text_scores import TextScorer
 from app.runs.directory import Run
+from app.runs.history import first_of_each
 from app.runs.record import Record
 from app.runs.training_data import marked
 from data_gen.base.errors import UserError
@@ -19,6 +20,7 @@ from data_gen.dataset import Dataset, EvalSet
 from data_gen.matching.pairs import matches_of
 from data_gen.options import DataOptions
 from data_gen.storage.store import Store
+from data_gen.text.directions import Directions
 from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -39,8 +41,10 @@ def chosen_flags(settings: Settings) -> set[str]:
     return {name for name in names_of(DataOptions) if settings.layer_of(name) in (Layer.PLAN, Layer.GIVEN)}
 
 
-def prepare(settings: Settings, run: Run, vocabulary: Vocabulary | None = None) -> RunData:
-    """Opens the dataset, or builds it, with `vocabulary` if the weights already have one."""
+def prepare(
+    settings: Settings, run: Run, vocabulary: Vocabulary | None = None, directions: Directions | None = None
+) -> RunData:
+    """Opens the dataset, or builds it, with the `vocabulary` and the `directions` of weights that exist already."""
     store, options = store_of(settings, run), settings.section(DataOptions)
     exists = Dataset.exists(store)
     if not (exists or options.train or options.download):
@@ -48,7 +52,7 @@ def prepare(settings: Settings, run: Run, vocabulary: Vocabulary | None = None) 
     chosen = chosen_flags(settings)
     if Layer.STORED in settings.beneath and not exists:  # The run knows the languages of a dataset that is built again.
         chosen |= {*LANGUAGE_FLAGS}
-    dataset = ensure_dataset(options, chosen, store, vocabulary=None if exists else vocabulary)
+    dataset = ensure_dataset(options, chosen, store, vocabulary=None if exists else vocabulary, directions=directions)
     continues = Layer.STORED in settings.beneath and run.has_sets() and run.directions == dataset.directions
 
     def sets(role: str) -> list[EvalSet]:
@@ -116,7 +120,7 @@ def check_scoring(record: Record, data: RunData) -> None:
     if patience and not options.intervals.eval_every:
         raise UserError("--patience counts evaluations, and --eval_every=0 makes none. Give an interval.")
     terms = parse_stop_metric(stop_metric)
-    can_choose = (own and own[0].unseen) or (names and all(term.set_name for term in terms))
+    can_choose = any(each.unseen for each in first_of_each(own)) or (names and all(term.set_name for term in terms))
     if not can_choose and (patience or (not names and stop_metric != SelectionOptions.stop_metric)):
         flag = "--patience" if patience else "--stop_metric"
         raise UserError(f"{flag} needs a dev set that is not trained on. Give --dev, or remove it.")
@@ -126,11 +130,12 @@ def check_scoring(record: Record, data: RunData) -> None:
         if term.metric == "ter" and not options.scoring.ter:
             raise UserError("--stop_metric names ter, which is not computed. Add --ter.")
     for each in data.dev + data.test:
-        if not record.directions.source_tag(each.task) and each.task not in record.tasks:
-            tags = sorted({task.tag for task in record.tasks if task.tag})
+        tags = sorted({task.tag for task in record.tasks if task.tag and task.direction == each.direction})
+        if tags and not each.tag and each.task not in record.tasks:
             raise UserError(
                 f"the set {each.name} has no tag, but every corpus has one, so the model never reads such text. "
-                f"Give --corpus_tag={each.name}:TAG with one of the tags: {', '.join(tags)}."
+                f"Give --corpus_tag={record.directions.given_name(each.name, each.direction)}:TAG "
+                f"with one of the tags: {', '.join(tags)}."
             )
         TextScorer(options.scoring, each.direction.target).check_references(each.name, each.references)
     if not can_choose:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import logging
 import time
@@ -16,8 +17,9 @@ from app.config.run_options import RUN_SECTIONS, RunOptions
 from app.config.settings import Settings
 from app.config.training import StartOptions
 from app.hooks.callbacks import Hooks, check_metric_names
-from app.jobs import attempts, setup
-from app.planning.machine import measure
+from app.jobs import attempts, replanning, setup
+from app.planning.budget import Clock, refuse_hopeless
+from app.planning.machine import load, measure
 from app.planning.planner import Planner
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice
@@ -50,7 +52,8 @@ class TrainingJob:
     _dataset: Dataset = dataclasses.field(init=False, repr=False)
 
     def run(self) -> TrainState:
-        group, run, began = self.group, Run(self.store), time.perf_counter()
+        group, run = self.group, Run(self.store)
+        began = time.perf_counter() - time.process_time()  # Importing has kept one core busy so far.
         start = self.flags.section(StartOptions)
         with group.connected(), contextlib.ExitStack() as held:
             # Meet the other workers. A lone worker starts TensorFlow later, so that it refuses bad input quickly.
@@ -69,7 +72,7 @@ class TrainingJob:
             if finished_by:
                 self._commit(run)
                 with self.hooks.observing(run, state):  # So that a tracker can catch up.
-                    self._report(run, options, state)
+                    self._report(run, state)
                 finished = f"This run has already finished, at step {progress.step}"
                 log.info("%s: it reached %s. Raise that to train on.", finished, finished_by)
                 return state
@@ -86,7 +89,7 @@ class TrainingJob:
             if progress.step:
                 log.info("Resuming from step %d.", progress.step)
             trainer = Trainer(run, options, self._dataset, progress, group, start.profiled())
-            started, speed = time.perf_counter(), trainer.rehearse(planner.trial_seconds if planner else 0)
+            started, speed = time.perf_counter(), trainer.rehearse()
             if planner:
                 options = RunOptions.of(group.on_chief(lambda: self._plan(planner, time.perf_counter() - began, speed)))
             varied = bool(options.augmentation.subword_dropout or (record.parent and record.parent.replay))
@@ -97,10 +100,13 @@ class TrainingJob:
             trainer.restore()
             timeouts = self.cluster.peer_timeout, self.evaluator.evaluator_timeout
             evaluator = EvaluatorClient(run, group.topology.has_evaluator, *timeouts)
-            scorer = DevScorer(state.dev, run, group, evaluator, trainer.evaluate)
-            reason = TrainingLoop(run, state, group, trainer, scorer, started, self.hooks).run()
+            clock = planner.clock if planner else None  # Only the chief has one.
+            evaluate = functools.partial(clock.timed, trainer.evaluate) if clock else trainer.evaluate
+            scorer = DevScorer(state.dev, run, group, evaluator, evaluate)
+            review = functools.partial(self._review, run, clock) if planner else None
+            reason = TrainingLoop(run, state, group, trainer, scorer, started, self.hooks, review).run()
             best = "" if state.dev.best_step is None else f" The best checkpoint is step {state.dev.best_step}."
-            self._report(run, options, state)
+            self._report(run, state)
             log.info("Finished at step %d (%s) after %.1f minutes.%s", progress.step, reason, progress.minutes, best)
             return state
 
@@ -108,12 +114,17 @@ class TrainingJob:
         """Measures the cluster for a time budget. A resume keeps its plan."""
         if not seconds or self.group.on_chief(run.steps):
             return None
+        busy = self.group.on_chief(load)
+        if not self.flags.given.get("train_steps"):
+            self.group.on_chief(lambda: refuse_hopeless(seconds, load=busy))
         self.group.start(self.devices)
-        return Planner(self.flags, seconds, measure(self.group))
+        return Planner(self.flags, seconds, measure(self.group), busy)
 
     def _set_up(self, run: Run, planner: Planner | None) -> tuple[dict, dict, str | None]:
         """On the chief. Returns what the other workers need: the record, the state, and any limit already reached."""
         made = self._setup = setup.set_up(self.flags, run, planner)
+        if run.exists() and not (planner or made.state.progress.restarts or made.state.progress.stopped_by):
+            replanning.update_plan(run)  # A kill may have come between the clock's writes of the two files.
         finished_by = made.state.finished_by(made.record, made.data.dev, made.data.test)
         return made.record.to_json(), made.state.as_dict(), finished_by
 
@@ -121,6 +132,13 @@ class TrainingJob:
         """On the chief. Returns the run's options, with the last of the time budget's choices."""
         self._setup = setup.with_schedule(self._setup, planner, spent, speed)
         return self._setup.record.options.flags()
+
+    def _review(self, run: Run, clock: Clock | None, step: int) -> int:
+        """Every worker takes the options that the chief's clock has stored. Returns the step of the next review."""
+        flags, following = self.group.on_chief(lambda: replanning.revise(run, clock, step) if clock else (None, 0))
+        if flags:
+            run.record = dataclasses.replace(run.record, options=RunOptions.of(flags))
+        return following
 
     def _commit(self, run: Run) -> None:
         self.group.on_chief(lambda: setup.commit(self._setup, run))
@@ -167,9 +185,9 @@ class TrainingJob:
         held.enter_context(dataset.in_use())
         self._dataset = with_replay(dataset, run, record.parent)
 
-    def _report(self, run: Run, options: RunOptions, state: TrainState) -> None:
+    def _report(self, run: Run, state: TrainState) -> None:
         """Tells the evaluator that the run has finished, and prints the test scores."""
-        notice = Notice(finished=True, limits=dataclasses.asdict(options.limits))
+        notice = Notice(finished=True, limits=dataclasses.asdict(run.options.limits))
 
         def post() -> None:
             Exchange(run).post(notice)

@@ -1,6 +1,10 @@
-"""A run that never saved can be planned afresh. Its plan.flags tells the plan's choices from the user's."""
+"""Changes to a time budget's plan. The clock revises it in training, and a run that never saved is planned afresh.
+
+plan.flags tells the plan's choices from the user's.
+"""
 
 import contextlib
+import dataclasses
 import logging
 import re
 from collections.abc import Iterator
@@ -8,9 +12,10 @@ from typing import Any
 
 from app.config.run_options import RunOptions
 from app.config.settings import Settings
-from app.planning.budget import GIVEN_HEADING, as_flagfile
+from app.planning.budget import GIVEN_HEADING, REVISED, Choice, Clock, as_flagfile, explained
 from app.planning.planner import Planner
 from app.runs.directory import Run
+from app.training.schedule import with_end
 from data_gen.dataset import Dataset
 from data_gen.dataset.writer import workspace
 from data_gen.storage import atomic, locks
@@ -33,6 +38,32 @@ def write_plan(run: Run, plan: str | None, budget: str | None = None) -> None:
     earlier = _MADE_DATASET.search(_read(run))
     mark = f"# The dataset was built for --time_budget={budget}\n" if budget else earlier[0] if earlier else ""
     atomic.write_bytes(run.path / _FILE, (plan + mark).encode(errors="surrogateescape"))
+
+
+def revise(run: Run, clock: Clock, step: int) -> tuple[dict[str, Any] | None, int]:
+    """Stores what the clock changes after a step. Returns the options if they are new, and the next review's step."""
+    changes, following = clock.review(step, run.options)
+    if not changes:
+        return None, following
+    end = changes.pop("decay_steps", None)
+    options = RunOptions.of(run.options.flags() | changes)
+    if end:
+        options = dataclasses.replace(options, schedule=with_end(options.schedule, step, end))
+    run.write_record(dataclasses.replace(run.record, options=options), run.vocabulary)
+    update_plan(run)
+    return options.flags(), following
+
+
+def update_plan(run: Run) -> None:
+    """Gives the clock's choices in plan.flags the values that the record has."""
+    plan, stored = _read(run), run.options.flags()
+    chosen, heading, given = plan.partition(GIVEN_HEADING)
+    for name in REVISED:
+        if stored[name] is not None and (found := re.search(rf"(?m)(?:^--{name}=\S*  # (.*)\n)+", chosen)):
+            lines = explained({name: Choice(stored[name], found[1])})
+            chosen = chosen.replace(found[0], "".join(f"{line}\n" for line in lines))
+    if (updated := chosen + heading + given) != plan:
+        atomic.write_bytes(run.path / _FILE, updated.encode(errors="surrogateescape"))
 
 
 def users_options(run: Run) -> dict[str, Any]:

@@ -6,36 +6,34 @@
 import dataclasses
 import logging
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 from app.config.decoding import TUNED
-from app.config.general import store_at
 from app.config.model import ModelOptions
-from app.config.pretrained import PrefixOptions
 from app.config.run_options import RUN_SECTIONS, UPDATE_SECTIONS, RunOptions
 from app.config.settings import Layer, Settings, names_of
 from app.config.training import AdaptationOptions, LimitOptions
-from app.importing.huggingface.files import is_model
 from app.inputs.matches import Matcher
 from app.inputs.rows import quickest_row_length
 from app.jobs import data, fine_tuning, replanning, replay, resuming
 from app.jobs.adaptation import adapted
+from app.jobs.corrections import corrections_in
 from app.jobs.data import RunData
-from app.jobs.parent import Parent, open_parent
+from app.jobs.parent import Parent, respelt, with_parent
 from app.planning.planner import Planner
 from app.runs.checkpoints import WEIGHTS, Checkpoint
+from app.runs.corrections import Correction, write_corrections
 from app.runs.directory import Run
 from app.runs.history import History
 from app.runs.record import Record
 from app.runs.state import DevScores, TrainState
 from app.runs.training_data import with_replay
-from app.training.freezing import frozen_weights
 from app.training.memory import check_model_fits
 from data_gen.base.errors import UserError
-from data_gen.checks.stated_languages import LANGUAGE_FLAGS, stated_languages
 from data_gen.dataset import Dataset
 from data_gen.options import DataOptions, direction_flags
-from data_gen.storage.store import Store
+from data_gen.text.directions import Task
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +47,7 @@ class Setup:
     data: RunData
     state: TrainState  # Where training goes on from.
     parent: Parent | None = None
+    corrections: Sequence[Correction] | None = None  # Where they are new.
     damaged: list[int] = dataclasses.field(default_factory=list)  # The checkpoints to set aside.
     plan: str | None = None  # The flagfile of a time budget's choices.
 
@@ -93,20 +92,17 @@ def _new_run(settings: Settings, run: Run, planner: Planner | None) -> Setup:
         check_model_fits(RunOptions.of(settings.values).with_length().model, 0, copies=2)
     found = data.prepare(settings, run)
     if planner:
-        settings = planner.plan_training(settings, found.dataset, bool(found.dev), parent=None)
+        settings = planner.plan_training(settings, found.dataset, found.dev, parent=None)
     return Setup(settings, _first_record(settings, run, found.dataset, planner), found, TrainState())
 
 
 def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Setup:
-    store, adaptation = data.store_of(settings, run), settings.section(AdaptationOptions)
-    settings, parent = _with_parent(settings, store, undirected=bool(adaptation.new_languages))
-    inherited, parent_run = fine_tuning.inherited(parent.record), parent.run
+    store = data.store_of(settings, run)
+    settings, parent, directions = with_parent(settings, store)
+    inherited = fine_tuning.inherited(parent.record, directions)
     settings = settings.with_layer(Layer.PARENT, inherited)
     options = RunOptions.of(settings.values)
     _refuse_other_model(options.changes_from(inherited, ModelOptions))
-    frozen = frozen_weights(options.optimizer.freeze, parent.weights)
-    if adaptation.extend_vocabulary and "embedding/table" in frozen:
-        raise UserError("with --freeze=embedding, what --extend_vocabulary adds cannot be learnt. Remove one.")
     check_model_fits(options.model, 0, copies=2)
 
     if planner:
@@ -114,21 +110,25 @@ def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Se
         if parent.run and (held := planner.choices.get("hold_out")) and held.value < _FEWEST_HELD_OUT:
             del planner.choices["hold_out"]
             settings = settings.with_layer(Layer.PLAN, {"hold_out": 0})
-    if adaptation != AdaptationOptions() or "embedding/table" not in frozen:
-        built = Dataset.open(store).vocabulary if Dataset.exists(store) else None
-        prefixes, text = settings.section(PrefixOptions), settings.section(DataOptions)
-        parent = adapted(parent, adaptation, prefixes, text, data.chosen_flags(settings), built)
-    found = data.prepare(settings, run, parent.vocabulary)
+    parent = adapted(parent, directions, settings, Dataset.open(store).vocabulary if Dataset.exists(store) else None)
+    found = data.prepare(settings, run, parent.vocabulary, directions)
     data.require_vocabulary(found.dataset, parent.vocabulary, parent.origin.location, parent.vocabulary_file)
-    has_dev, chosen = bool(found.dev), dict[str, Any]()
-    if parent_run and settings.given.get("dev") != ():
-        found = found._replace(dev=found.dev + replay.parent_sets(parent_run, found))
-    if parent_run and (written := replay.write_replay(parent_run, run, found, settings)):
-        parent = dataclasses.replace(parent, origin=dataclasses.replace(parent.origin, replay=written.fingerprint))
-        found = found._replace(dataset=with_replay(found.dataset, run, parent.origin))
-        chosen = {} if "corpus_weight" in settings.given else {"corpus_weight": written.weights}
+    has_dev, chosen = bool(found.dev), fine_tuning.batch_for_few(parent, found.dataset, settings)
+    few = fine_tuning.is_few(found.dataset)
+    origin = dataclasses.replace(parent.origin, searches=fine_tuning.searches(parent.record, directions, settings))
+    if parent.run and settings.given.get("dev") != ():
+        found = found._replace(dev=found.dev + replay.parent_sets(parent.run, found))
+    corrections = corrections_in(found.dataset, settings, parent.run) if parent.run else []
+    settings = settings.with_layer(Layer.PLAN, chosen)
+    if parent.run and (written := replay.write_replay(parent.run, run, found, settings, planner)):
+        origin = dataclasses.replace(origin, replay=written.fingerprint)
+        found = found._replace(dataset=with_replay(found.dataset, run, origin))
+        chosen |= {} if "corpus_weight" in settings.given else {"corpus_weight": written.weights}
         settings = replay.with_given_weights(settings, written.weights)
-    chosen |= fine_tuning.chosen_defaults(parent, found.dataset, settings.with_layer(Layer.PLAN, chosen), bool(planner))
+    parent = dataclasses.replace(parent, origin=origin)
+    chosen |= fine_tuning.chosen_defaults(
+        parent, found.dataset, settings.with_layer(Layer.PLAN, chosen), bool(planner), few
+    )
     if planner and not has_dev and "tune_search" not in settings.given:
         chosen["tune_search"] = 0  # It keeps the parent's search.
     if chosen and not planner:
@@ -136,28 +136,12 @@ def _fine_tuned_run(settings: Settings, run: Run, planner: Planner | None) -> Se
         log.info("Chosen for %s: %s", purpose, " ".join(Settings(chosen).arguments()))
     settings = settings.with_layer(Layer.PLAN, chosen)
     if planner:
-        settings = planner.plan_training(settings, found.dataset, has_dev, parent.record)
+        settings = planner.plan_training(settings, found.dataset, found.dev if has_dev else [], parent.record)
 
     record = _with_history_of(parent.record, _first_record(settings, run, found.dataset, planner))
     # Scoring step 0 shows the user what fine-tuning gains and forgets.
     state = TrainState(dev=DevScores(pending=[0]))
-    return Setup(settings, dataclasses.replace(record, parent=parent.origin), found, state, parent)
-
-
-def _with_parent(settings: Settings, store: Store, undirected: bool) -> tuple[Settings, Parent]:
-    """The languages are those of the flags, of a built dataset or of the files, or else the parent's own."""
-    name = settings.values["warm_start_from"]
-    if Dataset.exists(store):
-        settings = settings.with_layer(Layer.PARENT, direction_flags(Dataset.open(store).directions))
-        parent = open_parent(settings, undirected)
-        return settings.with_layer(Layer.PARENT, direction_flags(parent.record.directions[:1])), parent
-    own = {} if is_model(name) else direction_flags(Run.open(store_at("warm_start_from", name)).directions[:1])
-    stated = stated_languages(settings.with_layer(Layer.PARENT, own).section(DataOptions), settings.given)
-    parent = open_parent(settings := dataclasses.replace(settings, given={**stated, **settings.given}), undirected)
-    languages = dict(zip(LANGUAGE_FLAGS, parent.record.directions[0], strict=True))
-    if parent.run or (parent.record.base_model and parent.record.base_model.type == "marian"):
-        return dataclasses.replace(settings, given={**languages, **settings.given}), parent
-    return settings.with_layer(Layer.PARENT, languages), parent  # A model of many languages has none of its own.
+    return Setup(settings, dataclasses.replace(record, parent=parent.origin), found, state, parent, corrections)
 
 
 def _resumed_run(settings: Settings, run: Run) -> Setup:
@@ -167,19 +151,28 @@ def _resumed_run(settings: Settings, run: Run) -> Setup:
     state, damaged = resuming.resume_point(run)
     check_model_fits(options.model, 0, copies=2)
     settings = resuming.with_first_data_flags(settings, earlier, data.store_of(settings, run))
-    found = data.prepare(settings, run, run.vocabulary if earlier.parent else None)
+    if origin := earlier.parent:
+        settings, own = respelt(settings, earlier.directions), DataOptions(**direction_flags(earlier.directions))
+        is_same = {*settings.section(DataOptions).directions} == {*own.directions}
+        found = data.prepare(settings, run, run.vocabulary, earlier.directions if is_same else None)
+        origin = dataclasses.replace(origin, searches={}) if settings.given.keys() & TUNED else origin
+    else:
+        found = data.prepare(settings, run)
     data.require_vocabulary(found.dataset, run.vocabulary, str(run.store), run.path / earlier.vocabulary_file)
-    found = found._replace(dataset=with_replay(found.dataset, run, earlier.parent))
+    new, found = found.dataset, found._replace(dataset=with_replay(found.dataset, run, earlier.parent))
     resuming.check_changes(options, run, found.dataset, state, settings.given.get("allow_changes", False))
     record = _with_history_of(earlier, data.record_of(options, found.dataset, run))
     record = dataclasses.replace(
         record,
-        parent=earlier.parent,
+        parent=origin,
         planned_data=earlier.planned_data,
         tuning=earlier.tuning,
         confidence=earlier.confidence,
     )
-    return Setup(settings, record, found, state, damaged=damaged)
+    corrections = None
+    if origin and record.data_fingerprint != earlier.data_fingerprint:  # The run now goes on from itself.
+        corrections = corrections_in(new, settings, run)
+    return Setup(settings, record, found, state, corrections=corrections, damaged=damaged)
 
 
 def with_schedule(setup: Setup, planner: Planner, spent: float, speed: tuple[float, float]) -> Setup:
@@ -202,6 +195,8 @@ def commit(setup: Setup, run: Run) -> None:
     if setup.plan or (not run.steps() and Layer.STORED not in setup.settings.beneath):
         replanning.write_plan(run, setup.plan)
     History(run.path).rewind(state.progress.history_bytes)
+    if setup.corrections is not None:
+        write_corrections(run, setup.corrections)
     if setup.parent:
         Checkpoint.write(run.checkpoint_path(0), 0, vocabulary.sha256, {WEIGHTS: setup.parent.weights}, state.as_dict())
 
@@ -242,9 +237,11 @@ def _first_record(settings: Settings, run: Run, dataset: Dataset, planner: Plann
 
 def _with_history_of(earlier: Record, record: Record) -> Record:
     """The weights keep what they have been trained on so far."""
+    shared = earlier.shared_with(record.directions)
+    tasks = (Task(shared[direction], tag) for direction, tag in earlier.tasks if direction in shared)
     return dataclasses.replace(
         record,
-        tasks=list(dict.fromkeys([*record.tasks, *earlier.turned_to(record.directions).tasks])),
+        tasks=list(dict.fromkeys([*record.tasks, *tasks])),
         longest_source=max(record.longest_source, earlier.longest_source),
         base_model=earlier.base_model,
     )

@@ -7,7 +7,7 @@ from app.cluster.group import WorkerGroup
 from app.runtime.startup import has_avx512_bf16
 from data_gen.base.machine import available_memory
 
-_TRIES = 5
+_TRIES, _SPIN_SECONDS = 5, 0.15
 _CPU_BFLOAT16_GAIN = 1.6  # Of a whole step. A product alone would promise more.
 _GPU_MEMORY = 12 << 30  # TensorFlow does not tell a GPU's size, so the plan is for a small one.
 
@@ -19,6 +19,14 @@ class Machine:
     gpu: bool
     replicas: int
     memory: int  # The bytes that one replica may use.
+
+
+def load() -> float:
+    """How many times slower than on a quiet machine this process works just now."""
+    started, used = time.perf_counter(), time.thread_time()
+    while time.thread_time() - used < _SPIN_SECONDS:
+        pass
+    return (time.perf_counter() - started) / _SPIN_SECONDS
 
 
 def measure(group: WorkerGroup) -> Machine:

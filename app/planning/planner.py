@@ -1,22 +1,27 @@
-"""Applies --time_budget to a new run, in three stages: before the dataset, after it, and after the trial steps."""
+"""Applies --time_budget to a new run, in three stages: before the dataset, after it, and after the trial step."""
 
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from app.config.memory import FEWEST_FITTED, MOST_REMEMBERED, ConfidenceOptions, MatchOptions
+from app.config.memory import MatchOptions
 from app.config.model import ModelOptions
 from app.config.run_options import RunOptions
 from app.config.settings import Layer, Settings, names_of
+from app.config.stop_metric import PARENT_PREFIX
 from app.config.training import AugmentationOptions, BatchOptions
 from app.inputs.augmentation import can_augment
 from app.inputs.matches import Matcher
 from app.inputs.rows import NARROWEST, quickest_row_length, source_tokens
+from app.inputs.shares import effective_tokens
+from app.model.shapes import parameter_count
 from app.planning import budget, recipe
 from app.planning.budget import Choice
 from app.planning.machine import Machine
+from app.runs.history import first_of_each
 from app.runs.record import Record
+from data_gen.base.machine import available_cores
 from data_gen.build import vocabulary_stage
 from data_gen.build.stages import survey_text
 from data_gen.dataset import Dataset, EvalSet
@@ -29,7 +34,7 @@ log = logging.getLogger(__name__)
 _SAMPLED_PAIRS = 500_000  # Of each corpus. More text hardly changes the vocabulary's size.
 _LEAST_REPEATED, _WITH_MATCHES = 0.12, 0.5
 _MATCHED_PER_SECOND, _MATCHING_SHARE = 7000, 0.1  # Finding the matches may take this share of the budget.
-_FITTING_SHARE, _INDEXED_PER_SECOND, _TRACING_SECONDS = 0.015, 20_000, 2
+_MOST_BUILT_PER_SECOND, _LEAST_COMPILING_SECONDS = 2e6, 10  # Bytes of text, on each core.
 
 
 @dataclasses.dataclass
@@ -39,12 +44,9 @@ class Planner:
     flags: Settings  # The command's, which plan.flags repeats.
     seconds: float
     machine: Machine
+    load: float = 1.0  # How many times slower than a quiet one the machine was at the start.
     choices: dict[str, Choice] = dataclasses.field(default_factory=dict)
-
-    @property
-    def trial_seconds(self) -> float:
-        """How long to time the step for. A run whose length is given needs no measure of it."""
-        return 0 if self.flags.given.get("train_steps") else min(self.seconds / 50, 30)
+    clock: budget.Clock | None = None  # Once the plan is complete.
 
     @property
     def data_flags(self) -> dict[str, Any]:
@@ -59,22 +61,31 @@ class Planner:
             return settings
         sampled = dataclasses.replace(options, limit=min(options.limit or _SAMPLED_PAIRS, _SAMPLED_PAIRS))
         text = recipe.Text.of(*survey_text(sampled, {*given, "limit"}))
+        if not given.get("train_steps"):
+            parameters = 0 if learns_vocabulary else parameter_count(settings.section(ModelOptions), 0)
+            work = text.size / (_MOST_BUILT_PER_SECOND * available_cores())
+            work += 0 if given.get("xla") is False else _LEAST_COMPILING_SECONDS
+            steps = budget.least_operations(parameters) / self.machine.flops  # That was measured under the load.
+            budget.refuse_hopeless(self.seconds, work + steps / self.load, self.load)
         choices = recipe.for_text(text, self.machine, self.seconds, given)
         if not learns_vocabulary or vocabulary_stage.stored_alone(store.path):
             choices.pop("vocab_size", None)
         return self._planned(settings, choices)
 
-    def plan_training(self, settings: Settings, dataset: Dataset, has_dev: bool, parent: Record | None) -> Settings:
+    def plan_training(
+        self, settings: Settings, dataset: Dataset, dev: Sequence[EvalSet], parent: Record | None
+    ) -> Settings:
         if not parent and "with_matches" not in settings.values:
             settings = self._planned(settings, self._matches(dataset))
-        share = settings.section(MatchOptions).with_matches  # The other options are not complete yet.
-        matcher = Matcher(dataset, share, settings.section(AugmentationOptions)) if share else None
+        complete = names_of(MatchOptions, AugmentationOptions)  # The model's options may not yet fit each other.
+        matcher = Matcher.of(dataset, RunOptions.of({n: v for n, v in settings.values.items() if n in complete}))
         corpus = recipe.Corpus(
             sum(len(each.target.ids) for each in dataset.corpora),
             source_tokens(dataset.corpora, matcher),
             max(each.target.longest for each in dataset.corpora),
             dataset.vocabulary.size,
             can_augment(dataset.vocabulary, filter(None, map(dataset.directions.source_tag, dataset.tasks))),
+            effective_tokens(dataset, settings.section(BatchOptions)) if len(dataset.directions) > 1 else None,
         )
         for name, value in settings.beneath.get(Layer.PLAN, {}).items():
             self.choices.setdefault(name, Choice(value, "for fine-tuning"))
@@ -91,7 +102,14 @@ class Planner:
             )
         values = settings.values | {"batch_tokens": batch.batch_tokens}
         pretrained = bool(parent and parent.base_model)
-        return self._planned(settings, recipe.for_any_model(model, corpus, self.machine, has_dev, values, pretrained))
+        settings = self._planned(
+            settings, recipe.for_any_model(model, corpus, self.machine, bool(dev), values, pretrained)
+        )
+        if not dev or settings.layer_of("dev_sentences") is Layer.GIVEN:
+            return settings
+        trained = recipe.trained_tokens(model, corpus, self.machine, self.seconds)
+        sizes = [len(each.sources) for each in dev]
+        return self._planned(settings, budget.dev_sample(trained, _tokens(dataset, dev), sizes))
 
     def _matches(self, dataset: Dataset) -> dict[str, Choice]:
         """Matches make each step slower, which pays only where the corpus repeats itself."""
@@ -113,37 +131,19 @@ class Planner:
         fine_tuning: bool,
     ) -> Settings:
         """`speed` has the seconds and the epochs of a step."""
+        options, given = RunOptions.of(settings.values), dict(settings.given)
+        if settings.layer_of("tune_search") is not Layer.DEFAULT or options.search.beam_size == 1:
+            given["tune_search"] = options.selection.tune_search
 
-        def tokens(sets: Sequence[EvalSet]) -> int:
-            return sum(len(ids) + 1 for each in sets for ids in dataset.vocabulary.encode(each.references[0]))
+        def sizes(sets: Sequence[EvalSet]) -> list[budget.SetSize]:
+            return [budget.SetSize(each.direction, len(each.sources), _tokens(dataset, [each])) for each in sets]
 
-        options, sentences = RunOptions.of(settings.values), len(dev[0].sources) if dev else 0
-        sentence = tokens(dev[:1]) / sentences if dev else 0
-        costs = budget.Costs.estimate(spent, speed[0], options, tokens(dev), tokens(test), sentence)
-        if dev and settings.layer_of("tune_search") is Layer.DEFAULT and options.search.beam_size > 1:
-            settings = self._planned(settings, budget.tuning(self.seconds, costs, sentences))
-        costs = costs.with_tuning(min(settings.values.get("tune_search", 0), sentences))
-        if dev:
-            settings, seconds = self._with_confidence(settings, dataset, dev, costs.dev)
-            costs = dataclasses.replace(costs, test=costs.test + seconds)
-        return self._planned(settings, budget.choose(self.seconds, costs, settings.given, 1 / speed[1], fine_tuning))
-
-    def _with_confidence(
-        self, settings: Settings, dataset: Dataset, dev: Sequence[EvalSet], dev_seconds: float
-    ) -> tuple[Settings, float]:
-        """Also returns the seconds that the fit will take."""
-        sentences = sum(len(each.sources) for each in dev)
-        if settings.layer_of("fit_confidence") is not Layer.GIVEN:
-            affordable = round(_FITTING_SHARE * self.seconds / dev_seconds * sentences)
-            count = max(min(affordable, ConfidenceOptions.fit_confidence), 2 * FEWEST_FITTED * len(dataset.directions))
-            reason = "so many dev sentences show what chrF to expect of a translation"
-            settings = self._planned(settings, {"fit_confidence": Choice(count, reason)})
-        count = min(settings.values["fit_confidence"], sentences)
-        indexed = sum(map(len, dataset.corpora)) if settings.values.get("with_matches") else 0
-        seconds = (
-            dev_seconds * count / sentences + min(indexed, MOST_REMEMBERED) / _INDEXED_PER_SECOND + _TRACING_SECONDS
-        )
-        return settings, seconds if count >= FEWEST_FITTED else 0
+        scored, pairs = sizes(dev), sum(map(len, dataset.corpora))
+        own = [each for each in dev if not each.name.startswith(PARENT_PREFIX)] or dev
+        main = [scored[dev.index(each)] for each in first_of_each(own)]
+        sets, pace = (scored, main, sizes(test)), (speed[0], 1 / speed[1])
+        self.clock = budget.Clock(self.seconds, spent, options, given, *sets, pairs, *pace, fine_tuning, self.load)
+        return self._planned(settings, self.clock.first_plan())
 
     def announce(self) -> str:
         """Prints the plan, and returns it as a flagfile, with the command's other flags."""
@@ -157,6 +157,10 @@ class Planner:
         self.choices |= choices
         values = {name: choice.value for name, choice in choices.items()}
         return settings.without(*choices).with_layer(Layer.PLAN, values)
+
+
+def _tokens(dataset: Dataset, sets: Sequence[EvalSet]) -> int:
+    return sum(len(ids) + 1 for each in sets for ids in dataset.vocabulary.encode(each.references[0]))
 
 
 def _as_built(dataset: Dataset, given: Mapping[str, Any], learns_vocabulary: bool) -> dict[str, Choice]:

@@ -42,6 +42,8 @@ class Corpus:
     longest: int  # Target.
     vocab_size: int
     augmentable: bool = True
+    # With several directions: the size of one corpus whose tokens would be seen as often, and that of a direction.
+    effective: tuple[int, int] | None = None
 
 
 class _Rules:
@@ -87,13 +89,14 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
         choose(f"{side}_layers", max(2, round(layers * math.sqrt(width / 128))), "by the root of the width")
 
     model = section_of(ModelOptions, choose.values())
-    tokens = work / _token_cost(model, corpus)
+    tokens = trained_tokens(model, corpus, machine, seconds)
     batch = max(1792 * (tokens / 5e6) ** 0.38, 2048 * machine.replicas if machine.gpu else 0, corpus.longest)
     batch = min(batch, max(corpus.tokens / 8, corpus.longest))
     batch = choose("batch_tokens", 256 * math.ceil(batch / 256), f"for about {tokens:,.0f} tokens in all")
     if given.get("train_steps"):
         tokens = given["train_steps"] * batch
-    passes = min(tokens / corpus.tokens, given.get("max_epochs") or math.inf)
+    whole, typical = corpus.effective or (corpus.tokens, corpus.tokens)
+    passes = min(tokens / whole, given.get("max_epochs") or math.inf)
 
     if choose("optimizer", "muon", "it needs fewer steps than Adam") == "muon":
         choose("muon_learning_rate", rounded(0.015 * (128 / width) ** 0.5), "lower for a wider model")
@@ -109,7 +112,7 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
     if corpus.augmentable:
         choose("subword_dropout", round(min(0.1, 0.075 * math.log(max(1, passes / 10))), 3), repeated)
         # A small corpus shows few long sentences and names, and has passes to spare for made-up ones.
-        scarce = 1 / (1 + (corpus.tokens / 250_000) ** 2)
+        scarce = 1 / (1 + (typical / 250_000) ** 2)
         choose("join_sentences", rounded(0.05 + 0.65 * scarce), "for long lines, and lines of several sentences")
         choose("upper_case", 0.003, "for text in capitals")
         choose("copy_spans", rounded(0.01 + 0.14 * scarce), "names, numbers and placeholders are copied")
@@ -132,6 +135,11 @@ def for_any_model(
     if has_dev:
         choose("stop_metric", "bleu,chrf", "BLEU alone is mostly chance while it is low")
     return choose.choices
+
+
+def trained_tokens(model: ModelOptions, corpus: Corpus, machine: Machine, seconds: float) -> float:
+    """About how many target tokens a run trains on."""
+    return _work(machine, seconds) / _token_cost(model, corpus)
 
 
 def _work(machine: Machine, seconds: float) -> float:

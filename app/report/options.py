@@ -26,7 +26,7 @@ def options_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
             "dataset": run.record.data_fingerprint[:8] or None,
             **recipe,
             **run.options.flags(),
-            **vars(run.record.final_search),
+            **vars(run.record.final_search()),
         }
         for run, recipe in zip(runs, recipes, strict=True)
     ]

@@ -20,6 +20,7 @@ from app.runs.history import Event
 _COLOURS = ("#2f6fdb", "#e0761a", "#1a9e77", "#c2459e", "#8a63d2", "#b59b00", "#d1493f", "#2ba3bf")
 # Any other metric goes by its name.
 _TITLES = TITLES | {"loss": "Loss", "learning_rate": "Learning rate", "tokens_per_second": "Target tokens a second"}
+_TITLES |= {"length_ratio": "Length over the references'"}
 
 
 class Chart(NamedTuple):
@@ -43,7 +44,7 @@ def render(views: Sequence[RunView], warnings: Sequence[str], options: Sequence[
     return templates.get_template("page.html").render(
         runs=runs,
         curves=list(_curves(runs, deciding)),
-        columns=list(dict.fromkeys([*deciding, "bleu", "chrf", "loss"])),
+        columns=list(dict.fromkeys([*deciding, "bleu", "chrf", "length_ratio", "loss"])),
         scores=_scores(views),
         markers=charts.MARKERS,
         length_metric=length_metric,
@@ -60,7 +61,7 @@ def _title(key: str) -> str:
 
 def _scores(views: Sequence[RunView]) -> dict[str, list[Event | None]]:
     """Each set's scores in each run."""
-    by_set = [{event["set"]: event for event in view.headline_scores} for view in views]
+    by_set = [{event["set"]: event for event in (*view.means, *view.headline_scores)} for view in views]
     return {name: [own.get(name) for own in by_set] for name in dict.fromkeys(itertools.chain(*by_set))}
 
 

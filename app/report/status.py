@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from app.config.stop_metric import parse_stop_metric, stop_score
 from app.config.training import LimitOptions
@@ -31,6 +31,8 @@ class RunStatus:
     stop_metric: str | None = None
     best_score: float | None = None
     best_step: int | None = None
+    # With several directions, the best step's score on the first dev set of each. `best_score` is their mean.
+    direction_scores: dict[str, float] = dataclasses.field(default_factory=dict)
     silent_seconds: int | None = None  # For a live run, since it last logged a step or a score.
 
     @classmethod
@@ -51,6 +53,9 @@ class RunStatus:
         finished_by = None if alive else state.finished_by(run.record, run.sets("dev"), run.sets("test"))
         silent = _silent_seconds(run) if alive else None
         is_stalled = silent is not None and silent > longest_silence(logged, options.intervals.log_every)
+        at_best = {} if state.dev.best_step is None else run.dev_scores().get(state.dev.best_step, {})
+        main = run.main_sets() if at_best else []
+        each_way = {str(each.direction): _score(metric, at_best, [each.name]) for each in main if len(main) > 1}
         return cls(
             "stalled" if is_stalled else "running" if alive else "finished" if finished_by else "stopped",
             alive,
@@ -61,7 +66,8 @@ class RunStatus:
             eta_seconds=seconds_left(options.limits, logged) if alive and not is_stalled else None,
             finished_by=finished_by,
             stop_metric=metric,
-            best_score=_score(run, metric, state.dev.best_step),
+            best_score=_score(metric, at_best, [each.name for each in main]),
+            direction_scores={way: score for way, score in each_way.items() if score is not None},
             best_step=state.dev.best_step,
             silent_seconds=silent,
         )
@@ -95,12 +101,10 @@ def seconds_left(limits: LimitOptions, logged: Sequence[Event]) -> int | None:
     return round(max(0, 60 * (now.minutes - then.minutes) * (1 - done) / (done - before)))
 
 
-def _score(run: Run, metric: str, step: int | None) -> float | None:
+def _score(metric: str, by_set: Mapping[str, Event], main: Sequence[str]) -> float | None:
     """A single metric as it was printed, so that a loss is positive. For several, their signed and weighted sum."""
-    if step is None or not (by_set := run.dev_scores().get(step)):
-        return None
     term, *others = parse_stop_metric(metric)
-    if not (main := [each.name for each in run.main_sets()]) and not term.set_name:
+    if not by_set or not (main or term.set_name):
         return None
     score = stop_score(metric, by_set, main)
     return score if others or score is None else score / term.weight

@@ -13,7 +13,7 @@ import numpy as np
 from app.config.stop_metric import parse_stop_metric
 from app.report.options import manifest_of
 from app.runs.directory import Run
-from app.runs.history import Event, History
+from app.runs.history import Event, History, mean_score
 from app.runs.record import Record
 from data_gen.dataset import EvalSet
 from data_gen.text.languages import Direction
@@ -115,16 +115,20 @@ class RunView:
     restarts: list[int]
     reviews: list[SetReview]
     dropped: list[dict[str, str]]  # A few of the pairs that each rule dropped.
+    means: list[Event] = dataclasses.field(default_factory=list)  # Over the directions, at the best step.
 
     @classmethod
     def read(cls, name: str, run: Run, metrics_for: Mapping[Direction, _Metrics], labels: SetLabels) -> "RunView":
         """`metrics_for` has each direction's sacreBLEU metrics. Scores on a replaced set are left out."""
         progress = run.latest_progress()
-        best, reviews = progress.get("best_step"), []
+        best, reviews, means = progress.get("best_step"), [], []
         scores: dict[str, dict[str, list[Event]]] = {"dev": {}, "test": {}}
         for role, by_label in scores.items():
             events = run.scores(role)
-            for each in run.sets(role):
+            step = _at(events, best)["step"] if events else None
+            if mean := mean_score([event for event in events if event["step"] == step], run.sets(role)):
+                means.append(mean | {"set": f"{role}, mean of {len(mean['of'])}"})
+            for each in run.record.as_scored(run.sets(role)) if role == "dev" else run.sets(role):
                 label = labels.of(each)
                 if own := [{**event, "set": label} for event in events if event["set"] == each.name]:
                     by_label[label], event = own, _at(own, best)
@@ -136,7 +140,7 @@ class RunView:
         training = [event for event in History(run.path).read() if event["event"] == "train"]
         tests = {label: events for label, events in scores["test"].items() if label not in scores["dev"]}
         restarts = progress.get("restarts", [])
-        return cls(name, run.record, training, scores["dev"], tests, best, restarts, reviews, _dropped(run))
+        return cls(name, run.record, training, scores["dev"], tests, best, restarts, reviews, _dropped(run), means)
 
     @property
     def stop_metrics(self) -> list[str]:

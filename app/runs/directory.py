@@ -15,7 +15,7 @@ from app.config.run_options import RunOptions
 from app.config.stop_metric import PARENT_PREFIX
 from app.runs import migration
 from app.runs.checkpoints import WEIGHTS, Checkpoint
-from app.runs.history import Event, History
+from app.runs.history import Event, History, first_of_each
 from app.runs.mirror import RunMirror
 from app.runs.record import Record
 from data_gen.base.errors import DamagedCheckpoint, UserError
@@ -151,13 +151,12 @@ class Run:
             raise UserError(f"{file} is damaged ({error}). {remedy}") from None
 
     def main_sets(self) -> list[EvalSet]:
-        """The first dev set, in each direction, without the sentences that were trained on. It chooses for the run.
+        """The first dev set of each direction, without the sentences that were trained on. They choose for the run.
 
         The sets that a fine-tuned run takes from its parent only show what it forgets.
         """
         dev = [each for each in self.sets("dev") if not each.name.startswith(PARENT_PREFIX)]
-        own = (each for each in dev if each.name in self.directions.names(dev[0].name))
-        return [each.part(each.unseen) for each in own if each.unseen]
+        return [each.part(each.unseen) for each in first_of_each(dev) if each.unseen]
 
     def scores(self, role: str) -> list[Event]:
         """The history's scores on the `dev` or `test` sets as they are now, by today's search and scoring options."""
@@ -253,14 +252,18 @@ class Run:
 
     def require_tag(self, tag: str | None) -> None:
         """Refuses a source tag that the model has never read."""
-        if tag and tag not in (tags := self.record.source_tags):
+        if not {*(tag or "").split()} <= {*(tags := self.record.source_tags)}:
             known = f"It knows {', '.join(tags)}" if tags else "It was trained without tags"
             raise UserError(f"the run in {self.path} does not know the tag {tag!r}. {known}.")
 
     def require_task(self, task: Task) -> None:
         """As `require_tag`, and refuses text without a tag if the model has never read any."""
-        self.require_tag(tag := self.directions.source_tag(task))
-        if not tag and Task(self.directions[0]) not in self.record.tasks:
+        self.require_tag(self.directions.source_tag(task))
+        if (
+            not task.tag
+            and task not in self.record.tasks
+            and any(each.direction == task.direction for each in self.record.tasks)
+        ):
             raise UserError(
                 f"the run in {self.path} was trained only on tagged text. "
                 f"Give --source_tag with one of its tags: {', '.join(self.record.source_tags)}."

@@ -3,19 +3,21 @@
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from app.config.decoding import SearchOptions
+from app.config.decoding import TUNED, SearchOptions
 from app.runs.checkpoints import Checkpoint
 from app.runs.directory import EXPORT_FILE, Run
-from app.runs.record import Confidence, Record
+from app.runs.record import Confidence, Record, Tuning
 from data_gen.base.errors import UserError
 from data_gen.storage.atomic import write_json
 from data_gen.storage.store import BucketStore
 from data_gen.storage.stored import read_stored
+from data_gen.text.languages import Direction
 
 FORMAT = 1
 WEIGHTS_FILE, _RECORD_FILE = "model.bin", "record.json"
@@ -41,7 +43,13 @@ class Contents(msgspec.Struct):
 class Export(Run):
     @classmethod
     def describe_folder(
-        cls, folder: Path, record: Record, search: SearchOptions, checkpoint: Checkpoint, sha256: str, positions: int
+        cls,
+        folder: Path,
+        record: Record,
+        searches: Mapping[Direction, SearchOptions],
+        checkpoint: Checkpoint,
+        sha256: str,
+        positions: int,
     ) -> None:
         """Makes the files in `folder` an export. The record loses all that quotes the user's text or names a path.
 
@@ -50,8 +58,13 @@ class Export(Run):
         fit, own = record.confidence, _sha256(folder / WEIGHTS_FILE)
         fit = Confidence("", own, fit.weights) if fit and fit.weights_sha256 == sha256 else None
         public = dataclasses.replace(record, data_dir=None, data_summary=[], data_warnings=[], planned_data={})
-        stored = dataclasses.replace(public, parent=None, tuning=None, confidence=fit).to_json()
+        search = searches[record.directions[0]]
+        others = {str(way): {name: vars(own)[name] for name in TUNED} for way, own in searches.items() if own != search}
+        tuning = Tuning({}, "", others) if others else None
+        stored = dataclasses.replace(public, parent=None, tuning=tuning, confidence=fit).to_json()
         stored["options"] |= vars(search) | {"corpus_weight": [], "extend_vocabulary": []}
+        if others:  # A fine-tuned run has its parent's searches without tuning, and `tuning` counts only with this.
+            stored["options"]["tune_search"] = record.options.selection.tune_search or 1
         write_json(folder / _RECORD_FILE, stored)
         files = {file.name: _sha256(file) for file in folder.iterdir() if file.is_file()}
         contents = Contents(FORMAT, checkpoint.step, checkpoint.path.name, positions, files)

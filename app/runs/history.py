@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +15,13 @@ from app.config.bleu_tokenizer import substitute
 from app.config.decoding import SearchOptions
 from app.config.metrics import METRIC_SIGNS
 from app.config.scoring import ScoringOptions
+from app.config.stop_metric import PARENT_PREFIX
 from data_gen.dataset import EvalSet
 from data_gen.storage.stored import INVALID
 from data_gen.text.directions import Directions
 
 Event = dict[str, Any]
+MEAN = "mean"  # In place of the name of a set.
 
 _ALWAYS_HASHED = ("alpha", "min_length", "max_length_ratio")  # The options of the first searches that may be 0.
 _TRAIN_FIELDS = ("loss", "learning_rate", "epoch", "tokens", "tokens_per_second", "minutes")
@@ -47,9 +50,30 @@ def scoring_id(search: SearchOptions, scoring: ScoringOptions, sets: Sequence[Ev
     for each in sets:
         text = {"name": each.name, "sources": each.sources, "references": each.references}
         parts.append(text | {"tag": directions.source_tag(each.task)})
-    if any(tokenizers := [substitute(scoring, directions[0].target, each.references) for each in sets]):
+    if any(tokenizers := [substitute(scoring, each.direction.target, each.references) for each in sets]):
         parts.append(tokenizers)
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def first_of_each(sets: Sequence[EvalSet]) -> list[EvalSet]:
+    """The first set of each direction."""
+    firsts = {each.direction: each for each in reversed(sets)}
+    return [each for each in sets if each is firsts[each.direction]]
+
+
+def mean_score(events: Sequence[Event], sets: Sequence[EvalSet]) -> Event | None:
+    """The mean over the directions, by the first set of each. None unless several have a score among the events."""
+    names = {each.name for each in first_of_each([each for each in sets if not each.name.startswith(PARENT_PREFIX)])}
+    if len(own := [event for event in events if event["set"] in names]) < 2:
+        return None
+    keys = [key for key in own[0] if key != "trained_on" and all(isinstance(each.get(key), float) for each in own)]
+    means = {key: statistics.fmean(event[key] for event in own) for key in keys}
+    return {"event": "mean", "step": own[0]["step"], "set": MEAN, "of": [event["set"] for event in own], **means}
+
+
+def prints_mean(sets: Sequence[EvalSet]) -> bool:
+    """Whether JSON Lines get a line for the mean. That of two opposite directions is in the log alone."""
+    return not Directions(dict.fromkeys(each.direction for each in sets)).is_two_way
 
 
 class History:

@@ -29,6 +29,13 @@ def migrate_record(old: dict[str, Any], path: Path) -> dict[str, Any]:
         "data_dir": options.get("data_dir"),
         "planned_data": options.get("planned_data", {}),
     }
+    if len(directions) > 1 and (weights := options.get("corpus_weight")):
+        # Each way of a corpus had a weight of its own, by default 1.
+        named = {entry.replace("=", ":").rpartition(":")[0] for entry in weights}
+        corpora = re.findall(r"(?m)^Corpus (\S+?)[,:] .*read, [1-9]", "\n".join(old.get("data_summary", [])))
+        new["options"] = options | {
+            "corpus_weight": [*weights, *(f"{name}:1" for name in corpora if name not in named)]
+        }
     if options.get("warm_start_from"):
         new["parent"] = {"location": options["warm_start_from"], "checkpoint": options.get("checkpoint", "best")}
     if "base_model_name" in options:

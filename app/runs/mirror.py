@@ -27,7 +27,9 @@ log = logging.getLogger(__name__)
 MOST_QUEUED = 3  # Checkpoints that wait for their upload. Beyond that, training waits.
 
 _MARKER, _NOTICE, _LEASE = "state.json", "evaluator/notice.json", ".lease"
-_RECORDS = re.compile(r"run\.json|sets\.json|metrics\.jsonl|vocab\.\w+|plan\.flags|mlflow\.id|evaluator/job\.json")
+_RECORDS = re.compile(
+    r"(run|sets|corrections)\.json|metrics\.jsonl|vocab\.\w+|plan\.flags|mlflow\.id|evaluator/job\.json"
+)
 _FOLDERS = ("checkpoints", "eval", "tensorboard")
 HISTORY_SECONDS = 30  # The least time between two uploads of the history alone.
 

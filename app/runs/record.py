@@ -17,7 +17,7 @@ from data_gen.dataset import EvalSet
 from data_gen.options import DataOptions, direction_flags
 from data_gen.storage.stored import INVALID, MISSHAPEN, read_stored
 from data_gen.text.directions import Directions, Task, convert
-from data_gen.text.languages import Direction
+from data_gen.text.languages import Direction, closest_direction
 from data_gen.vocabulary import Vocabulary
 
 FORMAT = 3
@@ -40,17 +40,19 @@ class Origin:
 
     location: str
     checkpoint: str
-    replay: str | None = (
-        None  # The fingerprint of the parent's pairs that the run keeps in `replay`, and trains on too.
-    )
+    # The fingerprint of the parent's pairs that the run keeps in `replay`, and trains on too.
+    replay: str | None = None
+    # Where the run has several directions: what --tune_search chose for each in the parent.
+    searches: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
 class Tuning:
     """What --tune_search chose."""
 
-    search: dict[str, Any]  # By flag name.
+    search: dict[str, Any]  # By flag name. It holds for each direction that has none of its own.
     made_for: str  # `TrainState.best` at the time.
+    by_direction: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
 
 
 class BandScore(TypedDict):
@@ -115,11 +117,18 @@ class Record:
         record = convert(stored | {"options": sections | {"seed": flags["seed"]}}, cls)
         section_of(DataOptions, record.flags())  # Checks the languages and the seed.
         if record.tuning:
-            convert(record.tuning.search, SearchOptions)
-        return record
+            convert([record.tuning.search, *record.tuning.by_direction.values()], list[SearchOptions])
+        if record.parent:
+            convert(list(record.parent.searches.values()), list[SearchOptions])
+        tagged = convert(stored.get("tagged"), list[str] | None)  # type: ignore[arg-type]
+        return dataclasses.replace(record, directions=Directions(record.directions, tagged))
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"format": FORMAT, "options": self.options.flags()}
+        return dataclasses.asdict(self) | {
+            "format": FORMAT,
+            "options": self.options.flags(),
+            "tagged": self.directions.tagged,
+        }
 
     def flags(self) -> dict[str, Any]:
         """The flags that describe the run, by name."""
@@ -128,24 +137,40 @@ class Record:
             flags |= {"warm_start_from": self.parent.location, "checkpoint": self.parent.checkpoint}
         return flags
 
-    def turned_to(self, directions: Directions) -> "Record":
-        """For weights that go on to these directions. The tags of their first direction hold in the new first."""
-        tasks = [Task(directions[0], task.tag) for task in self.tasks if task.direction == self.directions[0]]
-        return dataclasses.replace(self, directions=directions, tasks=tasks)
+    def shared_with(self, others: Directions) -> dict[Direction, Direction]:
+        """For each of its directions that `others` has too, in any spelling or variety, that of `others`."""
+        found = {each: each if each in others else closest_direction(others, *each) for each in self.directions}
+        return {
+            each: other
+            for each, other in found.items()
+            if other and (other == each or closest_direction(self.directions, *other) == each)
+        }
 
     @property
     def source_tags(self) -> list[str]:
         """Each tag that the model has read before a source."""
-        return sorted(set(filter(None, map(self.directions.source_tag, self.tasks))))
+        return sorted({tag for task in self.tasks for tag in (self.directions.source_tag(task) or "").split()})
 
-    @property
-    def final_search(self) -> SearchOptions:
+    def final_search(self, direction: Direction | None = None) -> SearchOptions:
         """For testing and translating. Dev scores in training keep `options.search`, so that they can be compared."""
+        way = str(direction or self.directions[0])
+        tuned = self.parent.searches.get(way, {}) if self.parent else {}
         if self.tuning and self.options.selection.tune_search:
-            return section_of(SearchOptions, self.options.flags() | self.tuning.search)
-        return self.options.search
+            tuned = tuned | self.tuning.by_direction.get(way, self.tuning.search)
+        return section_of(SearchOptions, vars(self.options.search) | tuned)
+
+    def as_scored(self, dev: Sequence[EvalSet]) -> list[EvalSet]:
+        """The part of each dev set that training scores."""
+        most = self.options.selection.dev_sentences
+        return [each.sample(most) if most else each for each in dev]
 
     def scoring_id(self, sets: Sequence[EvalSet], role: str = "dev") -> str:
         """Of a score on these sets under the run's own options."""
-        search = self.final_search if role == "test" else self.options.search
-        return scoring_id(search, self.options.scoring, sets, self.directions)
+        if role == "dev":
+            return scoring_id(self.options.search, self.options.scoring, self.as_scored(sets), self.directions)
+        by_search: dict[SearchOptions, list[EvalSet]] = {}
+        for each in sets:
+            by_search.setdefault(self.final_search(each.direction), []).append(each)
+        return "+".join(
+            scoring_id(search, self.options.scoring, own, self.directions) for search, own in by_search.items()
+        )

@@ -15,6 +15,8 @@ TENSORFLOW = "2.22"  # Its private API is used, so no other version will do.
 _CPU_INFO = Path("/proc/cpuinfo")
 _MOST_CPU_BATCHES = 8  # Decoded at once. Each needs memory of its own.
 _GC_THRESHOLD = 100_000  # Importing and tracing make many objects that stay, so a search among them is in vain.
+# Keras loads these where it finds them, for audio and for plots. That would take a third of the import.
+_UNWANTED = ("scipy.signal", "matplotlib", "IPython")
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4
 
 
@@ -55,14 +57,17 @@ def _import_tensorflow(decoding_batches: float | None) -> None:
         _tune_environment(decoding_batches)
         _keep_freed_memory()
         gc.set_threshold(_GC_THRESHOLD)
-    saved = os.dup(2)
+    saved, hidden = os.dup(2), [name for name in _UNWANTED if process.is_owned and name not in sys.modules]
     try:
+        sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
         if process.is_owned and os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3":  # The banner ignores the log level.
             process.discard_output(2)
         import tensorflow  # noqa: F401
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+        for name in hidden:
+            del sys.modules[name]
     if process.is_owned:
         gc.freeze()
 

@@ -234,7 +234,10 @@ class Endpoints:
             direction = next(each for each in directions if each.source.tag == source.tag)
             if direction != directions[0]:
                 document = Document.of_bytes(content, kind, name, direction, encoding)
-        return _Text(document, self._models.served[direction].for_document(document), detected)
+        try:
+            return _Text(document, self._models.served[direction].for_document(document), detected)
+        except UserError as error:  # A memory has turned unreadable, which is no fault of the caller's.
+            raise _failure(error) from None
 
     async def _translations(self, texts: Sequence[_Text]) -> list[list[Ranked]]:
         """Of each text's segments."""
@@ -247,8 +250,7 @@ class Endpoints:
             limit = self._options.max_queued_characters
             raise HTTPException(429, f"Slowdown: the queue is limited to {limit} characters", _RETRY) from None
         except Exception as error:
-            log.warning("A request failed: %r", error)
-            raise HTTPException(500, "Cannot translate text: the server's log has the cause") from None
+            raise _failure(error) from None
         return [list(itertools.islice(found[text.served], len(text.document.segments))) for text in texts]
 
 
@@ -261,6 +263,11 @@ def directions_for(served: Sequence[Direction], source: str, target: str) -> lis
     side, code = ("target", target) if closest_direction(served, label, None) else ("source", source)
     listed = ", ".join(f"{each.source.tag} to {each.target.tag}" for each in served)
     raise HTTPException(400, f"{code:.40} is not supported as the {side}. This server translates from {listed}")
+
+
+def _failure(error: Exception) -> HTTPException:
+    log.warning("A request failed: %r", error)
+    return HTTPException(500, "Cannot translate text: the server's log has the cause")
 
 
 def _check_size(size: int, limit: int, unit: str) -> None:

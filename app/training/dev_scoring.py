@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from app.cluster.group import WorkerGroup
-from app.config.stop_metric import stop_score
+from app.config.stop_metric import parse_stop_metric, stop_score
 from app.runs.checkpoints import Checkpoint
 from app.runs.directory import Run
 from app.runs.exchange import Exchange, Notice, subject_of
@@ -92,7 +92,17 @@ class DevScorer:
 
     @functools.cached_property
     def sets(self) -> list[EvalSet]:
-        return self.run.sets("dev")
+        return self.run.record.as_scored(self.run.sets("dev"))
+
+    @functools.cached_property
+    def main_sets(self) -> list[str]:
+        return [each.name for each in self.run.main_sets()]
+
+    @property
+    def choosing_sets(self) -> set[str]:
+        """The names of those whose scores choose the best step."""
+        terms = parse_stop_metric(self.run.options.selection.stop_metric)
+        return {name for term in terms for name in ([term.set_name] if term.set_name else self.main_sets)}
 
     def request(self, step: int) -> bool:
         """Queues the current step. Returns whether it needs a checkpoint, because it may be scored only later."""
@@ -133,7 +143,7 @@ class DevScorer:
     def _rank(self, step: int, results: Sequence[Result]) -> None:
         scores, by_set = self.scores, {event["set"]: event for event, _ in results}
         selection = self.run.options.selection
-        score = stop_score(selection.stop_metric, by_set, [each.name for each in self.run.main_sets()])
+        score = stop_score(selection.stop_metric, by_set, self.main_sets)
         if score is None:
             raise Unranked(f"--stop_metric={selection.stop_metric} has no value at step {step}.")
         scores.scored_step = max(step, scores.scored_step)

@@ -7,12 +7,13 @@ import functools
 import json
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from app.cluster.group import WorkerGroup
+from app.config.run_options import RunOptions
 from app.hooks.callbacks import Hooks
 from app.runs.directory import Run
-from app.runs.history import Result
+from app.runs.history import Result, mean_score, prints_mean
 from app.runs.record import Record, Tuning
 from app.runs.state import TrainState, limit_reached
 from app.training.dev_scoring import DevScorer
@@ -37,14 +38,22 @@ class TrainingLoop:
         scorer: DevScorer,
         started: float,
         hooks: Hooks,
+        review: Callable[[int], int] | None = None,
     ) -> None:
-        """`started` is the `time.perf_counter()` from which the run's minutes count."""
+        """`started` is the `time.perf_counter()` from which the run's minutes count.
+
+        `review` may change the run's options after step 1, and again after each step whose number it returns.
+        """
         self._run, self._state, self._group, self._trainer, self._scorer = run, state, group, trainer, scorer
-        self._options, self._progress, self._clock = run.options, state.progress, started
+        self._progress, self._clock, self._review = state.progress, started, review
         self._unread: collections.deque[StartedStep] = collections.deque()
         self._busy_since, self._hooks = started, hooks
         self._recorder = Recorder(run, self._options.intervals, group)
         self._display = Display(self._options.limits, visible=group.is_chief)
+
+    @property
+    def _options(self) -> RunOptions:
+        return self._run.options
 
     def run(self) -> str:
         """Trains to the end, and returns the limit that was reached."""
@@ -73,7 +82,7 @@ class TrainingLoop:
             raise Unranked(f"{cause} {saved} Mend the metric, and run the same command again to continue.") from None
 
     def _train(self) -> str:
-        intervals, progress, watching = self._options.intervals, self._progress, self._group.watchdog.watching
+        progress, watching, reviewed_step = self._progress, self._group.watchdog.watching, int(bool(self._review))
         self._collect_dev_scores()  # Those that an earlier process left pending.
         reason = self._limit_reached()
         while not reason:
@@ -81,12 +90,13 @@ class TrainingLoop:
                 self._start_step()
             # Workers' clocks differ, so the time limit comes as the chief's vote.
             last = bool(limit_reached(dataclasses.replace(self._options.limits, max_minutes=None), self._state))
+            intervals, review = self._options.intervals, progress.step == reviewed_step
             log, evaluate, save = (
                 last or (every > 0 and progress.step % every == 0)
                 for every in (intervals.log_every, intervals.eval_every, intervals.checkpoint_every)
             )
             with watching(f"step {progress.step}"):
-                votes = self._read_outcomes(leave=0 if log or evaluate or save else self._trainer.steps_ahead)
+                votes = self._read_outcomes(leave=0 if log or evaluate or save or review else self._trainer.steps_ahead)
             if votes.out_of_time:
                 log = evaluate = save = True
             if log:
@@ -101,6 +111,9 @@ class TrainingLoop:
                 self._collect_dev_scores()
             if log or evaluate or save or votes.save:
                 reason = self._limit_reached()
+            if review and self._review and not reason:
+                reviewed_step = self._review(progress.step)
+                self._display.limits = self._options.limits
         return reason
 
     def _finish(self) -> None:
@@ -115,12 +128,14 @@ class TrainingLoop:
         self._fit_confidence()
         if sets and (tested := f"{step}/{self._run.record.scoring_id(sets, 'test')}") != progress.tested:
             self._display.evaluating([step], sets)
-            results = self._trainer.evaluate(step, sets, self._run.record.final_search)
+            results = self._trainer.evaluate(step, sets, final=True)
             self._add_own_metrics(results, sets)
             self._recorder.record_scores(results, repeated=False)
-            self._display.scored(results, sets, best=False, own=self._hooks.metrics)
+            self._display.scored(results, sets, (), own=self._hooks.metrics)
             progress.tested = tested
-            progress.test_lines = [json.dumps(result.event, ensure_ascii=False) for result in results]
+            events = [result.event for result in results]
+            lines = filter(None, [*events, mean_score(events, sets) if prints_mean(sets) else None])
+            progress.test_lines = [json.dumps(event, ensure_ascii=False) for event in lines]
             self._save()
             self._notify_scores(results, "test")
 
@@ -129,13 +144,15 @@ class TrainingLoop:
         run, state, dev = self._run, self._state, self._run.main_sets()
         if not (dev and state.awaits_tuning(run.record)):
             return
-        self._display.evaluating([state.step_to_test], dev[:1])
-        tuning = Tuning(self._trainer.best_search(state.step_to_test), state.best)
+        self._display.evaluating([state.step_to_test], dev)
+        found = self._trainer.best_searches(state.step_to_test)
+        usual = next(iter(found.values())) if len(run.directions) == 1 else {}
+        tuning = Tuning(usual, state.best, {way: search for way, search in found.items() if search != usual})
         self._store(dataclasses.replace(run.record, tuning=tuning))
 
     def _fit_confidence(self) -> None:
         run, step = self._run, self._state.step_to_test
-        if subject := self._state.awaited_confidence(run.record, self._scorer.sets):
+        if subject := self._state.awaited_confidence(run.record, run.sets("dev")):
             self._display.evaluating([step], self._scorer.sets)
             self._store(dataclasses.replace(run.record, confidence=self._trainer.fit_confidence(step, subject)))
 
@@ -201,7 +218,8 @@ class TrainingLoop:
         for results in self._scorer.collect(wait, self._add_own_metrics):
             step = results[0].event["step"]
             self._recorder.record_scores(results, repeated=step <= scored_before)
-            self._display.scored(results, self._scorer.sets, best=step == scores.best_step, own=self._hooks.metrics)
+            chosen_by = self._scorer.choosing_sets if step == scores.best_step else ()
+            self._display.scored(results, self._scorer.sets, chosen_by, own=self._hooks.metrics)
             if self._recorder.has_saved(self._progress.step) or scores.best_step == self._progress.step:
                 self._save()
             self._notify_scores(results, "dev")

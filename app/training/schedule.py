@@ -1,5 +1,7 @@
 """The course of a run: the learning rate at each step, when the run ends, and whether the two fit together."""
 
+import dataclasses
+import itertools
 import logging
 import math
 
@@ -18,9 +20,26 @@ def rate_factor(options: ScheduleOptions, step: int) -> float:
     if options.schedule == "inverse_sqrt":
         return min(step / warmup, math.sqrt(warmup / step))
     assert options.decay_steps is not None
-    # The line reaches zero one step after the end, so no update is wasted. Later steps keep the last rate.
-    left = max(1, options.decay_steps + 1 - step)
-    return min(1.0, step / warmup, left / (options.decay_share * options.decay_steps))
+    bends = options.bends()
+    present_end = next((end for bend, end in bends if bend >= step), options.decay_steps)
+    lines = [*((bend, end) for bend, end in bends if bend < step), (step, present_end)]
+    span = options.decay_share * lines[0][1]  # The steps in which the line would lose the whole rate.
+    for (bend, end), (_, next_end) in itertools.pairwise(lines):
+        span = _left(bend, next_end) / min(1.0, _left(bend, end) / span)
+    return min(1.0, step / warmup, _left(step, present_end) / span)
+
+
+def _left(step: int, end: int) -> int:
+    """A line reaches zero one step after its end, so no update is wasted. Later steps keep the last rate."""
+    return max(1, end + 1 - step)
+
+
+def with_end(options: ScheduleOptions, step: int, end: int) -> ScheduleOptions:
+    """Moves the end of the decay, and leaves every rate up to `step` as it was."""
+    moved = dataclasses.replace(options, decay_steps=end)
+    if rate_factor(moved, step) == rate_factor(options, step):
+        return moved
+    return dataclasses.replace(moved, decay_bends=(*options.decay_bends, f"{step}:{options.decay_steps}"))
 
 
 def announce_end(

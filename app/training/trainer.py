@@ -13,7 +13,6 @@ import tensorflow as tf
 
 from app.cluster import drift
 from app.cluster.group import WorkerGroup
-from app.config.decoding import SearchOptions
 from app.config.run_options import RunOptions
 from app.evaluation.confidence_fit import fit_confidence
 from app.evaluation.evaluation import Evaluation
@@ -22,7 +21,6 @@ from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
 from app.inputs.plan import BatchPlan
 from app.model.shapes import parameter_count
 from app.model.transformer import Transformer
-from app.planning.budget import step_seconds
 from app.runs.checkpoints import WEIGHTS, weights_sha256
 from app.runs.directory import Run
 from app.runs.history import Result
@@ -38,6 +36,7 @@ from data_gen.dataset import Dataset, EvalSet
 log = logging.getLogger(__name__)
 
 _XLA_MIN_PARAMETERS = 1_000_000  # On a CPU, a smaller model hardly wins back the seconds that XLA takes.
+_FEWEST_TO_TUNE = 10  # Sentences.
 _SMALL_MODEL = 4_000_000  # Parameters. Up to here, a product is too small to share well among cores.
 _PART_TOKENS = 512, 1024  # A part of such a size stays in the CPU's cache, and is worth a gradient of its own.
 
@@ -90,29 +89,28 @@ class Trainer:
             *(f"{sum(map(math.prod, shapes.values())):,}", plan.rows, plan.source_length, plan.target_length),
             *(strategy.num_replicas_in_sync, split.parts, "GPU" if on_gpu else "CPU"),
         )
+        if len(plan.shares) > 1:
+            shares = (f"{each.name} {share:.1%}" for each, share in zip(plan.corpora, plan.shares, strict=True))
+            log.info("Shares of the batches: %s.", ", ".join(shares))
 
-    def rehearse(self, seconds: float = 0) -> tuple[float, float]:
-        """Compiles each shape of step and times it, for about `seconds`. Returns a step's mean seconds and epochs.
+    def rehearse(self) -> tuple[float, float]:
+        """Compiles each shape of step and times it. Returns a step's mean seconds and epochs.
 
         This changes the weights, so `restore` must follow.
         """
         samples, epochs = sample_shares(*self._inputs)
         self._load(None)
-        return sum(part * self._time(share, part * seconds) for share, part in samples), epochs
+        return sum(part * self._time(share) for share, part in samples), epochs
 
-    def _time(self, share: Share, seconds: float) -> float:
-        times: list[float] = []  # The first includes compiling.
-
-        def needs_another() -> bool:
-            """A step of under a second is timed at least twice."""
-            return sum(times[1:]) < (seconds if len(times) > 2 else max(seconds, 1))
-
-        while len(times) < 2 or self._group.on_chief(needs_another):
+    def _time(self, share: Share) -> float:
+        """The first trial includes compiling, and the second allocating, so a quick step gets a third."""
+        times: list[float] = []
+        while len(times) < 2 or (len(times) == 2 and self._group.on_chief(lambda: times[1] < 1)):
             started = time.perf_counter()
             with self._group.watchdog.watching("the trial step"):
                 self._update(share, self._step + 1, 0.0, Votes()).outcome()
             times.append(time.perf_counter() - started)
-        return step_seconds(times)
+        return min(times)
 
     def restore(self) -> None:
         """Loads the checkpoint of the current step, or fresh weights if the run has none."""
@@ -150,26 +148,29 @@ class Trainer:
     def _evaluation(self) -> Evaluation:
         return Evaluation(self._model, self._run, self._group)
 
-    def evaluate(self, step: int, sets: Sequence[EvalSet], search: SearchOptions | None = None) -> list[Result]:
-        """Scores this step or a saved one, with all workers. `search` takes the place of the dev scores' own."""
-        is_usual = search in (None, self._options.search)
-        evaluation = self._evaluation if is_usual else Evaluation(self._model, self._run, self._group, search)
+    def evaluate(self, step: int, sets: Sequence[EvalSet], final: bool = False) -> list[Result]:
+        """Scores this step or a saved one, with all workers. A `final` score takes its direction's tuned search."""
         with self._weights_of(step):
-            return [evaluation.score(each, step) for each in sets]
+            return [self._evaluation.score(each, step, final) for each in sets]
 
-    def best_search(self, step: int) -> dict[str, Any]:
+    def best_searches(self, step: int) -> dict[str, dict[str, Any]]:
+        """By direction. Among several, one whose dev set is too small to choose a search keeps the one that it has."""
+        sets, count = self._run.main_sets(), self._run.options.selection.tune_search
+        sets = [each for each in sets if len(each.sources) >= _FEWEST_TO_TUNE] or sets
         with self._weights_of(step):
-            return best_search(self._model, self._run, self._group)
+            samples = (each.sample(math.ceil(count / len(sets))) for each in sets)
+            return {str(each.direction): best_search(self._evaluation, each) for each in samples}
 
     def fit_confidence(self, step: int, made_for: str) -> Confidence:
         """For a saved step, under the run's final search. The chief does the work."""
         run, group = self._run, self._group
 
         def fit() -> dict[str, Any]:
-            model = Evaluation(self._model, run, group, run.record.final_search).translator
             sha256 = weights_sha256(run.checkpoint(str(step)).inference_weights())
             return dataclasses.asdict(
-                fit_confidence(model, run, self._dataset, made_for, sha256, lambda _: group.stop.check())
+                fit_confidence(
+                    self._evaluation.translator, run, self._dataset, made_for, sha256, lambda _: group.stop.check()
+                )
             )
 
         with self._weights_of(step):

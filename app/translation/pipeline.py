@@ -1,8 +1,9 @@
-"""Trained runs as one object that translates text. `translate`, `compare`, synthetic corpora and the API use it."""
+"""Trained runs as objects that translate text. `translate`, `compare`, synthetic corpora and the API use them."""
 
 import collections
 import dataclasses
 import functools
+import itertools
 import logging
 from collections.abc import Iterable, Sequence, Set
 from typing import TYPE_CHECKING, Any
@@ -12,19 +13,24 @@ from app.config.decoding import SamplingOptions, SearchOptions, TagOptions, Text
 from app.config.general import CheckpointOptions, LocationOptions
 from app.config.memory import FEWEST_FITTED, MemoryOptions
 from app.config.settings import Settings, section_of
+from app.engines.engine import Engine
 from app.engines.loading import load_engine
+from app.runs.corrections import read_corrections
 from app.runs.directory import Run
 from app.runs.trained_model import TrainedModel
 from app.translation import confidence
-from app.translation.directions import chosen_task, over_run
+from app.translation.directions import chosen_search, chosen_task, chosen_tasks, directions_of, legs
+from app.translation.given_files import reading_of
+from app.translation.memory.entries import Entries, Entry
 from app.translation.memory.files import MemoryFiles
 from app.translation.memory.lookup import Memory
 from app.translation.results import Translation, combined
 from app.translation.text.path import TextPath
-from app.translation.translator import Advance, Translator
+from app.translation.translator import Advance, Relay, Translator
 from data_gen.base.errors import UserError
 from data_gen.corpora.corpus import NOT_UNICODE
 from data_gen.options import DataOptions, direction_flags
+from data_gen.text.directions import Directions, Task
 from data_gen.text.languages import Direction
 from data_gen.text.segment import Segment
 
@@ -73,60 +79,108 @@ class LimitCounts:
             log.warning("%s: the model's output needed repairs (%s). %s.", where, kinds, remedy)
 
 
-class Pipeline:
-    """A run, or an ensemble of runs. Making one checks them; the engine starts in `start`, or on the first use."""
+class Pipelines:
+    """A run, or an ensemble of runs, with a pipeline for each task. Their one engine starts on first use."""
 
-    def __init__(self, trained: Sequence[TrainedModel], settings: Settings) -> None:
-        """Where a search flag is not given, the first run's own value holds."""
-        self.trained, first = trained, trained[0].run
-        for other in trained[1:]:
-            _require_alike(first, other.run)
-        self.search, self.sampling = over_run(settings, first).section(SearchOptions), settings.section(SamplingOptions)
-        self._count, self._devices = settings.section(TranslationOptions).n_best, settings.section(DeviceOptions)
-        if self._count > self.search.beam_size and not self.sampling.sampling:
-            if "beam_size" in settings.typed:
-                raise UserError(f"--n_best={self._count} needs a --beam_size of at least {self._count}.")
-            self.search = dataclasses.replace(self.search, beam_size=self._count)
-        _warn_of_idle_flags(settings.typed, self.search, self.sampling)
-        task = chosen_task(first, settings)
-        self.direction, self.source_tag = task.direction, first.directions.source_tag(task)
-        self.source_lang, self.target_lang = map(str, self.direction)
-        for each in trained:
-            each.run.require_tag(self.source_tag)
-        self.data = section_of(DataOptions, settings.values | direction_flags([self.direction]))  # How text is read.
-        self.seed, self.text_path = self.data.seed, TextPath(settings.section(TextOptions), self.data)
-        self._translator: Translator | None = None
-        self.reads_matches = all(each.run.options.matches.with_matches for each in trained)
+    def __init__(self, trained: Sequence[TrainedModel], settings: Settings, tasks: Sequence[Task] = ()) -> None:
+        """`tasks` are those that will be used: by default, all that the flags allow."""
+        self.trained, self.settings, self.runs = trained, settings, [each.run for each in trained]
+        self.directions = _shared_directions(*self.runs)
+        self.tasks = list(tasks) or chosen_tasks(self.runs[0], settings, self.directions)
+        self.sampling, self.count = settings.section(SamplingOptions), settings.section(TranslationOptions).n_best
+        self._devices, self._search = settings.section(DeviceOptions), self.search(self.directions[0])
+        _warn_of_idle_flags(settings.typed, self._search, self.sampling)
+        self.reads_matches = all(run.options.matches.with_matches for run in self.runs)
         self.memories = settings.section(MemoryOptions).memory
-        self._memory_files = MemoryFiles(self.memories, self.data)
         if self.memories and not self.reads_matches:
             log.info("This model was trained without matches (--with_matches), so only exact matches are used.")
+        self.uses_corrections = False  # What scores a model, or makes a corpus with it, wants its own work.
+        self._engine: Engine | None = None
+        self._pipelines: dict[Task, Pipeline] = {}
 
     @classmethod
-    def open(cls, settings: Settings) -> "Pipeline":
-        """The run in --output_dir, with those of --ensemble."""
+    def open(cls, settings: Settings) -> "Pipelines":
+        """The run in --output_dir, with those of --ensemble, and with its corrections if one translation is wanted."""
         choice, others = settings.section(CheckpointOptions).checkpoint, settings.section(TranslationOptions).ensemble
         first = TrainedModel.open(settings.section(LocationOptions).run, choice)
         # A step number refers to the first run only, so the others take their best checkpoint.
         choice = "best" if choice.isdecimal() else choice
-        return cls([first, *(TrainedModel.named("ensemble", value, choice) for value in others)], settings)
+        opened = cls([first, *(TrainedModel.named("ensemble", value, choice) for value in others)], settings)
+        opened.uses_corrections = opened.count == 1 and not opened.sampling.sampling
+        return opened
+
+    def of(self, task: Task) -> "Pipeline":
+        if task not in self._pipelines:
+            self._pipelines[task] = Pipeline(self, task)
+        return self._pipelines[task]
+
+    def chosen(self) -> "Pipeline":
+        """That of the one task which the flags ask for."""
+        return self.of(chosen_task(self.runs[0], self.settings, self.directions))
+
+    def search(self, direction: Direction) -> SearchOptions:
+        """Where a search flag is not given, the first run's own value holds."""
+        search = chosen_search(self.runs[0], self.settings, direction)
+        if self.count <= search.beam_size or self.sampling.sampling:
+            return search
+        if "beam_size" in self.settings.typed:
+            raise UserError(f"--n_best={self.count} needs a --beam_size of at least {self.count}.")
+        return dataclasses.replace(search, beam_size=self.count)
+
+    def translator(self, task: Task, lines_at_once: int | None = None) -> Translator:
+        """Of a trained direction. A process that only translates gives `lines_at_once`, to tune the engine for that."""
+        self._engine = self._engine or load_engine(
+            self.trained, self._devices, self._search, self.sampling, self.count, lines_at_once
+        )
+        return Translator.of(self._engine, self.runs, task, self.search(task.direction))
+
+    @functools.cached_property
+    def confidence_weights(self) -> dict[str, dict[str, float]]:
+        """By direction, if they were fitted to this very model."""
+        first, *others = self.trained
+        fit = first.run.record.confidence
+        holds = fit and not others and not self.sampling.sampling and fit.weights_sha256 == first.sha256
+        return fit.weights if fit and holds else {}
+
+
+class Pipeline:
+    """Translates for one task. Making one checks the task, and reads the glossary and the memories."""
+
+    def __init__(self, owner: Pipelines, task: Task) -> None:
+        self._owner, self.trained, self.sampling, settings = owner, owner.trained, owner.sampling, owner.settings
+        self.task, self.direction, self.source_tag = task, task.direction, owner.directions.source_tag(task)
+        self._legs = [Task(leg, task.tag) for leg in legs(owner.directions, task.direction)]
+        for run, leg in itertools.product(owner.runs, self._legs):
+            run.require_task(leg)
+        self.search, link = owner.search(self._legs[-1].direction), self._legs[0].direction.target
+        if len(self._legs) > 1:
+            log.warning("the model was not trained from %s, so it translates through %s.", self.direction, link)
+        self.data = section_of(DataOptions, settings.values | direction_flags([self.direction]))  # How text is read.
+        self.seed, self.memories, text = self.data.seed, owner.memories, settings.section(TextOptions)
+        used = directions_of([*owner.tasks, task])
+        glossary, data = reading_of(text.glossary or "", self.data, owner.directions, used)
+        self.text_path = TextPath(dataclasses.replace(text, glossary=glossary or None), data, self.direction)
+        self._memory_files = [
+            MemoryFiles(*reading_of(spec, self.data, owner.directions, used), self.direction) for spec in self.memories
+        ]
+        corrections = read_corrections(owner.runs[0], task) if owner.uses_corrections else []
+        self._corrections = Entries.of(Entry(*each[:3]) for each in corrections) if corrections else None
+        self._translator: Translator | None = None
 
     def start(self, lines_at_once: int | None = None) -> Translator:
-        """Loads the models, once. A process that only translates gives `lines_at_once`, to tune the engine for that."""
+        """Loads the models, if no other pipeline has. `lines_at_once` is that of `Pipelines.translator`."""
         if not self._translator:
-            longest = min(each.run.record.longest_source for each in self.trained)
-            engine = load_engine(self.trained, self._devices, self.search, self.sampling, self._count, lines_at_once)
-            self._translator = Translator(engine, self.trained[0].run.vocabulary, longest)
+            translators = (self._owner.translator(leg, lines_at_once) for leg in self._legs)
+            self._translator = functools.reduce(Relay, translators)
         return self._translator
 
-    def translate(self, lines: Iterable[str], source_tag: str | None = None) -> list[str]:
+    def translate(self, lines: Iterable[str]) -> list[str]:
         """The best translation of each line. A blank line gives a blank one."""
-        return [best.text for best, *_ in self.n_best(lines, source_tag)]
+        return [best.text for best, *_ in self.n_best(lines)]
 
     def n_best(
         self,
         lines: Iterable[str],
-        source_tag: str | None = None,
         *,
         first_line: int = 0,
         advance: Advance = lambda _: None,
@@ -136,26 +190,23 @@ class Pipeline:
         A sample depends on the seed and on its line's number, counted from `first_line`. `advance` is told how
         many more lines are done.
         """
-        found = self.n_best_segments(list(map(Segment, _checked(lines))), source_tag, first_line, advance)
+        found = self.n_best_segments(list(map(Segment, _checked(lines))), first_line, advance)
         return [[combined(each.text.text, [each]) for each in ranked] for ranked in found]
 
     def n_best_segments(
         self,
         segments: Sequence[Segment],
-        source_tag: str | None = None,
         first_line: int = 0,
         advance: Advance = lambda _: None,
         memory: Memory | None = None,
     ) -> list[list[Translation[Segment]]]:
         """As `n_best`, for text that may have codes. `memory` takes the place of the pipeline's own."""
-        tag = self.tag(source_tag)
-        path = self._path(tag)
-        memory, weights = memory or self._memory(path.direction), self._fits.get(str(path.direction))
-        draws = self._count if self.sampling.sampling else 1
+        path, memory, weights = self.text_path, memory or self._memory(), self._confidence_weights
+        draws = self._owner.count if self.sampling.sampling else 1
         rounds = []
         for draw in range(draws):
             labels = [f"{self.seed + draw * _SEEDS}/{first_line + number}" for number in range(len(segments))]
-            rounds.append(memory.translate(path, self.start, segments, tag, labels, lambda done: advance(done / draws)))
+            rounds.append(memory.translate(path, self.start, segments, labels, lambda done: advance(done / draws)))
         if draws == 1:
             return [
                 [confidence.rated(weights, segment, each) for each in ranked]
@@ -165,16 +216,12 @@ class Pipeline:
             sorted((each for (each,) in drawn), key=lambda each: -each.score) for drawn in zip(*rounds, strict=True)
         ]
 
-    def memory_for(self, document: "Document", source_tag: str | None = None) -> Memory:
+    def memory_for(self, document: "Document") -> Memory:
         """The memories, and then the document's own finished units. The document takes its whole units from them."""
-        path = self._path(self.tag(source_tag))
-        memory, weights = (
-            self._memory(path.direction).with_pairs(document.finished),
-            self._fits.get(str(path.direction)),
-        )
+        memory, weights = self._memory().with_pairs(document.finished), self._confidence_weights
 
         def exact(whole: Segment) -> Translation[Segment] | None:
-            (found,) = memory.look_up([whole], path)
+            (found,) = memory.look_up([whole], self.text_path)
             return confidence.rated(weights, whole, found) if isinstance(found, Translation) else None
 
         if memory.parts:
@@ -182,42 +229,29 @@ class Pipeline:
         return memory
 
     def require_confidence(self) -> None:
-        if str(self.direction) not in self._fits:
+        if self._confidence_weights is None:
             raise UserError(
                 "--min_confidence needs a confidence, and this model has none. It is fitted at the end of training, on "
                 f"{FEWEST_FITTED} dev sentences or more, and holds for the best checkpoint without --ensemble or "
                 "--sampling. To add it to a run, give its training command again with --fit_confidence=1000."
             )
 
-    @functools.cached_property
-    def _fits(self) -> dict[str, dict[str, float]]:
-        """The weights of the confidence by direction, if they were fitted to this very model."""
-        first, *others = self.trained
-        fit = first.run.record.confidence
-        holds = fit and not others and not self.sampling.sampling and fit.weights_sha256 == first.sha256
-        return fit.weights if fit and holds else {}
+    @property
+    def _confidence_weights(self) -> dict[str, float] | None:
+        return self._owner.confidence_weights.get(str(self.direction))
 
-    def _path(self, tag: str | None) -> TextPath:
-        return self.text_path.towards(self.trained[0].run.directions.task_of(tag).direction)
+    def _memory(self) -> Memory:
+        found = (self._corrections, *(files.entries() for files in self._memory_files))
+        return Memory(tuple(each for each in found if each is not None), self._owner.reads_matches)
 
-    def _memory(self, direction: Direction) -> Memory:
-        return Memory(self._memory_files.entries(direction), self.reads_matches)
-
-    def score(self, sources: Iterable[str], targets: Iterable[str], source_tag: str | None = None) -> list[PairScore]:
+    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[PairScore]:
         """How likely the model finds each target as the translation of its source."""
-        tag, left, right = self.tag(source_tag), _checked(sources), _checked(targets)
+        left, right = _checked(sources), _checked(targets)
         if len(left) != len(right):
             raise UserError(f"there are {len(left)} sources but {len(right)} targets. Give one target for each.")
-        found = [scores.log_probabilities for scores in self.start().score(left, right, tag)]
+        found = [scores.log_probabilities for scores in self.start().score(left, right)]
         totals = [(float(each.sum(dtype="float64")), len(each)) for each in found]
         return [PairScore(abs(total) / tokens, total, tokens) for total, tokens in totals]
-
-    def tag(self, given: str | None = None) -> str | None:
-        """The tag to translate with: `given`, or else the pipeline's own. Refuses none where a run needs one."""
-        tag = given.strip("<>") if given else self.source_tag
-        for each in self.trained:
-            each.run.require_task(each.run.directions.task_of(tag))
-        return tag
 
 
 def _warn_of_idle_flags(typed: Set[str], search: SearchOptions, sampling: SamplingOptions) -> None:
@@ -231,17 +265,24 @@ def _warn_of_idle_flags(typed: Set[str], search: SearchOptions, sampling: Sampli
         log.warning("--no_repeat has no effect without beam search.")
 
 
-def _require_alike(first: Run, other: Run) -> None:
-    if other.vocabulary.sha256 != first.vocabulary.sha256:
-        raise UserError(
-            f"--ensemble: {other.path} has another vocabulary than {first.path}. "
-            "Train the runs of an ensemble on one --data_dir, or with one --vocab_file."
-        )
-    if other.directions[0] != first.directions[0]:
-        raise UserError(
-            f"--ensemble: {other.path} translates {other.directions[0]}, "
-            f"but {first.path} translates {first.directions[0]}. Give runs of one direction."
-        )
+def _shared_directions(first: Run, *others: Run) -> Directions:
+    """Those that all the runs of an ensemble have, and are asked for by the same tag."""
+    shared = first.directions
+    for other in others:
+        if other.vocabulary.sha256 != first.vocabulary.sha256:
+            raise UserError(
+                f"--ensemble: {other.path} has another vocabulary than {first.path}. "
+                "Train the runs of an ensemble on one --data_dir, or with one --vocab_file."
+            )
+        own = other.directions
+        alike = [way for way in shared if way in own and own.source_tag(Task(way)) == shared.source_tag(Task(way))]
+        if not alike:
+            raise UserError(
+                f"--ensemble: {other.path} translates {own}, "
+                f"but {first.path} translates {first.directions}. Give runs of the same directions."
+            )
+        shared = Directions(alike, shared.tagged)
+    return shared
 
 
 def _checked(lines: Iterable[str]) -> list[str]:

@@ -87,7 +87,6 @@ def _flags(pipeline: Pipeline, backward: bool) -> dict[str, Any]:
 
 
 def _translate(pipeline: Pipeline, corpus: SyntheticCorpus, chunks: list[Chunk], backward: bool) -> None:
-    pipeline.tag()
     pipeline.start(chunks[0].origin.lines)
     order, limits = -1 if backward else 1, LimitCounts()
     languages = pipeline.direction[::order]

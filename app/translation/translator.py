@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from app.config.decoding import SearchOptions
 from app.engines.engine import Engine, Ids, TokenScores
+from app.runs.directory import Run
 from app.translation.results import Match, Translation, combined
+from data_gen.text.directions import Task
 from data_gen.text.lines import normalise
 from data_gen.vocabulary import Vocabulary, add_tag, tag_token
 
@@ -26,18 +29,26 @@ _SENTENCE_ENDS = tuple(".!?。！？।؟")
 
 
 class Translator:
-    def __init__(self, engine: Engine, vocabulary: Vocabulary, longest_source: int) -> None:
-        """`longest_source` is the longest that the model was trained on, in tokens."""
+    """For one task."""
+
+    def __init__(self, engine: Engine, vocabulary: Vocabulary, longest_source: int, tag: str | None = None) -> None:
+        """`longest_source` is the longest that the model was trained on, in tokens. `tag` goes before each source."""
         self.engine, self._source, self._target = engine, vocabulary.source, vocabulary.target
         self.splitter = Splitter(vocabulary, max(longest_source, _SHORTEST_PIECE))
-        self._vocabulary, self._has_warned = vocabulary, False
+        self._vocabulary, self._tag, self._has_warned = vocabulary, tag, False
         self._unknown_id = vocabulary.source.unknown_id  # Only a pretrained vocabulary has one.
         self.tokens = functools.lru_cache(maxsize=2**14)(self._count_tokens)
+
+    @staticmethod
+    def of(engine: Engine, runs: Sequence[Run], task: Task, search: SearchOptions) -> "Translator":
+        """With the task's tags and prefixes. `engine` holds the weights of the runs, and may serve other tasks too."""
+        vocabulary, tag = runs[0].vocabulary.towards(task.direction), runs[0].directions.source_tag(task)
+        longest = min(run.record.longest_source for run in runs)
+        return Translator(engine.towards(vocabulary, search), vocabulary, longest, tag)
 
     def translate(
         self,
         lines: Sequence[str],
-        tag: str | None = None,
         labels: Sequence[str] = (),
         advance: Advance = lambda _: None,
         matches: Sequence[Match | None] = (),
@@ -50,9 +61,9 @@ class Translator:
         of a line's match after the line, if both are short enough. With `every_letter`, a letter that the vocabulary
         lacks is U+FFFD in a translation, and not dropped.
         """
-        (prefix,) = self._source.encode([tag_token(tag)]) if tag else ([],)
+        (prefix,) = self._source.encode([tag_token(self._tag)]) if self._tag else ([],)
         owners, sources, seeds, read = [], [], [], {}
-        for number, ids in enumerate(self._encode(lines, tag)):
+        for number, ids in enumerate(self._encode(lines)):
             if self._unknown_id in ids and not self._has_warned:
                 unknown = sorted(letter for letter in set(lines[number]) if self.tokens(letter) == UNREADABLE)
                 log.warning("the model cannot read some characters, such as %r.", "".join(unknown[:5]))
@@ -88,18 +99,18 @@ class Translator:
         return [list(map(whole, zip(*pieces, strict=False))) or [Translation("")] for pieces in by_line]
 
     def score(
-        self, sources: Sequence[str], targets: Sequence[str], tag: str | None, advance: Advance = lambda _: None
+        self, sources: Sequence[str], targets: Sequence[str], advance: Advance = lambda _: None
     ) -> list[TokenScores]:
         """The teacher-forced scores of each target's tokens."""
         target_ids = self._target.encode(list(map(normalise, targets)))
-        return self.engine.score(self._encode(sources, tag), target_ids, advance)
+        return self.engine.score(self._encode(sources), target_ids, advance)
 
     def token_scores(
-        self, sources: Sequence[Sequence[str]], targets: Sequence[str], tag: str | None, advance: Advance
+        self, sources: Sequence[Sequence[str]], targets: Sequence[str], advance: Advance
     ) -> list[tuple[list[int], np.ndarray]]:
         """For each target, where its tokens end, and their log-probabilities [its sources, tokens], without EOS."""
         repeated = [target for target, own in zip(targets, sources, strict=True) for _ in own]
-        scored = iter(self.score(list(itertools.chain.from_iterable(sources)), repeated, tag, advance))
+        scored = iter(self.score(list(itertools.chain.from_iterable(sources)), repeated, advance))
         results = []
         for own, target in zip(sources, targets, strict=True):
             rows = [next(scored) for _ in own]
@@ -112,8 +123,8 @@ class Translator:
         (ids,) = self._source.encode([text])
         return UNREADABLE if self._unknown_id in ids else len(ids)
 
-    def _encode(self, lines: Sequence[str], tag: str | None) -> list[list[int]]:
-        return self._source.encode([add_tag(tag, normalise(line)) for line in lines])
+    def _encode(self, lines: Sequence[str]) -> list[list[int]]:
+        return self._source.encode([add_tag(self._tag, normalise(line)) for line in lines])
 
     def _decode(self, ids: Ids) -> str:
         """Normalised, so that a model which emits a line break still gives one line."""
@@ -136,6 +147,39 @@ class Translator:
         ends = [len(os.path.commonprefix([text, texts[-1]])) for text in texts]  # noqa: RUF071
         # A vocabulary that cannot spell the text decodes to one of another length.
         return [round(end * length / max(1, ends[-1])) for end in ends]
+
+
+class Relay(Translator):
+    """For a direction that was never trained: `second` takes the best translation of `first` as its source."""
+
+    def __init__(self, first: Translator, second: Translator) -> None:
+        super().__init__(second.engine, second._vocabulary, second.splitter.longest, second._tag)
+        self._first = first
+
+    def translate(
+        self,
+        lines: Sequence[str],
+        labels: Sequence[str] = (),
+        advance: Advance = lambda _: None,
+        matches: Sequence[Match | None] = (),
+        *,
+        every_letter: bool = False,
+    ) -> list[list[Translation[str]]]:
+        def half(done: float) -> None:
+            advance(done / 2)
+
+        def after(first: Translation[str], second: Translation[str]) -> Translation[str]:
+            return dataclasses.replace(combined(second.text, [first, second]), sentences=1)
+
+        firsts = [best for best, *_ in self._first.translate(lines, labels, half, every_letter=every_letter)]
+        found = super().translate([each.text for each in firsts], labels, half, matches, every_letter=every_letter)
+        return [[after(first, each) for each in ranked] for first, ranked in zip(firsts, found, strict=True)]
+
+    def score(
+        self, sources: Sequence[str], targets: Sequence[str], advance: Advance = lambda _: None
+    ) -> list[TokenScores]:
+        firsts = self._first.translate(sources, advance=lambda _: advance(0))
+        return super().score([best.text for best, *_ in firsts], targets, advance)
 
 
 class Splitter:

@@ -38,6 +38,10 @@ class AccessDenied(UserError):
     """A bucket's credentials are absent or wrong, or they do not allow the request."""
 
 
+class NotFound(UserError):
+    """A path has no files in the languages that are looked for."""
+
+
 class NewerFormatError(UserError):
     """The dataset is whole, but this version cannot read it."""
 

@@ -2,12 +2,13 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import itertools
 import json
 import operator
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ import numpy as np
 from data_gen.base.errors import UserError
 from data_gen.checks.filter.judge import INCOMPLETE, MISALIGNED, SHIFTED, UNTRANSLATED, VERDICTS, WRONG_LANGUAGE
 from data_gen.checks.health import Health
-from data_gen.checks.repairs import repaired
+from data_gen.checks.repairs import REPAIRS, repaired
 from data_gen.corpora.batch import Batch, Places
 from data_gen.corpora.corpus import NOT_UNICODE, ReadReport, printable
 from data_gen.dataset import EvalSet
-from data_gen.options import ACCELERATORS, CERTAIN, REPAIRS, DataOptions
+from data_gen.options import ACCELERATORS, CERTAIN, DataOptions
 from data_gen.text.accelerators import without_accelerators
 from data_gen.text.languages import Language
 from data_gen.text.lines import CONTROL, normalise
@@ -110,11 +111,13 @@ class Survey:
     health: Health = dataclasses.field(default_factory=Health)
     warnings: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)  # Lines of the summary.
+    # By row, whether it needs no more than `normalise`. Looking for damage takes longer than mending it.
+    sound: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, bool))
 
     def part(self, start: int, stop: int) -> "Survey":
         """What a batch needs of it. A row that has no verdict is kept."""
-        verdicts = self.verdicts[start:stop]
-        return Survey(self.repairs, np.pad(verdicts, (0, stop - start - len(verdicts))))
+        verdicts, sound = (each[start:stop] for each in (self.verdicts, self.sound))
+        return Survey(self.repairs, np.pad(verdicts, (0, stop - start - len(verdicts))), sound=sound)
 
 
 @dataclasses.dataclass
@@ -122,15 +125,27 @@ class Pairs:
     """A batch after normalisation, with the indices of the pairs that are still kept."""
 
     batch: Batch
+    languages: Sequence[str]  # Of the two sides.
     sources: list[str]
     targets: list[str]
-    digests: np.ndarray  # [pairs, 2]: 128 bits of each pair's hash.
-    content: bytes  # The hashes of the pairs that have text, before repairs. They are the same for any file format.
+    unrepaired: Sequence[list[str]]  # The two sides.
+    sound: np.ndarray  # Whether each needed no more than `normalise`.
     kept: np.ndarray
     verdicts: np.ndarray  # The filter's.
     reasons: dict[int, str] = dataclasses.field(default_factory=dict)  # Of the pairs that are not kept.
     dropped: Tally = dataclasses.field(default_factory=Tally)
     repaired: Tally = dataclasses.field(default_factory=Tally)
+
+    @functools.cached_property
+    def digests(self) -> np.ndarray:
+        """[pairs, 2]: 128 bits of each pair's hash."""
+        return _digests(self.sources, self.targets)
+
+    def content(self) -> bytes:
+        """The hashes of the pairs that have text, before repairs. They are the same for any file format."""
+        digests, rows = self.digests.copy(), np.flatnonzero(~self.sound).tolist()
+        digests[rows] = _digests(*([side[row] for row in rows] for side in self.unrepaired))
+        return digests[(digests != _digests([""], [""])).any(axis=1)].tobytes()
 
     def show(self, index: int) -> dict[str, str]:
         return example(*self._as_read(index))
@@ -167,38 +182,43 @@ def _digests(sources: list[str], targets: list[str]) -> np.ndarray:
 
 
 def normalised(
-    batch: Batch, repairs: Sequence[Collection[str]] = ((), ()), languages: Sequence[str] = ("", "")
+    batch: Batch,
+    repairs: Sequence[Collection[str]] = ((), ()),
+    languages: Sequence[str] = ("", ""),
+    known_sound: np.ndarray | None = None,
 ) -> Pairs:
     """Normalises a batch, repairs each side, and drops only the rows that hold no readable pair."""
-    columns, reasons = batch.columns[:2], {index: fault.reason for index, fault in batch.faults.items()}
-    sides, suspects = [list(map(normalise, texts)) for texts in columns], []
+    reasons = {index: fault.reason for index, fault in batch.faults.items()}
+    unrepaired, suspects = [list(map(normalise, texts)) for texts in batch.columns[:2]], []
+    rows = np.delete(np.arange(len(batch)), [] if known_sound is None else np.flatnonzero(known_sound)).tolist()
+    columns = [list(map(texts.__getitem__, rows)) for texts in batch.columns[:2]]
     if _SUSPECT.search("".join(columns[0] + columns[1])):
-        for index, pair in enumerate(map(operator.add, *columns)):
+        for place, pair in enumerate(map(operator.add, *columns)):
             if NOT_UNICODE.search(pair):
-                reasons[index] = "undecodable"
-                sides[0][index] = sides[1][index] = ""
+                reasons[rows[place]] = "undecodable"
+                unrepaired[0][rows[place]] = unrepaired[1][rows[place]] = ""
             elif CONTROL.search(pair):
-                suspects.append(index)
-    digests = _digests(*sides)
-    content = digests[(digests != _digests([""], [""])).any(axis=1)].tobytes()
+                suspects.append(place)
 
-    changes, controlled = collections.defaultdict[str, set[int]](set), set()
+    sides, changes = [side.copy() for side in unrepaired], collections.defaultdict[str, set[int]](set)
+    controlled = set()
     for side, texts, kinds, language in zip(sides, columns, repairs, languages, strict=True):
         texts, changed = repaired(texts, kinds, language and Language(language).base)
-        controlled |= {index for index in suspects if CONTROL.search(texts[index])}
-        for kind, indices in changed.items():
-            for index in set(indices) - reasons.keys():
-                side[index] = normalise(texts[index])
-                changes[kind].add(index)
-    for index, both in enumerate(zip(*sides, strict=True) if ACCELERATORS in repairs[0] else ()):
+        controlled |= {rows[place] for place in suspects if CONTROL.search(texts[place])}
+        for kind, places in changed.items():
+            for place in places:
+                if rows[place] not in reasons:
+                    side[rows[place]] = normalise(texts[place])
+                    changes[kind].add(rows[place])
+    for index in rows if ACCELERATORS in repairs[0] else ():
+        both = sides[0][index], sides[1][index]
         if (bare := without_accelerators(*both)) != both:
             sides[0][index], sides[1][index] = bare
             changes[ACCELERATORS].add(index)
-    if rows := sorted(set().union(*changes.values())):
-        digests = digests.copy()
-        digests[rows] = _digests(*([side[row] for row in rows] for side in sides))
 
-    pairs = Pairs(batch, sides[0], sides[1], digests, content, np.arange(len(batch)), np.zeros(len(batch), np.uint8))
+    sound, verdicts = np.ones(len(batch), bool), np.zeros(len(batch), np.uint8)
+    sound[list(controlled.union(reasons, *changes.values()))] = False
+    pairs = Pairs(batch, languages, sides[0], sides[1], unrepaired, sound, np.arange(len(batch)), verdicts)
     for kind, found in (changes | {"control_characters": controlled}).items():
         pairs.repaired.add(kind, sorted(found), pairs.show)
     for reason in sorted(set(reasons.values())):
@@ -209,10 +229,12 @@ def normalised(
 def stored_forms(eval_set: EvalSet, repairs: Collection[str]) -> tuple[list[list[str]], list[list[str]]]:
     """A set's sources and its references, in each form that any choice of these repairs would give them."""
 
+    endings = set(repairs) - {*REPAIRS, CERTAIN}
+
     def forms(columns: list[list[str]], language: Language) -> list[list[str]]:
         for kind in (kind for kind in REPAIRS if kind in repairs):
             for kinds, lines in itertools.product(([kind], [kind, CERTAIN]), columns):
-                if (mended := repaired(lines, kinds, language.base)[0]) not in columns:
+                if (mended := repaired(lines, [*kinds, *endings], language.base)[0]) not in columns:
                     columns = [*columns, mended]
         columns = [list(map(normalise, lines)) for lines in columns]
         if ACCELERATORS in repairs:
@@ -222,9 +244,12 @@ def stored_forms(eval_set: EvalSet, repairs: Collection[str]) -> tuple[list[list
     return forms([eval_set.sources], eval_set.direction.source), forms(eval_set.references, eval_set.direction.target)
 
 
-def _sentences(sets: Sequence[EvalSet], repairs: Collection[str]) -> list[set[str]]:
-    forms = [stored_forms(each, repairs) for each in sets]
-    return [{text for each in forms for lines in each[side] for text in lines} for side in (0, 1)]
+def sentences_by_language(sets: Sequence[EvalSet], repairs: Collection[str] = ()) -> dict[str, set[str]]:
+    found = collections.defaultdict[str, set[str]](set)
+    for each in sets:
+        for language, forms in zip(each.direction, stored_forms(each, repairs), strict=True):
+            found[language].update(*forms)
+    return found
 
 
 class Cleaner:
@@ -239,33 +264,41 @@ class Cleaner:
     ) -> None:
         """`repairs` are those that any corpus gets."""
         self._options = options
-        # The sources and the targets that must not be trained on, by the reason.
-        self._held = {"overlap": _sentences([] if options.keep_overlap else sets, repairs)}
+        # The sentences that must not be trained on in any direction, by the reason and their language.
+        self._held = {"overlap": sentences_by_language([] if options.keep_overlap else sets, repairs)}
         if held_out:
-            self._held[HELD_OUT] = _sentences(held_out, repairs)
+            self._held[HELD_OUT] = sentences_by_language(held_out, repairs)
 
     def digest(self) -> str:
         """Two cleaners with the same digest keep the same pairs."""
         options = self._options
         rules = [options.max_length, float(options.length_ratio), options.keep_copies, *options.repairs]
         rules += ["filter", options.allow_misaligned] if options.filter else []
-        held = [sorted(side) for sides in self._held.values() for side in sides]
+        held = [
+            sorted(side)
+            for sides in self._held.values()
+            for side in map(sides.__getitem__, options.directions.languages)
+        ]
         return hashlib.sha256(json.dumps([rules, held]).encode()).hexdigest()
 
     def clean(self, pairs: Pairs) -> None:
         options, sources, targets = self._options, pairs.sources, pairs.targets
-        lengths = np.array([list(map(len, sources)), list(map(len, targets))])
+        lengths = np.stack([np.fromiter(map(len, side), int) for side in (sources, targets)])
 
-        def drop(reason: str, flags: Iterable[bool] | np.ndarray) -> None:
-            pairs.drop(reason, (flags if isinstance(flags, np.ndarray) else np.fromiter(flags, bool))[pairs.kept])
+        def drop(reason: str, flags: np.ndarray) -> None:
+            pairs.drop(reason, flags[pairs.kept])
 
-        drop(EMPTY, (not s or not t or s.isspace() or t.isspace() for s, t in zip(sources, targets, strict=True)))
+        def either(*tests: Callable[[str], object]) -> np.ndarray:
+            return np.fromiter(map(tests[0], sources), bool) | np.fromiter(map(tests[-1], targets), bool)
+
+        drop(EMPTY, (lengths.min(axis=0) == 0) | either(str.isspace))
         drop(TOO_LONG, lengths.max(axis=0) > _MOST_CHARACTERS_A_TOKEN * options.max_length)
-        for reason, (held_sources, held_targets) in self._held.items():
-            if held_sources:
-                drop(reason, (s in held_sources or t in held_targets for s, t in zip(sources, targets, strict=True)))
+        for reason, by_language in self._held.items():
+            held_sources, held_targets = map(by_language.__getitem__, pairs.languages)
+            if held_sources or held_targets:
+                drop(reason, either(held_sources.__contains__, held_targets.__contains__))
         if CERTAIN in options.repairs and "\ufffd" in "".join(sources + targets):
-            drop("lost_characters", (bool(_LOST.search(f"{s} {t}")) for s, t in zip(sources, targets, strict=True)))
+            drop("lost_characters", either(_LOST.search))
         verdicts = pairs.verdicts.copy()
         for reason in (SHIFTED,) if options.keep_copies else (SHIFTED, UNTRANSLATED):
             drop(reason, verdicts == VERDICTS.index(reason))

@@ -6,6 +6,7 @@ import itertools
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset.arrays import EncodedText
 from data_gen.dataset.writer import DatasetWriter, id_type
 from data_gen.options import DataOptions
-from data_gen.text.directions import Task
+from data_gen.text.directions import Directions, Task
 from data_gen.vocabulary import Vocabulary, add_tag
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 from data_gen.vocabulary.sides import Side
@@ -74,6 +75,13 @@ class _Encoded:
     read: int
 
 
+def tasks_of(files: CorpusFiles, directions: Directions) -> list[Task]:
+    """A corpus is used as it is read, and turned round if that is wanted and people wrote both its sides."""
+    back = Task(files.direction.reversed, files.tag)
+    is_turned = back != files.task and back.direction in directions and not files.is_synthetic
+    return [files.task, back] if is_turned else [files.task]
+
+
 def encode_corpora(
     corpora: Sequence[CorpusFiles],
     surveys: Mapping[str, Survey],
@@ -81,33 +89,36 @@ def encode_corpora(
     options: DataOptions,
     writer: DatasetWriter,
 ) -> dict[str, CorpusReport]:
-    """Adds each corpus to the writer. With --both_directions, each real one is read again and added turned round."""
+    """Adds each corpus to the writer. Where the way back is wanted too, it is read again and added turned round."""
     reports: dict[str, CorpusReport] = {}
-    job = functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), options)
+    directions = writer.directions
+    job = functools.partial(_encode, cleaner, BulkEncoder(writer.vocabulary), directions, options.max_length)
     with workers("Encoding", corpora, options, job, surveys) as results:
         for files in corpora:
-            name, task = files.name, Task(options.direction, options.tags.get(files.name))
-            reports[name], survey = (report := CorpusReport()), surveys[name]
-            _store(name, task, results(files, task, report), report, options, writer)
-            writer.corpora[name]["notes"] = list(survey.notes)
-            for back in map(Task, options.directions[1:]):
-                if files.is_synthetic(task.tag):
-                    writer.corpora[name]["notes"].append("it is synthetic, so it is used only in its own direction")
-                else:
-                    _store(name, back, results(files, back, again := CorpusReport()), again, options, writer)
+            name, survey = files.name, surveys[files.name]
+            for task in tasks_of(files, directions):
+                chunks = results(files, task, report := CorpusReport())
+                entry = _store(directions.name(files.given_name, task.direction), task, chunks, report, options, writer)
+                if task == files.task:  # The way back is not described again.
+                    reports[name] = report
+                    entry.update(reading=report.reading.lines(), notes=[*files.notes, *survey.notes])
+            if files.direction.reversed in directions and len(directions) > 1 and files.is_synthetic:
+                writer.corpora[name]["notes"].append("it is synthetic, so it is used only in its own direction")
+            report = reports[name]
             report.warnings += survey.warnings
             report.warnings += [f"Corpus {name}: {text}" for text in report.reading.warnings[:_MOST_FILE_WARNINGS]]
             report.warnings += survey.health.warnings + cleaning.loss_warnings(name, report.read, report.dropped)
-    if not any(entry["kept"] for entry in writer.corpora.values()):
-        raise cleaning.nothing_left(reports)
+    for pair in directions.pairs:
+        own = {files.name: reports[files.name] for files in corpora if {*files.direction} == {*pair}}
+        if own and not any(writer.corpora[name]["kept"] for name in own):
+            raise cleaning.nothing_left(own)
     return reports
 
 
 def _store(
     name: str, task: Task, chunks: Iterator[_Encoded], report: CorpusReport, options: DataOptions, writer: DatasetWriter
-) -> None:
-    """Holds an encoded corpus on disk until its repeats are known, then writes what is kept."""
-    as_read = task.direction == options.direction  # The way back is not described again.
+) -> dict[str, Any]:
+    """Holds an encoded corpus on disk until its repeats are known, then writes what is kept. Returns its entry."""
     with tempfile.TemporaryDirectory(dir=writer.scratch) as scratch:
         folder = Path(scratch)
         duplicates, starts = DuplicateFinder(folder), [1]  # Each chunk's first row.
@@ -120,33 +131,36 @@ def _store(
                 duplicates.add(chunk.digests)
                 starts.append(starts[-1] + chunk.read)
         repeats = None if options.keep_duplicates else duplicates.repeats()
-        kept = _without_repeats(folder, starts[:-1], repeats, report, writer.vocabulary)
-        entry = writer.add_corpus(options.directions.name(name, task.direction), task, kept)
+        kept = _without_repeats(folder, starts[:-1], repeats, report, writer.vocabulary.towards(task.direction))
+        entry = writer.add_corpus(name, task, kept)
         writer.add_dropped(entry, folder / "dropped")
     entry.update(
         read=report.read,
-        reading=report.reading.lines() if as_read else [],
         dropped=dict(report.dropped.counts),
         repaired=dict(report.repaired.counts),
         examples=report.dropped.examples | report.repaired.examples,
     )
+    return entry
 
 
-def _encode(cleaner: Cleaner, encoder: BulkEncoder, options: DataOptions, pairs: Pairs, task: Task) -> _Encoded:
+def _encode(
+    cleaner: Cleaner, encoder: BulkEncoder, directions: Directions, longest: int, pairs: Pairs, task: Task
+) -> _Encoded:
     cleaner.clean(pairs)
     sources, targets = pairs.kept_text()
-    if task.direction != options.direction:  # After cleaning, so that both directions lose the same pairs.
+    if task.direction != pairs.languages:  # After cleaning, so that both directions lose the same pairs.
         sources, targets = targets, sources
-    if tag := options.directions.source_tag(task):
+    if tag := directions.source_tag(task):
         sources = [add_tag(tag, source) for source in sources]
-    source, target = encoder.vocabulary.source, encoder.vocabulary.target
+    vocabulary = encoder.vocabulary.towards(task.direction)
+    source, target = vocabulary.source, vocabulary.target
     sides = [encoder.encode(sources, source), encoder.encode(targets, target)]
     lengths = np.stack([side.lengths for side in sides])
     # A user's own model may normalise a sentence away.
     is_empty = (lengths[0] == len(source.prefix) + 1) | (lengths[1] == len(target.prefix) + 1)
     has_unknown = _holds(sides[0], source.unknown_id) | _holds(sides[1], target.unknown_id)
     fit = np.ones(len(sources), bool)
-    rules = {EMPTY: is_empty, TOO_LONG: lengths.max(axis=0) > options.max_length, "unknown_characters": has_unknown}
+    rules = {EMPTY: is_empty, TOO_LONG: lengths.max(axis=0) > longest, "unknown_characters": has_unknown}
     for reason, breaks in rules.items():
         pairs.drop(reason, breaks[fit])
         fit &= ~breaks

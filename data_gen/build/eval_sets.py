@@ -12,14 +12,16 @@ from data_gen.build.lookup import trained_sentences
 from data_gen.checks import health
 from data_gen.checks.languages import check_agreement, copy_warnings
 from data_gen.corpora.batch import Batch
+from data_gen.corpora.by_direction import find_corpora
 from data_gen.corpora.corpus import read_strictly, selection_for
 from data_gen.corpora.files import machine_reference
-from data_gen.corpora.specs import locate
+from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset import Dataset, EvalSet, check_set_name, mirror
 from data_gen.dataset.manifest import MANIFEST, ROLES, read_manifest
 from data_gen.dataset.writer import set_entry, store_set
 from data_gen.options import DataOptions
 from data_gen.storage import atomic
+from data_gen.text.directions import Directions, Task
 
 _STORED_SAMPLE = 500  # Pairs of each corpus.
 
@@ -34,7 +36,7 @@ class SetReport(NamedTuple):
 def read_eval_sets(specs: Sequence[str], role: str, options: DataOptions) -> list[EvalSet]:
     """The sets that the values of `--dev` or `--test` name. The log says how each was read, and what damage it has."""
     reports: dict[str, SetReport] = {}
-    sets = read_sets(specs, role, options, reports)
+    sets = read_sets(specs, role, options, options.directions, reports)
     for each in (each for each in sets if each.name in reports):
         _log.info("Set %s: %s", each.name, "; ".join(reports[each.name].reading))
         for warning in _examine(each, reports).warnings:
@@ -42,15 +44,19 @@ def read_eval_sets(specs: Sequence[str], role: str, options: DataOptions) -> lis
     return sets
 
 
-def read_sets(specs: Sequence[str], role: str, options: DataOptions, reports: dict[str, SetReport]) -> list[EvalSet]:
+def read_sets(
+    specs: Sequence[str], role: str, options: DataOptions, directions: Directions, reports: dict[str, SetReport]
+) -> list[EvalSet]:
     """Adds each set's report to `reports`. Nothing is dropped: a row that cannot be read is an error."""
     sets = []
-    for files in locate(specs, role, options):
-        check_set_name(options.directions.names(files.name)[-1])
-        check_not_reserved(files.name, options)
+    for files in find_corpora(specs, role, options):
+        check_not_reserved(files, options)
+        if {files.direction, files.direction.reversed}.isdisjoint(directions):
+            _log.info("No corpus is %s, so the set %s is left out.", files.direction, files.name)
+            continue
         if files.machine_text:
             raise machine_reference(files.machine_text, role)
-        selection, reading = selection_for(files.name, options), health.SampledReading()
+        selection, reading = selection_for(files.given_name, options, files.direction), health.SampledReading()
         parts = (read_strictly(part, selection, options.encoding, role, _log.warning, reading) for part in files.parts)
         rows = [row for part in parts for row in part]
         if len(counts := {len(row) - 1 for row in rows}) > 1:
@@ -58,44 +64,58 @@ def read_sets(specs: Sequence[str], role: str, options: DataOptions, reports: di
                 f"The files of the --{role} set {files.name} have from {min(counts)} to {max(counts)} references. "
                 "Give each as a set of its own."
             )
-        sets += EvalSet.in_each(options.directions, files.name, rows, options.tags.get(files.name))
-        if not all(each.has_text() for each in sets):
+        sets += (own := EvalSet.in_each(directions, files.given_name, rows, files.task))
+        check_set_name(own[-1].name)
+        if not all(each.has_text() for each in own):
             paths = ", ".join(map(str, files.parts[0]))
             raise UserError(f"The --{role} set {files.name} ({paths}) is empty. Give one with sentences to score.")
-        reports[files.name] = SetReport(reading.lines(), reading.sample)
+        reports[files.name] = SetReport([*reading.lines(), *files.notes], reading.sample)
+    if sets and (lacking := [way for way in directions if all(each.direction != way for each in sets)]):
+        _log.info("--%s has no set from %s.", role, Directions(lacking))
     return sets
 
 
-def check_not_reserved(name: str, options: DataOptions) -> None:
-    directions, tag = options.directions, options.tags.get(name)
+def check_not_reserved(files: CorpusFiles, options: DataOptions) -> None:
+    directions, name = options.directions, files.given_name
     if directions.reserves(name):
-        raise UserError(f"--both_directions makes such names itself. Give {name} another, as NAME=PATH.")
-    if directions.task_of(tag).direction != options.direction:
-        raise UserError(f"--both_directions gives the tag {tag} itself. Remove the --corpus_tag of {name}.")
+        raise UserError(f"Each direction gets such a name by itself. Give {name} another, as NAME=PATH.")
+    if files.tag and directions.task_of(files.tag).tag != files.tag:
+        raise UserError(f"A direction gives the tag {files.tag} itself. Remove the --corpus_tag of {name}.")
+
+
+def one_way(sets: Sequence[EvalSet], directions: Directions, reports: Mapping[str, SetReport]) -> list[EvalSet]:
+    """The sets without their ways back, which have the same text."""
+    found: dict[tuple[str, frozenset[str]], EvalSet] = {}
+    for each in sorted(sets, key=lambda each: each.name not in reports):
+        found.setdefault((directions.given_name(each.name, each.direction), frozenset(each.direction)), each)
+    return list(found.values())
 
 
 def check_sets(
     corpora: Mapping[str, health.Health],
+    tasks: Mapping[str, Task],
     sets: Sequence[EvalSet],
     reports: Mapping[str, SetReport],
     options: DataOptions,
-    tags: Mapping[str, str],
     corpora_too: bool = False,
 ) -> list[str]:
     """Warns of what is wrong with each set, alone or beside the corpora, and refuses one whose languages are swapped.
 
-    `corpora_too` compares the languages of those with each other as well.
+    `tasks` are those of the corpora. `corpora_too` compares the languages of those with each other as well.
     """
     warnings, found = [], {each.name: _examine(each, reports) for each in sets}
     for each in sets:
-        own = found[each.name]
+        own, alike = (
+            found[each.name],
+            {name: corpora[name] for name in corpora if tasks[name].direction == each.direction},
+        )
         # Corpora with another tag may be meant to differ.
-        alike = {name: corpus for name, corpus in corpora.items() if tags.get(name) == each.tag} or corpora
-        warnings += own.warnings + health.style_warnings(each.name, own, alike)
+        alike = {name: corpus for name, corpus in alike.items() if tasks[name].tag == each.tag} or alike
+        warnings += own.warnings + (health.style_warnings(each.name, own, alike) if alike else [])
         warnings += health.blank_warnings(each.name, each.references) + copy_warnings(f"Set {each.name}", own.pairs)
-    for tag in () if options.allow_misaligned else dict.fromkeys(map(tags.get, corpora)):
-        samples = {f"Corpus {name}": corpus.pairs for name, corpus in corpora.items() if tags.get(name) == tag}
-        of_sets = {f"Set {each.name}": found[each.name].pairs for each in sets if each.tag == tag}
+    for task in () if options.allow_misaligned else dict.fromkeys(map(tasks.get, corpora)):
+        samples = {f"Corpus {name}": corpus.pairs for name, corpus in corpora.items() if tasks[name] == task}
+        of_sets = {f"Set {each.name}": found[each.name].pairs for each in sets if each.task == task}
         if corpora_too or of_sets:
             check_agreement(samples | of_sets, judged=() if corpora_too else of_sets)
     return warnings
@@ -116,7 +136,7 @@ def with_sets(
     new = [(role, each) for role in ROLES for each in sets[role] if set_entry(each)[0] not in dataset.manifest[role]]
     if not new:
         return dataset
-    as_read = [each for _, each in new if each.direction == options.direction]
+    as_read = one_way([each for _, each in new], dataset.directions, reports)
     warnings = _warnings(dataset, as_read, reports, options) if as_read else []
     if os.access(dataset.path, os.W_OK):
         with contextlib.suppress(AccessDenied):
@@ -152,8 +172,13 @@ def _warnings(
     dataset: Dataset, sets: Sequence[EvalSet], reports: Mapping[str, SetReport], options: DataOptions
 ) -> list[str]:
     """Of sets that are added later."""
-    corpora, vocabulary = {}, dataset.vocabulary
-    for corpus in (each for each in dataset.corpora if dataset.task_of(each.name).direction == options.direction):
+    corpora = {}
+    tasks, wanted = (
+        {each.name: dataset.task_of(each.name) for each in dataset.corpora},
+        {each.direction for each in sets},
+    )
+    for corpus in (each for each in dataset.corpora if tasks[each.name].direction in wanted):
+        vocabulary = dataset.vocabulary.towards(tasks[corpus.name].direction)
         spread = range(0, len(corpus), -(-len(corpus) // _STORED_SAMPLE))
         sources, targets = ([side[index][:-1].tolist() for index in spread] for side in (corpus.source, corpus.target))
         texts = [vocabulary.source.decode(sources), vocabulary.target.decode(targets)]
@@ -165,4 +190,4 @@ def _warnings(
         for each, found in zip(sets, trained_sentences(dataset, sets), strict=True)
         if found
     ]
-    return overlaps + check_sets(corpora, sets, reports, options, dataset.tags)
+    return overlaps + check_sets(corpora, tasks, sets, reports, options)

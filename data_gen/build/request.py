@@ -2,9 +2,10 @@
 
 import functools
 import hashlib
+import itertools
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,17 +13,22 @@ from pathlib import Path
 from data_gen.base.errors import UserError
 from data_gen.build import holding_out
 from data_gen.build.cleaning import Cleaner, CorpusReport, Survey
+from data_gen.build.encoding import tasks_of
 from data_gen.build.eval_sets import SetReport, check_not_reserved, read_sets
 from data_gen.build.survey import survey
 from data_gen.checks.stated_languages import with_languages
-from data_gen.corpora.specs import CorpusFiles, locate
+from data_gen.corpora.by_direction import find_corpora
+from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset import Dataset, EvalSet
 from data_gen.dataset.manifest import ROLES
 from data_gen.dataset.provenance import STORED_OPTIONS, CorpusHashes, Provenance
 from data_gen.options import DataOptions
 from data_gen.storage.bucket_inputs import input_file
 from data_gen.storage.copies import Stamp, stamp
-from data_gen.vocabulary import Vocabulary, load_vocabulary
+from data_gen.text.directions import Directions, Task, language_tag
+from data_gen.text.languages import Direction
+from data_gen.vocabulary import Vocabulary, load_vocabulary, tag_token
+from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 _log = logging.getLogger(__name__)
 
@@ -49,8 +55,12 @@ class Request:
         previous: Previous | None = None,
         vocabulary: Vocabulary | None = None,
         needs_text: bool = True,
+        directions: Directions | None = None,
     ) -> None:
-        """`vocabulary` is that of weights to be fine-tuned. It stands in for --vocab_file."""
+        """`vocabulary` is that of weights to be fine-tuned. It stands in for --vocab_file.
+
+        `directions` are those of the weights, which may keep some that no corpus has.
+        """
         self._asked, earlier = options, previous.provenance if previous else None
         self.given, self.options = given, earlier.fill_in(options, given) if earlier else options
         for name in STORED_OPTIONS if needs_text else ():
@@ -66,52 +76,76 @@ class Request:
         elif previous and earlier and earlier.own_vocabulary and "vocab_file" not in given:
             vocabulary = vocabulary or previous.vocabulary
         self.own_vocabulary = vocabulary
-        if options.both_directions and options.source_lang == options.target_lang:
+        if options.both_directions and len(options.directions) == 1:
             raise UserError("--both_directions needs two languages. Check --source_lang and --target_lang.")
-        if options.both_directions and vocabulary and vocabulary.kind == "pretrained":
-            raise UserError(
-                "--both_directions cannot go with a pretrained model, whose prefixes fix one direction. "
-                "Fine-tune a run for each direction."
-            )
 
         specs = {flag: getattr(options, flag) for flag in ("train", *ROLES) if getattr(options, flag) or flag in given}
         self._download = None if options.train else options.download
         # A download that is stored already needs no network.
         if self._download and (needs_text or not earlier or earlier.download != self._download):
-            from data_gen.download.catalogue import fetch_corpus  # Its libraries are slow to import.
+            from data_gen.download.catalogue import fetch_each  # Its libraries are slow to import.
 
-            fetched = fetch_corpus(self._download, options.source_lang, options.target_lang, options.download_dir)
+            fetched = fetch_each(self._download, options.directions.pairs, options.download_dir)
             specs = {flag: value for flag, value in vars(fetched).items() if value} | specs | {"train": fetched.train}
         if options.hold_out:  # Its set takes the place of a download's own, and `--dev=` does not remove it.
             specs.pop("dev", None)
 
-        self.corpora = locate(specs.pop("train", ()), "train", options)
+        self.corpora = find_corpora(specs.pop("train", ()), "train", options)
         if needs_text and not self.corpora:
             raise UserError("There is no training text. Give a corpus with --train, or name one with --download.")
         for files in self.corpora:
-            check_not_reserved(files.name, options)
+            check_not_reserved(files, options)
+        if previous and previous.dataset and not needs_text:
+            directions = previous.dataset.directions
+        self.directions = directions or (self._with_text() if self.corpora else options.directions)
         self._stamps = {path: _stamp(path) for files in self.corpora for path in files.paths}
         self.reports: dict[str, SetReport] = {}  # Of the sets that were read from files, by name.
         # By role. A role is absent if no flag gives it.
-        self.sets = {role: read_sets(specs[role], role, options, self.reports) for role in ROLES if role in specs}
+        self.sets = {
+            role: read_sets(specs[role], role, options, self.directions, self.reports)
+            for role in ROLES
+            if role in specs
+        }
+
+    def _with_text(self) -> Directions:
+        """The directions that some corpus has. Where the vocabulary is given, its pieces say which have a tag."""
+        found, own = with_text(self.options.directions, self.corpora), self.own_vocabulary
+        if not own:
+            return found
+        if isinstance(own, PretrainedVocabulary):  # It has prefixes instead.
+            if len(found) > 1 and not own.definition.prefixes:
+                raise UserError(
+                    "--vocab_file has the prefixes of one direction. Give its model as --warm_start_from instead."
+                )
+            return Directions(found, ())
+        by_hand = {tag for files in self.corpora for tag in (files.tag or "").split()}
+        pieces = {*own.pieces()} - {f"▁{tag_token(tag)}" for tag in by_hand}
+        untagged = next((each for each in found.targets if f"▁{tag_token(language_tag(each))}" not in pieces), None)
+        return Directions(found, (each for each in found.targets if each != untagged))
 
     def carry_over(self, old: Dataset, tags: Mapping[str, str]) -> None:
         """Takes the stored sets of each role that no flag gives. `tags` are theirs, if --corpus_tag is given."""
-        directions, is_tagging = self.options.directions, "corpus_tag" in self.given
+        directions, is_tagging = self.directions, "corpus_tag" in self.given
         for role in ROLES:
             if role in self.sets:
                 if not is_tagging:  # A set that is read again keeps its stored tag.
-                    self.sets[role] = [replace(each, tag=old.tags.get(each.name, each.tag)) for each in self.sets[role]]
+                    stored = {each.name: each.tag for each in itertools.chain(*old.sets.values())}
+                    self.sets[role] = [replace(each, tag=stored.get(each.name, each.tag)) for each in self.sets[role]]
                 continue
             self.sets[role] = []
             for each in old.sets[role]:
-                if is_tagging and each.direction == directions[0]:
-                    each = replace(each, tag=tags.get(each.name))
-                if len(directions) > len(old.directions):
+                name = old.directions.given_name(each.name, each.direction)
+                each = replace(each, tag=tags.get(name)) if is_tagging else each
+                if each.direction.reversed in directions and each.direction.reversed not in old.directions:
                     rows = list(zip(each.sources, *each.references, strict=True))
-                    self.sets[role] += EvalSet.in_each(directions, each.name, rows, each.tag)
+                    self.sets[role] += EvalSet.in_each(directions, name, rows, each.task)
                 elif each.direction in directions:
-                    self.sets[role].append(each)
+                    self.sets[role].append(replace(each, name=directions.name(name, each.direction)))
+
+    @property
+    def tasks(self) -> dict[str, Task]:
+        """Of the corpora, by name."""
+        return {files.name: files.task for files in self.corpora}
 
     def all_sets(self) -> list[EvalSet]:
         return [each for role in ROLES for each in self.sets.get(role, [])]
@@ -128,24 +162,24 @@ class Request:
         repairs = {kind for each in self.surveys.values() for side in each.repairs for kind in side}
         if not (options.hold_out and self.corpora):
             return Cleaner(options, self.all_sets(), repairs)
-        self.sets["dev"] = holding_out.draw(
-            self.corpora, self.surveys, Cleaner(options, test, repairs), options, self.reports
-        )
+        cleaner = Cleaner(options, test, repairs)
+        self.sets["dev"] = holding_out.draw(self.corpora, self.surveys, cleaner, options, self.directions, self.reports)
         return Cleaner(options, test, repairs, self.sets["dev"])
 
-    def check_names(self, corpora: Collection[str]) -> None:
+    def check_names(self, corpora: Mapping[str, Task]) -> None:
         """Each set needs a name of its own, and a name in a flag must be that of a corpus or a set."""
         set_names = [each.name for each in self.all_sets()]
-        names = dict.fromkeys([*corpora, *set_names])
+        tasks = [*corpora.items(), *((each.name, each.task) for each in self.all_sets())]
+        names = dict.fromkeys(self.directions.given_name(name, task.direction) for name, task in tasks)
         if clash := next((name for name in set_names if name == "train" or set_names.count(name) > 1), None):
             raise UserError(f"The name {clash} is taken, so a set cannot have it. Give another as NAME=PATH.")
         for flag, used in (("corpus_tag", self._asked.tags), ("columns", self._asked.chosen_columns)):
             for name in used:
                 if name and name not in names:
                     raise UserError(f"--{flag} names {name}, but the corpora and sets are: {', '.join(names)}.")
-        tags = {self.options.tags.get(name) for name in corpora}
+        tags = {tag for task in corpora.values() for tag in (task.tag or "").split()}
         for each in self.all_sets():
-            if each.tag and each.tag not in tags:
+            if not tags.issuperset((each.tag or "").split()):
                 raise UserError(f"Set {each.name} has the tag {each.tag}, which no corpus has. Check --corpus_tag.")
 
     def provenance(self, reports: Mapping[str, CorpusReport], sampled: bool) -> Provenance:
@@ -156,6 +190,18 @@ class Request:
             if _stamp(path) != before:
                 raise UserError(f"{path} changed while it was being read. Run the command again once it is whole.")
         return Provenance(self.options, corpora, self._download, self.own_vocabulary is not None, sampled)
+
+
+def with_text(wanted: Directions, corpora: Sequence[CorpusFiles], spared: Collection[Direction] = ()) -> Directions:
+    """The directions that some corpus has, and those that are `spared` having one. Each language must be in some."""
+    held = {*spared, *(task.direction for files in corpora for task in tasks_of(files, wanted))}
+    found = Directions(each for each in wanted if each in held or (len(wanted) <= 2 and len(wanted.pairs) == 1))
+    if lacking := [each for each in wanted.languages if each not in found.languages]:
+        raise UserError(
+            f"no corpus has text in {', '.join(lacking)}: --train gives only {found}. "
+            "Add its files, or take it out of --source_lang and --target_lang."
+        )
+    return found
 
 
 def _stamp(path: Path) -> Stamp:

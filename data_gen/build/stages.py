@@ -2,22 +2,25 @@
 
 import dataclasses
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from data_gen.base.errors import NewerFormatError, UserError
 from data_gen.build import holding_out, reuse, vocabulary_stage
+from data_gen.build.cleaning import Survey
 from data_gen.build.encoding import encode_corpora
-from data_gen.build.eval_sets import check_sets, with_sets
+from data_gen.build.eval_sets import check_sets, one_way, with_sets
 from data_gen.build.request import Previous, Request
+from data_gen.build.workers import size_of
+from data_gen.checks.health import Health
 from data_gen.checks.vocabulary_fit import fit_warnings, spelling_warnings
-from data_gen.corpora.specs import CorpusFiles
 from data_gen.dataset import Dataset
 from data_gen.dataset.manifest import MANIFEST
 from data_gen.dataset.writer import DatasetWriter, has_dataset_files, workspace
 from data_gen.options import DataOptions, direction_flags
 from data_gen.storage import atomic
 from data_gen.storage.store import Store
+from data_gen.text.directions import Directions
 from data_gen.vocabulary import Vocabulary
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
 
@@ -31,11 +34,13 @@ def ensure_dataset(
     *,
     replace: bool = False,
     vocabulary: Vocabulary | None = None,
+    directions: Directions | None = None,
 ) -> Dataset:
     """Opens the dataset that the options describe, building it first if need be, with `vocabulary` if there is one.
 
     `given` names the options that the user set; the others come from what is stored. A stored dataset that
     differs is an error. With `replace`, the dataset is built anew whether it differs or not.
+    A new dataset has the `directions`, if they are given, even those that no corpus has.
     """
     store = Store.at(location)
     if replace or (not Dataset.exists(store) and (options.train or options.download)):
@@ -43,7 +48,7 @@ def ensure_dataset(
             # Another job may have built it while this one waited.
             if replace or not Dataset.exists(store):
                 previous = _replaceable(store) if Dataset.exists(store) else vocabulary_stage.stored_alone(store.path)
-                request = Request(options, given, previous, vocabulary)
+                request = Request(options, given, previous, vocabulary, directions=directions)
                 _build(request, previous, store.path, scratch, replace)
                 return Dataset.open(store)
 
@@ -53,7 +58,7 @@ def ensure_dataset(
     request = Request(dataclasses.replace(options, **languages), given, previous, needs_text=False)
     reuse.serves(previous, request, dataset.path)  # A dataset does, or is refused.
     request.carry_over(dataset, dataset.tags | options.tags)
-    request.check_names(dataset.manifest["corpora"])
+    request.check_names({name: dataset.task_of(name) for name in dataset.manifest["corpora"]})
     return with_sets(dataset, request.sets, request.reports, request.options)
 
 
@@ -79,7 +84,7 @@ def ensure_vocabulary(
             _log.info("The vocabulary is up to date, with %d pieces.", vocabulary.size)
         else:
             cleaning = request.cleaner.digest()
-            request.check_names([files.name for files in request.corpora])
+            request.check_names(request.tasks)
             vocabulary, sampled, reports = vocabulary_stage.vocabulary_for(request)
             vocabulary_stage.store_alone(data_dir, vocabulary, request.provenance(reports, sampled), cleaning)
             _log.info("The vocabulary has %d pieces.", vocabulary.size)
@@ -88,24 +93,34 @@ def ensure_vocabulary(
 
 def sample_text(options: DataOptions, given: Collection[str]) -> tuple[list[str], list[str]]:
     """The sources and the targets that a vocabulary would be learnt from."""
-    request = Request(options, given)
-    return _sampled(request, request.corpora)
+    request = Request(options, given, directions=options.directions)
+    return _sides(vocabulary_stage.draw_samples(request, request.corpora)[0].values())
 
 
 def survey_text(options: DataOptions, given: Collection[str]) -> tuple[list[str], list[str], int]:
-    """As `sample_text`, and how many different sources --hold_out could draw from: none if there is a dev set."""
-    unjudged = dataclasses.replace(options, filter=False, allow_misaligned=True)  # The build itself will judge.
-    request = Request(unjudged, given)
-    sources, targets = _sampled(request, request.corpora)
-    eligible = holding_out.eligible(request.corpora, options.tags)
-    if request.sets.get("dev") or not eligible:
-        return sources, targets, 0
-    return sources, targets, len(set(sources if eligible == request.corpora else _sampled(request, eligible)[0]))
+    """About what `sample_text` gives, and how many different sources --hold_out could draw from: none with a dev set.
+
+    It reads the text once, and neither repairs nor filters it.
+    """
+    request = Request(options, given, directions=options.directions)
+    # The samples' shares need only the proportions of the corpora.
+    request.surveys = {files.name: Survey(health=Health(size_of(files))) for files in request.corpora}
+    samples, _ = vocabulary_stage.draw_samples(request, request.corpora)
+    eligible = [] if request.sets.get("dev") else holding_out.eligible(request.corpora)
+    drawn_from = (
+        samples
+        if eligible == request.corpora
+        else vocabulary_stage.draw_samples(request, eligible)[0]
+        if eligible
+        else {}
+    )
+    pairs = (zip(*_sides([each]), strict=True) for each in drawn_from.values())
+    counts = (len({source for source, target in own if source != target or options.keep_copies}) for own in pairs)
+    return *_sides(samples.values()), max(counts, default=0)
 
 
-def _sampled(request: Request, corpora: Sequence[CorpusFiles]) -> tuple[list[str], list[str]]:
-    sample, _ = vocabulary_stage.draw_sample(request, corpora)
-    sentences = list(sample.sentences())
+def _sides(samples: Iterable[vocabulary_stage.Sample]) -> tuple[list[str], list[str]]:
+    sentences = [sentence for each in samples for sentence in each.sentences()]
     return sentences[::2], sentences[1::2]
 
 
@@ -136,29 +151,31 @@ def _build(request: Request, previous: Previous | None, data_dir: Path, scratch:
     options, own, old = request.options, request.own_vocabulary, previous.dataset if previous else None
     if not previous and not (data_dir / MANIFEST).is_file():
         _refuse_overwriting(data_dir, own)
-    if old and old.directions[0] == options.direction:
+    if old:
         if old.provenance and old.provenance.options.hold_out:  # Those pairs go back into the training text.
             dev = [each for each in old.sets["dev"] if not holding_out.is_held_out(each.name)]
             old = dataclasses.replace(old, sets=old.sets | {"dev": dev})
         request.carry_over(old, options.tags)
     cleaner = request.cleaner
-    request.check_names([files.name for files in request.corpora])
+    request.check_names(request.tasks)
     corpora = {name: survey.health for name, survey in request.surveys.items()}
-    sets = [each for each in request.all_sets() if each.direction == options.direction]
-    set_warnings = check_sets(corpora, sets, request.reports, options, options.tags, corpora_too=True)
+    sets = one_way(request.all_sets(), request.directions, request.reports)
+    set_warnings = check_sets(corpora, request.tasks, sets, request.reports, options, corpora_too=True)
 
     if previous and previous.provenance and not replace and reuse.serves(previous, request, data_dir):
         vocabulary, sampled = previous.vocabulary, previous.provenance.sampled and not own
     else:
         vocabulary, sampled, _ = vocabulary_stage.vocabulary_for(request)
 
-    writer = DatasetWriter(data_dir, scratch, vocabulary, options.directions)
+    writer = DatasetWriter(data_dir, scratch, vocabulary, request.directions)
     reports = encode_corpora(request.corpora, request.surveys, cleaner, options, writer)
     warnings = [warning for report in reports.values() for warning in report.warnings]
     if own:
         samples = {name: corpus.pairs for name, corpus in corpora.items()}
         warnings += spelling_warnings(own, samples, vocabulary_stage.tag_tokens(request))
-        warnings += fit_warnings(own, samples, options.direction)
+        for pair in dict.fromkeys(files.direction for files in request.corpora):
+            of_pair = {name: samples[name] for name, task in request.tasks.items() if task.direction == pair}
+            warnings += fit_warnings(own, of_pair, pair)
     warnings += set_warnings
 
     readings = old.manifest["set_readings"] if old else {}

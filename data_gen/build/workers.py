@@ -51,7 +51,7 @@ def scan(
     reports = {files.name: CorpusReport() for files in corpora}
     with workers(verb, corpora, options, job, surveys or {}) as results:
         for files in corpora:
-            for result in results(files, Task(options.direction, options.tags.get(files.name)), reports[files.name]):
+            for result in results(files, files.task, reports[files.name]):
                 collect(result)
     return reports
 
@@ -63,12 +63,14 @@ def workers(
     options: DataOptions,
     job: Job[Result] | None,
     surveys: Mapping[str, Survey],
+    hashes: bool = True,
 ) -> Iterator[Callable[[CorpusFiles, Task, CorpusReport], Iterator[Result]]]:
-    """Yields a function that gives the job's results for a corpus, and fills in its report. `verb` labels the bar."""
+    """Yields a function that gives the job's results for a corpus, and fills in its report.
+
+    `verb` labels the bar. Without `hashes`, the report's `text_digest` means nothing.
+    """
     is_small = sum(map(size_of, corpora)) < _POOL_BYTES or (options.limit or _POOL_PAIRS) < _POOL_PAIRS
     count = 1 if is_small and not options.data_processes else cores(options)
-    # Forking is unsafe once TensorFlow has started its threads.
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start, (job,)) if count > 1 else None
 
     def outcomes(files: CorpusFiles, task: Task, report: CorpusReport) -> Iterator[_Outcome]:
         running: collections.deque[Future[_Outcome]] = collections.deque()  # Executor.map would read all ahead.
@@ -78,9 +80,9 @@ def workers(
                 report.places.add(batch)
                 part, start = survey.part(start, start + len(batch)), start + len(batch)
                 if pool is None:
-                    yield _run(job, batch, task, part, options.direction)
+                    yield _run(job, batch, task, part, files.direction, hashes)
                     continue
-                running.append(pool.submit(_work, batch, task, part, options.direction))
+                running.append(pool.submit(_work, batch, task, part, files.direction, hashes))
                 if len(running) > 3 * count:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
@@ -95,22 +97,39 @@ def workers(
             yield result
         report.text_digest = digest.hexdigest()
 
-    try:
+    with processes(count, job) as pool:
         yield results
+
+
+@contextlib.contextmanager
+def processes(count: int, job: Job[Any] | None = None) -> Iterator[ProcessPoolExecutor | None]:
+    """Yields None where this process is to do the work itself."""
+    if count <= 1:
+        yield None
+        return
+    context = multiprocessing.get_context("spawn")  # Forking is unsafe once TensorFlow has started its threads.
+    jobs = context.Queue()  # As an argument, a large job would make each process wait for the last one's imports.
+    jobs.cancel_join_thread()
+    pool = ProcessPoolExecutor(count, context, _start, (jobs,))
+    try:
+        for _ in range(count):
+            jobs.put(job)
+            pool.submit(int)  # Starts a process.
+        yield pool
     finally:
-        if pool:
-            pool.shutdown(cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
+        jobs.close()
 
 
 def size_of(files: CorpusFiles) -> int:
     return sum(path.stat().st_size for path in files.paths)
 
 
-def _start(job: Job[Any] | None) -> None:
+def _start(jobs: "multiprocessing.Queue[Job[Any] | None]") -> None:
     global _job
-    _job = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _job = jobs.get()
 
 
 def _exit_with_parent() -> None:
@@ -119,11 +138,11 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _work(batch: Batch, task: Task, survey: Survey, direction: Direction) -> _Outcome:
-    return _run(_job, batch, task, survey, direction)
+def _work(batch: Batch, task: Task, survey: Survey, direction: Direction, hashes: bool) -> _Outcome:
+    return _run(_job, batch, task, survey, direction, hashes)
 
 
-def _run(job: Job[Any] | None, batch: Batch, task: Task, survey: Survey, direction: Direction) -> _Outcome:
-    pairs = normalised(batch, survey.repairs, direction)
+def _run(job: Job[Any] | None, batch: Batch, task: Task, survey: Survey, way: Direction, hashes: bool) -> _Outcome:
+    pairs = normalised(batch, survey.repairs, way, survey.sound)
     pairs.verdicts = survey.verdicts
-    return job and job(pairs, task), len(batch), pairs.content, pairs.dropped, pairs.repaired
+    return job and job(pairs, task), len(batch), pairs.content() if hashes else b"", pairs.dropped, pairs.repaired

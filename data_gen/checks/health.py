@@ -1,6 +1,7 @@
 """The health of the text: damage that earlier tools left in it, and styles that differ between training and a set."""
 
 import dataclasses
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_gen.checks.repairs import composed, is_escaped, repaired
+from data_gen.checks.repairs import composed, is_escaped, repaired, split_endings
 from data_gen.corpora.batch import Batch, Reading
 from data_gen.corpora.corpus import NOT_UNICODE, ReadReport
 from data_gen.options import CERTAIN, REPAIRS
@@ -98,33 +99,35 @@ class Sample:
     def __init__(
         self, batch: Batch | None = None, most_rows: int = _SAMPLE_ROWS, most_characters: int = 10**8, run: int = 1
     ) -> None:
-        self.rows: list[tuple[str, list[str]]] = []  # The place and the texts of each.
+        self.places: list[str] = []
+        self.columns: list[list[str]] = [[], []]
         self.seen = 0
         self._most_rows, self._most_characters, self._run = most_rows, most_characters, np.uint64(run)
-        self._keys: list[int] = []
-        self._characters = 0
-        self._largest_key = 2**64 - 1
+        self._keys, self._sizes = np.zeros(0, np.uint64), np.zeros(0, int)
+        self._largest_key = np.uint64(2**64 - 1)
         if batch:
             self.add(batch)
-
-    @property
-    def columns(self) -> list[list[str]]:
-        return list(map(list, zip(*(texts for _, texts in self.rows), strict=True))) or [[], []]
 
     def add(self, batch: Batch) -> None:
         keys = np.arange(self.seen, self.seen + len(batch), dtype=np.uint64) // self._run * _SPREAD
         self.seen += len(batch)
-        for index in np.flatnonzero(keys <= np.uint64(self._largest_key)).tolist():
-            texts = [column[index][:_SAMPLE_CHARACTERS] for column in batch.columns]
-            if index not in batch.faults and not NOT_UNICODE.search(whole := "".join(texts)):
-                self._keys.append(int(keys[index]))
-                self.rows.append((batch.place(batch.lines[index]), texts))
-                self._characters += len(whole)
-        while len(self.rows) > self._most_rows or self._characters > self._most_characters:
-            self._largest_key //= 2
-            self.rows = [row for key, row in zip(self._keys, self.rows, strict=True) if key <= self._largest_key]
-            self._keys = [key for key in self._keys if key <= self._largest_key]
-            self._characters = sum(len(text) for _, texts in self.rows for text in texts)
+        rows = [row for row in np.flatnonzero(keys <= self._largest_key).tolist() if row not in batch.faults]
+        columns = [[column[row][:_SAMPLE_CHARACTERS] for row in rows] for column in batch.columns]
+        if NOT_UNICODE.search("".join(itertools.filterfalse(str.isascii, itertools.chain(*columns)))):
+            valid = [not any(map(NOT_UNICODE.search, texts)) for texts in zip(*columns, strict=True)]
+            rows = list(itertools.compress(rows, valid))
+            columns = [list(itertools.compress(texts, valid)) for texts in columns]
+        self.columns += [[] for _ in columns[len(self.columns) :]]  # A set may have more references.
+        for own, texts in zip(self.columns, columns, strict=True):
+            own += texts
+        self.places += [batch.place(batch.lines[row]) for row in rows]
+        self._keys = np.append(self._keys, keys[rows])
+        self._sizes = np.append(self._sizes, sum(np.fromiter(map(len, texts), int) for texts in columns))
+        while len(self.places) > self._most_rows or self._sizes.sum() > self._most_characters:
+            self._largest_key //= np.uint64(2)
+            kept = (self._keys <= self._largest_key).tolist()
+            self._keys, self._sizes = self._keys[kept], self._sizes[kept]
+            self.places, *self.columns = (list(itertools.compress(each, kept)) for each in [self.places, *self.columns])
 
 
 @dataclasses.dataclass
@@ -159,7 +162,7 @@ class Health:
 
 def examine(name: str, sample: Sample, *, is_set: bool, repairs: Sequence[Collection[str]] = ((), ())) -> Health:
     """Looks at a corpus as it is after the repairs of each side, or at a set."""
-    health, places, columns = Health(sample.seen), [place for place, _ in sample.rows], sample.columns
+    health, places, columns = Health(sample.seen), sample.places, list(sample.columns)
     columns[:2] = (repaired(texts, kinds)[0] for texts, kinds in zip(columns[:2], repairs, strict=True))
     health.pairs = list(zip(*(map(normalise, texts[:_KEPT_PAIRS]) for texts in columns[:2]), strict=True))
     sides = ["source", *["reference" if is_set else "target"] * (len(columns) - 1)]
@@ -201,8 +204,8 @@ def repairs_for(sample: Sample, sets: Sequence[Health], asked: Collection[str], 
     of a text that `is_cut` into its vocabulary's tokens.
     """
     found, repairs = examine("", sample, is_set=False), []
-    for side, texts in zip(("source", "target"), sample.columns, strict=True):
-        kinds = set(asked) - {"tokenised"}
+    for number, (side, texts) in enumerate(zip(("source", "target"), sample.columns, strict=True)):
+        kinds = set(asked) - {"apostrophes", "tokenised"}
         if CERTAIN in asked and is_escaped(texts):
             kinds.remove(CERTAIN)
         if CERTAIN in asked and "pieces" in found.damage and not (sets and all("pieces" in x.damage for x in sets)):
@@ -213,6 +216,10 @@ def repairs_for(sample: Sample, sets: Sequence[Health], asked: Collection[str], 
             is_present = own.share > style.least_share and round(own.share * own.lines) >= _STYLE_LINES
             if is_present and (style.repair in asked or (CERTAIN in asked and not is_wanted)):
                 kinds.add(style.repair)
+        if not is_cut and (endings := split_endings(texts)):
+            is_wanted = bool(sets) and all(split_endings([pair[number] for pair in each.pairs]) for each in sets)
+            if "apostrophes" in asked or (CERTAIN in asked and not is_wanted):
+                kinds |= {"apostrophes", *endings}
         repairs.append(kinds - ({"pieces", "tokenised"} - set(asked)) if is_cut else kinds)
     return repairs
 

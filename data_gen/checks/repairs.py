@@ -1,6 +1,8 @@
 """Mends the damage that earlier tools left in text."""
 
+import collections
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
@@ -27,6 +29,11 @@ _PLACEHOLDER = re.compile(r"(?<![^\s(\"'])@@\w")  # As in @@name@@.
 # A language tag may come first. The other blocks, U+2582 to U+2588, follow in a bar chart.
 _SENTENCE_PIECES = re.compile(r"\s*(?:[<>_]\S+ )?▁ ?[^\s▁-█]")
 _LOOSE_TOKEN = re.compile(r"""(?<!\S)([,.?!:;%()\[\]{}¿¡"„“”`']+|@-@|'\w+|\w+')(?!\S)""")
+_SPLIT_APOSTROPHE = re.compile(r"(?<=[^\W\d_]) (['’])( ?)(?=[^\W\d_])")
+_NEXT_MARK_CLOSES = re.compile(r"[^'’]*\w['’](?!\w)")
+_LEAST_SPLIT = 0.0025  # Apostrophes a line, after one ending.
+_LEAST_EXPLAINED = 0.8  # Of the lone marks. Where words end in an apostrophe too, nothing tells which to join.
+_LEAST_FOLLOWED = 0.05  # Of the words with that ending.
 
 
 def _without_colours(text: str) -> str:
@@ -93,6 +100,37 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def split_endings(texts: Sequence[str]) -> set[str]:
+    """The last letters of the words from which a tokeniser has split an apostrophe, each with one: {"t'", "qu'"}.
+
+    Such an apostrophe stands alone, as a quotation mark may. But it does not come in twos, and follows few letters.
+    """
+    lines = [f" {text.lower()} ".split(" ") for text in texts if " ' " in text or " ’ " in text]
+    if 3 * sum(sum(map(words.count, "'‘’")) % 2 for words in lines) <= len(lines):
+        return set()
+    split = [f" {word}" for words in lines for word, after in itertools.pairwise(words) if after in ("'", "’")]
+    counts = collections.Counter(word[-size:] for word in split if word[-1].isalpha() for size in (1, 2))
+    whole, least = f" {' '.join(texts).lower()} ", max(3, _LEAST_SPLIT * len(texts))
+    ends = tuple(end for end, count in counts.items() if count >= max(least, _LEAST_FOLLOWED * whole.count(f"{end} ")))
+    is_usual = sum(word.endswith(ends) for word in split) >= _LEAST_EXPLAINED * len(split)
+    return {f"{end}'" for end in ends if is_usual}
+
+
+def _with_apostrophes(text: str, endings: Collection[str]) -> str:
+    def joined(match: re.Match[str]) -> str:
+        before, after = f" {match.string[: match.start()]}"[-2:], match.string[match.end() :]
+        is_split = any(f"{before[-size:].lower()}'" in endings for size in (1, 2))
+        is_quote = (after[0].isupper() and not before.isupper()) or (not match[2] and _NEXT_MARK_CLOSES.match(after))
+        return match[1] if is_split and not is_quote else match[0]
+
+    first, *quoted = text.split("‘")
+    parts = [_SPLIT_APOSTROPHE.sub(joined, first)]
+    for part in quoted:  # Some mark must close each of these.
+        mended = _SPLIT_APOSTROPHE.sub(joined, part)
+        parts.append(mended if re.search(r"\s['’]|['’](?!\w)", mended) else part)
+    return "‘".join(parts)
+
+
 def _detokenised(text: str, language: str) -> str:
     """Moses's detokeniser is slow, so it sees a stand-in for each run of plain words, and few lines are then new."""
     parts = [part.strip() for part in _LOOSE_TOKEN.split(text)]
@@ -123,6 +161,7 @@ REPAIRS = {
     "mojibake": _Repair(_recoded, _MAYBE_MOJIBAKE),
     "c1_controls": _Repair(_as_cp1252, _C1),
     "unicode_form": _Repair(composed, re.compile("[\u0300-\U0010ffff]+")),
+    "apostrophes": _Repair(_with_apostrophes, re.compile(" ['’]")),
     "tokenised": _Repair(_detokenised, _LOOSE_TOKEN),
 }
 
@@ -130,10 +169,14 @@ REPAIRS = {
 def repaired(texts: list[str], kinds: Collection[str], language: str = "") -> tuple[list[str], dict[str, list[int]]]:
     """The texts after these kinds of repair, and the indices of those that each kind changed.
 
-    With CERTAIN among the kinds, an entity that may be meant stays.
+    With CERTAIN among the kinds, an entity that may be meant stays. "apostrophes" needs `split_endings` among them.
     """
     texts, changed, whole = list(texts), dict[str, list[int]](), "\n".join(texts)
-    arguments: dict[str, list[object]] = {"entities": [CERTAIN in kinds], "tokenised": [language]}
+    arguments: dict[str, list[object]] = {
+        "entities": [CERTAIN in kinds],
+        "tokenised": [language],
+        "apostrophes": [kinds],
+    }
     for kind, (mend, sign) in REPAIRS.items():
         if kind not in kinds:
             continue

@@ -9,12 +9,11 @@ from typing import Any
 
 from data_gen.base.errors import UserError
 from data_gen.checks.languages import identified
-from data_gen.corpora.batch import Fault
+from data_gen.corpora.by_direction import find_corpora, gives_pairs, ignores_languages
 from data_gen.corpora.corpus import selection_for
 from data_gen.corpora.files import InputFile, Source, plain_name
 from data_gen.corpora.labels import direction_in
-from data_gen.corpora.parts import open_part
-from data_gen.corpora.specs import locate
+from data_gen.corpora.specs import EACH_LANGUAGE, locate
 from data_gen.formats import BILINGUAL, delimited, recognise
 from data_gen.formats.headings import heading_of, is_language
 from data_gen.options import DataOptions
@@ -22,7 +21,6 @@ from data_gen.text.languages import Direction, Language, closest_direction
 
 LANGUAGE_FLAGS = ("source_lang", "target_lang")
 
-_NOBODYS = Direction.of("qaa", "qab")  # Codes for private use.
 # Each is the code of some language too.
 _USUAL_ENDINGS = "in inp out old new ref hyp raw tok bpe txt tmp dev tsv csv po"
 _MAJOR_LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl", "ru", "zh", "ja", "ko", "ar")
@@ -35,11 +33,14 @@ def with_languages(options: DataOptions, given: Collection[str]) -> DataOptions:
         return options
     if stated := stated_languages(options, given):
         return dataclasses.replace(options, **stated)
-    if any(_has_direction(part, name, spec, options) for part, name, spec in _first_parts(options)):
+    if _is_listed(options):
+        if any(files.states_languages for files in find_corpora(options.train, "train", options)):
+            return options
+    elif any(_has_direction(part, name, spec, options) for part, name, spec in _first_parts(options)):
         return options
     examples = {"source_lang": "es", "target_lang": "bzd"}
     raise UserError(
-        f"nothing in --train={options.train[0]} or in its name says what languages it is in. Give "
+        f"nothing in --train={options.train[0]} says what languages it is in. Give "
         f"{' and '.join(f'--{flag}' for flag in missing)}, as in {' '.join(f'--{f}={examples[f]}' for f in missing)}."
     )
 
@@ -48,7 +49,7 @@ def stated_languages(options: DataOptions, given: Collection[str]) -> dict[str, 
     """The values of the flags that are not `given`, if files say which language is the source and which the target."""
     found: dict[Direction, str] = {}
     asked = [getattr(options, flag) if flag in given else None for flag in LANGUAGE_FLAGS]
-    for part, name, spec in () if all(asked) else _first_parts(options, lenient=True):
+    for part, name, spec in () if all(asked) or _is_listed(options) else _first_parts(options, lenient=True):
         direction = _in_file(part[0], name, options) if len(part) == 1 else _in_names(part, spec, options.direction)
         if direction and len(part) > 1 and _is_contradicted(direction, part, options):
             continue
@@ -69,6 +70,12 @@ def stated_languages(options: DataOptions, given: Collection[str]) -> dict[str, 
         first, own = next(iter(spellings)), options.direction[side]
         values[flag] = first.base if len(spellings) > 1 else own if own.closeness(first) == 2 else first
     return values
+
+
+def _is_listed(options: DataOptions) -> bool:
+    """Whether the flags choose among the files' languages, so that the files cannot choose for them."""
+    specs = (*options.train, *options.dev, *options.test)
+    return "," in options.source_lang + options.target_lang or any(EACH_LANGUAGE in spec for spec in specs)
 
 
 def _first_parts(options: DataOptions, lenient: bool = False) -> Iterator[tuple[Sequence[Source], str, str]]:
@@ -162,14 +169,5 @@ def _has_direction(part: Sequence[Source], name: str, spec: str, options: DataOp
 
 def _labels_languages(part: Sequence[Source], name: str, options: DataOptions) -> bool:
     """False for a file that gives pairs whichever languages are asked for."""
-
-    def gives_pairs(direction: Direction) -> bool:
-        selection = dataclasses.replace(selection_for(name, options), direction=direction)
-        batch = next(open_part(part, selection, options.encoding, lenient=True).batches, None)
-        return batch is not None and any(not isinstance(row, Fault) for _, row, _ in batch.rows())
-
-    if not gives_pairs(options.direction):
-        return True  # Reading it in earnest tells what is wrong with it.
-    with contextlib.suppress(UserError):
-        return not gives_pairs(_NOBODYS)
-    return True
+    # Reading it in earnest tells what is wrong with one that gives none.
+    return not gives_pairs(part, name, options, options.direction) or not ignores_languages(part, name, options)

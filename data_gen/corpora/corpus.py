@@ -13,6 +13,7 @@ from data_gen.corpora.files import Source
 from data_gen.corpora.parts import open_part
 from data_gen.corpora.specs import CorpusFiles
 from data_gen.options import DataOptions
+from data_gen.text.languages import Direction
 from data_gen.text.lines import normalise
 
 # Invalid bytes, or half a character written as a JSON escape.
@@ -60,9 +61,9 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _SAMPLE_CHARACTERS else f"{text[: _SAMPLE_CHARACTERS - 3]}..."
 
 
-def selection_for(name: str, options: DataOptions) -> Selection:
+def selection_for(name: str, options: DataOptions, direction: Direction | None = None) -> Selection:
     chosen = options.chosen_columns
-    return Selection(options.direction, chosen.get(name) or chosen.get(None) or (), corpus=name)
+    return Selection(direction or options.direction, chosen.get(name) or chosen.get(None) or (), corpus=name)
 
 
 def read_batches(
@@ -72,7 +73,7 @@ def read_batches(
     report: ReadReport | None = None,
 ) -> Iterator[Batch]:
     """The rows of a training corpus, up to `--limit`."""
-    selection, count, report = selection_for(files.name, options), 0, report or ReadReport()
+    selection, count, report = selection_for(files.given_name, options, files.direction), 0, report or ReadReport()
     for number, part in enumerate(files.parts, 1):
         reading = open_part(part, selection, options.encoding, options.skip_undecodable, on_read)
         for batch in report.add(reading, f" of file {number}" if len(files.parts) > 1 else ""):

@@ -34,6 +34,12 @@ def kept_files() -> Iterator[contextlib.ExitStack]:
                     path.unlink()
 
 
+def with_keywords(message: str) -> str:
+    """A message as the caller should read it, who gave text and knows nothing of its file."""
+    file = rf"{re.escape(str(_folder()))}/(train|dev|test)-[0-9a-f]{{16}}\.jsonl"
+    return re.sub(rf"(?:--\w+=(?:[\w.+-]+=)?)?{file}", r"the text given as \1=", message)
+
+
 def _folder() -> Path:
     return cache_folder() / "corpora"
 

@@ -1,5 +1,6 @@
 """Finds the files, and the members of archives, that `[NAME=]PATH` stands for."""
 
+import collections
 import dataclasses
 import fnmatch
 import functools
@@ -8,8 +9,9 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from data_gen.base.errors import UserError
+from data_gen.base.errors import NotFound, UserError
 from data_gen.base.paths import refuse_url
 from data_gen.corpora import labels
 from data_gen.corpora.files import Source, is_synthetic, plain_name
@@ -19,23 +21,41 @@ from data_gen.storage import archives
 from data_gen.storage.archives import SEPARATOR, Member
 from data_gen.storage.bucket_inputs import BucketFiles
 from data_gen.storage.decompression import SUFFIXES
+from data_gen.text.directions import Task
 from data_gen.text.languages import Direction, Language
 
+EACH_LANGUAGE = "{lang}"
 _NAMED = re.compile(r"(\w[\w.+-]{0,99})=(.*)", re.DOTALL)
 # A file with one of these suffixes seldom is a corpus by itself: it has one language, or describes the others.
 _NOT_BILINGUAL = {".json", ".xml", ".sgm", ".sgml", ".srt", ".vtt", ".pot", ".arb", ".properties", ".strings"}
 _BILINGUAL = {suffix for each in all_formats() for suffix in each.suffixes} - _NOT_BILINGUAL
+_NO_LANGUAGES = {"txt", "tmp", "bak", "ids", "src", "tgt", "trg", "tsv", "csv"}
 _PACKED = "|".join(map(re.escape, SUFFIXES))
 _ENDING = rf"(\.(txt|sgml?|xml|srt|vtt|jsonl?|csv|tsv|parquet))?({_PACKED})?"
 _ABOUT = re.compile(r"(?i)_?(readme|licen[cs]e|copying|about|notice|citation|changelog)(\.\w+)?|.*\.(md|pdf|html?)")
+
+
+class _Sought(NamedTuple):
+    flag: str  # With its value, for messages.
+    direction: Direction
+    others: Sequence[Language]
 
 
 @dataclasses.dataclass(frozen=True)
 class CorpusFiles:
     """A corpus is read part by part. A part is one bilingual file, or a source file and its translations."""
 
-    name: str
+    name: str  # In `direction`, which is how the files are read.
     parts: list[tuple[Source, ...]]
+    direction: Direction
+    given_name: str  # The same in every direction. Flags use it.
+    tag: str | None = None
+    states_languages: bool = True  # False where only the flags say what they are.
+    notes: Sequence[str] = ()  # Lines of the summary.
+
+    @property
+    def task(self) -> Task:
+        return Task(self.direction, self.tag)
 
     @property
     def paths(self) -> list[Path]:
@@ -48,9 +68,10 @@ class CorpusFiles:
     def members(self) -> list[str]:
         return [source.name for part in self.parts for source in part if isinstance(source, Member)]
 
-    def is_synthetic(self, tag: str | None) -> bool:
+    @property
+    def is_synthetic(self) -> bool:
         """Whether it has back-translation's usual tag, or any machine text."""
-        return tag == "bt" or self.machine_text is not None
+        return "bt" in (self.tag or "").split() or self.machine_text is not None
 
     @functools.cached_property
     def machine_text(self) -> Source | None:
@@ -59,26 +80,52 @@ class CorpusFiles:
 
 
 def locate(specs: Sequence[str], flag: str, options: DataOptions, checks_order: bool = True) -> list[CorpusFiles]:
-    """The files of each value of one flag."""
-    corpora: list[CorpusFiles] = []
-    in_buckets = BucketFiles(flag)
-    for spec in map(in_buckets.lay_out, specs):
-        refuse_url(flag, spec)
-        named = None if os.path.lexists(spec) else _NAMED.fullmatch(spec)
-        path = named[2] if named else spec
-        parts = _parts(path, f"--{flag}={spec}", options)
-        name = named[1] if named else flag if len(specs) == 1 else _name_after(path)
-        if any(corpus.name == name for corpus in corpora):
-            raise UserError(f"Two values of --{flag} are both called {name}. Name each: --{flag}=NAME=PATH.")
-        corpora.append(CorpusFiles(name, parts))
-        if flag == "train" and len(parts[0]) > 2:
-            raise UserError(f"--train={spec} has more than two files. Give SOURCE,TARGET, and repeat --train.")
-    in_buckets.fetch(path for corpus in corpora for path in corpus.paths)
-    corpora = [_opened(corpus, f"--{flag}={spec}", options) for corpus, spec in zip(corpora, specs, strict=True)]
-    # With tags, one model may learn several directions.
-    for corpus, spec in zip(corpora, specs, strict=True) if checks_order and not options.corpus_tag else ():
-        _check_order(corpus, f"--{flag}={spec}", options.direction)
+    """The files of each value of one flag, in the options' first direction."""
+    corpora, direction = [], options.direction
+    for name, spec in named(specs, flag):
+        parts = parts_of(spec, flag, direction)
+        corpora.append(CorpusFiles(name, parts, direction, name, options.tags.get(name)))
+        # With tags, one model may learn several directions.
+        if checks_order and not options.corpus_tag:
+            check_order(parts[0], f"--{flag}={spec}", direction)
     return corpora
+
+
+def named(specs: Sequence[str], flag: str) -> list[tuple[str, str]]:
+    """The values of one flag, each after the name of its corpus."""
+    found = []
+    for spec in specs:
+        name, path = _split_spec(spec)
+        if not path or "\0" in path:
+            raise UserError(f"--{flag}={spec} names no file. Give a prefix, SOURCE,TARGET or one bilingual file.")
+        found.append((name or (flag if len(specs) == 1 else _name_after(path)), spec))
+    return found
+
+
+def parts_of(spec: str, flag: str, direction: Direction, others: Sequence[Language] = ()) -> list[tuple[Source, ...]]:
+    """What one value of a flag stands for. `others` are the further languages that are listed."""
+    in_buckets, sought = BucketFiles(flag), _Sought(f"--{flag}={spec}", direction, others)
+    refuse_url(flag, local := in_buckets.lay_out(spec))
+    parts = _parts(_split_spec(local)[1], sought)
+    if flag == "train" and len(parts[0]) > 2:
+        raise UserError(f"--train={spec} has more than two files. Give SOURCE,TARGET, and repeat --train.")
+    in_buckets.fetch(CorpusFiles("", parts, direction, "").paths)
+    found, absent = [], []
+    for part in parts:
+        try:
+            found += _opened(part, sought)
+        except NotFound as error:
+            absent.append(error)
+            if len(parts) > 1 and not (others and _of_several_languages(_data_members(_archive(part[0])), direction)):
+                raise UserError(str(error)) from None  # The other archives may have these languages.
+    if not found:
+        raise absent[0]
+    return found
+
+
+def _split_spec(spec: str) -> tuple[str | None, str]:
+    match = None if os.path.lexists(spec) else _NAMED.fullmatch(spec)
+    return (match[1], match[2]) if match else (None, spec)
 
 
 def one_file(path: Path, flag: str) -> Source:
@@ -87,21 +134,20 @@ def one_file(path: Path, flag: str) -> Source:
     return _only_member(Member(Path(file), member) if member and not os.path.lexists(path) else path, flag)
 
 
-def _opened(corpus: CorpusFiles, flag: str, options: DataOptions) -> CorpusFiles:
-    """Puts the members that are to be read in the place of each archive."""
-    parts: list[tuple[Source, ...]] = []
-    for part in corpus.parts:
-        first = part[0]
-        archive, pattern = (first.archive, first.name) if isinstance(first, Member) else (first, "")
-        if len(part) > 1 or archives.kind_of(archive) != "archive":
-            parts.append(tuple(_only_member(source, flag) for source in part))
-        else:
-            parts += _parts(pattern, flag, options, archive) if pattern else _only_corpus(archive, flag, options)
-    return CorpusFiles(corpus.name, parts)
+def _archive(source: Source) -> Path:
+    return source.archive if isinstance(source, Member) else source
 
 
-def _check_order(corpus: CorpusFiles, flag: str, direction: Direction) -> None:
-    named = [_split_name(plain_name(source).name, direction) for source in corpus.parts[0]]
+def _opened(part: tuple[Source, ...], sought: _Sought) -> list[tuple[Source, ...]]:
+    """Puts the members that are to be read in the place of an archive."""
+    archive, pattern = _archive(first := part[0]), first.name if isinstance(first, Member) else ""
+    if len(part) > 1 or archives.kind_of(archive) != "archive":
+        return [tuple(_only_member(source, sought.flag) for source in part)]
+    return _parts(pattern, sought, archive) if pattern else _only_corpus(archive, sought)
+
+
+def check_order(part: Sequence[Source], flag: str, direction: Direction) -> None:
+    named = [_split_name(plain_name(source).name, direction) for source in part]
     stated = tuple(each[2] for each in named if each)
     if len(stated) == len(named) == 2 and labels.direction(stated, *direction) < 0:
         raise UserError(
@@ -126,17 +172,18 @@ def _only_member(source: Source, flag: str) -> Source:
     return Member(archive, pattern, is_sheet=True) if pattern else archive
 
 
-def _only_corpus(archive: Path, flag: str, options: DataOptions) -> list[tuple[Source, ...]]:
+def _only_corpus(archive: Path, sought: _Sought) -> list[tuple[Source, ...]]:
     """What an archive holds in the two languages, beside a README or the ids and scores that OPUS adds."""
     members = _data_members(archive)
-    sources, targets = _by_language("*", members, flag, options.direction)
+    sources, targets = _by_language("*", members, sought)
     found: dict[str, tuple[Source, ...]] = {key: (sources[key], targets[key]) for key in sources if key in targets}
     others = members if len(members) == 1 else _bilingual(members, [each for part in found.values() for each in part])
     found |= {each.name: (each,) for each in others}
     if len(found) != 1:
-        both = " and ".join(options.direction)
+        both = " and ".join(sought.direction)
         cause = f"{archive} holds {'several corpora' if found else f'no corpus whose files are named after {both}'}"
-        raise _choices(flag, cause, [str(Member(archive, name)) for name in found or [each.name for each in members]])
+        names = [str(Member(archive, name)) for name in found or [each.name for each in members]]
+        raise _choices(sought.flag, cause, names, UserError if found else NotFound)
     return list(found.values())
 
 
@@ -145,20 +192,20 @@ def _bilingual(files: Sequence[Source], paired: Sequence[Source]) -> list[Source
     return [file for file in files if file in others and plain_name(file).suffix.lower() in _BILINGUAL]
 
 
-def _choices(flag: str, cause: str, names: Sequence[str]) -> UserError:
+def _choices(flag: str, cause: str, names: Sequence[str], kind: type[UserError] = UserError) -> UserError:
     if not names:
         return UserError(f"{flag}: {cause}. It is empty.")
     shown = ", ".join(name.partition(SEPARATOR)[2][:100] for name in names[:12])
     if len(names) > 12:
         shown += ", ..."
-    return UserError(
+    return kind(
         f"{flag}: {cause}. It has: {shown}. Name a member, a prefix or a pattern, as in "
         f"{flag.partition('=')[0]}={names[0][:300]}, or two members as SOURCE,TARGET."
     )
 
 
 def _name_after(path: str) -> str:
-    first = Path(path.split(",")[0].rpartition(SEPARATOR)[2])
+    first = Path(path.replace(EACH_LANGUAGE, "").split(",")[0].rpartition(SEPARATOR)[2])
     is_prefix = "," not in path and not _matches(path)
     name = first.name if is_prefix else plain_name(first).stem
     return re.sub(r"[^\w.+-]+", "_", name).strip("_.+-")[:100] or "corpus"
@@ -185,8 +232,9 @@ def _split_name(name: str, direction: Direction) -> re.Match[str] | None:
     return re.fullmatch(rf"(?s)(.*?)\.({'|'.join(map(re.escape, direction))}|[^./]+){_ENDING}", name)
 
 
-def _by_language(prefix: str, files: Sequence[Source], flag: str, direction: Direction) -> list[dict[str, Source]]:
+def _by_language(prefix: str, files: Sequence[Source], sought: _Sought) -> list[dict[str, Source]]:
     """The files of each language, by their prefix: c.en, mt.eng.gz, film.German.srt. An unpacked file wins."""
+    flag, direction, others = sought
     spelt: list[dict[str, dict[str, Source]]] = [{}, {}]
     for file in sorted(files, key=lambda each: len(str(each))):
         if not (match := _split_name(file.name if isinstance(file, Member) else str(file), direction)):
@@ -197,7 +245,8 @@ def _by_language(prefix: str, files: Sequence[Source], flag: str, direction: Dir
             continue
         source, target = (_fit(language, match[2]) for language in direction)
         # corpus.en-de has both languages in it, and is not in Germany's English.
-        if source != target and not labels.direction_in(match[2], *direction):
+        is_theirs = source != target and any(_fit(language, match[2]) > max(source, target) for language in others)
+        if source != target and not is_theirs and not labels.direction_in(match[2], *direction):
             spelt[target > source].setdefault(match[1], {}).setdefault(match[2], file)
     sides: list[dict[str, Source]] = [{}, {}]
     for side, language, found in zip(sides, direction, spelt, strict=True):
@@ -209,40 +258,53 @@ def _by_language(prefix: str, files: Sequence[Source], flag: str, direction: Dir
     return sides
 
 
+def _of_several_languages(files: Sequence[Source], direction: Direction) -> set[str]:
+    """The prefixes that have files in more than one language."""
+    matches = (_split_name(file.name if isinstance(file, Member) else str(file), direction) for file in files)
+    counts = collections.Counter(
+        prefix for prefix, _ in {match.group(1, 2) for match in matches if match and match[2] not in _NO_LANGUAGES}
+    )
+    return {prefix for prefix, count in counts.items() if count > 1}
+
+
 def _fit(language: Language, spelling: str) -> float:
     return language.closeness(spelling) + (spelling == language)
 
 
-def _parts(path: str, flag: str, options: DataOptions, archive: Path | None = None) -> list[tuple[Source, ...]]:
+def _parts(path: str, sought: _Sought, archive: Path | None = None) -> list[tuple[Source, ...]]:
     """The files that a path stands for, on the disk or in an archive."""
-    if not path or "\0" in path:
-        raise UserError(f"{flag} names no file. Give a prefix, SOURCE,TARGET or one bilingual file.")
+    flag, direction, _ = sought
     if not archive and SEPARATOR in path and not os.path.lexists(path):
         return _listed(path, flag)
-    direction, files = options.direction, _sources(path, archive)
+    files = _sources(path, archive)
     if [Member(archive, path)] == files if archive else Path(path).is_file():
         return [(files[0],)]
     prefix = path.removesuffix(".")
     beside = _sources(f"{glob.escape(prefix)}.*", archive) or _sources(f"{prefix}.*", archive)
-    sources, targets = _by_language(prefix, beside, flag, direction)
+    sources, targets = _by_language(prefix, beside, sought)
     are_bilingual = files and files == _bilingual(files, [])  # As web.de.tsv is, with no web.en.tsv beside it.
     if (sources and targets) or ((sources or targets) and not are_bilingual):
-        if lone := sorted(sources.keys() ^ targets.keys()):
-            found, lacking = (sources, direction[1]) if lone[0] in sources else (targets, direction[0])
-            raise UserError(
-                f"{flag}: found {found[lone[0]]} but not {lone[0]}.{lacking}. "
+        paired = sources.keys() & targets.keys()
+        lone = sorted(sources.keys() ^ targets.keys())
+        # Where more languages are listed, a file's partner may be in another.
+        lost = sorted({*lone} - _of_several_languages(beside, direction)) if sought.others else lone
+        if lost or not paired:
+            key = (lost or lone)[0]
+            found, lacking = (sources, direction[1]) if key in sources else (targets, direction[0])
+            raise (UserError if lost else NotFound)(
+                f"{flag}: found {found[key]} but not {key}.{lacking}. "
                 "Check --source_lang and --target_lang, or give SOURCE,TARGET."
             )
         if others := _bilingual(files, [*sources.values(), *targets.values()]):
             raise UserError(f"{flag} matches both pairs of files and {others[0]}. Give each kind a flag of its own.")
-        return [(sources[key], targets[key]) for key in sorted(sources, key=lambda k: _natural_order(Path(k)))]
+        return [(sources[key], targets[key]) for key in sorted(paired, key=lambda k: _natural_order(Path(k)))]
     if files:
         return [(file,) for file in files]
     if archive:
-        raise _choices(flag, f"{archive} has no {path}", list(map(str, _data_members(archive))))
+        raise _choices(flag, f"{archive} has no {path}", list(map(str, _data_members(archive))), NotFound)
     if "," in path:
         return _listed(path, flag)
-    raise UserError(
+    raise NotFound(
         f"{flag}: found neither the file {path} nor {path}.{direction[0]} and {path}.{direction[1]}. "
         "Check the path, --source_lang and --target_lang, or give SOURCE,TARGET."
     )
@@ -257,7 +319,7 @@ def _listed(path: str, flag: str) -> list[tuple[Source, ...]]:
     for pattern in patterns:
         file, _, member = pattern.partition(SEPARATOR)
         if not (files := _matches(file) or _matches(file.strip())):
-            raise UserError(f"{flag}: there is no file {file}. Check the path.")
+            raise NotFound(f"{flag}: there is no file {file}. Check the path.")
         sides.append({part: Member(each, member) if member else each for part, each in _by_part(files).items()})
         first, last = sides[0], sides[-1]
         if len(first) != len(last):

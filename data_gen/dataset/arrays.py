@@ -41,6 +41,11 @@ class EncodedText(NamedTuple):
         lengths = np.fromiter(map(len, rows), np.int32, len(rows))
         return cls(np.fromiter(itertools.chain.from_iterable(rows), dtype, lengths.sum()), lengths)
 
+    def sentences(self) -> list[list[int]]:
+        """The ids of each, without its EOS."""
+        ids, ends = self.ids.tolist(), np.cumsum(self.lengths).tolist()
+        return [ids[start : end - 1] for start, end in itertools.pairwise([0, *ends])]
+
     def select(self, chosen: np.ndarray) -> "EncodedText":
         return self if chosen.all() else EncodedText(self.ids[np.repeat(chosen, self.lengths)], self.lengths[chosen])
 

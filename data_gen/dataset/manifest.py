@@ -73,6 +73,7 @@ class _Manifest(TypedDict):
     folder: FileName
     id_type: Literal["<u2", "<u4"]
     directions: Directions
+    tagged: NotRequired[list[str]]
     vocabulary: _File
     corpora: Annotated[dict[str, _Corpus], msgspec.Meta(min_length=1)]
     dev: list[_Set]

@@ -9,6 +9,7 @@ _UNSTORED_OPTIONS = {
     "both_directions": False,
     "strip_accelerators": False,
     "filter": False,
+    "sampling_temperature": 1.0,
 }
 
 

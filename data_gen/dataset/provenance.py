@@ -1,6 +1,7 @@
 """What a dataset or a vocabulary was made from, and whether a new request asks for the same."""
 
 import dataclasses
+import itertools
 from collections.abc import Collection
 from typing import Any
 
@@ -23,7 +24,8 @@ _CLEANING = (
     "filter",
     "allow_misaligned",
 )
-STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, "hold_out", "seed", "corpus_tag")
+_OTHERS = ("hold_out", "seed", "corpus_tag", "sampling_temperature")
+STORED_OPTIONS = (*_READING, *_LEARNING, *_SELECTING, *_CLEANING, *_OTHERS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +65,8 @@ class Provenance:
             values.pop("limit", None)
         elif "corpus_tag" in given:
             # Tagging a set that is added later must not untag the training corpora.
-            values["corpus_tag"] = self.options.corpus_tag + options.corpus_tag
+            kept = (entry for entry in self.options.corpus_tag if entry.partition(":")[0] not in options.tags)
+            values["corpus_tag"] = (*kept, *options.corpus_tag)
         return dataclasses.replace(options, **values)
 
     def changed_options(self, options: DataOptions, reads_text: bool, cleaning: bool) -> list[str]:
@@ -72,10 +75,13 @@ class Provenance:
         names += ["hold_out"] if cleaning and not options.dev else []  # A dev set may be added to any dataset.
         # Without a corpus, --seed is meant for training.
         names += ["seed"] if (self.sampled or self.options.hold_out) and reads_text else []
+        if reads_text and not self.own_vocabulary and len(options.directions.pairs) > 1:
+            names.append("sampling_temperature")
         if options.repairs == self.options.repairs:  # However they are spelt.
             options = dataclasses.replace(options, repair=self.options.repair)
         values = [(f"--{name}", getattr(self.options, name), getattr(options, name)) for name in names]
-        for name in (corpus.name for corpus in self.corpora):
+        named = ((corpus.name, way) for corpus in self.corpora for way in self.options.directions)
+        for name in dict.fromkeys(itertools.starmap(self.options.directions.given_name, named)):
             values.append((f"the --corpus_tag of {name}", self.options.tags.get(name), options.tags.get(name)))
         return [f"{what} was {_shown(old)} and is now {_shown(new)}" for what, old, new in values if old != new]
 

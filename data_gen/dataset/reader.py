@@ -61,13 +61,12 @@ class EvalSet:
         return cls(name, [normalise(row[0]) for row in rows], references[1:], direction, tag)
 
     @classmethod
-    def in_each(
-        cls, directions: Directions, name: str, rows: Sequence[Sequence[str]], tag: str | None
-    ) -> list["EvalSet"]:
-        """The set in each direction. The way back translates its first reference into its source."""
-        turned = [row[1::-1] for row in rows]
-        back = [cls.of_rows(directions.name(name, each), turned, each) for each in directions[1:]]
-        return [cls.of_rows(name, rows, directions[0], tag), *back]
+    def in_each(cls, directions: Directions, name: str, rows: Sequence[Sequence[str]], task: Task) -> list["EvalSet"]:
+        """The set of these rows, each way that `directions` have. The way back translates the first reference."""
+        ways = {task.direction.reversed: [row[1::-1] for row in rows], task.direction: rows}
+        return [
+            cls.of_rows(directions.name(name, each), ways[each], each, task.tag) for each in directions if each in ways
+        ]
 
     @property
     def task(self) -> Task:
@@ -76,6 +75,13 @@ class EvalSet:
     def part(self, numbers: Sequence[int]) -> "EvalSet":
         sources, *references = ([lines[n] for n in numbers] for lines in (self.sources, *self.references))
         return dataclasses.replace(self, sources=sources, references=references, trained_on=None)
+
+    def sample(self, most: int) -> "EvalSet":
+        """At most so many sentences, evenly spaced."""
+        count, seen = min(most, len(self.sources)), set(self.trained_on or ())
+        numbers = [place * len(self.sources) // count for place in range(count)]
+        trained_on = self.trained_on and tuple(place for place, number in enumerate(numbers) if number in seen)
+        return dataclasses.replace(self.part(numbers), trained_on=trained_on)
 
     @property
     def unseen(self) -> list[int]:
@@ -139,10 +145,10 @@ class Dataset:
 
     @property
     def tags(self) -> dict[str, str]:
-        """The tag of each corpus or set that has one."""
-        tags = {name: entry["tag"] for name, entry in in_order(self.manifest["corpora"]).items()}
-        tags |= {each.name: each.tag for each in itertools.chain(*self.sets.values())}
-        return {name: tag for name, tag in tags.items() if tag}
+        """The tag of each corpus or set that has one, by the name that the user gave."""
+        tasks = {name: self.task_of(name) for name in in_order(self.manifest["corpora"])}
+        tasks |= {each.name: each.task for each in itertools.chain(*self.sets.values())}
+        return {self.directions.given_name(name, way): tag for name, (way, tag) in tasks.items() if tag}
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
@@ -208,7 +214,7 @@ def _load(store: Store, manifest: dict[str, Any]) -> Dataset:
         if entry["kept"] or entry["source"]["tokens"]
     ]
     sets = {role: [_load_set(store.path, entry) for entry in manifest[role]] for role in ROLES}
-    directions = convert(manifest["directions"], Directions)
+    directions = Directions(convert(manifest["directions"], Directions), manifest.get("tagged"))
     return Dataset(store, manifest, manifest["fingerprint"], vocabulary, directions, corpora, sets)
 
 

@@ -57,7 +57,7 @@ class DatasetWriter:
     """Collects corpora in a scratch folder. Nothing shows in the dataset's folder before `publish`."""
 
     def __init__(self, data_dir: Path, scratch: Path, vocabulary: Vocabulary, directions: Directions) -> None:
-        self._data_dir, self.scratch, self.vocabulary, self._directions = data_dir, scratch, vocabulary, directions
+        self._data_dir, self.scratch, self.vocabulary, self.directions = data_dir, scratch, vocabulary, directions
         self._folder = scratch / "train"
         self._folder.mkdir()
         self.corpora: dict[str, dict[str, Any]] = {}
@@ -113,7 +113,8 @@ class DatasetWriter:
                     "size": vocabulary.size,
                     "sha256": vocabulary.sha256,
                 },
-                "directions": self._directions,
+                "directions": self.directions,
+                "tagged": self.directions.tagged,
                 "corpora": self.corpora,
                 "set_readings": {},
                 "warnings": [],

@@ -15,6 +15,7 @@ from data_gen.download.archives import fetch_pairs
 from data_gen.download.standard_sets import fetch_test_set
 from data_gen.download.transfer import Remote, download, set_aside
 from data_gen.storage import atomic, mounts
+from data_gen.text.languages import Direction
 
 NAMES = "demo, multi30k, wmt14, opus:CORPUS/VERSION (opus:Europarl/v8) or sacrebleu:SET (sacrebleu:wmt14/full)"
 
@@ -87,6 +88,15 @@ def fetch_corpus(name: str, source_lang: str, target_lang: str, download_dir: st
     root = expand_home(download_dir or cache_folder()).absolute()
     with mounts.writing_to("download_dir"):
         return fetcher(name, source_lang, target_lang, root)
+
+
+def fetch_each(name: str, pairs: Sequence[Direction], download_dir: str | None) -> Fetched:
+    """A corpus in several pairs of languages. Those that lie in different places share the name of their flag."""
+    found = list(dict.fromkeys(fetch_corpus(name, *pair, download_dir) for pair in pairs))
+    if len(found) == 1:
+        return found[0]
+    roles = vars(found[0])
+    return Fetched(*(tuple(f"{role}={spec}" for each in found for spec in getattr(each, role)) for role in roles))
 
 
 def _fetcher(name: str) -> Callable[[str, str, str, Path], Fetched] | None:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import AnyStr
 
 from data_gen.base.errors import UserError
@@ -31,6 +31,11 @@ _KEY = re.compile(
     | [A-Z][A-Z\d]+(_[A-Z\d]+)+ | ([A-Z][a-z\d]++_?){2,}  # MENU_OPEN, MenuOpen
     | [\da-fA-F-]{16,} | (?=.*[a-z].*[A-Z]|.*\d.*[a-z])[\w+/]{6}  # Hashes.""",
     re.ASCII | re.VERBOSE,
+)
+_WORD = re.compile(r"[\w.-]+", re.ASCII)
+# What no single word is translated into: many words, several with a sentence's end, or a placeholder.
+_MESSAGE = re.compile(
+    r"^\s*(?:\S+\s+){5}\S|\w\s+\w{4,}\.$|\s\w+ ?[!?]$|[。！？]$|%(?:\d\$|\(\w+\))?[sd]|%\w+%|\{\w+[},]"
 )
 _SAMPLE = 500
 MOST_BYTES = 16 << 20  # Of a file that is held in memory whole.
@@ -66,11 +71,20 @@ def are_keys(sources: Iterable[str]) -> bool:
     return 2 * keys > len(sample) - words and 4 * keys >= len(sample)
 
 
+def _are_plain_keys(pairs: Sequence[Sequence[str]]) -> bool:
+    """Keys such as `welcome` or `1001` look like a glossary's terms, but some of their texts are whole messages."""
+    targets = [target for source, target in pairs if _WORD.fullmatch(source)]
+    messages = sum(bool(_MESSAGE.search(target)) for target in targets)
+    return len(targets) >= 0.9 * len(pairs) and messages >= max(2, 0.1 * len(pairs))
+
+
 def without_keys(units: Iterator[Unit]) -> Iterator[Unit]:
     """Takes the source out of each bilingual unit in which it is a key, so that it is never read as text."""
     head = list(itertools.islice(units, _SAMPLE))
     # A file name or a command that is translated stays in its translation.
-    all_keys = are_keys(unit.texts[2] for unit in head if unit.texts[2] != unit.texts[3])
+    pairs = [unit.texts[2:] for unit in head if unit.texts[2] != unit.texts[3]]
+    filled = [(source, target) for source, target in pairs if source and target and source not in NO_TEXT]
+    all_keys = are_keys(source for source, _ in pairs) or _are_plain_keys(filled)
     for unit in itertools.chain(head, units):
         *languages, source, target = unit.texts
         if all_keys or source in NO_TEXT or source is None or (_DOTTED.fullmatch(source) and source not in target):

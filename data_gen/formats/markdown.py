@@ -27,7 +27,10 @@ _WORDS = ("Code", "InlineMath", "DisplayMath", "FootnoteReference")
 _INLINE = {*_PAIRS, *_WORDS, "Text", "InlineHtml", "SoftBreak", "HardBreak"}
 _READ = ("Text", "Code", "InlineMath", "DisplayMath", "Html", "SoftBreak", "HardBreak")
 # The lines and braces that MkDocs, Docusaurus, MyST and Jekyll add to the syntax.
-_DIRECTIVE = re.compile(r"""(?m)^[ \t]*(?::::|!!! |\?\?\?\+? |=== "|--8<--|\[TOC\]|\(\S+\)=$).*""")
+_DIRECTIVE = re.compile(r"""(?m)^[ \t]*(?::::|--8<--|\[TOC\]|\(\S+\)=$).*""")
+# MkDocs's admonitions and tabs: the indent, what comes before the title, the title, and the rest.
+_ADMONITION = re.compile(r"""(?m)^([ \t]*)((?:!!!(?: |\w)|\?\?\?\+? |===[!+]* (?="))[^"\n]*)(?:"(.*)")?(.*)""")
+_ADMONITION_TITLE = "Item/Heading1"
 _ATTRIBUTES = re.compile(r"(\{:[^{}\n]*\})")
 _ROLE = re.compile(r"\{[\w:-]+\}$")  # Part of the code that follows it.
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])|&#?\w{1,32};")
@@ -73,9 +76,15 @@ def _masked(tag: re.Match[str]) -> str:
     return tag[0] if "`" in tag[0] or (tag[0].startswith("<") and "\n\n" in tag[0]) else templates.masked(tag[0])
 
 
+def _as_item(line: re.Match[str]) -> str:
+    """CommonMark takes the text under an admonition for code, so it is shown an item of a list with a heading."""
+    indent, lead, title, _ = line.groups("")
+    return f"{indent}{'-  #':{len(lead) + bool(title)}}{title}".ljust(len(line[0]))
+
+
 def _pieces(text: str, spelt_out: dict[str, str]) -> Iterator[Piece]:
     """Together they are the text, except that [a link] named by its text gets a label. `spelt_out` can undo that."""
-    shown = templates.TAG.sub(_masked, text)
+    shown = _ADMONITION.sub(_as_item, templates.TAG.sub(_masked, text))
     directives = {place for found in _DIRECTIVE.finditer(shown) for place in range(*found.span())}
     events, position, opened = list(_with_backslashes(_events(shown), text)), 0, []
     for (name, side, detail, start, end), following in zip(events, events[1:] + events[-1:], strict=True):
@@ -154,7 +163,8 @@ def _rewrite(text: str, rewriter: Rewriter) -> str:
     html_tree.refuse_long_numbers(text, 1, rewriter)
     settings = templates.front_matter(text, rewriter)
     text, spelt_out, written = text[len(settings) :], dict[str, str](), []
-    pieces, labels = list(_pieces(text, spelt_out)), set(map(str.casefold, pyromark.reference_definitions(text)))
+    labels = set(map(str.casefold, pyromark.reference_definitions(_ADMONITION.sub(_as_item, text))))
+    pieces = list(_pieces(text, spelt_out))
     for line, parts in web_page.passages(lambda: pieces, settings.count("\n") + 1, rewriter, is_fragment=True):
         parts = [_with_title(part, line, rewriter) for part in parts]
         if any(isinstance(part, _Prose) for part in parts):
@@ -251,7 +261,8 @@ def _blocks(text: str) -> Iterator[_Block]:
 
     within: list[str] = []
     for is_inline, group in itertools.groupby(
-        _with_backslashes(_events(text), text), lambda event: event.name in _INLINE | {"Html"}
+        _with_backslashes(_events(_ADMONITION.sub(_as_item, text)), text),
+        lambda event: event.name in _INLINE | {"Html"},
     ):
         events = list(group)
         if is_inline:
@@ -275,6 +286,8 @@ def _with_anchors(source: str, output: str) -> str:
     before, after = ([each for each in _blocks(text) if "Heading" in each.kind] for text in (source, output))
     seen, pieces, position = collections.Counter[str](), [], 0
     for old, new in zip(before, after, strict=False):
+        if old.kind.endswith(_ADMONITION_TITLE):
+            continue
         slug = re.sub(r"[^\w -]", "", old.text.lower()).replace(" ", "-")
         name = f"{slug}-{seen[slug]}" if seen[slug] else slug
         seen[slug] += 1

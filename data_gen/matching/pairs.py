@@ -62,9 +62,7 @@ class Numbering:
     def texts(self, pairs: np.ndarray, side: str) -> Iterator[str]:
         vocabulary = getattr(self.dataset.vocabulary, side)
         for first in range(0, len(pairs), _AT_ONCE):
-            ids, lengths = self.take(pairs[first : first + _AT_ONCE], side)
-            flat, ends = ids.tolist(), np.cumsum(lengths).tolist()
-            yield from vocabulary.decode([flat[start : end - 1] for start, end in zip([0, *ends], ends, strict=False)])
+            yield from vocabulary.decode(self.take(pairs[first : first + _AT_ONCE], side).sentences())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from data_gen.base.errors import UserError
+from data_gen.text.languages import Direction
 from data_gen.text.lines import decode, split_lines
 from data_gen.vocabulary import pretrained
 from data_gen.vocabulary.sentence_piece import SentencePieceVocabulary
@@ -36,6 +37,9 @@ class Vocabulary(Side, Protocol):
     @property
     def target(self) -> Side: ...
 
+    def towards(self, direction: Direction) -> "Vocabulary":
+        """With the prefixes of that direction. Its content is the same."""
+
 
 def load_vocabulary(path: Path) -> Vocabulary:
     """Reads a SentencePiece model, a pretrained vocabulary or one of tensor2tensor's. The content tells which."""
@@ -58,8 +62,8 @@ def load_vocabulary(path: Path) -> Vocabulary:
 
 
 def tag_token(tag: str) -> str:
-    """How a tag is written in text. `bt` and `<bt>` are the same tag."""
-    return f"<{tag.strip('<>')}>"
+    """How a tag, or each of several, is written in text. `bt` and `<bt>` are the same tag."""
+    return " ".join(f"<{each.strip('<>')}>" for each in tag.split())
 
 
 def add_tag(tag: str | None, text: str) -> str:

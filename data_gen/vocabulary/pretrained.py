@@ -4,6 +4,7 @@ A `Definition` names every token by its piece and never by its id. So pieces can
 changing a table's `pieces`, and its SentencePiece `model` if the text is to be split differently.
 """
 
+import copy
 import hashlib
 import re
 from collections.abc import Sequence
@@ -12,7 +13,9 @@ from typing import Literal
 import msgspec
 import sentencepiece
 
+from data_gen.base.errors import UserError
 from data_gen.storage.stored import INVALID
+from data_gen.text.languages import Direction, closest_direction
 
 FIRST_BYTES = b'{"tokenizer":'
 # OPUS-MT and NLLB were trained on text in which such punctuation had been made plain, so they have no pieces for it.
@@ -51,6 +54,8 @@ class Definition(msgspec.Struct, frozen=True):
     # Words and special pieces, with spaces between them.
     source_prefix: str = ""
     target_prefix: str = ""
+    # Of a model with several directions: each one's source, target and two prefixes. The first has those above.
+    prefixes: list[tuple[str, str, str, str]] | msgspec.UnsetType = msgspec.UNSET
 
 
 def filler(number: int) -> str:
@@ -99,8 +104,17 @@ class PretrainedSide:
             for mark in marks
             if not codec.spells(mark) and codec.spells(plain)
         }
+        self.prefix: Sequence[int] = self._ids_of(prefix)
+
+    def _ids_of(self, prefix: str) -> list[int]:
+        codec = self._codec
         words = ([codec.id_of(word)] if word in codec.special else self.encode([word])[0] for word in prefix.split())
-        self.prefix: Sequence[int] = [token for ids in words for token in ids]
+        return [token for ids in words for token in ids]
+
+    def with_prefix(self, prefix: str) -> "PretrainedSide":
+        other = copy.copy(self)
+        other.prefix = self._ids_of(prefix)
+        return other
 
     def pieces(self) -> list[str]:
         return list(self._codec.pieces)
@@ -135,10 +149,13 @@ class PretrainedVocabulary:
         self.definition = definition
         source = _Codec(definition.source)
         target = _Codec(definition.target) if definition.target else source
+        self.prefixes = definition.source_prefix, definition.target_prefix
         self.source = PretrainedSide(source, definition.unknown, definition.source_prefix)
         self.target = PretrainedSide(target, definition.unknown, definition.target_prefix)
-        self.pieces, self.encode, self.decode = self.target.pieces, self.target.encode, self.target.decode
         self.prefix, self.unknown_id = self.target.prefix, self.target.unknown_id
+        self._prefixes = {Direction.of(*each[:2]): each[2:] for each in definition.prefixes or ()}
+        for source_prefix, target_prefix in self._prefixes.values():
+            self.source.with_prefix(source_prefix), self.target.with_prefix(target_prefix)  # Checks their tokens.
         self.size = max(self.source.size, self.target.size)
         self.eos_id = target.id_of(definition.eos)
         if source.id_of(definition.eos) != self.eos_id:
@@ -156,6 +173,26 @@ class PretrainedVocabulary:
         except INVALID as error:
             raise ValueError(f"it is damaged ({error})") from None
         return cls(definition)
+
+    def pieces(self) -> list[str]:
+        return self.target.pieces()
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return self.target.encode(texts)
+
+    def decode(self, ids: Sequence[Sequence[int]]) -> list[str]:
+        return self.target.decode(ids)
+
+    def towards(self, direction: Direction) -> "PretrainedVocabulary":
+        if not self._prefixes:
+            return self
+        if not (own := direction if direction in self._prefixes else closest_direction(self._prefixes, *direction)):
+            raise UserError(f"the vocabulary has no prefixes for {direction}. Give its model as --warm_start_from.")
+        other = object.__new__(type(self))  # `copy` would go through `__reduce__`, and read the tables again.
+        vars(other).update(vars(self), prefixes=self._prefixes[own])
+        other.source, other.target = map(PretrainedSide.with_prefix, (self.source, self.target), other.prefixes)
+        other.prefix = other.target.prefix
+        return other
 
     def __reduce__(self) -> tuple[type, tuple[Definition]]:
         """Processes that build a dataset get the definition alone."""

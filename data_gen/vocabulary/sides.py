@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol, Self
 
+from data_gen.text.languages import Direction
+
 
 class Side(Protocol):
     size: int
@@ -33,4 +35,7 @@ class JointVocabulary:
 
     @property
     def target(self) -> Self:
+        return self
+
+    def towards(self, direction: Direction) -> Self:
         return self

@@ -4,7 +4,8 @@
 
 RUN was trained on LibreOffice's `ui` and `help`. The corrections are strings of `ui.dev` that it translates otherwise
 than the reference, with every such string that the reference leaves as it is. The other text is the rest of the
---split of both corpora. Without any FLAG, fine-tuning gets --time_budget=100s.
+--split of both corpora. "Reproduced" is what a user gets back, and every other figure is of the model alone.
+Without any FLAG, fine-tuning gets --time_budget=100s.
 """
 
 import argparse
@@ -50,17 +51,21 @@ def main(folder, given, flags):
     result = {"seconds": round(time.perf_counter() - started), "steps": events(run, "train")[-1]["step"]}
 
     tuned = load(run)
+    result["reproduced"] = sum(map(str.__eq__, outputs(tuned, corrections), (target for _, target in corrections)))
+    kept = (run / "corrections.json").rename(folder / "corrections.json")  # All that follows is the model's own.
+    tuned = load(run)
     written = list(zip(corrections, outputs(tuned, corrections), strict=True))
     learnt = [pair for pair, text in written if text == pair[1]]
     # The text path, and not the model, chooses the letter of an accelerator.
     unmarked = (without_accelerators(s, text)[1] == without_accelerators(s, t)[1] for (s, t), text in written)
-    result["reproduced but for the accelerator's letter"] = sum(unmarked)
+    result["learnt but for the accelerator's letter"] = sum(unmarked)
     copies = {pair for pair in corrections if pair[0] == pair[1]}
-    result |= {"reproduced": f"{len(learnt)}/{len(corrections)}", "copies": f"{len(copies & {*learnt})}/{len(copies)}"}
+    result |= {"learnt": f"{len(learnt)}/{len(corrections)}", "copies": f"{len(copies & {*learnt})}/{len(copies)}"}
     for corpus in given.corpora.split(","):
         others = [pair for pair in pairs_of(f"{corpus}.{given.split}") if pair not in corrections]
         scores = (sacrebleu.corpus_bleu(outputs(each, others), [[t for _, t in others]]) for each in (parent, tuned))
         result[f"{corpus} BLEU before and after"] = [round(each.score, 2) for each in scores]
+    kept.rename(run / kept.name)
     print(json.dumps(result))
 
 

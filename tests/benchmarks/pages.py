@@ -17,7 +17,7 @@ import pysubs2
 from markdown_it import MarkdownIt
 
 from app import main
-from app.translation.pipeline import Pipeline
+from app.translation.pipeline import Pipelines
 
 _CODE = ("pre", "code", "script", "style", "mat-icon")
 
@@ -55,7 +55,7 @@ def of_subtitles(text):
 
 def translate_all(run, folder, *paths):
     judges = {".html": of_html, ".md": of_markdown, ".srt": of_subtitles, ".vtt": of_subtitles}
-    opened, real_open, faults = [], Pipeline.open, 0
+    opened, real_open, faults = [], Pipelines.open, 0
 
     def open_once(*arguments, **options):
         opened[:] = opened or [real_open(*arguments, **options)]
@@ -63,7 +63,7 @@ def translate_all(run, folder, *paths):
 
     for path in map(Path, paths):
         output, judge = Path(folder, path.name), judges[path.suffix]
-        with mock.patch.object(Pipeline, "open", open_once):
+        with mock.patch.object(Pipelines, "open", open_once):
             code = main.run(["translate", f"--output_dir={run}", f"--input={path}", f"--output={output}"])
         before, after = (judge(each.read_text(encoding="utf-8-sig")) for each in (path, path if code else output))
         faults += bool(code) or before != after

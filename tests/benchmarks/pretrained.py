@@ -37,7 +37,7 @@ def compare(model, folder, scratch):
     engine = TensorFlowEngine([network], run.vocabulary, ["CPU:0"], SearchOptions(beam_size=1))
     translator = Translator(engine, run.vocabulary, run.record.longest_source)
     ours = [best.text for best, *_ in translator.translate(sources)]
-    our_scores = [each.log_probabilities for each in translator.score(sources, targets, None)]
+    our_scores = [each.log_probabilities for each in translator.score(sources, targets)]
     judge, theirs, their_scores = Judge(files.folder, f"{imported.vocabulary.definition.source_prefix} "), [], []
     for start in range(0, len(sources), _BATCH):
         theirs += judge.greedy(sources[start : start + _BATCH])

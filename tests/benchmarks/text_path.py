@@ -159,7 +159,7 @@ def speed(path):
         {"Bare model": load(path, **BARE), "Text path": load(path)},
     )
     for name, model in models.items():
-        model.start(len(sources))
+        model.pipeline().start(len(sources))
         model.translate([*sources[:8], "A <b>dog</b> sees %s."])  # Builds the graphs.
         started, used = time.perf_counter(), time.process_time()
         model.translate(sources)

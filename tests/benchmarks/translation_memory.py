@@ -94,10 +94,10 @@ def scale(pairs):
         data = DataOptions(source_lang="en", target_lang="de")
         for task in ("Indexed", "Opened again"):
             started, entries = time.process_time(), None
-            entries = MemoryFiles([f"{folder}/memory"], data).entries(data.direction)
+            entries = MemoryFiles(f"{folder}/memory", data, data.direction).entries()
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
             print(f"{task}: {pairs:,} pairs in {time.process_time() - started:.1f} CPU-seconds, peak {peak:.2f} GB")
-    memory, path = Memory(entries), TextPath(TextOptions(), data)
+    memory, path = Memory((entries,)), TextPath(TextOptions(), data)
     queries = [Segment(source) for source, _ in variants(2000, seed=2)]
     for size in (len(queries), 1):
         started = time.process_time()

@@ -1,6 +1,7 @@
 """Runs the examples of each page, in order, in a folder that holds the files which the manual speaks of."""
 
 import gzip
+import itertools
 import re
 import shlex
 import shutil
@@ -127,6 +128,9 @@ def test_the_examples_of_a_page_work(page, corpus, tmp_path, monkeypatch, reques
     for name in RUNS:
         if re.search(rf"[=\"]{name}\b", code.replace("--download=", "")):
             shutil.copytree(request.getfixturevalue("trained"), tmp_path / name)
+    for name, language in itertools.product(("train", "dev"), ("de", "fr")) if "data/{lang}" in code else ():
+        for side in ("en", language):
+            _write(tmp_path / f"data/{language}/{name}.{side}", (tmp_path / f"corpus/{name}.{side}").read_text())
     if 'Path("data")' in code:
         shutil.copytree(request.getfixturevalue("dataset"), tmp_path / "data")
     for name in ("data", "train"):

@@ -63,5 +63,5 @@ def test_one_run_learns_and_serves_both_directions(corpus, tmp_path):
     assert "en → de, de → en" in lockstep("report", run).stdout
     lockstep("export", run, "--format=ctranslate2", f"--export_dir={tmp_path}/export")
     card = (tmp_path / "export" / "README.md").read_text()
-    assert "with the tag `2en`, `de` to `en`" in card
+    assert "| `de` to `en` | `<2en>` |" in card
     assert f"| `test.reversed` | 20 | {scores['test.reversed']:.2f} |" in card

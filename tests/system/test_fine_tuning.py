@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 
 import numpy as np
@@ -38,6 +39,9 @@ def test_corrections_are_learnt_and_the_rest_is_kept_with_no_further_flag(traine
     (tmp_path / "new.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in zip(sources, corrected, strict=True)))
     child = f"--output_dir={tmp_path}/child"
     lockstep(f"--warm_start_from={trained}", f"--train={tmp_path}/new.tsv", child)
+    kept = lockstep("translate", child, "--output_format=jsonl", stdin="\n".join(sources)).stdout.splitlines()
+    assert [json.loads(line)["translations"][0]["match"]["target"] for line in kept] == corrected
+    (tmp_path / "child" / "corrections.json").unlink()  # The model has learnt them too.
     assert lockstep("translate", child, stdin="\n".join(sources)).stdout.splitlines() == corrected
     before, *_, after = events(tmp_path / "child", "eval")
     assert (before["step"], after["set"]) == (0, "parent.dev") and after["chrf"] > before["chrf"] - 3

@@ -191,6 +191,8 @@ def test_the_error_that_ends_a_command_is_raised_whatever_it_printed(
         ({"callbacks": "absent_module:f"}, "cannot be imported"),
         ({"stop_metric": ["bleu", "chrf"]}, "'bleu,chrf'"),
         ({"train_step": 3}, "^unknown flag --train_step. Did you mean --train_steps"),
+        ({"train": [("A dog", "Un perro")]}, "^nothing in the text given as train= says what languages it is in"),
+        ({"train": {"pets": [("A dog", "Un perro")]}}, "^nothing in the text given as train= says"),
     ],
 )
 def test_misuse_is_explained_and_leaves_no_folder(tmp_path, keywords, message):

@@ -1,9 +1,14 @@
 import shutil
+import signal
+import types
+
+import pytest
 
 from app.api import load
+from app.planning import budget
 from app.runs.directory import Run
-from tests.clusters import finish, start_cluster
-from tests.processes import TEST_FLAGS, lockstep, refusal
+from tests.clusters import addresses, finish, start_cluster, start_task
+from tests.processes import TEST_FLAGS, Running, lockstep, refusal
 from tests.runs_on_disk import events, weights_hash
 
 
@@ -17,9 +22,9 @@ def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp
     plan, record = (first / "plan.flags").read_text(), Run(first).record
     options = record.flags()
     chosen = [line for line in plan.splitlines() if "  # " in line]
-    assert all(log.count(line) == 1 for line in chosen)
+    assert all(log.count(line) == 1 for line in chosen if line[2:].partition("=")[0] not in budget.REVISED)
     assert {line[2:].partition("=")[0] for line in chosen} >= {"vocab_size", "hold_out", "filter_size", "copy_spans"}
-    assert f"--train_steps={options['decay_steps']}  # a step takes" in plan
+    assert f"--train_steps={options['decay_steps']}  # by the clock" in plan
     assert options["hidden_size"] == 36 and "--hidden_size=36" in plan.splitlines()
     assert 15 < len(Run(first).sets("dev")[0].sources) <= 20
 
@@ -30,6 +35,66 @@ def test_a_plan_is_kept_on_a_resume_and_its_flagfile_repeats_the_run(corpus, tmp
     finish(start_cluster(f"--flagfile={first}/plan.flags", f"--output_dir={second}", worker=2))
     assert (weights_hash(second), events(second)) == (weights_hash(first), events(first))
     assert record.tuning and Run(second).record.tuning == record.tuning
+
+
+def slowing_down():
+    """Gives the budget a clock by which a step takes 20 s at first, 30 s from step 10 and 60 s from step 85."""
+    from app.training.trainer import Trainer
+
+    world = budget.time = types.SimpleNamespace(now=0.0, perf_counter=lambda: world.now)
+    rehearse, step, evaluate = Trainer.rehearse, Trainer.step, Trainer.evaluate
+
+    def timed_step(trainer, *arguments):
+        world.now += 20 if trainer._step < 10 else 30 if trainer._step < 85 else 60
+        return step(trainer, *arguments)
+
+    def timed_evaluation(*arguments, **named):
+        world.now += 20
+        return evaluate(*arguments, **named)
+
+    Trainer.rehearse = lambda trainer: (20.0, rehearse(trainer)[1])
+    Trainer.step, Trainer.evaluate = timed_step, timed_evaluation
+
+
+def slowing_down_and_killed():
+    """The kill comes when run.json has the first bend of the decay, and plan.flags does not."""
+    from app.jobs import replanning
+
+    slowing_down()
+    update = replanning.update_plan
+    replanning.update_plan = lambda run: (
+        signal.raise_signal(signal.SIGKILL) if run.options.schedule.decay_bends else update(run)
+    )
+
+
+@pytest.fixture
+def clocked_flags(dataset, corpus):
+    sets = [f"--data_dir={dataset}", f"--dev=three={corpus}/three", "--test="]
+    return [TEST_FLAGS, *sets, "--time_budget=1h", "--schedule=linear", "--noxla"]
+
+
+def test_workers_follow_the_chiefs_clock_and_the_flagfile_repeats_the_run(clocked_flags, tmp_path):
+    first, second, cluster = tmp_path / "first", tmp_path / "second", addresses(worker=2)
+    flags = [*clocked_flags, f"--output_dir={first}"]
+    chief = start_task(cluster, "worker", 0, *flags, before=slowing_down)
+    logs = [each.stderr for each in finish([chief, start_task(cluster, "worker", 1, *flags)])]
+    options = Run(first).options
+    assert options.schedule.decay_bends and "now leaves time for" in logs[0]
+    assert 85 < options.limits.train_steps == options.schedule.decay_steps == Run(first).steps()[-1] < 110
+    assert "differ" not in logs[0]
+    finish(start_cluster(f"--flagfile={first}/plan.flags", f"--output_dir={second}", worker=2))
+    assert Run(second).options == options
+    assert (weights_hash(second), events(second)) == (weights_hash(first), events(first))
+
+
+def test_a_kill_while_the_clock_stores_its_choice_gives_the_weights_of_the_flagfile(clocked_flags, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    Running(*clocked_flags, f"--output_dir={first}", before=slowing_down_and_killed).wait(-signal.SIGKILL)
+    stored = Run(first).options
+    assert "Resuming from step" in lockstep(*clocked_flags, f"--output_dir={first}").stderr
+    lockstep(f"--flagfile={first}/plan.flags", f"--output_dir={second}")
+    assert Run(first).options == Run(second).options == stored and stored.schedule.decay_bends
+    assert (weights_hash(second), events(second)) == (weights_hash(first), events(first))
 
 
 def test_a_budget_too_short_for_any_model_names_the_least_and_leaves_no_run(dataset, tmp_path):

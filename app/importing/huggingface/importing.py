@@ -8,9 +8,10 @@ import numpy as np
 
 from app.config.model import ModelOptions
 from app.config.pretrained import PrefixOptions
+from app.config.run_options import RunOptions
 from app.importing.huggingface.family import Config, Family
 from app.importing.huggingface.files import ModelFiles
-from app.importing.huggingface.languages import chosen_direction, require_marians_own, task_prefix
+from app.importing.huggingface.languages import chosen_directions, require_marians_own, task_prefix
 from app.importing.huggingface.m2m_100 import M2M_100
 from app.importing.huggingface.marian import MARIAN
 from app.importing.huggingface.prefixes import directed, language_tokens
@@ -24,6 +25,7 @@ from app.runs.directory import Run
 from app.runs.record import BaseModel, Record
 from data_gen.base.errors import UserError
 from data_gen.base.machine import require_memory
+from data_gen.text.directions import Task
 from data_gen.vocabulary.pretrained import PretrainedVocabulary
 
 FAMILIES = {family.model_type: family for family in (T5, MT5, MARIAN, M2M_100)}
@@ -41,11 +43,12 @@ class Imported:
 
 
 def read_model(
-    files: ModelFiles, given: Mapping[str, Any], prefixes: PrefixOptions, as_it_is: bool = False
+    files: ModelFiles, given: Mapping[str, Any], prefixes: PrefixOptions | None, as_it_is: bool = False
 ) -> Imported:
     """`given` may hold the languages, which must be the model's own if it is to be used `as_it_is`, without training.
 
-    What can be refused without the weights is refused before they are read.
+    What can be refused without the weights is refused before they are read. Without `prefixes` the vocabulary gets
+    none, for a caller that has yet to add a language's token.
     """
     config = Config(files.name, files.json("config.json"))
     family = _family(config)
@@ -54,12 +57,15 @@ def read_model(
     try:
         definition = read_definition(files, config)
         is_told_target = bool(language_tokens(definition))
-        direction = chosen_direction(files, config, given, is_told_target)
-        if as_it_is and family is MARIAN:
-            require_marians_own(files, direction, is_told_target)
-        if not prefixes.source_prefix and not is_told_target:
-            prefixes = dataclasses.replace(prefixes, source_prefix=task_prefix(config, direction, as_it_is))
-        vocabulary = directed(definition, *direction, given=prefixes)
+        directions, listed = chosen_directions(files, config, given, is_told_target), {}
+        for each in directions:
+            if as_it_is and family is MARIAN:
+                require_marians_own(files, each, is_told_target)
+            if prefixes and not prefixes.source_prefix and not is_told_target:
+                listed[each] = PrefixOptions(task_prefix(config, each, as_it_is))
+        vocabulary = (
+            directed(definition, directions, prefixes, listed) if prefixes else PretrainedVocabulary(definition)
+        )
     except ValueError as error:
         raise UserError(f"the tokenizer of {files.name} cannot be used: {error}.") from None
     options, weights = read_weights(files.name, files.tensors(), family, options, vocabulary)
@@ -71,16 +77,20 @@ def read_model(
         card.get("license_name") or card.get("license"),
         max(float(np.abs([array.min(), array.max()]).max()) for array in weights.values()),
     )
-    record = Record.of_import(dataclasses.asdict(options), direction, vocabulary)
-    return Imported(dataclasses.replace(record, base_model=base), vocabulary, weights)
+    stored, tasks = RunOptions.of(dataclasses.asdict(options)), list(map(Task, directions))
+    record = Record(stored, directions, tasks, vocabulary.filename, vocabulary.sha256, base_model=base)
+    return Imported(record, vocabulary, weights)
 
 
 def describe(record: Record, vocabulary: PretrainedVocabulary) -> str:
-    base, definition = record.base_model, vocabulary.definition
+    base = record.base_model
     assert base
     facts = [f"{base.name} ({base.type}, licence {base.license or 'not stated'}), from {record.directions}"]
-    prefixes = {"source": definition.source_prefix, "target": definition.target_prefix}
-    return ", ".join(facts + [f"with the {side} prefix {text!r}" for side, text in prefixes.items() if text])
+    by_direction = (vocabulary.towards(each).prefixes for each in record.directions)
+    for side, texts in zip(("source", "target"), zip(*by_direction, strict=True), strict=True):
+        if shown := [repr(text) for text in dict.fromkeys(texts) if text]:
+            facts.append(f"with the {side} prefix {' or '.join(shown)}")
+    return ", ".join(facts)
 
 
 def _family(config: Config) -> Family:

@@ -10,6 +10,7 @@ from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.prefixes import language_of
 from data_gen.base.errors import UserError
 from data_gen.options import DataOptions
+from data_gen.text.directions import Directions
 from data_gen.text.languages import Direction
 
 _FLAGS = ("source_lang", "target_lang")
@@ -17,9 +18,9 @@ _UNNAMED = Direction.of("en", "de")  # For a model that is told its languages, s
 _FINE_TUNE = "To teach it other languages, give it as --warm_start_from with a corpus."
 
 
-def chosen_direction(files: ModelFiles, config: Config, given: Mapping[str, Any], is_told_target: bool) -> Direction:
+def chosen_directions(files: ModelFiles, config: Config, given: Mapping[str, Any], is_told_target: bool) -> Directions:
     """The languages that are given, or else those that the model names."""
-    settings, languages = files.optional_json("tokenizer_config.json"), {}
+    settings, languages = files.optional_json("tokenizer_config.json"), dict[str, Any]()
     for flag, short, unnamed in zip(_FLAGS, ("src_lang", "tgt_lang"), _UNNAMED, strict=True):
         own = settings.get(flag) or (settings.get(short) if settings.get("tgt_lang") else None)
         own = language_of(own).tag if isinstance(own, str) and language_of(own).is_one_language else None
@@ -27,7 +28,8 @@ def chosen_direction(files: ModelFiles, config: Config, given: Mapping[str, Any]
         if not (language := given.get(flag) or own or (unnamed if is_told else None)):
             raise UserError(f"--{flag} is missing, and {files.name} does not name one language for it. Give that flag.")
         languages[flag] = str(language)
-    return section_of(DataOptions, languages).direction  # Which checks the codes.
+    options = section_of(DataOptions, languages | {"both_directions": given.get("both_directions", False)})
+    return Directions(options.directions, tagged=())
 
 
 def require_marians_own(files: ModelFiles, direction: Direction, is_told_target: bool) -> None:

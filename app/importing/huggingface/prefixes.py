@@ -1,13 +1,14 @@
 """How a model is told its languages: T5 by words, the multilingual models by a token."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import msgspec
 
 from app.config.pretrained import PrefixOptions
 from data_gen.base.errors import UserError
-from data_gen.text.languages import Language
+from data_gen.text.directions import Directions
+from data_gen.text.languages import Direction, Language
 from data_gen.vocabulary.pretrained import Definition, PretrainedVocabulary
 
 # By tokenizer: a language token, with its code. Those of `t5` are MADLAD-400's.
@@ -44,12 +45,41 @@ def language_tokens(definition: Definition) -> dict[str, str]:
     return {match[1]: match[0] for match in map(_TOKENS[definition.tokenizer].fullmatch, candidates) if match}
 
 
-def directed(definition: Definition, source_lang: str, target_lang: str, given: PrefixOptions) -> PretrainedVocabulary:
-    """The vocabulary with the prefixes that are given, and otherwise those for the languages."""
-    tokens, both_sides = language_tokens(definition), definition.tokenizer in ("m2m_100", "nllb")
+def directed(
+    definition: Definition, directions: Directions, given: PrefixOptions, known: Mapping[Direction, PrefixOptions]
+) -> PretrainedVocabulary:
+    """The vocabulary with the prefixes that are given, or else the `known` ones, or else those for the languages."""
+    if len(directions) > 1 and given != PrefixOptions():
+        raise UserError("--source_prefix and --target_prefix fit one direction. Remove them, or list fewer languages.")
+    tokens, found, targets = language_tokens(definition), [], dict[tuple[str, str], Language]()
+    for each in directions:
+        usual = known.get(each, PrefixOptions())
+        own = PrefixOptions(given.source_prefix or usual.source_prefix, given.target_prefix or usual.target_prefix)
+        prefixes = _prefixes(definition, tokens, each, own)
+        if (other := targets.setdefault(prefixes, each.target)) != each.target:
+            raise UserError(
+                f"this model has no token that tells {other} from {each.target}. Give a run for each of them, "
+                "or a model that has several target languages."
+            )
+        found.append((str(each.source), str(each.target), *prefixes))
+    first = {"source_prefix": found[0][2], "target_prefix": found[0][3]}
+    return PretrainedVocabulary(
+        msgspec.structs.replace(definition, **first, prefixes=found if found[1:] else msgspec.UNSET)
+    )
 
-    def token(flag: str, language: str, by_hand: str) -> str:
-        if code := code_for(Language(language), tokens):
+
+def as_given(vocabulary: PretrainedVocabulary, direction: Direction) -> PrefixOptions:
+    """The flags that would give a direction the prefixes that it has."""
+    return PrefixOptions(*(prefix or "none" for prefix in vocabulary.towards(direction).prefixes))
+
+
+def _prefixes(
+    definition: Definition, tokens: Mapping[str, str], direction: Direction, given: PrefixOptions
+) -> tuple[str, str]:
+    (source_lang, target_lang), both_sides = direction, definition.tokenizer in ("m2m_100", "nllb")
+
+    def token(flag: str, language: Language, by_hand: str) -> str:
+        if code := code_for(language, tokens):
             return tokens[code]
         raise UserError(
             f"--{flag}={language}: the model has no token for this language. Its {len(tokens)} tokens include "
@@ -74,6 +104,5 @@ def directed(definition: Definition, source_lang: str, target_lang: str, given: 
     elif not source and tokens:
         source = token("target_lang", target_lang, "source_prefix")
     elif not source and definition.tokenizer == "t5":
-        source = f"translate {Language(source_lang).english_name} to {Language(target_lang).english_name}:"
-    source, target = checked("source_prefix", source), checked("target_prefix", target)
-    return PretrainedVocabulary(msgspec.structs.replace(definition, source_prefix=source, target_prefix=target))
+        source = f"translate {source_lang.english_name} to {target_lang.english_name}:"
+    return checked("source_prefix", source), checked("target_prefix", target)

@@ -18,8 +18,9 @@ from data_gen.vocabulary import Vocabulary, load_vocabulary
 
 log = logging.getLogger(__name__)
 
+LANGUAGE_FLAGS = ("source_lang", "target_lang")
 # The data options that an import reads.
-DATA_FLAGS = ("source_lang", "target_lang", "vocab_file", "max_length")
+DATA_FLAGS = (*LANGUAGE_FLAGS, "vocab_file", "max_length")
 _SHARD = re.compile(r"(?P<problem>.+)-(?P<split>train|dev|test)-(?P<index>[0-9]{5})-of-(?P<total>[0-9]{5})")
 _LOCKSTEP_FILES = ("vocab.model", "vocab.recipe.json")
 # tensor2tensor's corpus has a later News Commentary, and is otherwise the same.
@@ -71,10 +72,10 @@ class Problem:
         return bool(_TRANSLATION.fullmatch(self.base))
 
     def languages(self) -> dict[str, str]:
-        """`source_lang` and `target_lang`. A name without language codes counts as English to German."""
+        """`source_lang` and `target_lang`. A name without codes has those that a download has by default."""
         match = _TRANSLATION.fullmatch(self.base)
         codes = [match["source"], match["target"]] if match else ["en", "de"]
-        return dict(zip(("source_lang", "target_lang"), codes[::-1] if self.is_reversed else codes, strict=True))
+        return dict(zip(LANGUAGE_FLAGS, codes[::-1] if self.is_reversed else codes, strict=True))
 
     def download_options(self) -> dict[str, Any] | None:
         """The options that fetch its corpus, if `download` knows it."""

@@ -2,17 +2,19 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from app.config.general import LocationOptions, local_path
-from app.importing.t2t.folders import DataFolder, ImportOptions, Problem, TrainFolder, read_vocabulary
+from app.importing.t2t.folders import LANGUAGE_FLAGS, DataFolder, ImportOptions, Problem, TrainFolder, read_vocabulary
 from app.importing.t2t.models import read_checkpoints, read_hparams, stored_options
 from app.importing.t2t.shards import Shards
 from app.importing.writing import check_free, write_import
 from app.runs.directory import Run
 from app.runs.record import Record
 from data_gen.base.errors import UserError
+from data_gen.checks.languages import identified
 from data_gen.dataset import Dataset
 from data_gen.options import DataOptions
 from data_gen.text.languages import Direction
@@ -20,8 +22,8 @@ from data_gen.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
-# A problem that names no languages is taken for English and German only if its vocabulary has these.
-_COMMONEST_WORDS = {"en": {"the", "and"}, "de": {"der", "und"}}
+# The identifier takes a language that it does not know for another, so only these are left to it.
+_IDENTIFIED = ("en", "de")
 
 
 def import_all(options: ImportOptions, location: LocationOptions, given: Mapping[str, Any]) -> list[str]:
@@ -38,8 +40,16 @@ def import_all(options: ImportOptions, location: LocationOptions, given: Mapping
             "or leave --data_dir out to import the model alone."
         )
     dataset = Dataset.open(location.dataset) if location.data_dir and not shards else None
-    vocabulary = _vocabulary(chosen.vocab_file, problem, data, train, dataset)
-    direction = _direction(given, problem, dataset, vocabulary)
+    folders = [data] if data else train.data_folders() if train else []
+    vocabulary = dataset.vocabulary if dataset and not chosen.vocab_file and not data else None
+    if not vocabulary:
+        file, vocabulary = _vocabulary(chosen.vocab_file, problem, folders, dataset)
+        folders.append(DataFolder(file.parent))
+    named = problem.languages() if problem and problem.names_languages else {}
+    named |= {flag: given[flag] for flag in LANGUAGE_FLAGS if flag in given}
+    direction = (
+        _datasets_direction(named, problem, dataset) if dataset else _direction(named, problem, folders, vocabulary)
+    )
 
     if train and hparams:  # Now, and not after the data has been imported.
         check_free(Run(location.run), vocabulary, read_checkpoints(train, hparams, vocabulary.size, options))
@@ -101,15 +111,8 @@ def _problem(options: ImportOptions, data: DataFolder | None, train: TrainFolder
 
 
 def _vocabulary(
-    named: str | None,
-    problem: Problem | None,
-    data: DataFolder | None,
-    train: TrainFolder | None,
-    dataset: Dataset | None,
-) -> Vocabulary:
-    if dataset and not named and not data:
-        return dataset.vocabulary
-    folders = [data] if data else train.data_folders() if train else []
+    named: str | None, problem: Problem | None, folders: Sequence[DataFolder], dataset: Dataset | None
+) -> tuple[Path, Vocabulary]:
     file, vocabulary = read_vocabulary(named, folders, problem)
     if vocabulary.kind == "sentencepiece":
         raise UserError(f"{file} is a SentencePiece model. Give tensor2tensor's vocabulary as --vocab_file.")
@@ -117,30 +120,32 @@ def _vocabulary(
         raise UserError(f"the dataset in {dataset.path} has another vocabulary than {file}. Check --data_dir.")
     if vocabulary.kind == "tokens":
         log.warning("%s is for text that is already split, so input must be split too, and BLEU counts pieces.", file)
-    return vocabulary
+    return file, vocabulary
 
 
 def _direction(
-    given: Mapping[str, Any], problem: Problem | None, dataset: Dataset | None, vocabulary: Vocabulary
+    named: Mapping[str, str], problem: Problem | None, folders: Sequence[DataFolder], vocabulary: Vocabulary
 ) -> Direction:
-    """That of the dataset that the model joins, or else of the flags, or else of the problem's name."""
-    assumed = (problem or Problem("")).languages()
-    named = assumed if problem and problem.names_languages else {}
-    named = named | {flag: given[flag] for flag in assumed if flag in given}
-    if not dataset and (missing := [flag for flag in assumed if flag not in named]):
-        words = {piece.removesuffix("_") for piece in vocabulary.pieces()}
-        if unlike := [flag for flag in missing if not words >= _COMMONEST_WORDS[assumed[flag]]]:
-            raise UserError(f"the problem's name does not give its languages. Give --{' and --'.join(unlike)}.")
-        log.info(
-            "Taking the languages as %s to %s. --source_lang and --target_lang name others.",
-            *(assumed | named).values(),
-        )
-    if not dataset:
-        return Direction.of(*(assumed | named).values())
+    """What neither a flag nor the problem's name gives is taken from the shards' text. A vocabulary has no sides."""
+    found = {}
+    held = [Shards(each, problem, vocabulary) for each in folders if problem and problem.base in each.problems()]
+    if held and len(named) < 2:
+        codes = zip(LANGUAGE_FLAGS, map(identified, held[0].sample()), strict=False)
+        found = {flag: code for flag, code in codes if code in _IDENTIFIED and code not in named.values()}
+    if missing := [flag for flag in LANGUAGE_FLAGS if flag not in {**found, **named}]:
+        raise UserError(f"the problem's name does not give its languages. Give --{' and --'.join(missing)}.")
+    direction = Direction.of(*map({**found, **named}.__getitem__, LANGUAGE_FLAGS))
+    if found:
+        log.info("Taking the languages as %s, by the text. --source_lang and --target_lang name others.", direction)
+    return direction
+
+
+def _datasets_direction(named: Mapping[str, str], problem: Problem | None, dataset: Dataset) -> Direction:
+    """That of the dataset that the model joins."""
     own = dataset.directions[0]
     imported_as = dataset.manifest.get("imported", {}).get("problem")
     is_opposite = problem and imported_as and Problem(imported_as).is_reversed != problem.is_reversed
-    if is_opposite or not own.closeness(*map(named.get, assumed)):
+    if is_opposite or not own.closeness(*map(named.get, LANGUAGE_FLAGS)):
         raise UserError(
             f"the dataset in {dataset.path} has another direction or other languages than the model. "
             "Check --t2t_problem, --source_lang and --target_lang, or give --t2t_data_dir and a new --data_dir."

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _FRAME_BYTES = 16  # Around each record: its length, and two checksums.
 _CHUNK_PAIRS = 10_000
+_SAMPLED_PAIRS = 200
 
 
 class _Pair(NamedTuple):
@@ -74,6 +75,13 @@ class Shards:
         return self._sets(
             "dev", self.folder.shards(self.problem, "dev"), Direction.of(*self.problem.languages().values())
         )
+
+    def sample(self) -> list[tuple[str, ...]]:
+        """The sources and the targets of the first pairs."""
+        load_tensorflow()
+        shards = self.folder.shards(self.problem, "train") or self.folder.shards(self.problem, "dev")
+        pairs = itertools.islice(self._pairs(shards[:1], lambda _: None), _SAMPLED_PAIRS)
+        return list(zip(*map(self._texts, pairs), strict=True))
 
     def _digest(self, shards: Sequence[Path]) -> str:
         digest = hashlib.sha256(self.vocabulary.content)

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import functools
 import hashlib
 import logging
 import math
@@ -13,17 +12,17 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from app.translation.given_files import files_for
 from app.translation.memory.entries import Entries, Entry
 from data_gen.base.errors import UserError
 from data_gen.base.paths import cache_folder
+from data_gen.checks.languages import identifier
 from data_gen.corpora.batch import Fault
 from data_gen.corpora.corpus import NOT_UNICODE, selection_for
 from data_gen.corpora.parts import open_part
-from data_gen.corpora.specs import CorpusFiles, locate
 from data_gen.formats import State
 from data_gen.options import DataOptions
 from data_gen.storage import atomic
@@ -32,77 +31,63 @@ from data_gen.text.languages import Direction, Language
 log = logging.getLogger(__name__)
 
 MOST_ENTRIES = 5_000_000  # A memory is held in RAM, where a million entries take about a gigabyte.
-_FORMAT = 1  # Of a cached index. Raise it when the same files would give another.
+_FORMAT = 2  # Of a cached index. Raise it when the same files would give another.
 _FEWEST_CACHED, _UNUSED_SECONDS = 20_000, 30 * 86_400
 _SAMPLED_CHARACTERS = 400, 2000
-_LANGUAGE_MARGIN = 15  # In py3langid's score, over the root of the length. Close relatives differ by less.
+_LANGUAGE_ODDS = math.exp(15)  # Those between close relatives are lower.
 
 
 class MemoryFiles:
-    """The values of --memory. Making one reads them. Threads may share it."""
+    """One value of --memory, for one direction. Making one reads it. Threads may share it."""
 
-    def __init__(self, specs: Sequence[str], data: DataOptions) -> None:
-        self._specs, self._data, self._lock = specs, data, threading.Lock()
-        self._read: dict[Direction, list[_Files]] = {}
-        self.entries(data.direction)
+    def __init__(self, spec: str, data: DataOptions, direction: Direction) -> None:
+        """`data` has the languages that the files may be in, and the flags for reading them."""
+        self._spec, self._data, self._direction, self._flag = spec, data, direction, f"--memory={spec}"
+        self._lock = threading.Lock()
+        self._paths: Sequence[Path] = ()
+        self._seen: list[tuple[int, ...]] = []
+        self._entries: Entries | str | None = self._load()  # Or why the files cannot be read.
 
-    def entries(self, direction: Direction) -> tuple[Entries, ...]:
-        """Of each memory, in the direction of `data` or the opposite one."""
+    def entries(self) -> Entries | None:
+        """As the files are now. The earlier entries never stand in for them, since the change may be a correction."""
         with self._lock:
-            if direction not in self._read:
-                swapped = direction != self._data.direction
-                self._read[direction] = [_Files(spec, self._data, swapped) for spec in self._specs]
-            return tuple(each.entries() for each in self._read[direction])
+            if (signature := _signature(self._paths)) != self._seen:
+                try:
+                    self._entries = self._load()
+                except UserError as error:
+                    self._entries, self._seen = f"a memory has changed, and cannot be used now: {error}", signature
+            if isinstance(self._entries, str):
+                raise UserError(self._entries)
+            return self._entries
 
-
-class _Files:
-    """One value of --memory. Making one reads it."""
-
-    def __init__(self, spec: str, data: DataOptions, swapped: bool) -> None:
-        """`data` has the languages and the flags for reading. `swapped` makes sources of the targets."""
-        self._spec, self._data, self._swapped, self._flag = spec, data, swapped, f"--memory={spec}"
-        (self._files,) = locate([spec], "memory", data)
-        if self._files.machine_text:
+    def _load(self) -> Entries | None:
+        if not (files := files_for(self._spec, "memory", self._data, self._direction)):
+            self._seen = _signature(self._paths)
+            return None
+        if files.machine_text:
             raise UserError(
                 f"{self._flag} was written by a model. Give translations that a person has made or checked."
             )
-        self._seen = _signature(self._files)
-        self._entries = self._load()
-
-    def entries(self) -> Entries:
-        """As the files are now. While they are being written, or are damaged, the earlier entries hold."""
-        if (signature := _signature(self._files)) != self._seen:
-            self._seen = signature
-            try:
-                self._entries = self._load()
-            except (UserError, OSError) as error:
-                log.warning("%s has changed, and is used as it was before: %s", self._flag, error)
-        return self._entries
-
-    def _load(self) -> Entries:
+        self._files, self._paths = files, files.paths
+        signature = _signature(self._paths)
         cache = self._cache_file()
         entries = cache and _cached(cache)
         if not entries:
             pairs = list(self._read())
             self._check_languages(pairs)
-            entries = (
-                Entries.of(Entry(b, a, context) for a, b, context in pairs) if self._swapped else Entries.of(pairs)
-            )
+            is_swapped = files.direction != self._direction
+            entries = Entries.of(Entry(b, a, context) for a, b, context in pairs) if is_swapped else Entries.of(pairs)
             if cache and len(entries) >= _FEWEST_CACHED:
                 _store(entries, cache)
-        direction = self._data.direction.reversed if self._swapped else self._data.direction
-        log.log(
-            logging.INFO if entries else logging.WARNING,
-            "%s has %s entries from %s.",
-            self._flag,
-            f"{len(entries):,}",
-            direction,
-        )
+        level = logging.INFO if entries else logging.WARNING
+        log.log(level, "%s has %s entries from %s.", self._flag, f"{len(entries):,}", self._direction)
+        self._seen = signature
         return entries
 
     def _read(self) -> Iterator[Entry]:
         """What its file marks as unfinished, or lacks a language, is counted. A row that cannot be read is an error."""
-        selection = dataclasses.replace(selection_for(self._files.name, self._data), with_codes=True)
+        selection = selection_for(self._files.given_name, self._data, self._files.direction)
+        selection = dataclasses.replace(selection, with_codes=True)
         left_out, rows = collections.Counter[str](), 0
         for part in self._files.parts:
             reading = open_part(part, selection, self._data.encoding)
@@ -119,7 +104,8 @@ class _Files:
                             f"{self._flag}, {batch.place(line)} cannot be read as a pair. Mend or remove it."
                         )
                     elif row[0].strip() and row[1].strip():
-                        yield Entry(row[0], row[1], context)
+                        # A space that the source lacks is the file's layout, as after the comma of a typed CSV.
+                        yield Entry(row[0], row[1].strip(" ") if row[0] == row[0].strip() else row[1], context)
                     elif row[0].strip() or row[1].strip():
                         left_out["blank on one side"] += 1
         if left_out:
@@ -128,12 +114,12 @@ class _Files:
     def _check_languages(self, pairs: Sequence[Entry]) -> None:
         """By a sample of the sentences, since many files do not say what they are in."""
         sample = [each for each in pairs[:: 1 + len(pairs) // 1000] if each.source != each.target]
-        for side, language in enumerate(self._data.direction):
+        for side, language in enumerate(self._files.direction):
             text = " ".join(each[side][:100] for each in sample if len(each[side]) > 20)
             if other := _other_language(text[: _SAMPLED_CHARACTERS[1]], language):
                 raise UserError(
                     f"{self._flag}: its {Entry._fields[side]}s are in {other.english_name}, but the model translates "
-                    f"{self._data.direction}. Give a memory of these languages, with the source first."
+                    f"{self._files.direction}. Give a memory of these languages, with the source first."
                 )
 
     def _cache_file(self) -> Path | None:
@@ -141,7 +127,7 @@ class _Files:
         paths, data = self._files.paths, self._data
         if not all(path.is_file() for path in paths):
             return None
-        which = [*(path.resolve() for path in paths), self._files.members, data.direction, self._swapped]
+        which = [*(path.resolve() for path in paths), self._files.members, self._files.direction, self._direction]
         content = [_FORMAT, _release(), data.encoding, data.columns, self._files.name]
         for path in paths:
             with path.open("rb") as file:
@@ -150,9 +136,9 @@ class _Files:
         return cache_folder() / "memories" / f"{name}.npz"
 
 
-def _signature(files: CorpusFiles) -> list[tuple[int, ...]]:
+def _signature(paths: Sequence[Path]) -> list[tuple[int, ...]]:
     with contextlib.suppress(OSError):
-        return [(s.st_ino, s.st_size, s.st_ctime_ns) for s in (path.stat() for path in files.paths if path.is_file())]
+        return [(s.st_ino, s.st_size, s.st_ctime_ns) for s in (path.stat() for path in paths if path.is_file())]
     return []
 
 
@@ -188,14 +174,6 @@ def _other_language(text: str, expected: Language) -> Language | None:
     """The language of a text, if that is clearly not the expected one."""
     if len(text) < _SAMPLED_CHARACTERS[0] or expected.script != Language(expected.base).script:
         return None
-    scores = dict(reversed(_identifier().rank(text.lower())))  # A language with two scripts keeps its better score.
-    best = max(scores, key=lambda code: scores[code] if code != "zxx" else -math.inf)
-    margin = (scores[best] - scores.get(expected.base, math.inf)) / math.sqrt(len(text))
-    return Language(best) if margin > _LANGUAGE_MARGIN else None
-
-
-@functools.cache
-def _identifier() -> Any:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE)
+    chances = {code: chance for code, chance in identifier().rank(text.lower()) if code != "zxx"}
+    best = max(chances, key=chances.__getitem__)
+    return Language(best) if chances[best] > _LANGUAGE_ODDS * chances.get(expected.base, 1) else None

@@ -28,20 +28,19 @@ class Memory:
         path: TextPath,
         model: Callable[[], Translator],
         segments: Sequence[Segment],
-        tag: str | None,
         labels: Sequence[str] = (),
         advance: Advance = lambda _: None,
     ) -> list[list[Translation[Segment]]]:
         """As `TextPath.translate`. An exact match is the only translation of its segment, and needs no `model`."""
         if not self.parts:
-            return path.translate(model(), segments, tag, labels, advance)
+            return path.translate(model(), segments, labels, advance)
         found = self.look_up(segments, path)
         others = [number for number, each in enumerate(found) if not isinstance(each, Translation)]
         advance(len(segments) - len(others))
         matches = [each if self.guides else None for each in found if not isinstance(each, Translation)]
         labels = [labels[number] if labels else str(number) for number in others]
         rest = [segments[number] for number in others]
-        translated = iter(path.translate(model(), rest, tag, labels, advance, matches) if rest else ())
+        translated = iter(path.translate(model(), rest, labels, advance, matches) if rest else ())
         return [[each] if isinstance(each, Translation) else next(translated) for each in found]
 
     def look_up(self, segments: Sequence[Segment], path: TextPath) -> list[Translation[Segment] | Match | None]:

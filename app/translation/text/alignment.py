@@ -17,14 +17,14 @@ _BALANCING_ROUNDS = 3
 _NOISE = 0.1  # Keeps a word that depends on nothing from being given to any source word.
 
 
-def align(drafts: Sequence[Draft], model: Translator, tag: str | None, advance: Advance) -> list[np.ndarray]:
+def align(drafts: Sequence[Draft], model: Translator, advance: Advance) -> list[np.ndarray]:
     """For each draft, [its pieces, source units]: the share of the piece that the unit explains, from 0 to 1."""
     links = []
     for first in range(0, len(drafts), _DRAFTS_AT_ONCE):
         some = drafts[first : first + _DRAFTS_AT_ONCE]
         groups = list(map(_groups, some))
         sources = [list(map(draft.reading.text, [(), *own])) for draft, own in zip(some, groups, strict=True)]
-        scored = model.token_scores(sources, [draft.text for draft in some], tag, lambda _: advance(0))
+        scored = model.token_scores(sources, [draft.text for draft in some], lambda _: advance(0))
         links += [_links(draft, own, *found) for draft, own, found in zip(some, groups, scored, strict=True)]
         advance(len(some))
     return links

@@ -5,18 +5,19 @@ import html
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 from app.config.general import local_path
+from app.translation.given_files import files_for
 from data_gen.base.errors import UserError
 from data_gen.checks.health import repaired
 from data_gen.corpora.batch import TITLE
 from data_gen.corpora.columns import Selection
 from data_gen.corpora.corpus import selection_for
-from data_gen.corpora.files import InputFile
+from data_gen.corpora.files import InputFile, Source
 from data_gen.corpora.parts import open_part
 from data_gen.formats import recognise, tbx
 from data_gen.options import DataOptions
+from data_gen.text.languages import Direction
 from data_gen.text.lines import normalise
 from data_gen.text.segment import TAGS, Kind, Segment
 from data_gen.text.spans import Scanner, Unit, joined, without_invisibles, words
@@ -59,16 +60,16 @@ class Glossary:
                 self._lengths.setdefault(key[0], set()).add(len(key))
 
     @classmethod
-    def read(cls, value: str, data: DataOptions, scanner: Scanner, *, swapped: bool = False) -> "Glossary":
-        """`data` has the languages, and the flags for reading a table. `swapped` makes terms of the translations."""
-        path, selection = local_path("glossary", value), selection_for("glossary", data)
-        file, order = InputFile(path, data.encoding, False, None), -1 if swapped else 1
-        is_tbx = recognise(file) is tbx.FORMAT
-        entries = (
-            _tbx_entries(file, selection, order) if is_tbx else _table_entries(path, selection, data.encoding, order)
-        )
-        glossary = cls(entries, scanner)
-        direction = data.direction.reversed if swapped else data.direction
+    def read(cls, value: str, data: DataOptions, direction: Direction, scanner: Scanner) -> "Glossary | None":
+        """`data` has the languages that it may be in, and the flags for reading a table."""
+        parts: Sequence[Sequence[Source]] = [[local_path("glossary", value)]]
+        written = data.direction
+        if len(data.directions) > 1:
+            if not (files := files_for(value, "glossary", data, direction)):
+                return None
+            parts, written = files.parts, files.direction
+        selection, order = selection_for("glossary", data, written), 1 if written == direction else -1
+        glossary = cls((each for part in parts for each in _entries(part, selection, data.encoding, order)), scanner)
         if not glossary._terms:
             raise UserError(f"--glossary={value} has no terms from {direction}. Add some.")
         # A table without a header may have its columns the other way round, which only a reader can tell.
@@ -113,8 +114,11 @@ def _markup(units: Sequence[Unit]) -> list[str]:
     return [unit.text for unit in units if unit.kind in (*TAGS, Kind.PLACEHOLDER)]
 
 
-def _table_entries(path: Path, selection: Selection, encoding: str | None, order: int) -> Iterator[_Entry]:
-    reading = open_part([path], selection, encoding)
+def _entries(part: Sequence[Source], selection: Selection, encoding: str | None, order: int) -> Iterator[_Entry]:
+    if recognise(file := InputFile(path := part[0], encoding, False, None)) is tbx.FORMAT:
+        yield from _tbx_entries(file, selection, order)
+        return
+    reading = open_part(part, selection, encoding)
     for warning in reading.warnings:
         log.warning("%s: %s", path, warning)
     for batch in reading.batches:

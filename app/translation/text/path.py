@@ -77,32 +77,22 @@ class _Core(NamedTuple):
 class TextPath:
     """Making one reads the glossary. A segment's translation does not depend on the others."""
 
-    def __init__(self, options: TextOptions, data: DataOptions, *, swapped: bool = False) -> None:
-        """`data` has the model's languages, and the flags for reading the glossary. `swapped` turns both round."""
-        self.options, self._data = options, data
-        self.direction = data.direction.reversed if swapped else data.direction
+    def __init__(self, options: TextOptions, data: DataOptions, direction: Direction | None = None) -> None:
+        """`data` has the glossary's languages and the flags for reading it. `direction` is by default its first."""
+        self.options, self.direction = options, direction or data.direction
         self.numerals = Numerals(*self.direction)
         self._scanner = Scanner(self.numerals, options.placeholder)
         self.glossary = None
         if options.glossary:
             from app.translation.text.glossary import Glossary  # It imports every format.
 
-            self.glossary = Glossary.read(options.glossary, data, self._scanner, swapped=swapped)
-        self._stand_ins: weakref.WeakKeyDictionary[Translator, dict[str | None, StandIns]] = weakref.WeakKeyDictionary()
-
-    def towards(self, direction: Direction) -> "TextPath":
-        """The path for one of a model's two directions."""
-        return self if direction == self.direction else self._opposite
-
-    @functools.cached_property
-    def _opposite(self) -> "TextPath":
-        return TextPath(self.options, self._data, swapped=True)
+            self.glossary = Glossary.read(options.glossary, data, self.direction, self._scanner)
+        self._stand_ins = weakref.WeakKeyDictionary[Translator, StandIns]()
 
     def translate(
         self,
         model: Translator,
         segments: Sequence[Segment],
-        tag: str | None = None,
         labels: Sequence[str] = (),
         advance: Advance = lambda _: None,
         matches: Sequence[Match | None] = (),
@@ -115,7 +105,7 @@ class TextPath:
         labels = labels or [str(number) for number in range(len(segments))]
         if not self.options.protect and not self.options.split_sentences:
             lines = [each.text for each in segments]
-            return list(map(_as_segments, model.translate(lines, tag, labels, advance, matches)))
+            return list(map(_as_segments, model.translate(lines, labels, advance, matches)))
         texts, closings = [], []
         for segment, label, match in zip(segments, labels, matches or [None] * len(segments), strict=True):
             bare, accelerator = self._without_accelerator(segment, model.tokens)
@@ -123,7 +113,7 @@ class TextPath:
             scanner = self._scanner.declaring(segment.declared.syntaxes)
             texts.append(_Text(opened, label, scanner, match))
             closings.append(functools.partial(self._closed, segment, close, accelerator))
-        found = self._lines(model, tag, texts, advance)
+        found = self._lines(model, texts, advance)
         return [list(map(closed, ranked)) for closed, ranked in zip(closings, found, strict=True)]
 
     def parse(self, segment: Segment) -> Parsed:
@@ -171,8 +161,8 @@ class TextPath:
             text = text.edited(lambda written: written.replace(" & ", " && "))
         return dataclasses.replace(found, text=self.with_accelerator(text, accelerator))
 
-    def _lines(self, model: Translator, tag: str | None, texts: Sequence[_Text], advance: Advance) -> list[_Ranked]:
-        texts, branches = self._with_translated_branches(model, tag, texts, lambda _: advance(0))
+    def _lines(self, model: Translator, texts: Sequence[_Text], advance: Advance) -> list[_Ranked]:
+        texts, branches = self._with_translated_branches(model, texts, lambda _: advance(0))
         divided, cores = [self._divided(text, model.tokens) for text in texts], []
         for text, parts in zip(texts, divided, strict=True):
             own = text._replace(banned=text.banned + _banned(parts), match=text.match if len(parts) == 1 else None)
@@ -183,9 +173,7 @@ class TextPath:
         if not cores:
             advance(len(texts))
         found = itertools.chain.from_iterable(
-            self._sentences(
-                model, tag, cores[at : at + _SENTENCES_AT_ONCE], lambda n: advance(n * len(texts) / len(cores))
-            )
+            self._sentences(model, cores[at : at + _SENTENCES_AT_ONCE], lambda n: advance(n * len(texts) / len(cores)))
             for at in range(0, len(cores), _SENTENCES_AT_ONCE)
         )
         return [
@@ -194,7 +182,7 @@ class TextPath:
         ]
 
     def _with_translated_branches(
-        self, model: Translator, tag: str | None, texts: Sequence[_Text], advance: Advance
+        self, model: Translator, texts: Sequence[_Text], advance: Advance
     ) -> tuple[list[_Text], list[_Ranked]]:
         """Translates each branch of a choice by itself. To its sentence, the choice is then a placeholder."""
         places = [list(messages.branches(text.segment.text)) if self.options.protect else [] for text in texts]
@@ -213,7 +201,7 @@ class TextPath:
         if inner and inner[0].depth > _DEEPEST_CHOICE:
             found = iter([[_untranslated(each.segment.strip(), Translation(""))] for each in inner])
         else:
-            found = iter(self._lines(model, tag, inner, advance) if inner else ())
+            found = iter(self._lines(model, inner, advance) if inner else ())
         results, branches = [], []
         for text, own in zip(texts, places, strict=True):
             parts, position, translations = [], 0, [next(found)[0] for _ in own]
@@ -245,9 +233,9 @@ class TextPath:
                 unit.text = self.numerals.respelt(unit.text)
         return parts
 
-    def _sentences(self, model: Translator, tag: str | None, cores: Sequence[_Core], advance: Advance) -> list[_Ranked]:
+    def _sentences(self, model: Translator, cores: Sequence[_Core], advance: Advance) -> list[_Ranked]:
         """The n best translations of each sentence, with its spans in place."""
-        stand_ins = functools.partial(self._stand_ins_of, model, tag, lambda _: advance(0))
+        stand_ins = functools.partial(self._stand_ins_of, model, lambda _: advance(0))
         readings = [
             first_reading(core.units, stand_ins(), model.tokens) if core.has_spans else Reading.plain(core.units)
             for core in cores
@@ -259,7 +247,7 @@ class TextPath:
         def search(tries: Sequence[tuple[int, Reading]], advance: Advance) -> list[list[Translation[str]]]:
             labels, matches = [cores[at].label for at, _ in tries], [self._shown(cores[at], own) for at, own in tries]
             texts = [reading.text() for _, reading in tries]
-            return model.translate(texts, tag, labels, advance, matches, every_letter=self.options.protect)
+            return model.translate(texts, labels, advance, matches, every_letter=self.options.protect)
 
         def drafted(at: int, reading: Reading, ranked: Sequence[Translation[str]]) -> list[Draft]:
             spelt = (with_lost_capitals(each, self.direction.target, model.tokens) for each in ranked)
@@ -285,7 +273,7 @@ class TextPath:
             for (at, reading), ranked in zip(tries, search(tries, _spread(advance, left, tries)), strict=True):
                 drafts[at] = min(drafts[at], drafted(at, reading, ranked), key=lambda each: each[0].cost)
         unplaced = [draft for ranked in drafts.values() for draft in ranked if needs_links(draft)]
-        links = dict(zip(unplaced, align(unplaced, model, tag, _spread(advance, left, unplaced)), strict=True))
+        links = dict(zip(unplaced, align(unplaced, model, _spread(advance, left, unplaced)), strict=True))
         return [
             [_placed(cores[at], draft, links.get(draft)) for draft in drafts[at]]
             if at in drafts
@@ -293,10 +281,10 @@ class TextPath:
             for at, ranked in enumerate(found)
         ]
 
-    def _stand_ins_of(self, model: Translator, tag: str | None, advance: Advance) -> StandIns:
-        if tag not in (known := self._stand_ins.setdefault(model, {})):
-            known[tag] = StandIns.of(model, tag, advance)
-        return known[tag]
+    def _stand_ins_of(self, model: Translator, advance: Advance) -> StandIns:
+        if model not in self._stand_ins:
+            self._stand_ins[model] = StandIns.of(model, advance)
+        return self._stand_ins[model]
 
     def _shown(self, core: _Core, reading: Reading) -> Match | None:
         """The sentence's match, with its target written as the reading writes the source."""

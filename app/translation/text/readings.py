@@ -31,12 +31,12 @@ class StandIns:
     tags: list[str]
 
     @classmethod
-    def of(cls, model: Translator, tag: str | None, advance: Advance) -> "StandIns":
+    def of(cls, model: Translator, advance: Advance) -> "StandIns":
         masks = [mask(number) for number in range(1, 10)]
         tags = {f"<{name}>13</{name}>": name for name in _TAGS}
         texts = [*_NAMES.split(), *_NUMBERS, *tags, probe := f"{masks[0]}."]
         texts = [text for text in texts if model.tokens(text) < UNREADABLE]
-        found = model.score(texts, texts, tag, advance)
+        found = model.score(texts, texts, advance)
         scores = {text: each.log_probabilities for text, each in zip(texts, found, strict=True)}
         # A model may know only whole sentences, so its surprise at the early end says nothing.
         copied = [text for text in texts if -scores[text][:-1].min(initial=0) < _COPIED]

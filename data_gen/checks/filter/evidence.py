@@ -48,7 +48,7 @@ def _of_words(words: Words, lifts: np.ndarray, sureness: np.ndarray) -> list[np.
 def _shared_spelling(sources: Letters, targets: Letters, rarity: np.ndarray) -> list[np.ndarray]:
     """Names, numbers and related words need no lexicon."""
     cells = [
-        np.repeat(np.arange(len(side), dtype=np.int32) * _SPELLING_BITS, side.sizes) + side.trigrams % _SPELLING_BITS
+        np.repeat(np.arange(len(side)) * _SPELLING_BITS, side.sizes) + (side.trigrams & _SPELLING_BITS - 1)
         for side in (sources, targets)
     ]
     present = np.zeros(len(sources) * _SPELLING_BITS, bool)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from data_gen.checks.filter import bad_pairs
 from data_gen.checks.filter.bad_pairs import INCOMPLETE, MISALIGNED, Pair
@@ -53,7 +54,8 @@ class Judge:
         different = list(dict.fromkeys(pair for pair in pairs if all(pair) and pair[0] != pair[1]))
         self._own_words = OwnWords(*_letters(_spread(different, 20_000))) if len(different) >= LEAST_PAIRS else None
         if learns and len(different) >= LEAST_PAIRS:
-            self._learn(_affordable(different), languages, wanted)
+            with threadpool_limits(1, "blas"):  # On such small matrices, more threads only wait for each other.
+                self._learn(_affordable(different), languages, wanted)
 
     def _learn(self, pairs: list[Pair], languages: Sequence[Language | None], wanted: Sequence[Pair]) -> None:
         texts = list(zip(*_spread(pairs, _LANGUAGE_LINES), strict=True))
@@ -141,5 +143,5 @@ def _spread(pairs: list[Pair], count: int) -> list[Pair]:
 
 
 def _affordable(pairs: list[Pair]) -> list[Pair]:
-    sources, targets = (side.total(side.stems()[1]) for side in _letters(_spread(pairs, _BATCH)))
+    sources, targets = (side.total(side.stems[1]) for side in _letters(_spread(pairs, _BATCH)))
     return _spread(pairs, int(_MOST_LINKS / (1 + (np.minimum(sources, BAND) * targets).mean())))

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 import unicodedata
 from collections.abc import Sequence
 
@@ -15,24 +16,22 @@ _MOST_CHARACTERS = 2000
 _MIX = np.uint32(0x9E3779B1)
 
 
-@functools.cache
-def _alphabet() -> tuple[np.ndarray, np.ndarray]:
-    """By code point: the character without its case and accents, and its kind. The last stands for all beyond it."""
-    folded, kinds = np.arange(0x20000, dtype=np.uint32), np.full(0x20000, _SIGN, np.uint8)
-    for code in range(len(folded)):
-        category = unicodedata.category(character := chr(code))
-        if character.isspace() or category == "Cc":
-            folded[code], kinds[code] = ord(" "), _SPACE
-        elif category == "Cf" or 0x300 <= code < 0x370 or character in "_~&":  # Those three mark accelerators.
-            kinds[code] = _IGNORED
-        elif category == "Lo" and unicodedata.east_asian_width(character) == "W":  # Han, kana and Hangul.
-            kinds[code] = _SYLLABLE
-        elif category != "Cn":
-            plain = unicodedata.normalize("NFKD", character)[0].lower()[0]
-            folded[code] = ord(str(unicodedata.decimal(plain, plain)))
-            kinds[code] = _LETTER if category[0] in "LMN" else _SIGN
-    kinds[ord("\n")], folded[ord("\n")] = _SPACE, ord("\n")
-    return folded, kinds
+# By code point, for those met so far: the character without its case and accents, and above that its kind.
+_alphabet = np.zeros(sys.maxunicode + 1, np.uint32)
+
+
+def _entry(character: str) -> int:
+    category = unicodedata.category(character)
+    if character.isspace() or category == "Cc":
+        kind, character = _SPACE, "\n" if character == "\n" else " "
+    elif category == "Cf" or "\u0300" <= character < "\u0370" or character in "_~&":  # Those three mark accelerators.
+        kind = _IGNORED
+    elif category == "Lo" and unicodedata.east_asian_width(character) == "W":  # Han, kana and Hangul.
+        kind = _SYLLABLE
+    else:
+        plain = unicodedata.normalize("NFKD", character)[0].lower()[0]
+        kind, character = _LETTER if category[0] in "LMN" else _SIGN, str(unicodedata.decimal(plain, plain))
+    return kind << 24 | ord(character)
 
 
 class Letters:
@@ -41,9 +40,12 @@ class Letters:
     def __init__(self, lines: Sequence[str]) -> None:
         text = "\n".join([*map(operator.itemgetter(slice(_MOST_CHARACTERS)), lines), ""])
         codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
-        folded, kinds = (table.take(codes, mode="clip") for table in _alphabet())
-        counted = kinds != _IGNORED
-        self._codes, self._kinds = folded[counted], kinds[counted]
+        if not (entries := _alphabet.take(codes)).all():
+            new = np.flatnonzero(np.bincount(codes[entries == 0]))
+            _alphabet[new] = [_entry(chr(code)) for code in new]
+            entries = _alphabet.take(codes)
+        entries = entries if (counted := entries >= _SPACE << 24).all() else entries[counted]
+        self._codes, self._kinds = entries & 0xFFFFFF, (entries >> 24).astype(np.uint8)
         self.ends = np.flatnonzero(self._codes == ord("\n"))
         self.sizes = np.diff(self.ends, prepend=-1)
         self.starts = self.ends + 1 - self.sizes
@@ -76,14 +78,16 @@ class Letters:
     def trigram_counts(self) -> np.ndarray:
         return self.total(self.trigrams > 0)
 
+    @functools.cached_property
     def stems(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """At each character: a hash of the stem from there on, whether a word starts, and whether one might.
 
         A run of signs is a word, and so is a syllable. Others hide in compounds, after prefixes, and in scripts
         without spaces.
         """
-        is_letter = np.pad(self._kinds == _LETTER, (3, STEM))
-        codes, size = np.pad(self._codes, (0, STEM)), len(self._codes)
+        size = len(self._codes)
+        is_letter, codes = np.zeros(3 + size + STEM, bool), np.zeros(size + STEM, np.uint32)
+        is_letter[3:-STEM], codes[:size] = self._kinds == _LETTER, self._codes
         hashes, unbroken = self._codes * _MIX, is_letter[3 : 3 + size].copy()
         for ahead in range(1, STEM):
             unbroken &= is_letter[3 + ahead :][:size]
@@ -94,6 +98,6 @@ class Letters:
 
     def word_stems(self) -> tuple[np.ndarray, np.ndarray]:
         """The stem of each word that is no sign, and its line."""
-        hashes, starts, _ = self.stems()
+        hashes, starts, _ = self.stems
         places = np.flatnonzero(starts & (self._kinds != _SIGN))
         return hashes[places], np.searchsorted(self.ends, places)

@@ -3,6 +3,8 @@
 The pairs are dealt into folds, and each is judged by the counts of the other folds, so that no pair vouches for itself.
 """
 
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ _FOLDS = 8
 _ROUNDS = 3
 _MOST_LINKS = 1 << 16  # At a time, so that they stay in the processor's cache.
 _FEW_LINKS = 2_000_000
-_LEAST_SHARE, _LEAST_COUNT = 0.01, 0.1
+_LEAST_SHARE, _LEAST_COUNT, _LEAST_LIFT = 0.01, 0.1, 0.25
 _SMOOTHING = 1.0  # So many occurrences of each word are taken to show nothing.
 _COMMONPLACE = 0.45  # Occurrences a line.
 _UNLINKED = 0.1  # The chance that a word has no counterpart.
@@ -29,6 +31,7 @@ class _Index:
         self.keys, self._numbers = np.insert(keys, 0, 0), np.zeros(1 << self._bits, np.int32)
         slots, first = np.unique(self._slots(keys), return_index=True)
         self._numbers[slots] = first + 1
+        self._keys_by_slot = self.keys[self._numbers]
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -36,10 +39,11 @@ class _Index:
     def _slots(self, keys: np.ndarray) -> np.ndarray:
         return keys * np.uint32(0x85EBCA6B) >> 32 - self._bits
 
-    def find(self, keys: np.ndarray) -> np.ndarray:
-        """The number of each key, from 1, or 0."""
-        numbers = self._numbers.take(self._slots(keys))
-        return numbers * (self.keys.take(numbers) == keys)
+    def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the keys it has, and the number of each of those, from 1."""
+        slots = self._slots(keys)
+        found = np.flatnonzero(self._keys_by_slot.take(slots) == keys)
+        return found, self._numbers.take(slots.take(found))
 
 
 class _Known(NamedTuple):
@@ -50,7 +54,7 @@ class _Known(NamedTuple):
 
     @classmethod
     def of(cls, letters: Letters) -> "_Known":
-        hashes, starts, _ = letters.stems()
+        hashes, starts, _ = letters.stems
         keys, counts = np.unique(hashes[starts], return_counts=True)
         keys = keys[np.argsort(-counts, kind="stable")][: min(np.count_nonzero(counts > 1), 0xFFFF)]
         return cls(_Index(keys), int(np.count_nonzero(counts > _COMMONPLACE * len(letters))))
@@ -66,11 +70,13 @@ class Words(NamedTuple):
 
     @classmethod
     def of(cls, letters: Letters, known: _Known) -> "Words":
-        hashes, starts, might_start = letters.stems()
+        hashes, starts, might_start = letters.stems
         spots = np.flatnonzero(starts | might_start)
-        ids = known.stems.find(hashes[spots])
-        counted = (ids > known.commonplace) | (ids == 0) & starts[spots]
-        spots, ids = spots[counted], ids[counted]
+        found, numbers = known.stems.find(hashes.take(spots))
+        ids = np.zeros(len(spots), np.int32)
+        ids[found] = numbers
+        counted = np.flatnonzero((ids > known.commonplace) | (ids == 0) & starts.take(spots))
+        spots, ids = spots.take(counted), ids.take(counted)
         counts = np.diff(np.searchsorted(spots, letters.ends), prepend=0)
         lines = np.repeat(np.arange(len(counts)), counts)
         places = (np.arange(len(lines)) + 0.5 - (np.cumsum(counts) - counts)[lines]) / counts[lines]
@@ -87,9 +93,6 @@ class _Links(NamedTuple):
     words: tuple[np.ndarray, np.ndarray]  # Counted from the start of each span.
     keys: np.ndarray
     nearness: np.ndarray
-
-    def part(self, some: np.ndarray) -> "_Links":
-        return _Links(self.spans, (self.words[0][some], self.words[1][some]), self.keys[some], self.nearness[some])
 
 
 def _links(source: Words, target: Words) -> Iterator[_Links]:
@@ -143,73 +146,79 @@ class Lexicon:
         sides, folds = (source, target), _folds(source)
         lifts = [np.zeros(len(side.ids)) for side in sides]
         for links in _links(source, target):
-            entries = self._entries.find(links.keys)
-            found = np.flatnonzero(entries)
-            cells = entries[found] * _FOLDS + folds[target.lines[links.spans[1]]][links.words[1][found]]
+            found, entries = self._entries.find(links.keys)
+            nearness, ends = links.nearness.take(found), [words.take(found) for words in links.words]
+            cells = entries * _FOLDS + folds[target.lines[links.spans[1]]].take(ends[1])
             for side, (span, words) in enumerate(zip(links.spans, links.words, strict=True)):
                 size = span.stop - span.start
-                lifted = np.bincount(words[found], self._lifts[side].take(cells) * links.nearness[found], size)
+                lifted = np.bincount(ends[side], self._lifts[side].take(cells) * nearness, size)
                 lifts[side][span] = lifted / (np.bincount(words, links.nearness, size) + 1e-9)
         return [(lifts[n], self._sureness[n][side.ids, folds[side.lines]]) for n, side in enumerate(sides)]
 
 
 def _aligned(source: Words, target: Words, folds: np.ndarray) -> tuple[_Index, np.ndarray]:
     """The pairs of words that translate each other, and [entries, folds] how often they do outside each fold."""
-    chunks = list(_links(source, target))
-    keys, entries = _numbered(np.concatenate([links.keys for links in chunks]))
-    pieces = np.split(entries, np.cumsum([len(links.keys) for links in chunks])[:-1])
-    chunks = [links._replace(keys=own) for links, own in zip(chunks, pieces, strict=True)]
-    word_folds, ids = folds[target.lines], _halves(keys)
+    from scipy.sparse import csr_array
 
-    def folds_of(links: _Links) -> np.ndarray:
-        return word_folds[links.spans[1]][links.words[1]]
+    keys, bounds, words, nearness = _by_key(source, target)
+    sides, ids = (source, target), _halves(keys)
+    seen = [np.bincount(side.ids).astype(np.float32)[:, None] for side in sides]
+    lifts = [_lifts(np.ones(1, np.float32), ids, seen, side) for side in (0, 1)]  # For a count of one.
+    mean_lift = np.sqrt(lifts[0] * lifts[1])
+    links = [csr_array((nearness, words[n], bounds), (len(keys), len(sides[n].ids))).T for n in (0, 1)]
+    unlinked = [_UNLINKED * each.sum(axis=1)[:, None] + 1e-9 for each in links]
+    outside = folds[target.lines, None] != np.arange(_FOLDS)
+    # Among few pairs, one sways the links of the others so much that each fold is learnt apart, in its own column.
+    used = outside if len(nearness) < _FEW_LINKS else np.ones((len(outside), 1), bool)
 
-    if len(entries) < _FEW_LINKS:  # A pair sways the links of the others so much that each fold must be learnt apart.
-        counts = np.empty((len(keys), _FOLDS), np.float32)
-        for fold in range(_FOLDS):
-            others = [links.part(folds_of(links) != fold) for links in chunks]
-            counts[:, fold] = _counts(*_shares(others, ids, source, target), len(keys))
-    else:
-        chunks, shares = _shares(chunks, ids, source, target)
-        used, entries = _numbered(np.concatenate([links.keys for links in chunks]))
-        keys = keys[used]
-        counts = _by_other_folds(entries, np.concatenate(list(map(folds_of, chunks))), len(keys), shares)
-    most = counts.max(axis=1)
-    kept = np.argsort(-most, kind="stable")[: np.count_nonzero(most > _LEAST_COUNT)]
+    counts = csr_array((np.ones_like(nearness), words[1], bounds), links[1].T.shape) @ used
+    counts /= np.clip(source.counts.mean(), 1, BAND)
+    least = _LEAST_SHARE * np.diff(bounds).astype(np.float32)[:, None]  # Words that meet by chance blur the others.
+    for number in range(1, _ROUNDS + 1):  # EM. A link counts by the geometric mean of its chance in each direction.
+        factors = [1 / np.sqrt(links[n] @ (counts * lifts[n]) + unlinked[n]) for n in (0, 1)]
+        counts *= mean_lift
+        sums = _summed(bounds, words, nearness, factors[0], factors[1] * (outside if number == _ROUNDS else used))
+        counts = np.multiply(sums, counts, out=sums)
+        counts *= counts > least
+    most = functools.reduce(np.maximum, counts.T)
+    kept = np.flatnonzero((most > _LEAST_COUNT) & (most * mean_lift[:, 0] > _LEAST_LIFT))
+    kept = kept[np.argsort(-most[kept], kind="stable")]
     return _Index(keys[kept]), np.pad(counts[kept], ((1, 0), (0, 0)))
 
 
-def _shares(chunks: list[_Links], ids: Sequence[np.ndarray], *sides: Words) -> tuple[list[_Links], np.ndarray]:
-    """EM. Takes links whose keys are places in `ids`, and gives the likely ones with the chance of each."""
-    unlinked = [[_UNLINKED * np.bincount(words, links.nearness) for words in links.words] for links in chunks]
-    chunks, seen = list(chunks), [np.bincount(side.ids).astype(np.float32) for side in sides]
-    counts = _counts(chunks, None, len(ids[0])) / np.float32(np.clip(sides[0].counts.mean(), 1, BAND))
-    for _ in range(_ROUNDS):
-        lifts, parts = [_lifts(counts, ids, seen, side) for side in (0, 1)], []
-        for number, links in enumerate(chunks):
-            product = np.ones(len(links.keys), np.float32)  # A link counts as far as the two directions agree on it.
-            for words, lift, none in zip(links.words, lifts, unlinked[number], strict=True):
-                weights = lift.take(links.keys) * links.nearness
-                product *= weights / (np.bincount(words, weights, len(none)) + none).astype(np.float32).take(words)
-            likely = np.flatnonzero(product > _LEAST_SHARE**2)
-            chunks[number] = links.part(likely)
-            parts.append(np.sqrt(product[likely]))
-        counts = _counts(chunks, shares := np.concatenate(parts), len(counts))
-    return chunks, shares
+def _summed(bounds: np.ndarray, words: Sequence[np.ndarray], nearness: np.ndarray, *factors: np.ndarray) -> np.ndarray:
+    """For each key, the sum over its links of the nearness times the factors of the two words."""
+    from scipy.sparse import csr_array
+
+    if factors[0].shape[1] == 1:
+        weights = nearness * factors[0][words[0], 0]
+        return csr_array((weights, words[1], bounds), (len(bounds) - 1, len(factors[1]))) @ factors[1]
+    sums = np.empty((len(bounds) - 1, _FOLDS), np.float32)
+    cuts = np.unique(np.searchsorted(bounds, [*range(0, len(nearness), _MOST_LINKS), len(nearness)]))
+    for first, last in itertools.pairwise(cuts):
+        some = slice(bounds[first], bounds[last])
+        products = factors[0].take(words[0][some], axis=0)
+        products *= factors[1].take(words[1][some], axis=0)
+        rows = nearness[some], np.arange(len(products), dtype=np.int32), bounds[first : last + 1] - some.start
+        sums[first:last] = csr_array(rows) @ products
+    return sums
 
 
-def _counts(chunks: list[_Links], shares: np.ndarray | None, size: int) -> np.ndarray:
-    return np.bincount(np.concatenate([links.keys for links in chunks]), shares, size).astype(np.float32)
-
-
-def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.unique` with `return_inverse`, but a plain sort is several times faster than its indirect one."""
-    ordered = np.sort(keys.astype(np.uint64) << 32 | np.arange(len(keys), dtype=np.uint32))
-    places, keys = ordered.astype(np.uint32), (ordered >> 32).astype(np.uint32)
-    is_new, numbers = np.ones(len(keys), bool), np.empty(len(keys), np.int32)
-    is_new[1:] = keys[1:] != keys[:-1]
-    numbers[places] = np.cumsum(is_new, dtype=np.int32) - 1
-    return keys[is_new], numbers
+def _by_key(source: Words, target: Words) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]:
+    """The different keys and where the links of each start. Then each link's two words and its nearness."""
+    chunks = [
+        (each.keys, *((each.words[n] + each.spans[n].start).astype(np.int32) for n in (0, 1)), each.nearness)
+        for each in _links(source, target)
+    ]
+    keys, *words, nearness = map(np.concatenate, zip(*chunks, strict=True))
+    del chunks
+    # A plain sort is several times faster than an indirect one.
+    order = np.stack([np.arange(len(keys), dtype=np.uint32), keys], axis=1, dtype="<u4")
+    order.view("<u8").sort(axis=0)
+    keys, places = order[:, 1], order[:, 0].astype(np.intp)
+    starts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
+    bounds = np.append(starts, len(keys)).astype(np.int32)
+    return keys[starts], bounds, [each.take(places) for each in words], nearness.take(places)
 
 
 def _halves(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -221,9 +230,9 @@ def _lifts(counts: np.ndarray, ids: Sequence[np.ndarray], seen: Sequence[np.ndar
     return counts * rarity.take(ids[side], axis=0) / (seen[1 - side] + _SMOOTHING).take(ids[1 - side], axis=0)
 
 
-def _by_other_folds(ids: np.ndarray, folds: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
+def _by_other_folds(ids: np.ndarray, folds: np.ndarray, size: int) -> np.ndarray:
     """[ids, folds]: the count of each id outside each fold."""
-    counts = np.bincount(ids * _FOLDS + folds, weights, size * _FOLDS).reshape(size, _FOLDS)
+    counts = np.bincount(ids * _FOLDS + folds, minlength=size * _FOLDS).reshape(size, _FOLDS)
     return (counts.sum(axis=1, keepdims=True) - counts).astype(np.float32)
 
 
@@ -232,7 +241,7 @@ class OwnWords:
 
     def __init__(self, *sides: Letters) -> None:
         words = [side.word_stems()[0] for side in sides]
-        keys, numbers = _numbered(np.concatenate(words))
+        keys, numbers = np.unique(np.concatenate(words), return_inverse=True)
         source, target = (np.bincount(own, minlength=len(keys)) for own in np.split(numbers, [len(words[0])]))
         self._keys = keys[np.maximum(source, target) >= 4 * np.minimum(source, target) + 3]
 

@@ -14,6 +14,7 @@ _WARY_ROUNDS, _WARY_SHARE = 6, 0.8
 _ROUNDS = 13
 _RIDGE = 1.0
 _SUREST = 30.0
+_LEAST_BEND = 1e-3  # Most examples are so sure that they add less than this to the curvature, and only take time.
 # However dirty a corpus is, a pair goes only if it looks so many times likelier to be bad than good.
 _LEAST_RATIO = 10
 _MOST_LOSS = 0.015  # Of the good pairs.
@@ -37,9 +38,9 @@ class Mixture(NamedTuple):
                 bad = good[origins] * good.sum() / (good[origins].sum() + 1e-9)
                 weights[:, kind] = _newton_step(inputs[kind], good, bad, weights[:, kind])
             ratios = cls(weights, shares).ratios(real)
+            told = ratios[telling]
             for _ in range(10 if number >= _WARY_ROUNDS else 0):
-                chances = ratios[telling] * shares
-                shares = 0.9999 * (chances / (chances.sum(axis=1, keepdims=True) + 1 - shares.sum())).mean(axis=0)
+                shares *= 0.9999 * (1 / (told @ shares + 1 - shares.sum())) @ told / len(told)
             # Stricter than the chance of being good, so that what is learnt of good pairs comes from sure ones.
             good = 1 / (1 + (2 * ratios @ shares / (1 - shares.sum())) ** 2)
         # Rounded, because the last digits depend on the machine's linear algebra.
@@ -72,13 +73,16 @@ def _newton_step(inputs: np.ndarray, good: np.ndarray, bad: np.ndarray, weights:
     importance, is_bad = np.concatenate([good, bad]), np.arange(len(inputs)) >= len(good)
     logits = inputs @ weights
     chances = 1 / (1 + np.exp(-logits.clip(-_SUREST, _SUREST)))
-    curvature = (inputs.T * (importance * chances * (1 - chances))) @ inputs + _RIDGE * np.eye(len(weights))
+    bends = importance * chances * (1 - chances)
+    in_doubt = np.flatnonzero(bends > _LEAST_BEND)
+    scaled = inputs[in_doubt] * np.sqrt(bends[in_doubt, None])
+    curvature = scaled.T @ scaled + _RIDGE * np.eye(len(weights))
     step = np.linalg.solve(curvature, (importance * (chances - is_bad)) @ inputs + _RIDGE * weights)
     change = inputs @ step
 
     def loss(size: float) -> float:
-        moved, left = logits - size * change, weights - size * step
-        return importance @ np.logaddexp(0, np.where(is_bad, -moved, moved)) + _RIDGE / 2 * left @ left
+        wrong, left = (logits - size * change) * np.where(is_bad, -1, 1), weights - size * step
+        return importance @ (wrong.clip(min=0) + np.log1p(np.exp(-np.abs(wrong)))) + _RIDGE / 2 * left @ left
 
     # Where the examples' weights have changed much, a whole step overshoots.
     before = loss(0)

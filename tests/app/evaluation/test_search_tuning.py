@@ -14,15 +14,14 @@ from app.evaluation.search_tuning import Trial, winner
         ([(20, 1.3), (22, 1.1), (25, 1.4)], 1),  # None is like the references, and this is nearest.
         ([(21, 0.5), (20, 0.7)], 1),
         ([(0, 0.9), (0, 0.9)], 0),
-        ([(25, 0.95, 1.5), (22, 0.91, 1.0)], 1),  # Each direction counts.
     ],
 )
 def test_the_winner_is_the_shortest_of_the_best_whose_length_is_like_the_references(scores_and_lengths, expected):
-    trials = [Trial(score, SearchOptions(), lengths) for score, *lengths in scores_and_lengths]
+    trials = [Trial(score, SearchOptions(), length) for score, length in scores_and_lengths]
     assert winner(trials) is trials[expected]
 
 
 def test_more_patience_must_earn_its_time():
-    quick = Trial(100, SearchOptions(beam_patience=1), [0.98])
-    assert winner([Trial(100.5, SearchOptions(beam_patience=4), [0.95]), quick]) is quick
-    assert winner([Trial(103, SearchOptions(beam_patience=4), [0.95]), quick]) is not quick
+    quick = Trial(100, SearchOptions(beam_patience=1), 0.98)
+    assert winner([Trial(100.5, SearchOptions(beam_patience=4), 0.95), quick]) is quick
+    assert winner([Trial(103, SearchOptions(beam_patience=4), 0.95), quick]) is not quick

@@ -71,4 +71,4 @@ def test_the_packaged_rule_splits_sentences_in_argoss_own_library(tmp_path, sent
     [("eng_Latn German", "en de"), ("pt-BR zho_Hant", "pb zt"), ("zh bzd", "zh bzd"), ("en-US en-GB", "en-us en-gb")],
 )
 def test_languages_get_the_codes_of_argos(languages, codes):
-    assert _codes(Direction.of(*languages.split())) == tuple(codes.split())
+    assert list(_codes(Direction.of(*languages.split())).values()) == codes.split()

@@ -38,7 +38,9 @@ def variants():
 @pytest.mark.parametrize("options", variants(), ids=lambda options: "+".join(options))
 def test_ctranslate2_computes_the_same_for_every_architecture(trained, tmp_path, options):
     run = random_run(tmp_path / "run", Run(trained).vocabulary, options)
-    source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), Task(EN_DE), Run(trained).sets("test"))
+    source = Source(
+        TrainedModel.open(run.path, "last"), {EN_DE: SearchOptions()}, Task(EN_DE), Run(trained).sets("test")
+    )
     found = CTranslate2Export(source, tmp_path, "float32").agreement()
     assert found.largest_gap < 1e-3 and found.same_text == found.pairs == 20
 
@@ -67,7 +69,7 @@ def example_of(card):
 
 def test_a_lines_text_does_not_depend_on_the_lines_beside_it(trained, tmp_path, monkeypatch):
     run = random_run(tmp_path / "run", Run(trained).vocabulary)  # It never ends a sentence, so the limit shows.
-    source = Source(TrainedModel.open(run.path, "last"), SearchOptions(), Task(EN_DE), [])
+    source = Source(TrainedModel.open(run.path, "last"), {EN_DE: SearchOptions()}, Task(EN_DE), [])
     export = CTranslate2Export(source, tmp_path, "float32")
     card = model_card("ctranslate2", source, scores=[], check="", **export.facts)
     monkeypatch.chdir(tmp_path)

@@ -19,7 +19,7 @@ from app.runs.directory import Run
 from app.runs.record import Tuning
 from data_gen.base.errors import UserError
 from data_gen.dataset import EvalSet
-from tests.huggingface_models import PAIRS
+from tests.huggingface_models import PAIRS, Judge
 
 SOURCES, TARGETS = map(list, zip(*PAIRS[:5], strict=True))
 
@@ -59,6 +59,25 @@ def test_transformers_searches_as_the_export_was_tuned_and_the_card_has_the_hubs
     monkeypatch.chdir(folder)
     exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], example := {})
     assert [" ".join(text.split()) for text in example["translate"](SOURCES)] == model.translate(SOURCES)
+
+
+@pytest.mark.parametrize("kind", ["nllb", "marian"])
+def test_a_run_of_several_directions_and_its_export_write_each_as_transformers_does(published, tmp_path, kind):
+    run, judge = imported(published(kind), tmp_path / "run", target_lang="de,fr"), Judge(published(kind))
+    run.write_sets([EvalSet(f"dev.{each.target}", SOURCES, [TARGETS], each) for each in run.directions], [])
+    model, found = load(run.path, protect=False, beam_size=1, min_length=0), []
+    for language, code in (("de", "deu"), ("fr", "fra")):
+        if kind == "nllb":
+            judge.forced = {"forced_bos_token_id": judge.tokenizer.convert_tokens_to_ids(f"{code}_Latn")}
+        else:
+            judge.prefix = f">>{code}<< "
+        found.append(judge.greedy(SOURCES))
+        assert model.translate(SOURCES, target_lang=language) == found[-1]
+    assert found[0] != found[1]
+    card = exported_as("huggingface", run, tmp_path / "hf", target_lang="fr", beam_size=1)
+    config = json.loads((tmp_path / "hf" / "generation_config.json").read_bytes())
+    assert config.get("forced_bos_token_id") == judge.forced.get("forced_bos_token_id")
+    assert (">>fra<< " in card) == (kind == "marian") and ">>deu<<" not in card
 
 
 def test_argos_takes_one_token_before_each_side_and_no_more(published, tmp_path):

@@ -82,9 +82,9 @@ def test_resuming_far_into_a_run_packs_only_the_window_at_its_cursor(monkeypatch
     assert sum(packed) < 20_000
 
 
-@pytest.mark.parametrize(("weights", "share"), [((), 0.8), (("extra:3",), 0.25), (("train:1", "extra:1"), 0.5)])
+@pytest.mark.parametrize(("weights", "share"), [((), 0.8), ((0.25, 0.75), 0.25), ((0.5, 0.5), 0.5)])
 def test_corpora_are_mixed_by_weight_and_each_is_read_in_whole_passes(weights, share):
-    plan = BatchPlan([make_corpus(2000), make_corpus(500, "extra")], BatchOptions(512, weights), seed=1)
+    plan = BatchPlan([make_corpus(2000), make_corpus(500, "extra")], BatchOptions(512), seed=1, shares=weights)
     rows = [row for _, found in itertools.islice(steps(plan), 200) for row in found]
     assert sum(row.corpus == 0 for row in rows) / len(rows) == pytest.approx(share, abs=0.005)
     seen = Counter(pair for row in rows if row.corpus == 1 for pair in row.pairs)
@@ -126,11 +126,6 @@ def test_any_split_deals_the_same_rows_under_the_same_numbers(replicas, micro_ba
 def test_a_budget_below_one_sentence_names_the_minimum():
     with pytest.raises(UserError, match=r"--batch_tokens=10 .* at least 25"):
         BatchPlan([make_corpus(100)], BatchOptions(batch_tokens=10), seed=1)
-
-
-def test_a_weight_for_an_unknown_corpus_is_refused():
-    with pytest.raises(UserError, match=r"no corpus 'news'.* has train"):
-        BatchPlan([make_corpus(100)], BatchOptions(corpus_weight=("news:2",)), seed=1)
 
 
 def test_a_step_is_a_share_of_an_epoch_even_if_the_first_has_no_row_of_the_first_corpus():

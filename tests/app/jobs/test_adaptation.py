@@ -5,13 +5,15 @@ import pytest
 
 from app import commands
 from app.config.decoding import SearchOptions
+from app.config.pretrained import PrefixOptions
 from app.config.settings import Settings
 from app.export.ctranslate2_model import CTranslate2Export
 from app.export.exporting import write_export
 from app.export.huggingface_tokenizer import write_tokenizer
 from app.export.source import Source
+from app.importing.huggingface.files import ModelFiles
+from app.importing.huggingface.importing import read_model
 from app.jobs import setup
-from app.jobs.parent import open_parent
 from app.planning.machine import Machine
 from app.planning.planner import Planner
 from app.runs.directory import Run
@@ -47,7 +49,7 @@ def started(model, folder, *languages, **flags):
 def case(request, published, tmp_path_factory):
     kind, folder = request.param, tmp_path_factory.mktemp("adapted")
     flags = {"extend_vocabulary": ("60", "bzd:de") if TOKENS[kind] else ("60",), "trim_vocabulary": True}
-    parent = open_parent(Settings({"warm_start_from": str(published(kind))}), undirected=False)
+    parent = read_model(ModelFiles(str(published(kind))), {}, PrefixOptions())
     return kind, parent, started(published(kind), folder, **flags), flags
 
 
@@ -96,14 +98,18 @@ def test_the_same_command_gives_the_same_vocabulary_and_weights(case, published,
 def test_transformers_and_ctranslate2_give_our_text(case, tmp_path):
     _, _, model, _ = case
     sources, targets = map(list, zip(*PAIRS[:5], strict=True))
-    source = Source(
-        model, GREEDY, Task(direction := model.run.directions[0]), [EvalSet("dev", sources, [targets], direction)]
-    )
-    translator, vocabulary = source.translator(GREEDY), model.run.vocabulary
-    source.translator = lambda _search: translator  # Traced once.
+    (direction,) = model.run.directions
+    source = Source(model, {direction: GREEDY}, Task(direction), [EvalSet("dev", sources, [targets], direction)])
+    translator, vocabulary = source.translator(), model.run.vocabulary
     ours = [best.text for best, *_ in translator.translate(sources)]
 
-    write_export(source, "huggingface", "float32", tmp_path / "hf", lambda *_: {"bleu": 0, "chrf": 0, "signature": ""})
+    write_export(
+        source,
+        "huggingface",
+        "float32",
+        tmp_path / "hf",
+        lambda *_: {"bleu": 0, "chrf": 0, "length_ratio": 1, "signature": ""},
+    )
     judge = Judge(
         tmp_path / "hf", "" if vocabulary.target.prefix else f"{vocabulary.definition.source_prefix} ".lstrip()
     )

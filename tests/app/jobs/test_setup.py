@@ -64,7 +64,7 @@ def test_another_budget_builds_again_the_dataset_of_a_plan_that_was_refused(corp
     flags, run = {"train": (f"{corpus}/train",), "limit": 300, "data_processes": 1}, Run(tmp_path)
     sizes = iter([320, 400])
     monkeypatch.setattr(recipe, "for_text", lambda *_: {"vocab_size": Choice(next(sizes), "")})
-    found = [planned(run, flags | {"time_budget": each}).data.dataset.vocabulary.size for each in ("5s", "5s", "9m")]
+    found = [planned(run, flags | {"time_budget": each}).data.dataset.vocabulary.size for each in ("1m", "1m", "9m")]
     assert found == [320, 320, 400]
 
 
@@ -146,6 +146,6 @@ def test_a_limit_replaces_the_stored_ones_but_for_the_length_of_a_plan(text, tmp
 def test_a_child_has_its_parents_way_back_only_if_it_is_trained_in_it(text, tmp_path):
     parent = committed(tmp_path / "parent", text | {"both_directions": True}, save=True)
     flags = text | {"warm_start_from": str(parent.path)}
-    committed(tmp_path / "both", flags | {"both_directions": True}).require_tag("2en")
+    committed(tmp_path / "both", flags).require_tag("2en")
     with pytest.raises(UserError, match="does not know the tag"):
-        committed(tmp_path / "one", flags).require_tag("2en")
+        committed(tmp_path / "one", flags | {"both_directions": False}).require_tag("2en")

@@ -4,6 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
+from app.config.settings import Settings
+from app.jobs.replay import with_stored_weights
 from app.runs.checkpoints import WEIGHTS, Checkpoint
 from app.runs.directory import Run
 from app.runs.history import History
@@ -109,3 +111,11 @@ def test_a_checkpoint_that_is_pruned_while_it_is_read_is_chosen_again(tmp_path, 
     save(1)
     monkeypatch.setattr(Checkpoint, "read", read_after_the_next_save)
     assert TrainedModel.open(tmp_path, choice).weights["w"] == 2
+
+
+def test_a_released_run_of_both_directions_resumes_with_the_weights_of_its_first_command(tmp_path):
+    path = shutil.copytree(SAMPLES / "run-1-dataset-1-both-directions" / "run", tmp_path / "run")
+    edit(path / "run.json", lambda stored: stored["options"].update(corpus_weight=["first:2"]))
+    stored = Run(path).options.batch.corpus_weight
+    assert stored[:2] == ("first:2", "first.reversed:1")
+    assert with_stored_weights(Settings({"corpus_weight": ("first:2",)}), stored).given["corpus_weight"] == stored

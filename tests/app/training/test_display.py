@@ -28,7 +28,7 @@ def test_the_bar_names_each_evaluation_while_it_runs_and_then_the_steps_again(tm
         wait_for(is_shown, drawn.decode)
 
     class Watched(Scripted):
-        def evaluate(self, step, sets, search=None):
+        def evaluate(self, step, sets, final=False):
             await_bar(f"evaluating {next(expected)}", absent="%")
             return super().evaluate(step, sets)
 

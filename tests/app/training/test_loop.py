@@ -49,7 +49,7 @@ class Scripted:
     def outcome(self, number, votes):
         return Outcome(6.0, 3, votes, 1.0)
 
-    def evaluate(self, step, sets, search=None):
+    def evaluate(self, step, sets, final=False):
         common = {"event": "eval", "step": step, "cut_off": 0}
         return [
             Result({**common, "set": each.name, "basis": self.run.record.scoring_id([each]), **own}, ["b"])

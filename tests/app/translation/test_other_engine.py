@@ -9,7 +9,7 @@ from app.config.settings import Settings
 from app.runs.trained_model import TrainedModel
 from app.serving.batching import Batcher
 from app.translation import pipeline as pipelines
-from app.translation.pipeline import Pipeline
+from app.translation.pipeline import Pipelines
 from data_gen.vocabulary.sentence_piece import learn
 from tests.corpora import ROOT
 from tests.documents import document
@@ -27,7 +27,7 @@ translate_everything(sys.argv[1])
 def translate_everything(folder):
     run = empty_run(Path(folder), learn(["the big dog sees a cat"] * 9, 300, [], threads=1))
     pipelines.load_engine = lambda *_: DogsToCats(run.vocabulary)
-    pipeline = Pipeline([TrainedModel(run, None, {})], Settings({}))
+    pipeline = Pipelines([TrainedModel(run, None, {})], Settings({})).chosen()
     assert pipeline.translate(["%s sees a <b>big</b> dog. A dog!", ""]) == ["%s sees a <b>big</b> cat. A cat!", ""]
     assert pipeline.score(["a dog"], ["a dog"])[0].loss < pipeline.score(["a dog"], ["the big"])[0].loss
 

@@ -72,10 +72,19 @@ def test_the_graph_tokenises_as_the_dataset_does(translator):
 
 def test_the_search_reports_the_probability_that_teacher_forcing_gives(translator, lines):
     found = [best for best, *_ in translator.translate(lines)]
-    forced = translator.score(lines, [best.text for best in found], None)
+    forced = translator.score(lines, [best.text for best in found])
     # A search may spell a word in other pieces than the vocabulary would.
     same = [
         best.log_probability == pytest.approx(f.log_probabilities.sum(), abs=1e-3)
         for best, f in zip(found, forced, strict=True)
     ]
     assert sum(same) >= 25
+
+
+def test_searches_that_tuning_can_choose_share_one_graph(translator, lines, monkeypatch):
+    engine, sources = translator.engine, translator.engine.vocabulary.encode(lines)
+    usual = engine.search(sources, range(len(lines)), lambda _: None)
+    monkeypatch.setattr(tf, "function", None)
+    other = engine.towards(engine.vocabulary, SearchOptions(alpha=3, beam_patience=8, penalty_ratio=1.3, no_repeat=2))
+    assert other.search(sources, range(len(lines)), lambda _: None) != usual
+    assert engine.search(sources, range(len(lines)), lambda _: None) == usual

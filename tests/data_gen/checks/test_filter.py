@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from data_gen.build import survey
 from data_gen.checks.filter.judge import VERDICTS
 from tests.data_gen.planted_faults import real_pairs, surveyed, with_noise
 from tests.data_gen.samples import build, contents, stored_pairs, write_corpus
@@ -97,7 +98,8 @@ def test_a_small_corpus_is_kept_and_the_summary_says_why(tmp_path):
     assert any("too little evidence" in line for line in dataset.summary())
 
 
-def test_only_training_pairs_are_filtered_and_alike_on_any_number_of_processes(tmp_path):
+def test_only_training_pairs_are_filtered_and_alike_on_any_number_of_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "_POOL_BYTES", 0)
     pairs, kinds = with_noise(real_pairs()[:1500], 0.3, ["random"])
     bad = {pair for pair, kind in zip(pairs, kinds, strict=True) if kind != "clean"}
     test, _ = with_noise(real_pairs(split="val")[:50], 0.5)
@@ -112,3 +114,11 @@ def test_only_training_pairs_are_filtered_and_alike_on_any_number_of_processes(t
     assert len(bad.intersection(one.sets["dev"][0].pairs())) < 10
     assert len(bad.intersection(stored_pairs(one))) < 0.2 * len(bad)
     assert len(bad.intersection(stored_pairs(build(tmp_path / "all", **flags, filter=False)))) > 0.97 * len(bad)
+
+
+def test_corpora_that_are_learnt_side_by_side_each_get_their_own_verdicts(tmp_path):
+    parts = [with_noise(real_pairs()[start : start + 1200], 0.3, ["random"], seed=start)[0] for start in (0, 1200)]
+    train = [write_corpus(tmp_path / f"c{number}", pairs) for number, pairs in enumerate(parts)]
+    one, two = (build(tmp_path / f"{count}", train=train, vocab_size=500, data_processes=count) for count in (1, 2))
+    assert contents(one.path) == contents(two.path)
+    assert all(750 < len(corpus) < 950 for corpus in two.corpora)

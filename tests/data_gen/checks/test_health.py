@@ -11,7 +11,7 @@ from tests.data_gen.planted_faults import LANGUAGES, real_lines, real_pairs
 from tests.data_gen.samples import build, make_pairs, stored_pairs, write_corpus
 
 PAIRS, DEV = make_pairs(40), make_pairs(10, start=1000)
-ON_ANY_LINE = [kind for kind in REPAIRS if kind != "tokenised"]
+ON_ANY_LINE = [kind for kind in REPAIRS if kind not in ("apostrophes", "tokenised")]
 DAMAGED = [
     ("entities", "d&apos;hommes &quot;ici&quot;", 'd\'hommes "ici"'),
     ("entities", "caf&#233; &#x2019; &#146; &auml;", "café ’ ’ ä"),
@@ -199,6 +199,23 @@ def test_a_style_of_the_corpus_is_undone_unless_the_sets_have_it_too(tmp_path, s
 )
 def test_tokenised_text_is_joined_by_the_rules_of_its_language(language, loose, joined):
     assert repairs.repaired([loose, joined], ["tokenised"], language) == ([joined, joined], {"tokenised": [0]})
+
+
+def test_apostrophes_that_were_split_off_go_back_into_their_words_and_quotation_marks_stay(tmp_path):
+    kept = ["Jupax ‘ Internet ’ ukat siwa.", "Jupanakat 'suma jaqi' siwa.", "Mä ‘ suma ’ jaqiwa."]
+    mended = {"Mä jach ’ a utawa.": "Mä jach’a utawa.", "‘ Juk 'amp suma ’ siwa.": "‘ Juk'amp suma ’ siwa."}
+    pairs = real_pairs("americasnlp/aym", "es", "aym")[:300] + [(f"Dijo {text}", text) for text in [*kept, *mended]]
+    flags = {"source_lang": "es", "target_lang": "aym", "vocab_size": 500}
+    dataset = build(tmp_path / "data", train=write_corpus(tmp_path / "c", pairs, ("es", "aym")), **flags)
+    targets = [target for _, target in stored_pairs(dataset)]
+    assert targets[-5:] == [*kept, *mended.values()]
+    assert len(re.findall("[ptkqh] ['’]", " ".join(targets))) < 10
+
+
+def test_lone_marks_that_are_quotes_or_end_words_are_not_taken_for_split_apostrophes():
+    assert not repairs.split_endings([f"The file ' {name} ' is not there" for name in ("one", "two", "table") * 20])
+    assert not repairs.split_endings(real_lines("americasnlp/nah", "nah")[::4])
+    assert "l'" in repairs.split_endings([line.replace("'", " ' ") for line in real_lines("multi30k", "fr")[:2000]])
 
 
 def test_a_tokenised_set_stays_out_of_a_corpus_that_is_detokenised(tmp_path):

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_gen.base.errors import UserError
+from data_gen.corpora.by_direction import find_corpora
 from data_gen.corpora.specs import locate
 from tests.data_gen.samples import SENTENCES, make_pairs, options, read, read_pairs, seeded, write_corpus
 
@@ -79,7 +80,7 @@ def test_a_corpus_that_cannot_be_found_is_explained(tmp_path, specs, message):
     write_corpus(tmp_path / "c", make_pairs(1))
     write_corpus(tmp_path / "half", make_pairs(1), ["en"])
     with pytest.raises(UserError, match=message):
-        locate([spec.format(tmp_path) for spec in specs], "train", options())
+        find_corpora([spec.format(tmp_path) for spec in specs], "train", options())
 
 
 def as_table(pairs, **dialect):

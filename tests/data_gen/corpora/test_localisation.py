@@ -179,6 +179,18 @@ def test_a_key_or_credits_among_sentences_are_not_read(tmp_path):
     assert read(tmp_path / "c.po", as_po([*PAIRS, *others])) == [*PAIRS, ("", ""), ("", ""), others[2]]
 
 
+@pytest.mark.parametrize(("name", "write"), [("c.po", as_po), ("c.xlf", as_xliff)])
+def test_keys_that_are_plain_words_are_told_from_a_glossary_by_their_texts(tmp_path, name, write):
+    terms = [("save", "Speichern"), ("Cancel", "Abbrechen"), ("etc", "und so weiter"), ("undo", "Rückgängig machen")]
+    assert read(tmp_path / name, write(terms)) == terms
+    for texts in (
+        ["Bis zum nächsten Mal!", "Sie haben {count} Briefe"],
+        ["Bitte warten.", "Das hat leider gar nicht geklappt"],
+    ):
+        with pytest.raises(UserError, match="with keys such as 'save'"):
+            read(tmp_path / name, write([*terms, *zip(["welcome", "404"], texts, strict=True)]))
+
+
 def test_a_memory_gets_contexts_and_inline_codes(tmp_path):
     body = """<trans-unit resname="go"><source><g id="1">Go</g> <bpt>&lt;b></bpt>on<ept>&lt;/b></ept></source>
       <target>Los <ph>&lt;br/></ph></target></trans-unit>"""

@@ -21,9 +21,9 @@ def test_an_old_dataset_is_reused_as_it_is_and_takes_a_new_set(sample, tmp_path)
     build(data, test=f"new={write_corpus(tmp_path / 'new', make_pairs(3))}")
     new = Dataset.open(data)
     assert (new.fingerprint, new.tasks, new.sets["dev"]) == (old.fingerprint, old.tasks, old.sets["dev"])
-    assert [each.name for each in new.sets["test"]] == [each.name for each in old.sets["test"]] + old.directions.names(
-        "new"
-    )
+    assert [each.name for each in new.sets["test"]] == [each.name for each in old.sets["test"]] + [
+        old.directions.name("new", each) for each in old.directions
+    ]
 
 
 def test_an_old_vocabulary_alone_is_not_learnt_again(tmp_path, caplog):

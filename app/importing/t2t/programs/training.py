@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from app.config.metrics import METRIC_SIGNS
-from app.importing.t2t.folders import DataFolder, Problem, read_vocabulary
+from app.importing.t2t.folders import LANGUAGE_FLAGS, DataFolder, Problem, read_vocabulary
 from app.importing.t2t.hparams import Hparams
 from app.importing.t2t.programs.command_line import TRANSLATED, CommandLine
 from app.importing.t2t.programs.originals import as_run, import_command, original_model, vocabulary_options
@@ -160,8 +160,13 @@ def _problem_data(line: CommandLine) -> tuple[Store, Problem]:
 def _dataset_options(line: CommandLine, data_dir: Store, problem: Problem) -> dict[str, Any]:
     """For a problem without shards: a dataset that is there, or the text to build one from."""
     if line.native.get("train") or line.native.get("download"):
+        if problem.is_reversed and not problem.names_languages and not line.native.keys() >= {*LANGUAGE_FLAGS}:
+            raise UserError(
+                f"--problem={problem.name} does not name its languages. Give --source_lang and --target_lang "
+                "in the direction to train."
+            )
         # Otherwise the corpus gives its own languages.
-        return {"data_dir": data_dir, **(problem.languages() if problem.names_languages or problem.is_reversed else {})}
+        return {"data_dir": data_dir, **(problem.languages() if problem.names_languages else {})}
     manifest = read_manifest(data_dir.path) if Dataset.exists(data_dir) else None
     # Given the download's flags again, `datagen` checks that the existing dataset was built from them.
     was_downloaded = manifest and manifest.get("recipe", {}).get("download")

@@ -32,12 +32,16 @@ TASK = "translate English to German: "
 PREFIXES = {"t5": TASK, "mt5": TASK, "madlad": "<2de> ", "marian": ">>deu<< "}
 # Characters that the tokenizers normalise, and some that they lack.
 SOURCES, TARGETS = zip(*PAIRS[:5], ("The ﬁrst ｄog ☃☃ sleeps… ü", "Der Hund\u00a0schläft ☃ ½."), strict=True)
+SCORES = {"bleu": 0, "chrf": 0, "length_ratio": 1, "signature": ""}
 
 
 def imported(model, path):
     read_model(ModelFiles(str(model)), {}, PrefixOptions()).write_to(Run(path))
     return Source(
-        TrainedModel.open(path, "best"), GREEDY, Task(EN_DE), [EvalSet("dev", list(SOURCES), [list(TARGETS)], EN_DE)]
+        TrainedModel.open(path, "best"),
+        {EN_DE: GREEDY},
+        Task(EN_DE),
+        [EvalSet("dev", list(SOURCES), [list(TARGETS)], EN_DE)],
     )
 
 
@@ -59,9 +63,9 @@ def card_example(card, folder, monkeypatch):
 class Case:
     def __init__(self, kind, model, folder):
         self.kind, self.model, self.source = kind, model, imported(model, folder)
-        translator = self.source.translator(GREEDY)
-        self.source.translator = lambda _search: translator  # Traced once for all tests.
-        self.scores = [each.log_probabilities for each in translator.score(SOURCES, TARGETS, None)]
+        translator = self.source.translator(search=GREEDY)
+        self.source.translator = lambda *_, **__: translator  # Traced once for all tests.
+        self.scores = [each.log_probabilities for each in translator.score(SOURCES, TARGETS)]
         self.texts = [best.text for best, *_ in translator.translate(SOURCES)]
 
     def assert_equal_in_transformers(self, folder):
@@ -82,7 +86,7 @@ def test_an_import_gives_the_ids_scores_and_text_of_transformers(case):
 
 
 def test_the_export_loads_in_transformers_and_keeps_the_base_models_name_and_licence(case, tmp_path, monkeypatch):
-    write_export(case.source, "huggingface", "float32", tmp_path, lambda *_: {"bleu": 0, "chrf": 0, "signature": ""})
+    write_export(case.source, "huggingface", "float32", tmp_path, lambda *_: SCORES)
     case.assert_equal_in_transformers(tmp_path)
     card = (tmp_path / "README.md").read_text(encoding="utf-8")
     assert ModelFiles(str(tmp_path)).card()["license"] == "cc-by-nc-4.0" and f"`{case.kind}`" in card
@@ -98,7 +102,7 @@ def test_the_export_loads_in_transformers_and_keeps_the_base_models_name_and_lic
 def test_the_export_tells_transformers_of_a_ban_on_repeats(case, tmp_path, monkeypatch):
     from transformers import GenerationConfig
 
-    monkeypatch.setattr(case.source, "search", SearchOptions(no_repeat=3))
+    monkeypatch.setitem(case.source.searches, EN_DE, SearchOptions(no_repeat=3))
     HuggingFaceExport(case.source, tmp_path)
     assert GenerationConfig.from_pretrained(tmp_path).no_repeat_ngram_size == 3
 
@@ -115,7 +119,7 @@ def test_ctranslate2_gives_the_same_scores_and_text(case, tmp_path, monkeypatch)
 def test_a_character_that_the_vocabulary_lacks_gets_one_warning(case, monkeypatch):
     from app.translation import translator as module
 
-    warnings, translator = [], Source.translator(case.source, GREEDY)  # The shared one has given its warning.
+    warnings, translator = [], Source.translator(case.source, search=GREEDY)  # The shared one has given its warning.
     monkeypatch.setattr(module.log, "warning", lambda text, line: warnings.append(line))
     monkeypatch.setattr(translator.engine, "search", lambda sources, *_: [[] for _ in sources])
     translator.translate(["a dog", "a ᚠ dog", "ᚢ"])
@@ -171,9 +175,9 @@ def test_the_real_t5_small_gives_the_scores_and_text_of_transformers(tmp_path):
             raise
         pytest.skip(f"needs the Hugging Face Hub: {error}")
     source = imported(files.address, tmp_path)
-    translator, judge = source.translator(GREEDY), Judge(files.folder, TASK)
+    translator, judge = source.translator(search=GREEDY), Judge(files.folder, TASK)
     sources, targets = zip(("Two dogs play in the snow.", "Zwei Hunde spielen im Schnee."), PAIRS[0], strict=True)
-    ours = np.concatenate([each.log_probabilities for each in translator.score(sources, targets, None)])
+    ours = np.concatenate([each.log_probabilities for each in translator.score(sources, targets)])
     np.testing.assert_allclose(ours, np.concatenate(judge.log_probabilities(sources, targets)), atol=1e-3)
     texts = [best.text for best, *_ in translator.translate(sources)]
     assert texts == judge.greedy(sources) and texts[0] == targets[0]

@@ -12,12 +12,10 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from app.config.pretrained import PrefixOptions
-from app.config.settings import Settings
 from app.importing.huggingface.files import ModelFiles
 from app.importing.huggingface.importing import read_model
 from app.importing.huggingface.prefixes import code_for
 from app.importing.huggingface.tokenizers import M2M_LANGUAGES
-from app.jobs.parent import open_parent
 from app.runs.checkpoints import weights_sha256
 from app.runs.directory import Run
 from data_gen.base.errors import UserError
@@ -348,13 +346,6 @@ def test_a_token_that_was_added_as_text_is_read_whole(copy):
 def test_a_language_that_the_model_lacks_is_refused(published, kind, flags, message):
     with pytest.raises(UserError, match=message):
         read(published(kind), **flags)
-
-
-def test_fine_tuning_a_run_into_another_language_changes_its_token(published, tmp_path):
-    read(published("nllb")).write_to(Run(tmp_path))
-    parent = open_parent(Settings({"warm_start_from": str(tmp_path), "target_lang": "fr"}), undirected=False)
-    assert parent.record.directions == (("en", "fr"),) and parent.vocabulary.definition.target_prefix == "fra_Latn"
-    assert Run(tmp_path).vocabulary.definition.target_prefix == "deu_Latn"
 
 
 def test_a_damaged_vocabulary_file_gets_a_message(published, tmp_path):

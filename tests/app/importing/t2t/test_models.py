@@ -8,6 +8,8 @@ from data_gen.base.errors import UserError
 from tests.runs_on_disk import weights, weights_hash
 from tests.t2t_files import VOCABULARY, copy_of, expected, import_t2t, original, original_variables, write_checkpoint
 
+LANGUAGES = {"source_lang": "en", "target_lang": "de"}
+
 SPACES = "transformer/body/target_space_embedding/kernel"
 
 
@@ -45,12 +47,10 @@ def test_a_model_joins_data_that_was_imported_before_unless_the_direction_differ
 
 
 def test_languages_and_a_direction_that_nothing_gives_are_asked_for(train, tmp_path):
-    (other := tmp_path / VOCABULARY).write_bytes(
-        original(f"data/{VOCABULARY}").read_bytes().replace(b"'und_'", b"'ena_'")
-    )
-    with pytest.raises(UserError, match=r"Give --target_lang\."):
+    (other := tmp_path / VOCABULARY).write_bytes(original(f"data/{VOCABULARY}").read_bytes())  # Without the shards.
+    with pytest.raises(UserError, match=r"Give --source_lang and --target_lang\."):
         import_model(train, vocab_file=other)
-    assert Run(import_model(train, vocab_file=other, target_lang="bzd")).directions == (("en", "bzd"),)
+    assert Run(import_model(train, target_lang="bzd")).directions == (("en", "bzd"),)
     for file in train.glob("flags*.txt"):
         file.unlink()
     with pytest.raises(UserError, match="Give --t2t_problem=translate_m30k, or translate_m30k_rev"):
@@ -114,7 +114,7 @@ def test_a_checkpoint_that_does_not_fit_its_hparams_is_refused(train, flags, mes
 
 def test_another_vocabulary_is_refused(train):
     with pytest.raises(UserError, match="has 1,030 embeddings"):
-        import_model(train, vocab_file=original("vocab.translate_ende_wmt8k.8192.subwords"))
+        import_model(train, vocab_file=original("vocab.translate_ende_wmt8k.8192.subwords"), **LANGUAGES)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_another_vocabulary_of_the_same_size_overwrites_nothing(train, tmp_path)
     (other := tmp_path / "vocab.subwords").write_bytes(b"\n".join(pieces))
     run = import_model(train)
     with pytest.raises(UserError, match="with another vocabulary"):
-        import_model(train, vocab_file=other)
+        import_model(train, vocab_file=other, **LANGUAGES)
     assert Run(run).checkpoint("last").step == 1500
     with pytest.raises(UserError, match=r"has vocab\.subwords but no run\.json"):
         import_model(train, output_dir=tmp_path)

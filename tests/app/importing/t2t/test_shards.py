@@ -55,6 +55,15 @@ def test_rev_swaps_the_sides_and_long_pairs_are_dropped_and_counted(bpe, tmp_pat
     assert "  dropped 1: too long (record 2 of translate_enfr_bpe-train-00000-of-00001)" in summary
 
 
+@pytest.mark.parametrize(("problem", "direction"), [(PROBLEM, ("de", "en")), (f"{PROBLEM}_rev", ("en", "de"))])
+def test_a_problem_that_names_no_languages_has_those_of_its_text(tmp_path, problem, direction):
+    data = copy_of("data", tmp_path)
+    for shard in data.glob("*-of-*"):
+        write_shard(shard, [pair[::-1] for pair in read_shard(shard)[:100]])
+    import_t2t(t2t_data_dir=data, data_dir=tmp_path / "out", t2t_problem=problem)
+    assert Dataset.open(tmp_path / "out").directions == (direction,)
+
+
 def test_a_packed_record_is_taken_apart(bpe, tmp_path):
     write_shard(bpe / "translate_enfr_bpe-train-00000-of-00001", [([2, 1, 2, 2, 1], [3, 4, 1, 5, 1])])
     import_t2t(t2t_data_dir=bpe, data_dir=tmp_path / "out")

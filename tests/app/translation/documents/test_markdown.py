@@ -73,7 +73,7 @@ def test_only_the_text_changes():
         ("<div>\n<!-- a\n\nA dog", ["A dog"]),
         ("{% if a_b > c_d %}\nA [dog]({{ site.url }}/a) of {{ b }}\n{% endif %}", ["A ‹1›dog‹/1› of ‹#2›"]),
         ("Type `{{` and then `}}`", ["Type ‹#1› and then ‹#2›"]),
-        ('!!! note "Mind"\n    A dog\n\n:::tip\nA cat\n:::\n\n> [!NOTE]\n> A man', ["A dog", "A cat", "A man"]),
+        ('!!! note "Mind"\n    A dog\n\n:::tip\nA cat\n:::\n\n> [!NOTE]\n> A man', ["Mind", "A dog", "A cat", "A man"]),
         ("# A dog {#dog}\n\nA cat\n{: .big }", ["A dog", "A cat"]),
         ("---\n\nA dog\n\n---\nA cat\n---\n\n    code", ["A dog", "A cat"]),
         ("(label)=\n\nSee {ref}`a b` now.[^1]\n\n[^1]: `c`", ["See ‹#1› now."]),
@@ -130,6 +130,57 @@ def test_no_translation_changes_the_structure():
         as_html = inline.pop(("html_inline", None), 0)
         assert blocks == markup_of(page)[0], output
         assert inline <= markup_of(page)[1] and inline.total() + as_html == markup_of(page)[1].total(), output
+
+
+ADMONITIONS = """!!! note
+
+    A *dog* sees
+    [a cat][cat].
+
+    ```sh
+    feed it
+
+    twice
+    ```
+
+    ???+ warning inline "Setup"
+        - It bites
+
+              more code
+
+        === "On Sundays"
+
+            It sleeps.
+
+                its code
+
+    [cat]: cat.md
+
+## Setup
+
+[Back](#setup)
+
+    !!! note "An example"
+
+        in code
+"""
+
+
+@pytest.mark.parametrize("indent", ["    ", "\t"])
+def test_the_text_and_the_title_of_an_admonition_are_translated_but_not_its_code(indent):
+    page = re.sub("(?m)^    ", indent, ADMONITIONS)
+    texts = ["A *dog* sees", "a cat]", '"Setup"', "It bites", "On Sundays", "It sleeps", "Back"]
+    heading = ("## Setup", '## <a id="setup"></a>SETUP')
+    assert translated(page, "markdown") == changed(page, heading, *((each, each.upper()) for each in texts))
+
+
+def test_admonitions_are_paired_as_text(tmp_path):
+    source, target = (
+        '!!! tip "Mind"\n\n    A dog\n\n!!! note\n    Go',
+        '!!! tip "Achtung"\n    Ein Hund\n\n??? note\n\n    Los',
+    )
+    spec = f"{saved(tmp_path / 'en.md', source)},{saved(tmp_path / 'de.md', target)}"
+    assert dev_set(spec).pairs() == [("Mind", "Achtung"), ("A dog", "Ein Hund"), ("Go", "Los")]
 
 
 def test_two_files_are_paired_by_their_blocks(tmp_path):

@@ -8,6 +8,7 @@ import stat
 
 import pytest
 
+from app.api import Model
 from app.commands import translate
 from app.config.settings import Settings
 from app.runs.checkpoints import weights_sha256
@@ -16,7 +17,7 @@ from app.runs.trained_model import TrainedModel
 from app.translation import pipeline
 from app.translation.memory import files
 from app.translation.memory.entries import Entries
-from app.translation.pipeline import Pipeline
+from app.translation.pipeline import Pipelines
 from app.translation.results import Match
 from data_gen.base.errors import UserError
 from data_gen.download import demo
@@ -56,8 +57,9 @@ def model(tmp_path, monkeypatch):
             paths.append(tmp_path / name)
             paths[-1].write_bytes(text if isinstance(text, bytes) else text.encode())
         stored = empty_run(tmp_path / "run", vocabulary, {"with_matches": 0.5} | (run or {}), confidence=fit)
-        made = Pipeline([TrainedModel(stored, None, {})], Settings({"memory": tuple(map(str, paths)), **flags}))
-        made.shown = engine.shown
+        owner = Pipelines([TrainedModel(stored, None, {})], Settings({"memory": tuple(map(str, paths)), **flags}))
+        made = owner.chosen()
+        made.shown, made.owner = engine.shown, owner
         return made
 
     return make
@@ -73,7 +75,7 @@ def best(model, line):
 
 def translated_document(model, text, tmp_path, monkeypatch, name="in.po", **flags):
     (tmp_path / name).write_text(text)
-    monkeypatch.setattr(Pipeline, "open", lambda _: model)
+    monkeypatch.setattr(Pipelines, "open", lambda _: model.owner)
     translate.run(Settings({"input": str(tmp_path / name), "output": str(tmp_path / f"out-{name}"), **flags}))
     return (tmp_path / f"out-{name}").read_text()
 
@@ -167,19 +169,33 @@ def test_only_a_model_that_was_trained_with_matches_is_shown_the_nearest(model):
     assert best(plain, "the big dog sees a tree").match is plain.shown["the big dog sees a tree"] is None
 
 
-def test_a_later_entry_or_memory_wins_and_a_changed_file_is_read_again(model, tmp_path, caplog):
+def test_a_later_entry_or_memory_wins_and_a_changed_file_is_read_again(model, tmp_path):
     own = model([("_Save", "_Alt"), ("Row", "Reihe"), ("Row", "Zeile")], [("Save", "Sichern")])
     assert own.translate(["_Save", "~Save", "Row"]) == ["_Alt", "~Sichern", "Zeile"]
     (tmp_path / "1.tsv").write_text(table([("Row", "Tabellenzeile")]))
     assert own.translate(["~Save", "Row"]) == ["~Alt", "Tabellenzeile"]
-    (tmp_path / "1.tsv").write_bytes(b"source\ttarget\nRow\t\xff\n")
-    assert own.translate(["Row"]) == ["Tabellenzeile"]
-    assert "is used as it was before" in caplog.text
+
+
+@pytest.mark.parametrize("damage", [b"source\ttarget\nRow\tZeile\nCell\t\xff\n", None])
+def test_a_memory_that_turns_unreadable_serves_nothing_until_it_is_mended(model, tmp_path, damage):
+    own, file = model([("Row", "Reihe")]), tmp_path / "0.tsv"
+    file.write_bytes(damage) if damage else file.unlink()
+    for _ in range(2):
+        with pytest.raises(UserError, match=r"a memory has changed, and cannot be used now: .*0\.tsv"):
+            own.translate(["Row"])
+    file.write_text(table([("Row", "Zeile")]))
+    assert own.translate(["Row"]) == ["Zeile"]
+
+
+def test_the_space_after_the_comma_of_a_typed_table_is_no_part_of_a_translation(model, tmp_path):
+    own = model([("Row", "Reihe")])
+    (tmp_path / "0.tsv").write_text("source, target\nRow, Zeile\nCell, Zelle\n")
+    assert own.translate(["Row", "Cell"]) == ["Zeile", "Zelle"]
 
 
 def test_a_memory_serves_the_way_back_too(model):
     own = model([("Row", "Zeile")], run={"both_directions": True})
-    assert (own.translate(["Row"]), own.translate(["Zeile"], "2en")) == (["Zeile"], ["Row"])
+    assert (own.translate(["Row"]), Model(own.owner).translate(["Zeile"], "2en")) == (["Zeile"], ["Row"])
 
 
 def test_an_entry_with_line_breaks_gives_a_line_one_line(model):
