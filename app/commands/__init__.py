@@ -57,7 +57,7 @@ def summary(command: ModuleType) -> str:
 
 def help_text(field: dataclasses.Field[Any]) -> str:
     spec = field.metadata["spec"]
-    choices = f" One of: {', '.join(spec.choices)}." if spec.choices else ""
+    choices = f" One of: {', '.join(map(str, spec.choices))}." if spec.choices else ""
     repeatable = " Repeatable." if isinstance(field.default, tuple) and "epeat" not in spec.help else ""
     return f"{spec.help}{choices}{repeatable}"
 

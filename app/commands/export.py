@@ -151,16 +151,16 @@ def _for_transformers(source: "Source", group: WorkerGroup, settings: Settings) 
     from app.evaluation.search_tuning import best_search
 
     search, run = source.search, source.run
-    held = dataclasses.replace(search, beam_patience=1, penalty_ratio=None)
+    held = dataclasses.replace(search, beam_patience=1, penalty_ratio=None, repetition_penalty=None)
     if search.beam_size == 1 or held == search:
         return search
-    for flag in sorted(settings.typed & {"beam_patience", "penalty_ratio"}):
+    for flag in sorted(settings.typed & {"beam_patience", "penalty_ratio", "repetition_penalty"}):
         if getattr(held, flag) != getattr(search, flag):
             raise UserError(f"transformers has no search with --{flag}={getattr(search, flag)}. Remove that flag.")
     dev = next((each for each in run.main_sets() if each.direction == source.direction), None)
     if dev and run.record.final_search(dev.direction) != run.options.search and not settings.typed & {*TUNED}:
-        dev = dev.sample(run.options.selection.tune_search)
-        return dataclasses.replace(search, **best_search(Evaluation(source.model, run, group), dev))
+        tuned = best_search(Evaluation(source.model, run, group), dev, run.options.selection.tune_search)
+        return dataclasses.replace(search, **tuned)
     return held
 
 

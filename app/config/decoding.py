@@ -26,6 +26,12 @@ class SearchOptions(Section):
     no_repeat: int = option(
         0, "Beam search never repeats a run of so many tokens; 0 allows any repeat.", minimum=0, maximum=32
     )
+    repetition_penalty: float | None = option(
+        None,
+        "Beam search divides the logit of each token that it has written by this, or multiplies a negative one.",
+        minimum=1,
+        maximum=100,
+    )
     min_length: int = option(1, "The fewest visible tokens in a translation.", minimum=0)
     max_length_ratio: float = option(2.0, "Output tokens allowed for each source token.", minimum=0, maximum=100)
     extra_length: int = option(10, "Output tokens allowed beyond that.", minimum=1, maximum=10_000)
@@ -37,7 +43,7 @@ class SearchOptions(Section):
         return self.no_repeat if self.beam_size > 1 else 0
 
 
-TUNED = ("alpha", "beam_patience", "penalty_ratio", "no_repeat")  # By --tune_search.
+TUNED = ("alpha", "beam_patience", "penalty_ratio", "no_repeat", "repetition_penalty")  # By --tune_search.
 
 
 @dataclasses.dataclass(frozen=True)

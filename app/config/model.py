@@ -66,3 +66,6 @@ class RegularizationOptions(Section):
     attention_dropout: float = option(0.0, "Dropout on attention weights.", minimum=0, below=1)
     activation_dropout: float = option(0.0, "Dropout inside feed-forward blocks.", minimum=0, below=1)
     label_smoothing: float = option(0.1, "The share of each target spread evenly.", minimum=0, below=1)
+    sampled_softmax: int = option(
+        0, "In training, a target competes with only so many pieces, drawn anew for each step; 0 for all.", minimum=0
+    )

@@ -78,6 +78,9 @@ class OptimizerOptions(Section):
     optimizer: str = option("muon", "muon leaves the embedding, norms and biases to Adam.", choices=("muon", "adam"))
     learning_rate: float = option(0.003, "Adam's peak rate.", above=0)
     muon_learning_rate: float = option(0.01, "Muon's peak rate.", above=0)
+    muon_iterations: int = option(
+        5, "Iterations that orthogonalize Muon's update. 3 are quicker, and a little rougher.", choices=(3, 5)
+    )
     adam_beta1: float = option(0.9, "Decay of Adam's mean gradient.", minimum=0, below=1)
     adam_beta2: float = option(0.98, "Decay of Adam's mean squared gradient.", minimum=0, below=1)
     adam_epsilon: float = option(1e-8, "Added to Adam's denominator.", above=0)
@@ -160,8 +163,8 @@ class SelectionOptions(Section):
     min_gain: float = option(0.0, "A gain must exceed this to reset --patience.", minimum=0)
     tune_search: int = option(
         0,
-        "At the end, choose the --alpha, --beam_patience, --penalty_ratio and --no_repeat of testing and translating "
-        "for each direction, on at most so many dev sentences in all. Giving one of those turns it off.",
+        "At the end, choose the --alpha, --beam_patience, --penalty_ratio, --repetition_penalty and --no_repeat of "
+        "each direction, on at most so many dev sentences in all. Giving one of those turns it off.",
         minimum=0,
     )
 

@@ -158,7 +158,8 @@ class CTranslate2Engine:
     ) -> list[list[Hypothesis]]:
         options, sampling = self._options, self._sampling
         forced = [self._targets[token] for token in self._vocabulary.target.prefix]
-        power = options.alpha if options.beam_patience else 1.0
+        # The library drops its worst if too many end at once. Under a large power those are the short ones.
+        power = options.alpha if options.beam_patience and not options.penalty_ratio else 1.0
         if seed is not None:
             ctranslate2.set_random_seed(seed >> 1)  # The highest value would stand for no seed.
         results = self._model.translate_batch(
@@ -169,6 +170,7 @@ class CTranslate2Engine:
             num_hypotheses=self._beams * patience if self._beams > 1 else 1,
             length_penalty=power,
             no_repeat_ngram_size=options.no_repeat if self._beams > 1 else 0,
+            repetition_penalty=(options.repetition_penalty or 1) if self._beams > 1 else 1,
             suppress_sequences=[[self._targets[token]] for token in (*self._vocabulary.banned_ids, *banned)],
             max_input_length=0,
             max_decoding_length=limit + len(forced),

@@ -82,6 +82,18 @@ def forbid_repeats(log_probabilities: tf.Tensor, ids: tf.Tensor, rules: Rules) -
     return tf.cond(size > 0, restricted, lambda: log_probabilities)
 
 
+def discourage_repeats(logits: tf.Tensor, written: tf.Tensor, penalty: tf.Tensor) -> tf.Tensor:
+    """Lowers the logit of each token that its row of `written` has, once however often (Keskar et al., 2019)."""
+
+    def lowered() -> tf.Tensor:
+        rows = tf.zeros_like(written) + tf.range(tf.shape(written)[0])[:, None]
+        places = tf.stack([rows, written], axis=2)
+        own = tf.gather_nd(logits, places)
+        return tf.tensor_scatter_nd_update(logits, places, tf.minimum(own / penalty, own * penalty))
+
+    return tf.cond(penalty > 1, lowered, lambda: logits)
+
+
 def likeliest_tokens(scores: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
     """`tf.math.top_k` of [hypotheses, vocabulary], several times faster for a large vocabulary.
 

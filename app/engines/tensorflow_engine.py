@@ -14,7 +14,7 @@ from app.engines.batches import TOKENS_PER_SENTENCE, Piece, by_length, score_in_
 from app.engines.beam import beam_search
 from app.engines.engine import Hypothesis, Ids, TokenScores
 from app.engines.sampling import likeliest, sampler, single_search
-from app.engines.search import IMPOSSIBLE, Hypotheses, Penalties, Rules
+from app.engines.search import IMPOSSIBLE, Hypotheses, Penalties, Rules, StepFunction, discourage_repeats
 from app.model.transformer import Tokens, Transformer
 from app.runs.checkpoints import Arrays
 from app.runs.directory import Run
@@ -42,6 +42,7 @@ class Steering(NamedTuple):
     ratios: Any  # [penalties]
     patiences: Any  # [penalties]
     no_repeat: Any
+    repetition_penalty: Any
     prefix: Any  # [tokens]: the target's.
 
 
@@ -84,6 +85,7 @@ class TensorFlowEngine:
             np.array([each.penalty_ratio or math.inf for each in searches], np.float32),
             np.array([each.beam_patience for each in searches], np.int32),
             np.array(self.options.no_repeat, np.int32),
+            np.array((self.options.repetition_penalty or 1) if self._beams > 1 else 1, np.float32),
             np.array(self.vocabulary.target.prefix, np.int32),
         )
 
@@ -142,13 +144,15 @@ class TensorFlowEngine:
     def search_batch(self, ids: tf.Tensor, lengths: tf.Tensor, keys: tf.Tensor, *steering: tf.Tensor) -> Hypotheses:
         """The graph. ids is [sentences, length], with EOS; lengths and the keys that seed sampling are [sentences]."""
         search, source = self.options, Tokens.padded(ids, lengths)
-        alphas, ratios, patiences, no_repeat, prefix = steering
+        alphas, ratios, patiences, no_repeat, repetition_penalty, prefix = steering
         encoded, caches = map(list, zip(*(model.start(source, self._beams) for model in self.models), strict=True))
         kernels = [model.output_kernel() for model in self.models]
         # The target's prefix is read before the search, and is no part of a hypothesis or its score.
+        hypotheses = tf.size(lengths) * self._beams
+        advance = functools.partial(self._advance, kernels, repetition_penalty)
+        past = caches, tf.zeros([hypotheses, 0], tf.int32)  # And the tokens that the decoder has read.
         for position, token in enumerate([0, *tf.unstack(prefix)][:-1]):
-            previous = tf.fill([tf.size(lengths) * self._beams], token)
-            _, caches = self._advance(kernels, previous, tf.constant(position), encoded, caches)
+            _, past = advance(tf.fill([hypotheses], token), tf.constant(position), encoded, past)
         # What follows a source's first EOS, such as a near match, is not to be translated.
         own = tf.cast(tf.argmax(tf.cast(ids == self.vocabulary.eos_id, tf.int32), axis=1) + 1, tf.float32)
         limits = tf.cast(own * search.max_length_ratio, tf.int32) + search.extra_length
@@ -158,32 +162,34 @@ class TensorFlowEngine:
         rules = Rules(
             self.vocabulary.eos_id, tf.constant(visible), search.min_length, alphas[0], no_repeat, patiences[0]
         )
-        step = functools.partial(self._step, kernels, prefix)
+        step = functools.partial(self._step, advance, prefix)
         if self._beams > 1:
             penalties = Penalties(alphas, own[:, None] * ratios, patiences)
-            return beam_search(step, encoded, caches, limits, rules, self._beams, self._n_best, penalties)
+            return beam_search(step, encoded, past, limits, rules, self._beams, self._n_best, penalties)
         choose = sampler(self._sampling, keys) if self._sampling.sampling else likeliest
-        return single_search(step, encoded, caches, limits, rules, choose)
+        return single_search(step, encoded, past, limits, rules, choose)
 
     def _step(
-        self, kernels: Any, prefix: tf.Tensor, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
+        self, advance: StepFunction, prefix: tf.Tensor, previous: tf.Tensor, position: tf.Tensor, *state: Any
     ) -> tuple[tf.Tensor, Any]:
         if length := prefix.shape[0]:
             previous, position = tf.where(position > 0, previous, prefix[-1]), position + length
-        log_probabilities, caches = self._advance(kernels, previous, position, encoded, caches)
+        log_probabilities, past = advance(previous, position, *state)
         if banned := self.vocabulary.banned_ids:
             is_banned = np.isin(np.arange(self.vocabulary.target.size), banned)
             log_probabilities = tf.where(is_banned, IMPOSSIBLE, log_probabilities)
-        return log_probabilities, caches
+        return log_probabilities, past
 
     def _advance(
-        self, kernels: Any, previous: tf.Tensor, position: tf.Tensor, encoded: Any, caches: Any
+        self, kernels: Any, penalty: tf.Tensor, previous: tf.Tensor, position: tf.Tensor, encoded: Any, past: Any
     ) -> tuple[tf.Tensor, Any]:
+        caches, read = past[0], tf.concat([past[1], previous[:, None]], axis=1)
         outputs = [
             model.step(previous, position, *own)
             for model, *own in zip(self.models, encoded, caches, kernels, strict=True)
         ]
-        return _ensemble([logits for logits, _ in outputs]), [cache for _, cache in outputs]
+        logits = [discourage_repeats(own, read[:, 1:], penalty) for own, _ in outputs]
+        return _ensemble(logits), ([cache for _, cache in outputs], read)
 
     def _score_batch(
         self, source: tf.Tensor, source_lengths: tf.Tensor, target: tf.Tensor, target_lengths: tf.Tensor

@@ -1,4 +1,4 @@
-"""Chooses the length penalty on a dev set, and whether repeats are forbidden. One search serves every penalty.
+"""Chooses the length penalty on a dev set, and whether repeats are discouraged. One search serves every penalty.
 
 Every choice is a search that CTranslate2 can make too, so that an export keeps it.
 """
@@ -23,10 +23,11 @@ log = logging.getLogger(__name__)
 
 _ALPHAS = {1: (0.6, 1.0, 1.4, 2.2), 2: (1.0, 1.4, 2.2), 4: (1.0, 1.3, 1.7)}  # By patience.
 # A weak model needs a long search, whose penalty stops growing near the length of a usual reference.
-_LONG_PATIENCE, _LONG_ALPHAS, _LENGTHS = 8, (1.4, 2.0, 3.0), (1.0, 1.15, 1.3)
-_SHORTEST, _LONGEST = 0.9, 1.05  # Of the references' length. Other text than the dev set's may come out longer.
-_RUN = 4  # Tokens.
-_LOOPING = 0.02  # The share of repeated runs, beyond that of the references, at which a ban is tried.
+_LONG_PATIENCE, _LONG_ALPHAS, _LENGTHS = 8, (1.4, 2.0, 3.0), (0.8, 0.87, 0.94, 1.0, 1.07, 1.15, 1.25, 1.4)
+_SHORTEST, _LONGEST = 0.9, 1.03  # Of the references' length. Other text than the dev set's may come out longer.
+_REPEATING = 0.02  # The share of repeated tokens, beyond that of the references, at which a remedy is tried.
+# A pretrained model may go back to transformers, whose --repetition_penalty is another.
+_NO_REMEDY, _REMEDY, _PRETRAINED_REMEDY = (0, None), (0, 1.3), (4, None)
 _CLOSE = 0.99  # Of the best score.
 
 
@@ -42,33 +43,40 @@ def winner(trials: Sequence[Trial]) -> Trial:
 
     chrF rewards padding, so only the trials count whose lengths are like the references', or else come nearest.
     """
-
-    def miss(trial: Trial) -> float:
-        return max(_SHORTEST - trial.length, trial.length - _LONGEST, 0)
-
-    fair = [trial for trial in trials if miss(trial) == min(map(miss, trials))]
+    nearest = min(_miss(trial.length) for trial in trials)
+    fair = [trial for trial in trials if _miss(trial.length) == nearest]
     least = _CLOSE * max(trial.score for trial in fair)
     good = (trial for trial in fair if trial.score >= least)
     return min(good, key=lambda trial: (trial.search.beam_patience, trial.length))
 
 
-def best_search(evaluation: Evaluation, dev: EvalSet) -> dict[str, Any]:
-    """The values of the options in `TUNED` that suit a set, by BLEU plus chrF. Every worker must call this."""
-    run, group = evaluation.run, evaluation.group
+def _miss(length: float) -> float:
+    return max(_SHORTEST - length, length - _LONGEST, 0)
+
+
+def best_search(evaluation: Evaluation, whole: EvalSet, count: int) -> dict[str, Any]:
+    """The values of the options in `TUNED` that suit so many sentences of a set, by BLEU plus chrF.
+
+    Every worker must call this.
+    """
+    run, group, dev = evaluation.run, evaluation.group, whole.sample(count)
     vocabulary, references = run.vocabulary.towards(dev.direction), dev.references[0]
-    scorer = TextScorer(run.options.scoring, dev.direction.target)
+    scorer, candidates = TextScorer(run.options.scoring, dev.direction.target), _candidates(run, whole)
+    # The references of a few sentences may be long or short by chance.
+    chance = length_ratio(whole.sources, whole.references) / (length_ratio(dev.sources, dev.references) or 1) or 1
 
-    def trials(no_repeat: int) -> list[Trial]:
-        searches = [dataclasses.replace(each, no_repeat=no_repeat) for each in _candidates(run, dev)]
+    def trials(no_repeat: int, penalty: float | None) -> list[Trial]:
+        """The first, and those that could win."""
+        searches = [dataclasses.replace(each, no_repeat=no_repeat, repetition_penalty=penalty) for each in candidates]
         texts = _translate(evaluation.translator(dev.task, *searches), dev, len(searches), group)
-        scores = group.on_chief(lambda: _scores(scorer, dev, texts))
-        lengths = (length_ratio(lines, dev.references) for lines in texts)
-        return list(map(Trial, scores, searches, lengths, texts))
+        lengths = [chance * length_ratio(lines, dev.references) for lines in texts]
+        kept = [n for n, length in enumerate(lengths) if not n or _miss(length) == min(map(_miss, lengths))]
+        scores = group.on_chief(lambda: _scores(scorer, dev, [texts[n] for n in kept]))
+        return [Trial(score, searches[n], lengths[n], texts[n]) for n, score in zip(kept, scores, strict=True)]
 
-    found = trials(run.options.search.no_repeat)
-    best = winner(found)
-    if _repeated(vocabulary.target.encode(best.lines)) > _repeated(vocabulary.target.encode(references)) + _LOOPING:
-        best = winner([*found, *trials(_RUN)])
+    best = winner(found := trials(*_NO_REMEDY))
+    if _repeated(vocabulary.target.encode(best.lines)) > _repeated(vocabulary.target.encode(references)) + _REPEATING:
+        best = winner([*found, *trials(*_PRETRAINED_REMEDY if run.record.base_model else _REMEDY)])
     chosen = {name: getattr(best.search, name) for name in TUNED}
     log.info(
         "Testing and translating use %s. On %d sentences of %s, that takes BLEU plus chrF from %.1f to %.1f, "
@@ -87,7 +95,7 @@ def _candidates(run: Run, dev: EvalSet) -> list[SearchOptions]:
     return [
         dataclasses.replace(run.options.search, beam_patience=patience, alpha=alpha, penalty_ratio=ratio)
         for patience, alpha, ratio in choices
-        if patience == 1 or not run.record.base_model  # It may go back to transformers, which has no other.
+        if patience == 1 or not run.record.base_model  # transformers has no other.
     ]
 
 
@@ -120,6 +128,5 @@ def _scores(scorer: TextScorer, dev: EvalSet, by_penalty: Sequence[Sequence[str]
 
 
 def _repeated(sentences: Sequence[Sequence[int]]) -> float:
-    """The share of the runs of tokens that their sentence had before."""
-    runs = [[tuple(ids[start : start + _RUN]) for start in range(len(ids) - _RUN + 1)] for ids in sentences]
-    return sum(len(own) - len(set(own)) for own in runs) / max(1, sum(map(len, runs)))
+    """The share of the tokens that their sentence had before."""
+    return sum(len(ids) - len(set(ids)) for ids in sentences) / max(1, sum(map(len, sentences)))

@@ -57,8 +57,8 @@ class TextScorer:
             return self._metrics | {"bleu": BLEU(lowercase=self._options.lowercase, tokenize=tokenizer, force=True)}
         return self._metrics
 
-    def check_references(self, name: str, references: Sequence[Sequence[str]]) -> None:
-        """Warns of references on which BLEU would mislead, and says where it takes another tokenizer."""
+    def check_references(self, name: str, references: Sequence[Sequence[str]], warned: Sequence[str] = ()) -> None:
+        """Warns of references on which BLEU would mislead, unless `warned` has, and names another tokenizer."""
         lines = [line.rstrip() for line in references[0]]
         if sum(line.endswith(" .") or "@@ " in line for line in lines) > min(99, len(lines) // 2):
             log.warning(
@@ -67,7 +67,8 @@ class TextScorer:
                 name,
             )
         for warning in blank_warnings(name, references):
-            log.warning("%s", warning)
+            if warning not in warned:
+                log.warning("%s", warning)
         if not (found := unsplit(self._options, self._target_lang, references)):
             return
         if given := self._options.tokenize:

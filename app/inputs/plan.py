@@ -16,6 +16,7 @@ from data_gen.dataset import Dataset, StoredCorpus, TokenArray
 
 # For each corpus: its position (passes, window, row), and the rows taken from it so far.
 Cursor = list[list[int]]
+_COUNTED_PAIRS = 100_000  # Of each corpus.
 
 
 class BatchPlan:
@@ -83,6 +84,14 @@ class BatchPlan:
     def epoch(self, cursor: Cursor) -> float:
         """Passes of the first corpus up to a cursor."""
         return self._streams[0].passes_done(Position(*cursor[0][:3]))
+
+    def piece_counts(self, pieces: int) -> np.ndarray:
+        """About how often each piece is a target, for each token of the batches."""
+        counts = np.zeros(pieces)
+        for corpus, share in zip(self.corpora, self.shares, strict=True):
+            ids, _ = corpus.target.take(np.arange(0, len(corpus), math.ceil(len(corpus) / _COUNTED_PAIRS)))
+            counts += share * np.bincount(ids, minlength=pieces) / len(ids)
+        return counts
 
     def fill(self, rows: Sequence[Row], count: int, widening: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Source and target arrays [count, 3, length] of ids, segments and positions; spare rows are empty."""

@@ -137,6 +137,7 @@ def check_scoring(record: Record, data: RunData) -> None:
                 f"Give --corpus_tag={record.directions.given_name(each.name, each.direction)}:TAG "
                 f"with one of the tags: {', '.join(tags)}."
             )
-        TextScorer(options.scoring, each.direction.target).check_references(each.name, each.references)
+        scorer = TextScorer(options.scoring, each.direction.target)
+        scorer.check_references(each.name, each.references, record.data_warnings)
     if not can_choose:
         log.info("There is no --dev set that could choose a checkpoint, so the last one counts as best.")

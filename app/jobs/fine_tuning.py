@@ -45,7 +45,7 @@ def inherited(parent: Record, directions: Directions) -> dict[str, Any]:
     """The parent's options that hold for the new run too. Of a published model, only its architecture."""
     if parent.base_model and not parent.data_fingerprint:
         return dataclasses.asdict(parent.options.model)
-    own = {*names_of(*_NOT_INHERITED, AdaptationOptions), "corpus_weight", "row_length", "seed"}
+    own = {*names_of(*_NOT_INHERITED, AdaptationOptions), "corpus_weight", "row_length", "sampled_softmax", "seed"}
     flags = parent.options.flags() | vars(parent.final_search(next(iter(parent.shared_with(directions)), None)))
     return {name: value for name, value in flags.items() if name not in own}
 

@@ -135,7 +135,7 @@ class Clock:
             "eval_every": f"each may take {self._dev_seconds():.0f} s",
             "checkpoint_every": "with each evaluation",
             "log_every": "about twenty lines or more",
-            "tune_search": "so many dev sentences choose the length penalty, and whether repeats are forbidden",
+            "tune_search": "so many dev sentences choose the length penalty, and whether repeats are discouraged",
             "fit_confidence": "so many dev sentences show what chrF to expect of a translation",
         }
         choices |= {name: Choice(value, reasons[name]) for name, value in values.items()}

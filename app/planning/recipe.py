@@ -89,7 +89,8 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
         choose(f"{side}_layers", max(2, round(layers * math.sqrt(width / 128))), "by the root of the width")
 
     model = section_of(ModelOptions, choose.values())
-    tokens = trained_tokens(model, corpus, machine, seconds)
+    drawn = choose("sampled_softmax", _shortlist(model, corpus, machine), "a large output layer would take most time")
+    tokens = trained_tokens(model, corpus, machine, seconds, drawn)
     batch = max(1792 * (tokens / 5e6) ** 0.38, 2048 * machine.replicas if machine.gpu else 0, corpus.longest)
     batch = min(batch, max(corpus.tokens / 8, corpus.longest))
     batch = choose("batch_tokens", 256 * math.ceil(batch / 256), f"for about {tokens:,.0f} tokens in all")
@@ -100,6 +101,7 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
 
     if choose("optimizer", "muon", "it needs fewer steps than Adam") == "muon":
         choose("muon_learning_rate", rounded(0.015 * (128 / width) ** 0.5), "lower for a wider model")
+        choose("muon_iterations", 3 if batch < 32 * width else 5, "with a small batch they take much of a step")
     choose("learning_rate", rounded(0.006 * (128 / width) ** 0.75), "lower for a wider model")
     choose("weight_decay", rounded(0.07 * min(1, 3000 * batch / tokens) ** 0.5), "lower for a longer run")
     newest_share = rounded(min(1, max(15 * batch / tokens, 1e-4)))
@@ -137,9 +139,10 @@ def for_any_model(
     return choose.choices
 
 
-def trained_tokens(model: ModelOptions, corpus: Corpus, machine: Machine, seconds: float) -> float:
-    """About how many target tokens a run trains on."""
-    return _work(machine, seconds) / _token_cost(model, corpus)
+def trained_tokens(model: ModelOptions, corpus: Corpus, machine: Machine, seconds: float, drawn: int = 0) -> float:
+    """About how many target tokens a run trains on, at six operations for each weight. `drawn` is --sampled_softmax."""
+    pieces = min(drawn or corpus.vocab_size, corpus.vocab_size)
+    return _work(machine, seconds) / (6 * (pieces * model.hidden_size + _layer_weights(model, corpus)))
 
 
 def _work(machine: Machine, seconds: float) -> float:
@@ -153,8 +156,12 @@ def _width(work: float, tokens: float) -> int:
     return max(64, step * round(width / step))
 
 
-def _token_cost(model: ModelOptions, corpus: Corpus) -> float:
-    """Six operations for each weight and token. About half of the layers' weights work on the source."""
-    table = corpus.vocab_size * model.hidden_size
-    layers = parameter_count(model, corpus.vocab_size) - table
-    return 6 * (table + layers * (1 + corpus.source_tokens / corpus.tokens) / 2)
+def _shortlist(model: ModelOptions, corpus: Corpus, machine: Machine) -> int:
+    """So many pieces cost a sixth of the layers. A GPU multiplies so quickly that it may gain nothing."""
+    pieces = max(_layer_weights(model, corpus) / (6 * model.hidden_size), corpus.vocab_size / 8, 1024)
+    return 0 if machine.gpu or 2 * pieces > corpus.vocab_size else 128 * math.ceil(pieces / 128)
+
+
+def _layer_weights(model: ModelOptions, corpus: Corpus) -> float:
+    """That work for each target token. About half of them work on the source."""
+    return parameter_count(model, 0) * (1 + corpus.source_tokens / corpus.tokens) / 2

@@ -114,6 +114,7 @@ class Optimizer:
         adam.exclude_from_weight_decay(var_names=["vectors"])
         muon = StackedMuon(learning_rate=options.muon_learning_rate, weight_decay=decay, name="muon")
         muon.precision = self.precision = usable_precision(options.precision)
+        muon.rounds = options.muon_iterations
         # Each optimizer with its peak rate and the numbers of its groups.
         self._optimizers = []
         for optimizer, peak in ((adam, options.adam_rate), (muon, options.muon_learning_rate)):

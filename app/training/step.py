@@ -10,7 +10,7 @@ from app.config.run_options import RunOptions
 from app.inputs.pipeline import Share
 from app.inputs.plan import Cursor
 from app.model.dropout import Dropout, element_keys
-from app.model.loss import summed_loss
+from app.model.loss import Shortlist, Shortlists, summed_loss
 from app.model.transformer import Tokens, Transformer
 from app.training.memory import SMALLER_STEP
 from app.training.optimizer import Optimizer
@@ -55,6 +55,7 @@ class TrainStep:
         xla: bool,
         row_length: int,
         lanes: int = 1,
+        shortlists: Shortlists | None = None,
     ) -> None:
         """A replica works on `lanes` parts at once."""
 
@@ -62,7 +63,7 @@ class TrainStep:
             return tf.function(work, jit_compile=True, autograph=False) if xla else work
 
         self._model, self._optimizer, self._strategy, self._options = model, optimizer, strategy, options
-        self._precision = optimizer.precision
+        self._precision, self._shortlists = optimizer.precision, shortlists
         self._lanes, self._variables = lanes, model.named_weights()
         # XLA cannot compile a collective, so it gets the work before the all-reduce and the work after it.
         self._part, self._finish = compiled(self._part_sums), compiled(self._apply_sums)
@@ -80,7 +81,7 @@ class TrainStep:
         """Starts update number `step`."""
         scalars = tf.constant(step, tf.int64), tf.constant(rate_factor, tf.float32), tf.constant(votes, tf.float32)
         try:
-            report = self._update(share, *scalars)
+            report = self._update(share, self._shortlists(step) if self._shortlists else None, *scalars)
         except tf.errors.ResourceExhaustedError:
             raise UserError(f"step {step} ran out of memory. {SMALLER_STEP}") from None
 
@@ -90,14 +91,16 @@ class TrainStep:
 
         return StartedStep(share.cursor.numpy().tolist(), float(share.epoch), outcome)
 
-    def _whole_update(self, share: Share, step: tf.Tensor, rate_factor: tf.Tensor, votes: tf.Tensor) -> tf.Tensor:
+    def _whole_update(
+        self, share: Share, shortlist: Shortlist | None, step: tf.Tensor, rate_factor: tf.Tensor, votes: tf.Tensor
+    ) -> tf.Tensor:
         def own_rows(context: tf.distribute.experimental.ValueContext) -> list[tf.Tensor]:
             replica = context.replica_id_in_sync_group % share.source.shape[0]
             rows = [tensor[replica] for tensor in (share.source, share.target, share.row_numbers)]
             return [*rows, self._dropout_keys[replica]]
 
         rows = self._strategy.experimental_distribute_values_from_function(own_rows)
-        sums = self._strategy.run(self._replica_sums, (*rows, step, votes))
+        sums = self._strategy.run(self._replica_sums, (*rows, shortlist, step, votes))
         sums = self._strategy.experimental_local_results(sums)[0]
         with tf.device(self._strategy.extended.worker_devices[0]):
             report, live = self._finish(sums, step, rate_factor), self._optimizer.live()
@@ -114,9 +117,7 @@ class TrainStep:
         return tf.concat([tail, [norm]], axis=0)
 
     @tf.autograph.experimental.do_not_convert
-    def _replica_sums(
-        self, source: tf.Tensor, target: tf.Tensor, row_numbers: tf.Tensor, *common: tf.Tensor
-    ) -> tf.Tensor:
+    def _replica_sums(self, source: tf.Tensor, target: tf.Tensor, row_numbers: tf.Tensor, *common: Any) -> tf.Tensor:
         parts = source.shape[0]
         lanes = min(self._lanes, parts)
 
@@ -144,7 +145,13 @@ class TrainStep:
         return tf.distribute.get_replica_context().all_reduce("SUM", sums)
 
     def _part_sums(
-        self, total: tf.Tensor | None, rows: tuple[tf.Tensor, ...], keys: tf.Tensor, step: tf.Tensor, votes: tf.Tensor
+        self,
+        total: tf.Tensor | None,
+        rows: tuple[tf.Tensor, ...],
+        keys: tf.Tensor,
+        shortlist: Shortlist | None,
+        step: tf.Tensor,
+        votes: tf.Tensor,
     ) -> tf.Tensor:
         """Adds one part to `total`. Votes are only compared with zero, so every part may carry them."""
         source, target, row_numbers = rows
@@ -155,7 +162,7 @@ class TrainStep:
             dropout = Dropout(rates, seed, step, row_numbers, keys)
             states = self._model(source_tokens, target_tokens, dropout=dropout, precision=self._precision)
             ids = tf.reshape(target_tokens.ids, [-1])
-            loss = summed_loss(*self._model.logit_factors(states), ids, real, rates.label_smoothing)
+            loss = summed_loss(*self._model.logit_factors(states), ids, real, rates.label_smoothing, shortlist)
         gradients = tape.gradient(loss, [self._variables[name] for name in self._optimizer.order])
         flat = [tf.reshape(tf.convert_to_tensor(gradient), [-1]) for gradient in gradients]
         sums = tf.concat([*flat, [loss, tf.reduce_sum(real)], votes], axis=0)

@@ -19,6 +19,7 @@ from app.evaluation.evaluation import Evaluation
 from app.evaluation.search_tuning import best_search
 from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
 from app.inputs.plan import BatchPlan
+from app.model.loss import Shortlists
 from app.model.shapes import parameter_count
 from app.model.transformer import Transformer
 from app.runs.checkpoints import WEIGHTS, weights_sha256
@@ -78,8 +79,10 @@ class Trainer:
                 self.optimizer = Optimizer(options.optimizer, shapes)
         except tf.errors.ResourceExhaustedError:
             raise UserError(f"the model does not fit in the device's memory. {SMALLER_MODEL}") from None
-        row_length = max(plan.shape.wide_room)
-        self._update = TrainStep(self._model, self.optimizer, strategy, options, xla, row_length, lanes)
+        row_length, drawn = max(plan.shape.wide_room), options.regularization.sampled_softmax
+        pieces = dataset.vocabulary.target.size
+        shortlists = Shortlists(plan.piece_counts(pieces), drawn) if 0 < drawn < pieces else None
+        self._update = TrainStep(self._model, self.optimizer, strategy, options, xla, row_length, lanes, shortlists)
         self.steps_ahead = int(on_gpu)  # The host prepares a step while a GPU still works on the one before.
         self._inputs = plan, start.cursor, split, range(group.rank * local, (group.rank + 1) * local)
         self._shares = build_pipeline(*self._inputs)
@@ -158,8 +161,8 @@ class Trainer:
         sets, count = self._run.main_sets(), self._run.options.selection.tune_search
         sets = [each for each in sets if len(each.sources) >= _FEWEST_TO_TUNE] or sets
         with self._weights_of(step):
-            samples = (each.sample(math.ceil(count / len(sets))) for each in sets)
-            return {str(each.direction): best_search(self._evaluation, each) for each in samples}
+            count = math.ceil(count / len(sets))
+            return {str(each.direction): best_search(self._evaluation, each, count) for each in sets}
 
     def fit_confidence(self, step: int, made_for: str) -> Confidence:
         """For a saved step, under the run's final search. The chief does the work."""

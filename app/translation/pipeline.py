@@ -261,8 +261,8 @@ def _warn_of_idle_flags(typed: Set[str], search: SearchOptions, sampling: Sampli
             log.warning("--%s has no effect without --sampling.", flag)
     elif "beam_size" in typed and search.beam_size > 1:
         log.warning("--beam_size has no effect with --sampling, which draws one token at a time.")
-    if "no_repeat" in typed and (sampling.sampling or search.beam_size == 1):
-        log.warning("--no_repeat has no effect without beam search.")
+    if (idle := typed & {"no_repeat", "repetition_penalty"}) and (sampling.sampling or search.beam_size == 1):
+        log.warning("--%s has no effect without beam search.", min(idle))
 
 
 def _shared_directions(first: Run, *others: Run) -> Directions:

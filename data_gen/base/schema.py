@@ -17,7 +17,7 @@ class Spec:
     """The help text of an option, and the values it accepts."""
 
     help: str
-    choices: Sequence[str] = ()
+    choices: Sequence[str | int] = ()
     minimum: float | None = None
     maximum: float | None = None
     above: float | None = None
@@ -28,7 +28,7 @@ class Spec:
         if isinstance(value, float) and not math.isfinite(value):
             return "a finite number"
         if self.choices and value not in self.choices:
-            return "one of " + ", ".join(self.choices)
+            return "one of " + ", ".join(map(str, self.choices))
         if self.minimum is not None and value < self.minimum:
             return f"at least {self.minimum}"
         if self.maximum is not None and value > self.maximum:

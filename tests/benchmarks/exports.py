@@ -74,7 +74,9 @@ def speed(exports, lines):
     ways = {"CTranslate2 alone, float32": alone()}
     if search.beam_patience:
         tuned = {"patience": search.beam_patience, "length_penalty": search.alpha}
-        ways["The same, with the run's search"] = alone(**tuned, no_repeat_ngram_size=search.no_repeat)
+        ways["The same, with the run's search"] = alone(
+            **tuned, no_repeat_ngram_size=search.no_repeat, repetition_penalty=search.repetition_penalty or 1
+        )
     ways |= {f"Text path, {name}": load(path).translate for name, path in exports.items()}
     best = dict.fromkeys(ways, (float("inf"), float("inf")))
     for _ in range(3):  # In turns, so that a busy moment does not fall on one of them.

@@ -38,6 +38,7 @@ def pairs(trained):
         ({"beam_size": 1, "max_length_ratio": 0.9, "extra_length": 1}, 1),
         ({"beam_patience": 1, "alpha": 1.0, "max_length_ratio": 1.0, "extra_length": 2}, 1),
         ({"beam_patience": 4, "alpha": 2.2, "no_repeat": 2}, 3),
+        ({"beam_patience": 8, "alpha": 3.0, "penalty_ratio": 1.0, "repetition_penalty": 1.3}, 3),
         ({}, 1),
     ],
 )

@@ -84,6 +84,7 @@ def test_a_lines_text_does_not_depend_on_the_lines_beside_it(trained, tmp_path, 
     "tuned",
     [
         {"alpha": 2.2, "beam_patience": 4, "penalty_ratio": None, "no_repeat": 2},
+        {"alpha": 3.0, "beam_patience": 8, "penalty_ratio": 1.0, "repetition_penalty": 3.0},
         {"alpha": 3.0, "penalty_ratio": 1.1, "no_repeat": 0},  # As earlier releases tuned.
     ],
 )

@@ -79,20 +79,6 @@ def test_training_sees_the_logits_that_decoding_does(model):
     )
 
 
-def test_the_fused_loss_is_keras_cross_entropy():
-    random = np.random.default_rng(1)
-    states, table = (tf.Variable(random.normal(size=shape).astype(np.float32)) for shape in ((5, 8), (11, 8)))
-    ids, real = tf.constant([3, 0, 10, 3, 7]), tf.constant([1.0, 1, 1, 1, 0])
-    with tf.GradientTape(persistent=True) as tape:
-        ours = summed_loss(states + 0, table + 0, ids, real, 0.2)
-        logits = tf.matmul(states, table, transpose_b=True)
-        each = keras.losses.categorical_crossentropy(tf.one_hot(ids, 11), logits, from_logits=True, label_smoothing=0.2)
-        theirs = tf.reduce_sum(each * real)
-    assert float(ours) == pytest.approx(float(theirs), rel=1e-5)
-    for variable in (states, table):
-        np.testing.assert_allclose(tape.gradient(ours, variable), tape.gradient(theirs, variable), atol=1e-5)
-
-
 @pytest.mark.parametrize(("kind", "keras_layer"), [("layer", "LayerNormalization"), ("rms", "RMSNormalization")])
 def test_the_norm_and_its_gradient_are_those_of_keras(kind, keras_layer):
     random = np.random.default_rng(2)

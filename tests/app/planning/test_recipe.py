@@ -51,6 +51,13 @@ def test_a_hundred_million_pairs_on_eight_gpus_get_about_transformer_big():
     assert values["batch_tokens"] / values["micro_batches"] < 8000 and values["precision"] == "bfloat16"
 
 
+def test_only_a_vocabulary_that_would_take_much_of_a_cpus_step_is_sampled():
+    values = plan(80_000, LAPTOP, 1800)
+    assert 1024 < values["sampled_softmax"] < values["vocab_size"] / 3 and values["muon_iterations"] == 3
+    assert values["batch_tokens"] > plan(80_000, LAPTOP, 1800, sampled_softmax=0)["batch_tokens"]
+    assert plan(1000, LAPTOP, 600)["sampled_softmax"] == plan(80_000, GPU, 1800)["sampled_softmax"] == 0
+
+
 def test_a_large_script_gets_room_for_its_characters():
     assert plan(20_000, LAPTOP, 600, alphabet=4120)["vocab_size"] == plan(20_000, LAPTOP, 600)["vocab_size"] + 4000
 

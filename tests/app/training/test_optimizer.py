@@ -45,12 +45,22 @@ def test_grouped_adam_equals_keras_adamw_on_each_weight():
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 32), (3, 32, 8)])
-def test_newton_schulz_keeps_the_singular_vectors_and_levels_the_values(shape):
+@pytest.mark.parametrize("iterations", [3, 5])
+def test_newton_schulz_keeps_the_singular_vectors_and_levels_the_values(shape, iterations):
     stack = np.random.default_rng(0).normal(size=shape).astype(np.float32) * np.float32([[[1e-4]], [[1]], [[50]]])
     left, _, right = np.linalg.svd(stack, full_matrices=False)
-    inner = left.mT @ orthogonalize(tf.constant(stack)).numpy() @ right.mT
+    inner = left.mT @ orthogonalize(tf.constant(stack), iterations=iterations).numpy() @ right.mT
     np.testing.assert_allclose(inner * (1 - np.eye(8)), 0, atol=1e-3)
     np.testing.assert_allclose(np.diagonal(inner, axis1=1, axis2=2), 0.93, atol=0.27)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_three_iterations_level_values_that_differ_sixtyfold_and_leave_zeros_alone(precision):
+    left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=(16, 48)), full_matrices=False)
+    spectra = np.array([1 / 2 ** np.linspace(0, 5.9, 16), np.eye(16)[0], np.zeros(16)])
+    spread, single, zero = orthogonalize(tf.constant(left * spectra[:, None] @ right, tf.float32), precision, 3).numpy()
+    np.testing.assert_allclose(np.linalg.svd(spread, compute_uv=False), 1, atol=0.3)
+    assert 0.7 < np.linalg.norm(single, 2) < 1.3 and not zero.any()
 
 
 def test_muon_moves_each_kernel_by_its_own_orthogonalized_gradient():
