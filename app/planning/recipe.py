@@ -159,7 +159,7 @@ def _width(work: float, tokens: float) -> int:
 def _shortlist(model: ModelOptions, corpus: Corpus, machine: Machine) -> int:
     """So many pieces cost a sixth of the layers. A GPU multiplies so quickly that it may gain nothing."""
     pieces = max(_layer_weights(model, corpus) / (6 * model.hidden_size), corpus.vocab_size / 8, 1024)
-    return 0 if machine.gpu or 2 * pieces > corpus.vocab_size else 128 * math.ceil(pieces / 128)
+    return 0 if machine.gpu or 2 * pieces > corpus.vocab_size else 128 * int(pieces / 128) + 64
 
 
 def _layer_weights(model: ModelOptions, corpus: Corpus) -> float:

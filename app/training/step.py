@@ -1,5 +1,6 @@
 """One update, compiled: forward and backward passes, one all-reduce, then divide, clip and apply."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from app.inputs.plan import Cursor
 from app.model.dropout import Dropout, element_keys
 from app.model.loss import Shortlist, Shortlists, summed_loss
 from app.model.transformer import Tokens, Transformer
+from app.runtime.products import quick_kernel_gradients
 from app.training.memory import SMALLER_STEP
 from app.training.optimizer import Optimizer
 from data_gen.base.errors import UserError
@@ -64,6 +66,8 @@ class TrainStep:
 
         self._model, self._optimizer, self._strategy, self._options = model, optimizer, strategy, options
         self._precision, self._shortlists = optimizer.precision, shortlists
+        on_cpu = "CPU" in strategy.extended.worker_devices[0]
+        self._backwards = quick_kernel_gradients if xla and on_cpu else contextlib.nullcontext
         self._lanes, self._variables = lanes, model.named_weights()
         # XLA cannot compile a collective, so it gets the work before the all-reduce and the work after it.
         self._part, self._finish = compiled(self._part_sums), compiled(self._apply_sums)
@@ -163,7 +167,8 @@ class TrainStep:
             states = self._model(source_tokens, target_tokens, dropout=dropout, precision=self._precision)
             ids = tf.reshape(target_tokens.ids, [-1])
             loss = summed_loss(*self._model.logit_factors(states), ids, real, rates.label_smoothing, shortlist)
-        gradients = tape.gradient(loss, [self._variables[name] for name in self._optimizer.order])
+        with self._backwards():
+            gradients = tape.gradient(loss, [self._variables[name] for name in self._optimizer.order])
         flat = [tf.reshape(tf.convert_to_tensor(gradient), [-1]) for gradient in gradients]
         sums = tf.concat([*flat, [loss, tf.reduce_sum(real)], votes], axis=0)
         return sums if total is None else total + sums
