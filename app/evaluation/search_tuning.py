@@ -25,7 +25,8 @@ _ALPHAS = {1: (0.6, 1.0, 1.4, 2.2), 2: (1.0, 1.4, 2.2), 4: (1.0, 1.3, 1.7)}  # B
 # A weak model needs a long search, whose penalty stops growing near the length of a usual reference.
 _LONG_PATIENCE, _LONG_ALPHAS, _LENGTHS = 8, (1.4, 2.0, 3.0), (0.8, 0.87, 0.94, 1.0, 1.07, 1.15, 1.25, 1.4)
 _SHORTEST, _LONGEST = 0.9, 1.03  # Of the references' length. Other text than the dev set's may come out longer.
-_REPEATING = 0.02  # The share of repeated tokens, beyond that of the references, at which a remedy is tried.
+# A remedy for repeats is tried at this share of repeated tokens beyond that of the references, or below this score.
+_REPEATING, _WEAK = 0.02, 40
 # A pretrained model may go back to transformers, whose --repetition_penalty is another.
 _NO_REMEDY, _REMEDY, _PRETRAINED_REMEDY = (0, None), (0, 1.3), (4, None)
 _CLOSE = 0.99  # Of the best score.
@@ -75,7 +76,8 @@ def best_search(evaluation: Evaluation, whole: EvalSet, count: int) -> dict[str,
         return [Trial(score, searches[n], lengths[n], texts[n]) for n, score in zip(kept, scores, strict=True)]
 
     best = winner(found := trials(*_NO_REMEDY))
-    if _repeated(vocabulary.target.encode(best.lines)) > _repeated(vocabulary.target.encode(references)) + _REPEATING:
+    ours, theirs = (_repeated(vocabulary.target.encode(lines)) for lines in (best.lines, references))
+    if ours > theirs + _REPEATING or best.score < _WEAK:
         best = winner([*found, *trials(*_PRETRAINED_REMEDY if run.record.base_model else _REMEDY)])
     chosen = {name: getattr(best.search, name) for name in TUNED}
     log.info(
