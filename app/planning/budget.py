@@ -15,7 +15,6 @@ from app.config.settings import Settings
 from app.runs.history import Result
 from data_gen.base.errors import UserError
 from data_gen.dataset import EvalSet
-from data_gen.text.languages import Direction
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +31,7 @@ _FEWEST_STEPS, _MOST_EVALUATIONS = 20, 10
 _FEWEST_SCORED, _FEWEST_OF_A_SET, _FEWEST_TUNED = 300, 20, 100  # Sentences.
 _SCORING_COST = 2.6  # Of a token with a beam of 4, against training on it.
 _IDLE_SENTENCES = 15  # A set costs as if it had so many more, because its last batch leaves cores idle.
-_TUNING_COST, _LONG_SEARCH_COST = 1.4, 1.9  # Against scoring a sentence with the usual search.
-_WEAK_CHRF, _STRONG_CHRF = 25, 45  # Tuning chooses a long search for a weak model, and the usual one for a strong.
+_TUNING_COST = 2.0  # Against scoring a sentence.
 _LEAST_START_SECONDS, _TRACING_SECONDS, _INDEXED_PER_SECOND = 20, 3, 20_000
 
 
@@ -76,7 +74,6 @@ def dev_sample(trained_tokens: float, dev_tokens: int, sizes: Sequence[int]) -> 
 
 
 class SetSize(NamedTuple):
-    direction: Direction
     sentences: int
     tokens: int
 
@@ -111,7 +108,6 @@ class Clock:
         self._token_steps = (0.6 + 0.5 * self.options.search.beam_size) / self.options.batch.batch_tokens
         self._token_steps *= 1.3 if self.options.optimizer.precision == "bfloat16" else 1  # A search is in float32.
         self._quiet_pace = self.pace / self.load
-        self._chrf: dict[Direction, float] = {}
         self._scoring_seconds, self._has_news, self._announced = 0.0, False, 1
         self._marks: list[tuple[int, float]] = []  # Steps, and the time at each, less that of scoring.
 
@@ -152,9 +148,8 @@ class Clock:
         started = time.perf_counter()
         results = evaluate(step, sets)
         seconds = time.perf_counter() - started
-        tracing = 0 if self._chrf else min(_TRACING_SECONDS * self.pace / self._quiet_pace, seconds / 2)
+        tracing = 0 if self._scoring_seconds else min(_TRACING_SECONDS * self.pace / self._quiet_pace, seconds / 2)
         self._token_steps *= (seconds - tracing) / self._dev_seconds()
-        self._chrf = {each.direction: event["chrf"] for each, (event, _) in [*zip(sets, results, strict=True)][::-1]}
         self._scoring_seconds, self._has_news = self._scoring_seconds + seconds, True
         return results
 
@@ -227,7 +222,7 @@ class Clock:
         sentences, directions = sum(each.sentences for each in self.main), len(self.main)
         affordable = self.budget * sentences / self._seconds(self.main)
         tuned = max(
-            round(_TUNING_SHARE * affordable / (_TUNING_COST * _LONG_SEARCH_COST)),
+            round(_TUNING_SHARE * affordable / _TUNING_COST),
             _FEWEST_TUNED,
             2 * _FEWEST_OF_A_SET * directions,
         )
@@ -239,15 +234,9 @@ class Clock:
         counts = {"tune_search": min(tuned, sentences), "fit_confidence": fitted}
         return {name: self.given.get(name, count) for name, count in counts.items()}
 
-    def _seconds(self, sets: Sequence[SetSize], most: float = math.inf, tuned: bool = False) -> float:
+    def _seconds(self, sets: Sequence[SetSize], most: float = math.inf) -> float:
         """To score at most so many sentences of each set."""
-
-        def cost(each: SetSize) -> float:
-            chrf = self._chrf.get(each.direction, (_WEAK_CHRF + _STRONG_CHRF) / 2)
-            weakness = min(max((_STRONG_CHRF - chrf) / (_STRONG_CHRF - _WEAK_CHRF), 0), 1)
-            return each.work(most) * (1 + tuned * weakness * (_LONG_SEARCH_COST - 1))
-
-        return self.pace * self._token_steps * sum(map(cost, sets))
+        return self.pace * self._token_steps * sum(each.work(most) for each in sets)
 
     def _dev_seconds(self) -> float:
         return self._seconds(self.dev, self.options.selection.dev_sentences or math.inf)
@@ -255,13 +244,13 @@ class Clock:
     def _end_seconds(self, counts: Mapping[str, int]) -> float:
         """All that follows the last step."""
         tuned, fitted = counts.get("tune_search", 0), counts.get("fit_confidence", 0)
-        seconds = self._dev_seconds() + self._seconds(self.test, tuned=bool(tuned))
-        quiet_seconds: float = _TRACING_SECONDS if not self._chrf and (self.dev or self.test) else 0
+        seconds = self._dev_seconds() + self._seconds(self.test)
+        quiet_seconds: float = _TRACING_SECONDS if not self._scoring_seconds and (self.dev or self.test) else 0
         if tuned:
-            seconds += _TUNING_COST * self._seconds(self.main, tuned / len(self.main), True)
+            seconds += _TUNING_COST * self._seconds(self.main, tuned / len(self.main))
             quiet_seconds += _TRACING_SECONDS  # Its search has a graph of its own.
         if min(fitted, sum(each.sentences for each in self.dev)) >= FEWEST_FITTED:
-            seconds += self._seconds(self.dev, fitted / len(self.dev), bool(tuned))
+            seconds += self._seconds(self.dev, fitted / len(self.dev))
             if self.options.matches.with_matches:
                 quiet_seconds += min(self.pairs, MOST_REMEMBERED) / _INDEXED_PER_SECOND
         return seconds + quiet_seconds * self.pace / self._quiet_pace

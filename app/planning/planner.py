@@ -136,7 +136,7 @@ class Planner:
             given["tune_search"] = options.selection.tune_search
 
         def sizes(sets: Sequence[EvalSet]) -> list[budget.SetSize]:
-            return [budget.SetSize(each.direction, len(each.sources), _tokens(dataset, [each])) for each in sets]
+            return [budget.SetSize(len(each.sources), _tokens(dataset, [each])) for each in sets]
 
         scored, pairs = sizes(dev), sum(map(len, dataset.corpora))
         own = [each for each in dev if not each.name.startswith(PARENT_PREFIX)] or dev

@@ -11,13 +11,12 @@ from app.config.run_options import RunOptions
 from app.config.training import StartOptions
 from app.planning import budget
 from app.planning.budget import Clock, SetSize, as_flagfile, refuse_hopeless
-from app.runs.history import Result
 from app.training.schedule import rate_factor, with_end
 from data_gen.base.errors import UserError
 from data_gen.dataset import EvalSet
 from tests.corpora import EN_DE
 
-SET = SetSize(EN_DE, 1000, 14_000)
+SET = SetSize(1000, 14_000)
 
 
 @dataclasses.dataclass
@@ -52,7 +51,7 @@ def train(monkeypatch):
         def evaluate(step, _sets):
             work(job.dev)
             scored.append(step)
-            return [Result({"chrf": 60.0}, [])]
+            return []
 
         world.now, rates, scored, reviewed = job.start, [], [], 1
         clock, dev = job.clock(seconds, **given), [EvalSet("dev", ["a"], [["b"]], EN_DE)]
