@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _ALPHAS = {1: (0.6, 1.0, 1.4, 2.2), 2: (1.0, 1.4, 2.2), 4: (1.0, 1.3, 1.7)}  # By patience.
 # A weak model needs a long search, whose penalty stops growing near the length of a usual reference.
 _LONG_PATIENCE, _LONG_ALPHAS, _LENGTHS = 8, (1.4, 2.0, 3.0), (0.8, 0.87, 0.94, 1.0, 1.07, 1.15, 1.25, 1.4)
-_SHORTEST, _LONGEST = 0.9, 1.03  # Of the references' length. Other text than the dev set's may come out longer.
+_LEEWAY = 0.05  # Of the references' length. Other text than the dev set's may come out as much further off.
 # A remedy for repeats is tried at this share of repeated tokens beyond that of the references, or below this score.
 _REPEATING, _WEAK = 0.02, 40
 # A pretrained model may go back to transformers, whose --repetition_penalty is another.
@@ -40,7 +40,7 @@ class Trial(NamedTuple):
 
 
 def winner(trials: Sequence[Trial]) -> Trial:
-    """The quickest search, and then the shortest text, among those that score about the best.
+    """The quickest search, and then the length nearest the references', among those that score about the best.
 
     chrF rewards padding, so only the trials count whose lengths are like the references', or else come nearest.
     """
@@ -48,11 +48,11 @@ def winner(trials: Sequence[Trial]) -> Trial:
     fair = [trial for trial in trials if _miss(trial.length) == nearest]
     least = _CLOSE * max(trial.score for trial in fair)
     good = (trial for trial in fair if trial.score >= least)
-    return min(good, key=lambda trial: (trial.search.beam_patience, trial.length))
+    return min(good, key=lambda trial: (trial.search.beam_patience, abs(trial.length - 1)))
 
 
 def _miss(length: float) -> float:
-    return max(_SHORTEST - length, length - _LONGEST, 0)
+    return max(abs(length - 1) - _LEEWAY, 0)
 
 
 def best_search(evaluation: Evaluation, whole: EvalSet, count: int) -> dict[str, Any]:

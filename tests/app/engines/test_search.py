@@ -9,7 +9,7 @@ import tensorflow as tf
 from app.config.decoding import SamplingOptions
 from app.engines.beam import beam_search
 from app.engines.sampling import likeliest, sampler, single_search
-from app.engines.search import Penalties, Rules, likeliest_tokens
+from app.engines.search import Penalties, Rules, discourage_repeats, likeliest_tokens
 
 BLANK, EOS, SIZE = 0, 1, 4
 VISIBLE = [False, False, True, True]
@@ -150,3 +150,9 @@ def test_the_likeliest_tokens_are_those_of_a_full_sort(size):
     best, tokens = likeliest_tokens(tf.constant(scores), 8)
     assert np.array_equal(tokens, np.argsort(-scores)[:, :8])
     assert np.array_equal(best, -np.sort(-scores)[:, :8])
+
+
+def test_a_written_token_gets_less_likely_once_however_often_it_was_written():
+    logits, written = tf.constant([[4.0, -1, 3], [4, -1, 3]]), tf.constant([[0, 0, 1], [2, 2, 2]])
+    assert discourage_repeats(logits, written, tf.constant(2.0)).numpy().tolist() == [[2, -2, 3], [4, -1, 1.5]]
+    np.testing.assert_array_equal(discourage_repeats(logits, written[:, :0], tf.constant(2.0)), logits)

@@ -7,21 +7,21 @@ from app.evaluation.search_tuning import Trial, winner
 @pytest.mark.parametrize(
     ("scores_and_lengths", "expected"),
     [
-        ([(15, 0.6), (19, 0.95), (21, 1.2)], 1),  # The last gains by padding.
-        ([(100, 0.9), (101.5, 0.94), (102, 0.97)], 1),  # The last gains too little for its length.
-        ([(100, 0.9), (99.5, 0.85)], 0),
-        ([(30, 0.8), (29, 0.92)], 1),  # The first leaves too much out.
+        ([(15, 0.6), (19, 0.96), (21, 1.2)], 1),  # The last gains by padding.
+        ([(100, 0.99), (101.5, 1.02), (102, 1.04)], 1),  # The last gains too little for its length.
+        ([(100, 0.96), (99.5, 0.99)], 1),
+        ([(30, 0.92), (29, 0.97)], 1),  # The first leaves too much out.
         ([(20, 1.3), (22, 1.1), (25, 1.4)], 1),  # None is like the references, and this is nearest.
         ([(21, 0.5), (20, 0.7)], 1),
         ([(0, 0.9), (0, 0.9)], 0),
     ],
 )
-def test_the_winner_is_the_shortest_of_the_best_whose_length_is_like_the_references(scores_and_lengths, expected):
+def test_the_winner_is_that_of_the_best_whose_length_is_most_like_the_references(scores_and_lengths, expected):
     trials = [Trial(score, SearchOptions(), length) for score, length in scores_and_lengths]
     assert winner(trials) is trials[expected]
 
 
 def test_more_patience_must_earn_its_time():
     quick = Trial(100, SearchOptions(beam_patience=1), 0.98)
-    assert winner([Trial(100.5, SearchOptions(beam_patience=4), 0.95), quick]) is quick
-    assert winner([Trial(103, SearchOptions(beam_patience=4), 0.95), quick]) is not quick
+    assert winner([Trial(100.5, SearchOptions(beam_patience=4), 0.99), quick]) is quick
+    assert winner([Trial(103, SearchOptions(beam_patience=4), 0.99), quick]) is not quick
