@@ -1,5 +1,6 @@
 """Runs the command line in real processes."""
 
+import contextlib
 import dataclasses
 import json
 import multiprocessing
@@ -81,7 +82,8 @@ class Running:
             self.pid, self.poll = process.pid, process.poll
         else:
             forked = _forks.Process(target=_child, args=(arguments, env, folder, cwd, file_size_limit, before))
-            forked.start()
+            with contextlib.chdir(ROOT):  # The first start imports this package from the working folder.
+                forked.start()
             self.pid, self.poll = forked.pid, lambda: forked.exitcode
         STARTED.append(self)
 
