@@ -142,7 +142,7 @@ def _sets(settings: Settings, trained: list[TrainedModel], files: TextFileOption
 
 def _translations(models: list[Pipelines], eval_set: EvalSet) -> Iterator[list[Translation[str]]]:
     # A tag that no run knows is a mistake.
-    knows = [{*(eval_set.tag or "").split()} <= {*model.runs[0].record.source_tags} for model in models]
+    knows = [model.runs[0].knows_tag(eval_set.tag) for model in models]
     for model, is_known in zip(models, knows, strict=True):
         task, path = eval_set.task, model.runs[0].path
         if any(knows) and not is_known:

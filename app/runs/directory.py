@@ -250,9 +250,13 @@ class Run:
             if step not in spare:
                 remove_directory(self.checkpoint_path(step))
 
+    def knows_tag(self, tag: str | None) -> bool:
+        return {*(tag or "").split()} <= {*self.record.source_tags}
+
     def require_tag(self, tag: str | None) -> None:
         """Refuses a source tag that the model has never read."""
-        if not {*(tag or "").split()} <= {*(tags := self.record.source_tags)}:
+        if not self.knows_tag(tag):
+            tags = self.record.source_tags
             known = f"It knows {', '.join(tags)}" if tags else "It was trained without tags"
             raise UserError(f"the run in {self.path} does not know the tag {tag!r}. {known}.")
 

@@ -158,10 +158,11 @@ class Pipeline:
         self.data = section_of(DataOptions, settings.values | direction_flags([self.direction]))  # How text is read.
         self.seed, self.memories, text = self.data.seed, owner.memories, settings.section(TextOptions)
         used = directions_of([*owner.tasks, task])
-        glossary, data = reading_of(text.glossary or "", self.data, owner.directions, used)
+        glossary, data = reading_of(text.glossary or "", "glossary", self.data, owner.directions, used)
         self.text_path = TextPath(dataclasses.replace(text, glossary=glossary or None), data, self.direction)
         self._memory_files = [
-            MemoryFiles(*reading_of(spec, self.data, owner.directions, used), self.direction) for spec in self.memories
+            MemoryFiles(*reading_of(spec, "memory", self.data, owner.directions, used), self.direction)
+            for spec in self.memories
         ]
         corrections = read_corrections(owner.runs[0], task) if owner.uses_corrections else []
         self._corrections = Entries.of(Entry(*each[:3]) for each in corrections) if corrections else None

@@ -146,5 +146,7 @@ def test_a_file_that_names_no_languages_serves_one_direction_only(many, tmp_path
     assert many(f"--{flag}=own.tsv", "--target_lang=de").chosen().translate(["dog"]) == ["wauwau"]
     with pytest.raises(UserError, match="says which of the languages"):
         many(f"--{flag}=own.tsv").of(Task(Direction.of("en", "fr")))
-    assert many(f"--{flag}=own.{{lang}}.tsv", "--target_lang=fr").chosen().translate(["dog"]) == ["chien"]
+    with pytest.raises(UserError, match="has nothing from en to fr"):
+        many(f"--{flag}=own.{{lang}}.tsv", "--target_lang=fr").chosen()
+    assert many(f"--{flag}=own.{{lang}}.tsv").of(Task(Direction.of("en", "fr"))).translate(["dog"]) == ["chien"]
     assert "has nothing from en to fr" in caplog.text
