@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from app.config.memory import MatchOptions
-from app.config.model import ModelOptions
+from app.config.model import ModelOptions, RegularizationOptions
 from app.config.run_options import RunOptions
 from app.config.settings import Layer, Settings, names_of
 from app.config.stop_metric import PARENT_PREFIX
@@ -107,7 +107,8 @@ class Planner:
         )
         if not dev or settings.layer_of("dev_sentences") is Layer.GIVEN:
             return settings
-        trained = recipe.trained_tokens(model, corpus, self.machine, self.seconds)
+        drawn = settings.section(RegularizationOptions).sampled_softmax
+        trained = recipe.trained_tokens(model, corpus, self.machine, self.seconds, drawn)
         sizes = [len(each.sources) for each in dev]
         return self._planned(settings, budget.dev_sample(trained, _tokens(dataset, dev), sizes))
 
