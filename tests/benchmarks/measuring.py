@@ -20,9 +20,9 @@ class Measured(NamedTuple):
     cpu_seconds: float
 
 
-def measure(command):
+def measure(command, tree=ROOT):
     started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=ROOT)
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, cwd=tree)
     lines = [(time.perf_counter() - started, line) for line in process.stdout]
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, "".join(line for _, line in lines[-20:])
