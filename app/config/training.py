@@ -99,6 +99,9 @@ class OptimizerOptions(Section):
         above=0,
     )
     zero_start: bool = option(False, "Start the output kernel of each block at zero, so that it first changes nothing.")
+    lexical_start: bool = option(
+        False, "Start the embeddings of pieces close together if they are spelt or used alike, or translate each other."
+    )
     freeze: tuple[str, ...] = option(
         (),
         "A part of the model that keeps its weights: embedding, encoder, decoder, a layer such as encoder_0, "

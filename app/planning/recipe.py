@@ -107,6 +107,7 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
     newest_share = rounded(min(1, max(15 * batch / tokens, 1e-4)))
     choose("ema_decay", round(1 - newest_share, 5), "the mean of the last fifteenth of the steps")
     choose("zero_start", True, "it learns sooner")
+    choose("lexical_start", True, "a short run sees most pieces too seldom to place them")
     repeated = f"for about {passes:,.1f} passes over the corpus"
     choose("dropout", round(min(0.3, 0.04 * math.log(max(1, passes))), 2), repeated)
     if seconds >= _LEAST_SECONDS_FOR_XLA:

@@ -6,7 +6,8 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import tensorflow as tf
@@ -17,12 +18,13 @@ from app.config.run_options import RunOptions
 from app.evaluation.confidence_fit import fit_confidence
 from app.evaluation.evaluation import Evaluation
 from app.evaluation.search_tuning import best_search
+from app.inputs.embeddings import lexical_tables
 from app.inputs.pipeline import Share, Split, build_pipeline, sample_shares
 from app.inputs.plan import BatchPlan
 from app.model.loss import Shortlists
 from app.model.shapes import parameter_count
 from app.model.transformer import Transformer
-from app.runs.checkpoints import WEIGHTS, weights_sha256
+from app.runs.checkpoints import WEIGHTS, Arrays, weights_sha256
 from app.runs.directory import Run
 from app.runs.history import Result
 from app.runs.record import Confidence
@@ -55,7 +57,7 @@ class Trainer:
         self, run: Run, options: RunOptions, dataset: Dataset, start: Progress, group: WorkerGroup, profiled: range
     ) -> None:
         self._run, self._options, self._group, self._step = run, options, group, start.step
-        self._dataset = dataset
+        self._dataset, self._fresh = dataset, Arrays()
         last = min(profiled.stop - 1, options.limits.train_steps or profiled.stop)
         self._profiled = range(max(profiled.start, start.step + 1), last + 1) if group.is_chief else range(0)
         strategy, local, on_gpu = group.strategy, len(group.devices), "GPU" in group.devices[0]
@@ -102,8 +104,14 @@ class Trainer:
         This changes the weights, so `restore` must follow.
         """
         samples, epochs = sample_shares(*self._inputs)
-        self._load(None)
-        return sum(part * self._time(share) for share, part in samples), epochs
+        self._fresh = self._model.initial_weights(self._options.seed, self._options.optimizer.zero_start)
+        self._load({WEIGHTS: self._fresh})
+        lexical = self._options.optimizer.lexical_start and not self._step
+        with ThreadPoolExecutor(1) as pool:  # Compiling leaves a core free.
+            tables = pool.submit(lexical_tables, self._fresh, self._dataset) if lexical else None
+            seconds = sum(part * self._time(share) for share, part in samples)
+        self._fresh |= tables.result() if tables else {}
+        return seconds, epochs
 
     def _time(self, share: Share) -> float:
         """The first trial includes compiling, and the second allocating, so a quick step gets a third."""
@@ -117,23 +125,24 @@ class Trainer:
 
     def restore(self) -> None:
         """Loads the checkpoint of the current step, or fresh weights if the run has none."""
-        self._group.all_gather(lambda: self._load(self._step if self._run.steps() else None))
+
+        def load() -> None:
+            parts, self._fresh = {WEIGHTS: self._fresh}, {}
+            if self._run.steps():
+                checkpoint = self._run.checkpoint(str(self._step))
+                parts = {part: checkpoint.read(part) for part in checkpoint.parts}
+            self._load(parts)
+
+        self._group.all_gather(load)
 
     def align(self) -> None:
         """Compares the workers' weights, and gives all the chief's if they differ."""
         if chiefs := drift.correction(self._group, self._step, self.optimizer.state()):
-            with tf.device(self._group.devices[0]):
-                self.optimizer.restore(chiefs)
-            self.optimizer.copy_all_to(self._model.named_weights())
+            self._load(chiefs)
 
-    def _load(self, step: int | None) -> None:
+    def _load(self, parts: Mapping[str, Arrays]) -> None:
         with tf.device(self._group.devices[0]):
-            if step is None:
-                fresh = self._model.initial_weights(self._options.seed, self._options.optimizer.zero_start)
-                self.optimizer.restore({WEIGHTS: fresh})
-            else:
-                checkpoint = self._run.checkpoint(str(step))
-                self.optimizer.restore({part: checkpoint.read(part) for part in checkpoint.parts})
+            self.optimizer.restore(parts)
         self.optimizer.copy_all_to(self._model.named_weights())
 
     def step(self, rate_factor: float, votes: Votes) -> StartedStep:

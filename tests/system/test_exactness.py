@@ -57,6 +57,7 @@ def test_a_compiled_run_resumes_to_the_same_bits_whether_or_not_it_evaluates(dat
     """Wide enough for XLA to share its products among threads, as it does for a model that it compiles by default."""
     flags = [TEST_FLAGS, f"--data_dir={dataset}", "--xla", "--hidden_size=128", "--batch_tokens=2048", "--beam_size=1"]
     flags += [f"--precision={precision}", "--sampled_softmax=128", "--optimizer=muon", "--muon_iterations=3"]
+    flags += ["--lexical_start"]
     lockstep(*flags, "--train_steps=3", f"--output_dir={tmp_path}/resumed")
     lockstep(*flags, "--train_steps=6", f"--output_dir={tmp_path}/resumed")
     lockstep(*flags, "--train_steps=6", "--dev=", f"--output_dir={tmp_path}/straight")

@@ -17,6 +17,7 @@ from tests.runs_on_disk import assert_same_training, events, logged_step, weight
 def flags():
     text = [f"--train={shared_data('multi30k')}/val", "--limit=150", "--hold_out=7", "--dev=", "--corpus_tag=train:a"]
     varied = ["--join_sentences=0.3", "--subword_dropout=0.1", "--sampling_temperature=5", "--sampled_softmax=120"]
+    varied += ["--lexical_start"]
     scoring = ["--beam_size=1", "--max_length_ratio=0", "--extra_length=6", "--dev_sentences=5", "--notext_path"]
     languages = ["--source_lang=en,de,fr", "--target_lang=en,de,fr"]
     return [TEST_FLAGS, *languages, *text, *varied, *scoring, "--train_steps=12", "--eval_every=12", "--log_every=1"]

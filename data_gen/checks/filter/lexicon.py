@@ -6,14 +6,19 @@ The pairs are dealt into folds, and each is judged by the counts of the other fo
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from data_gen.checks.filter.letters import Letters
+from data_gen.dataset.arrays import EncodedText
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 BAND = 20  # A target word is linked to so many source words, around its own place.
 _FOLDS = 8
+_MOST_WORDS = 0xFFFF  # Two make one key.
 _ROUNDS = 3
 _MOST_LINKS = 1 << 16  # At a time, so that they stay in the processor's cache.
 _FEW_LINKS = 2_000_000
@@ -56,7 +61,7 @@ class _Known(NamedTuple):
     def of(cls, letters: Letters) -> "_Known":
         hashes, starts, _ = letters.stems
         keys, counts = np.unique(hashes[starts], return_counts=True)
-        keys = keys[np.argsort(-counts, kind="stable")][: min(np.count_nonzero(counts > 1), 0xFFFF)]
+        keys = keys[np.argsort(-counts, kind="stable")][: min(np.count_nonzero(counts > 1), _MOST_WORDS)]
         return cls(_Index(keys), int(np.count_nonzero(counts > _COMMONPLACE * len(letters))))
 
 
@@ -77,7 +82,10 @@ class Words(NamedTuple):
         ids[found] = numbers
         counted = np.flatnonzero((ids > known.commonplace) | (ids == 0) & starts.take(spots))
         spots, ids = spots.take(counted), ids.take(counted)
-        counts = np.diff(np.searchsorted(spots, letters.ends), prepend=0)
+        return cls.in_lines(ids, np.diff(np.searchsorted(spots, letters.ends), prepend=0))
+
+    @classmethod
+    def in_lines(cls, ids: np.ndarray, counts: np.ndarray) -> "Words":
         lines = np.repeat(np.arange(len(counts)), counts)
         places = (np.arange(len(lines)) + 0.5 - (np.cumsum(counts) - counts)[lines]) / counts[lines]
         return cls(ids, lines, places.astype(np.float32), counts)
@@ -154,6 +162,17 @@ class Lexicon:
                 lifted = np.bincount(ends[side], self._lifts[side].take(cells) * nearness, size)
                 lifts[side][span] = lifted / (np.bincount(words, links.nearness, size) + 1e-9)
         return [(lifts[n], self._sureness[n][side.ids, folds[side.lines]]) for n, side in enumerate(sides)]
+
+
+def link_counts(source: EncodedText, target: EncodedText, size: int) -> "csr_array":
+    """[size, size]: about how often each id of the source is translated by each id of the target."""
+    from scipy.sparse import csr_array
+
+    commonest = np.argsort(-np.bincount(np.concatenate([source.ids, target.ids]), minlength=size), kind="stable")
+    numbers = np.minimum(np.argsort(commonest), _MOST_WORDS).astype(np.int32)  # The rest count as one word.
+    sides = [Words.in_lines(numbers[side.ids], side.lengths) for side in (source, target)]
+    entries, counts = _aligned(sides[0], sides[1], _folds(sides[0]))
+    return csr_array((counts.sum(axis=1) / (_FOLDS - 1), commonest[np.array(_halves(entries.keys))]), (size, size))
 
 
 def _aligned(source: Words, target: Words, folds: np.ndarray) -> tuple[_Index, np.ndarray]:
