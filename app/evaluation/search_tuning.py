@@ -40,7 +40,7 @@ class Trial(NamedTuple):
 
 
 def winner(trials: Sequence[Trial]) -> Trial:
-    """The quickest search, and then the length nearest the references', among those that score about the best.
+    """Among those that score about the best: the quickest search, then the least padding, and then the best score.
 
     chrF rewards padding, so only the trials count whose lengths are like the references', or else come nearest.
     """
@@ -48,7 +48,7 @@ def winner(trials: Sequence[Trial]) -> Trial:
     fair = [trial for trial in trials if _miss(trial.length) == nearest]
     least = _CLOSE * max(trial.score for trial in fair)
     good = (trial for trial in fair if trial.score >= least)
-    return min(good, key=lambda trial: (trial.search.beam_patience, abs(trial.length - 1)))
+    return min(good, key=lambda trial: (trial.search.beam_patience, max(trial.length, 1), -trial.score))
 
 
 def _miss(length: float) -> float:

@@ -9,14 +9,14 @@ from app.evaluation.search_tuning import Trial, winner
     [
         ([(15, 0.6), (19, 0.96), (21, 1.2)], 1),  # The last gains by padding.
         ([(100, 0.99), (101.5, 1.02), (102, 1.04)], 1),  # The last gains too little for its length.
-        ([(100, 0.96), (99.5, 0.99)], 1),
+        ([(117.6, 1.0), (118.4, 0.97)], 1),  # BLEU has already charged for the shortness.
         ([(30, 0.92), (29, 0.97)], 1),  # The first leaves too much out.
         ([(20, 1.3), (22, 1.1), (25, 1.4)], 1),  # None is like the references, and this is nearest.
         ([(21, 0.5), (20, 0.7)], 1),
         ([(0, 0.9), (0, 0.9)], 0),
     ],
 )
-def test_the_winner_is_that_of_the_best_whose_length_is_most_like_the_references(scores_and_lengths, expected):
+def test_the_winner_is_that_of_the_best_that_pads_least(scores_and_lengths, expected):
     trials = [Trial(score, SearchOptions(), length) for score, length in scores_and_lengths]
     assert winner(trials) is trials[expected]
 
