@@ -152,7 +152,7 @@ def _work(machine: Machine, seconds: float) -> float:
 
 def _width(work: float, tokens: float) -> int:
     """More work affords a wider model, as far as the corpus can fill one."""
-    width = min(128 * (work / 5e13) ** 0.14, 256 * (tokens / 450_000) ** 0.3)
+    width = min(136 * (work / 5e13) ** 0.15, 256 * (tokens / 450_000) ** 0.3)
     step = 32 if width < 256 else 64
     return max(64, step * round(width / step))
 
