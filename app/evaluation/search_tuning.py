@@ -48,7 +48,12 @@ def winner(trials: Sequence[Trial]) -> Trial:
     fair = [trial for trial in trials if _miss(trial.length) == nearest]
     least = _CLOSE * max(trial.score for trial in fair)
     good = (trial for trial in fair if trial.score >= least)
-    return min(good, key=lambda trial: (trial.search.beam_patience, max(trial.length, 1), -trial.score))
+    return min(good, key=lambda trial: (trial.search.beam_patience, max(trial.length, 1), -_safe_score(trial)))
+
+
+def _safe_score(trial: Trial) -> float:
+    """BLEU rises slowly with the length and then falls steeply, so a text 1% longer must score 0.1% more."""
+    return trial.score * (1 - 0.1 * (trial.length - 1))
 
 
 def _miss(length: float) -> float:
