@@ -109,11 +109,13 @@ def for_new_model(corpus: Corpus, machine: Machine, seconds: float, given: Mappi
     choose("zero_start", True, "it learns sooner")
     choose("lexical_start", True, "a short run sees most pieces too seldom to place them")
     repeated = f"for about {passes:,.1f} passes over the corpus"
-    choose("dropout", round(min(0.3, 0.04 * math.log(max(1, passes))), 2), repeated)
+    # A model that is too small to learn the corpus by heart only loses by noise.
+    recall = passes * min(1, parameter_count(model, corpus.vocab_size) / (2.5 * whole))
+    choose("dropout", round(min(0.3, 0.04 * math.log(max(1, recall))), 2), repeated)
     if seconds >= _LEAST_SECONDS_FOR_XLA:
         choose("xla", True, "the run is long enough to pay for compiling")
     if corpus.augmentable:
-        choose("subword_dropout", round(min(0.1, 0.075 * math.log(max(1, passes / 10))), 3), repeated)
+        choose("subword_dropout", round(min(0.1, 0.075 * math.log(max(1, recall / 10))), 3), repeated)
         # A small corpus shows few long sentences and names, and has passes to spare for made-up ones.
         scarce = 1 / (1 + (typical / 250_000) ** 2)
         choose("join_sentences", rounded(0.05 + 0.65 * scarce), "for long lines, and lines of several sentences")

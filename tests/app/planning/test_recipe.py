@@ -75,3 +75,8 @@ def test_the_other_choices_fit_a_given_flag(given):
 
 def test_regularization_follows_a_given_length():
     assert plan(1000, LAPTOP, 3600, max_epochs=1)["dropout"] == 0 < plan(1000, LAPTOP, 3600)["dropout"]
+
+
+def test_a_model_too_small_to_learn_its_corpus_gets_less_noise_for_the_same_passes():
+    narrow, wide = (plan(50_000, LAPTOP, 86_400, hidden_size=width, max_epochs=25) for width in (80, 256))
+    assert narrow["dropout"] < wide["dropout"] and narrow["subword_dropout"] == 0 < wide["subword_dropout"]
